@@ -47,7 +47,7 @@ def read(text):
 
 def keys_in(value):
     if isinstance(value, Map):
-        yield from value.key_places.items()
+        yield from ((key, value.key_place(key)) for key in value)
     for item in value.values() if isinstance(value, Map) else value if isinstance(value, List) else ():
         yield from keys_in(item)
 

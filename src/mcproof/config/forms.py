@@ -1,25 +1,21 @@
 """The forms that values in a file may take. One description both reads a file and makes its JSON Schema."""
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mcproof.config.variables import BAD, Scope
-from mcproof.config.yaml import List, Map, plain_scalar, read_yaml
+from mcproof.config.variables import BAD, Scope, has_bad
+from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.model.files import read_text
 from mcproof.model.records import record
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.templates import Template, escaped, is_fixed
-from mcproof.model.values import Json, JsonObject, is_integer, is_number
+from mcproof.model.values import Json, JsonObject
 from mcproof.model.words import clip, compact, did_you_mean, series
 
-_VARIABLE: JsonObject = {"type": "string", "pattern": r"\$\{"}
-_DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h)$"
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+VARIABLE: JsonObject = {"type": "string", "pattern": r"\$\{"}
 
 
 class Form(ABC):
@@ -58,115 +54,6 @@ def member(form: Form, parent: Map | List, key: Any, scope: Scope) -> Any:
     return form.read(value, parent.places[key], scope)
 
 
-@record
-class Scalar(Form):
-    wanted: str
-    described: JsonObject
-    #: Returns None for a value of the wrong kind.
-    convert: Callable[[Json], Any]
-    #: The run may fill it in.
-    late: bool = False
-    #: Leave `${...}` as it is.
-    literal: bool = False
-
-    def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        if isinstance(value, str) and "${" in value and not self.literal:
-            if (value := scope.resolve(value, place)) is BAD:
-                return BAD
-            # The environment has only text to give.
-            value = plain_scalar(value) if isinstance(value, str) and not self.wants_text else value
-        if isinstance(value, Template):
-            return value if self.late else self.refuse(value, place, scope)
-        converted = self.convert(value)
-        return self.refuse(value, place, scope) if converted is None else converted
-
-    @property
-    def wants_text(self) -> bool:
-        return self.convert is _text
-
-    def schema(self, definitions: JsonObject) -> JsonObject:
-        return self.described if self.wants_text else {"anyOf": [self.described, _VARIABLE]}
-
-
-def _text(value: Json) -> str | None:
-    if isinstance(value, str):
-        return value
-    return None if value is None or isinstance(value, dict | list) else compact(value)
-
-
-def _seconds(value: Json) -> float | None:
-    match = re.fullmatch(_DURATION, value) if isinstance(value, str) else None
-    seconds = float(match[1]) * _UNITS[match[2]] if match else value
-    return float(seconds) if is_number(seconds) and 0 < seconds < 1e9 else None
-
-
-def whole_number(least: int, most: float = math.inf) -> Scalar:
-    bounds = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
-    described = {"type": "integer", "minimum": least, **({"maximum": most} if most < math.inf else {})}
-    return Scalar(
-        f"a whole number {bounds}", described, lambda v: int(v) if is_integer(v) and least <= v <= most else None
-    )
-
-
-TEXT = Scalar("text", {"type": ["string", "number", "boolean"]}, _text)
-LATE_TEXT = replace(TEXT, late=True)
-FLAG = Scalar("true or false", {"type": "boolean"}, lambda value: value if isinstance(value, bool) else None)
-FLAG_OR_TEXT = Scalar(
-    "true, false or text", {"type": ["boolean", "string"]}, lambda v: v if isinstance(v, bool | str) else None
-)
-NUMBER = Scalar("a number", {"type": "number"}, lambda value: value if is_number(value) else None)
-LATE_NUMBER = replace(NUMBER, late=True)
-POSITIVE = Scalar(
-    "a number above zero",
-    {"type": "number", "exclusiveMinimum": 0},
-    lambda value: value if is_number(value) and 0 < value < 1e300 else None,
-)
-DURATION = Scalar("a time such as 500ms, 30s or 2m", {"type": ["string", "number"], "pattern": _DURATION}, _seconds)
-
-
-class Choice(Form):
-    def __init__(self, *choices: str | int) -> None:
-        self._choices = choices
-        self.wanted = series([f"`{choice}`" for choice in choices], 12, "or")
-
-    def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        text = TEXT.read(value, place, scope) if self.takes(value) and value is not None else None
-        names = [str(choice) for choice in self._choices]
-        if text is BAD or text in names:
-            return text
-        hint = did_you_mean(text or "", names)
-        if hint:
-            return scope.complain(place, f"expected {self.wanted}, not `{text}`.{hint}")
-        return self.refuse(value if text is None else text, place, scope)
-
-    def schema(self, definitions: JsonObject) -> JsonObject:
-        return {"anyOf": [{"enum": list(self._choices)}, _VARIABLE]}
-
-
-@record
-class Value(Form):
-    """Any JSON, or JSON of one type. It may hold Templates."""
-
-    kind: type | None = None
-    #: Leave `${...}` as it is.
-    literal: bool = False
-
-    def __post_init__(self) -> None:
-        self.wanted = "a mapping" if self.kind is dict else "a list"
-
-    def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        value = (replace(scope, literal=True) if self.literal else scope).resolve(value, place)
-        if self.kind is None or value is BAD or isinstance(value, self.kind | Template):
-            return value
-        return self.refuse(value, place, scope)
-
-    def takes(self, value: Json) -> bool:
-        return self.kind is None or isinstance(value, self.kind)
-
-    def schema(self, definitions: JsonObject) -> JsonObject:
-        return {"anyOf": [{"type": "object" if self.kind is dict else "array"}, _VARIABLE]} if self.kind else {}
-
-
 def expanded(value: Json, place: Place, scope: Scope) -> Json:
     """A list or a mapping may come whole from a variable. Any other value is left as written."""
     if not (isinstance(value, str) and value.startswith("${")):
@@ -178,15 +65,9 @@ def expanded(value: Json, place: Place, scope: Scope) -> Json:
 def placed(value: Json, place: Place) -> Json:
     """Plain JSON, as if all of it had been written at one place."""
     if isinstance(value, dict):
-        members = Map()
-        members.update({key: placed(item, place) for key, item in value.items()})
-        members.places = members.key_places = dict.fromkeys(value, place)
-        return members
+        return Map.at(place, {key: placed(item, place) for key, item in value.items()})
     if isinstance(value, list):
-        items = List()
-        items += [placed(item, place) for item in value]
-        items.places = [place] * len(value)
-        return items
+        return List.at(place, [placed(item, place) for item in value])
     return escaped(value) if isinstance(value, str) else value
 
 
@@ -199,7 +80,7 @@ class ListOf(Form):
     wanted = "a list"
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        if not isinstance(value := expanded(value, place, scope), List):
+        if not isinstance(value, List) and not isinstance(value := expanded(value, place, scope), List):
             if not self.or_one:
                 return self.refuse_resolved(value, place, scope)
             item = self.item.read(value, place, scope)
@@ -207,7 +88,7 @@ class ListOf(Form):
         if not value and not self.may_be_empty:
             return scope.complain(place, "this list cannot be empty")
         items = [member(self.item, value, index, scope) for index in range(len(value))]
-        return BAD if any(item is BAD for item in items) else items
+        return BAD if has_bad(items) else items
 
     def takes(self, value: Json) -> bool:
         return isinstance(value, list)
@@ -215,7 +96,7 @@ class ListOf(Form):
     def schema(self, definitions: JsonObject) -> JsonObject:
         item = self.item.schema(definitions)
         listed = {"type": "array", "items": item, **({} if self.may_be_empty else {"minItems": 1})}
-        return {"anyOf": [listed, item if self.or_one else _VARIABLE]}
+        return {"anyOf": [listed, item if self.or_one else VARIABLE]}
 
 
 @record
@@ -227,13 +108,13 @@ class MapOf(Form):
         if not isinstance(value := expanded(value, place, scope), Map):
             return self.refuse_resolved(value, place, scope)
         members = {key: member(self.item, value, key, scope) for key in value}
-        return BAD if any(item is BAD for item in members.values()) else members
+        return BAD if has_bad(members.values()) else members
 
     def takes(self, value: Json) -> bool:
         return isinstance(value, dict)
 
     def schema(self, definitions: JsonObject) -> JsonObject:
-        return {"anyOf": [{"type": "object", "additionalProperties": self.item.schema(definitions)}, _VARIABLE]}
+        return {"anyOf": [{"type": "object", "additionalProperties": self.item.schema(definitions)}, VARIABLE]}
 
 
 class Either(Form):
@@ -328,24 +209,30 @@ class Record(Form):
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
         if not isinstance(value, Map) and not isinstance(value := expanded(value, place, scope), Map):
             return self.refuse_resolved(value, place, scope)
-        found, meant, sound = {}, set(), True
-        for key in value:
-            if key not in self.fields:
-                meant.add(self._unknown(key, value.key_places[key], scope))
-            elif value[key] is not None or not self._sections:
-                found[key] = member(self.fields[key].form, value, key, self.scope_for(key, value, scope))
-                sound = sound and found[key] is not BAD
-        for at, message in self._key_problems(value, meant - {""}):
+        found, meant, sound = {}, [], True
+        fields, places, spellings = self.fields, value.places, value.spellings
+        for key, written in value.items():
+            if key not in fields:
+                sound = False
+                meant.append(self._unknown(key, value.key_place(key), scope))
+            elif written is not None or not self._sections:
+                # This is `member`, spelt out since nearly every value of a file passes here.
+                form = fields[key].form
+                written = spellings[key] if key in spellings and form.wants_text else written
+                read = found[key] = form.read(written, places[key], self.scope_for(key, value, scope))
+                if read is BAD:
+                    sound = False
+        for at, message in self._key_problems(value, [*filter(None, meant)] if meant else meant):
             sound = False
-            scope.complain(value.key_places[at] if at else place, message)
-        return found if sound and not meant else BAD
+            scope.complain(value.key_place(at) if at else place, message)
+        return found if sound else BAD
 
-    def _key_problems(self, value: Map, meant: set[str]) -> Iterable[tuple[str | None, str]]:
+    def _key_problems(self, value: Map, meant: list[str]) -> Iterable[tuple[str | None, str]]:
         # A misspelt key is one mistake, not two, so the keys that were `meant` are not missed.
         for key in self._required:
             if key not in value and key not in meant:
                 yield None, f"{self.name} needs `{key}`"
-        if self._one_of and meant.isdisjoint(self._one_of) and sum(key in value for key in self._one_of) != 1:
+        if self._one_of and len(value.keys() & self._one_of) != 1 and set(meant).isdisjoint(self._one_of):
             yield None, f"{self.name} needs exactly one of {series([f'`{key}`' for key in self._one_of], last='or')}"
         if self._rule and not meant:
             yield from self._rule(value)
@@ -369,7 +256,7 @@ class Record(Form):
     def schema(self, definitions: JsonObject) -> JsonObject:
         key = re.sub(r"\W+", "-", re.sub(r"^(?:an?|the) ", "", self.name)).strip("-")
         if key not in definitions:
-            described = definitions[key] = {"type": ["object", "string"], "pattern": _VARIABLE["pattern"]}
+            described = definitions[key] = {"type": ["object", "string"], "pattern": VARIABLE["pattern"]}
             described["additionalProperties"] = False
             schemas = {name: field.form.schema(definitions) for name, field in self.fields.items()}
             if self._sections:
@@ -380,7 +267,7 @@ class Record(Form):
             if self._required:
                 described["required"] = self._required
             if self._one_of:
-                described["oneOf"] = [_VARIABLE, *({"type": "object", "required": [name]} for name in self._one_of)]
+                described["oneOf"] = [VARIABLE, *({"type": "object", "required": [name]} for name in self._one_of)]
         return {"$ref": f"#/$defs/{key}"}
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcproof.config.forms import Form, Value
+from mcproof.config.forms import Form
+from mcproof.config.scalars import Value
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import List, Map
 from mcproof.model.paths import Path
@@ -80,7 +81,7 @@ def _slips(schema: JsonObject, *, any_keyword: bool) -> Iterator[tuple[Path, str
 def _place_of(path: Path, written: Json, place: Place) -> Place:
     for step in path:
         if isinstance(written, Map) and isinstance(step, str) and step in written:
-            place, written = written.key_places[step], written[step]
+            place, written = written.key_place(step), written[step]
         elif isinstance(written, List) and isinstance(step, int) and step < len(written):
             place, written = written.places[step], written[step]
     return place

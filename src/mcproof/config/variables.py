@@ -29,6 +29,10 @@ class _Bad:
 BAD = _Bad()
 
 
+def has_bad(values: Iterable[object]) -> bool:
+    return id(BAD) in map(id, values)
+
+
 @record
 class _Allowance:
     left: int = _MOST_IN_ALL
@@ -96,10 +100,10 @@ class Scope:
             return self._text(value, place) if "${" in value and not self.literal else value
         if isinstance(value, Map):
             members = {key: self.resolve(item, value.places[key]) for key, item in value.items()}
-            return BAD if any(item is BAD for item in members.values()) else members
+            return BAD if has_bad(members.values()) else members
         if isinstance(value, List):
             items = [self.resolve(item, at) for item, at in zip(value, value.places, strict=True)]
-            return BAD if any(item is BAD for item in items) else items
+            return BAD if has_bad(items) else items
         return value
 
     def _text(self, text: str, place: Place) -> Json:
@@ -110,7 +114,7 @@ class Scope:
                 values = [part if isinstance(part, str) else self._value(part, place) for part in split(text)]
         except ValueError as error:
             return self.complain(place, str(error))
-        if len(values) == 1 or any(value is BAD for value in values):
+        if len(values) == 1 or has_bad(values):
             return values[0] if len(values) == 1 else BAD
         parts = [part for v in values for part in (v.parts if isinstance(v, Template) else [as_words(v)])]
         return (

@@ -5,12 +5,14 @@ accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from mcproof.model.files import DEEPEST
+from mcproof.model.lazy import lazy_pattern
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.values import Json
 
@@ -24,37 +26,57 @@ _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
-_SPELT = (int, float, bool)
-_INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
-_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
+_NUMBER_STARTS = "0123456789-+."
+#: How a plain scalar starts if it is anything but text.
+_MAY_BE_TYPED = frozenset([*_NUMBER_STARTS, *(word[:1] for word in _WORDS)])
+_SPELT = frozenset((int, float, bool))
+# A NamedTuple's own constructor takes twice as long.
+_new = tuple.__new__
+_INTEGER = lazy_pattern(r"[-+]?[0-9]{1,4000}")
+_FLOAT = lazy_pattern(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_OTHER_BASE = lazy_pattern(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 # An escaped backslash is matched too, so that its second half is not taken for the start of an escape.
-_SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE_PAIR = lazy_pattern(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 class Map(dict[str, Json]):
-    __slots__ = ("key_places", "places", "spellings")
+    __slots__ = ("_key_marks", "places", "spellings")
 
-    def __init__(self) -> None:
-        self.places: dict[str, Place] = {}
-        self.key_places: dict[str, Place] = {}
-        #: How each number or boolean was written, for where text is wanted: `1.10` is not `1.1`.
-        self.spellings: dict[str, str] = {}
+    places: dict[str, Place]
+    #: How each number or boolean was written, for where text is wanted: `1.10` is not `1.1`.
+    spellings: dict[str, str]
+    #: The parser's own marks, since only a mistake needs a key's place.
+    _key_marks: dict[str, Any]
+
+    @classmethod
+    def at(cls, place: Place, members: Mapping[str, Json]) -> "Map":
+        """As if all of it had been written at one place."""
+        whole = cls(members)
+        whole.places, whole.spellings, whole._key_marks = dict.fromkeys(members, place), {}, {}
+        return whole
 
     def only(self, keys: Iterable[str]) -> "Map":
-        part = Map()
-        part.update({key: self[key] for key in keys})
-        part.places, part.key_places, part.spellings = self.places, self.key_places, self.spellings
+        part = Map({key: self[key] for key in keys})
+        part.places, part.spellings, part._key_marks = self.places, self.spellings, self._key_marks
         return part
+
+    def key_place(self, key: str) -> Place:
+        place, mark = self.places[key], self._key_marks.get(key)
+        return place if mark is None else Place(place.source, mark.line + 1, mark.column + 1)
 
 
 class List(list[Json]):
     __slots__ = ("places", "spellings")
 
-    def __init__(self) -> None:
-        self.places: list[Place] = []
-        self.spellings: dict[int, str] = {}
+    places: list[Place]
+    spellings: dict[int, str]
+
+    @classmethod
+    def at(cls, place: Place, items: Iterable[Json]) -> "List":
+        whole = cls(items)
+        whole.places, whole.spellings = [place] * len(whole), {}
+        return whole
 
 
 def read_yaml(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
@@ -115,7 +137,7 @@ def _syntax_problems(source: Source, error: yaml.YAMLError) -> list[Problem]:
 def plain_scalar(text: str) -> Json:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] in "0123456789-+.":
+    if text[0] in _NUMBER_STARTS:
         if _INTEGER.fullmatch(text):
             return int(text)
         if _OTHER_BASE.fullmatch(text):
@@ -137,8 +159,7 @@ class _Builder:
 
     def _place(self, event: Any) -> Place:
         mark = event.start_mark
-        # This runs for every key and value, and a NamedTuple's own constructor takes twice as long.
-        return tuple.__new__(Place, (self._source, mark.line + 1, mark.column + 1))
+        return _new(Place, (self._source, mark.line + 1, mark.column + 1))
 
     def document(self) -> tuple[Json, Place]:
         self._next = _Loader(self._text).get_event
@@ -154,30 +175,38 @@ class _Builder:
 
     def _value(self, event: Any, depth: int) -> Json:
         kind = type(event)
-        # Most of a file is scalars with no tag or anchor, which need none of the accounting below.
-        if kind is yaml.ScalarEvent and event.tag is None and event.anchor is None:
-            self._count += 1
-            return event.value if event.style else plain_scalar(event.value)
-        if kind is yaml.AliasEvent:
+        if kind is AliasEvent:
             return self._alias(event, depth)
+        if event.tag is not None or event.anchor is not None:
+            return self._marked(event, depth)
+        self._count += 1
+        if kind is ScalarEvent:
+            return event.value if event.style else plain_scalar(event.value)
+        if depth >= self._deepest:
+            self._reach(event, depth)
+        return self._map(depth) if kind is MappingStartEvent else self._list(depth)
+
+    def _marked(self, event: Any, depth: int) -> Json:
+        """A value with a tag or an anchor."""
+        kind = type(event)
         if event.tag is not None and event.tag not in (*_CORE_TAGS, "!", "tag:yaml.org,2002:str"):
             self._problems.append(Problem(self._place(event), f"unknown tag `{event.tag}`; put the text in quotes"))
         before, outer_deepest = self._count, self._deepest
         self._count += 1
         self._deepest = depth
-        if kind is yaml.ScalarEvent:
+        if kind is ScalarEvent:
             typed = event.tag in _CORE_TAGS if event.tag else not event.style
             value = plain_scalar(event.value) if typed else event.value
         else:
-            self._check_depth(event, depth)
-            value = self._map(depth) if kind is yaml.MappingStartEvent else self._list(depth)
+            self._reach(event, depth)
+            value = self._map(depth) if kind is MappingStartEvent else self._list(depth)
         if event.anchor is not None:
             self._anchors[event.anchor] = value, self._count - before, self._deepest - depth
-        if outer_deepest > self._deepest:
-            self._deepest = outer_deepest
+        self._deepest = max(self._deepest, outer_deepest)
         return value
 
-    def _check_depth(self, event: Any, depth: int) -> None:
+    def _reach(self, event: Any, depth: int) -> None:
+        self._deepest = max(self._deepest, depth)
         if depth > DEEPEST:
             raise BadFiles([Problem(self._place(event), _TOO_DEEP)])
 
@@ -189,50 +218,63 @@ class _Builder:
         size += len(value) // 100 if isinstance(value, str) else 0
         self._count += size
         self._aliased += size
-        self._deepest = max(self._deepest, depth + height)
-        self._check_depth(event, depth + height)
+        self._reach(event, depth + height)
         if self._aliased > MOST_ALIASED:
             raise BadFiles([Problem(self._place(event), f"aliases expand to more than {MOST_ALIASED:,} values")])
         return value
 
     def _list(self, depth: int) -> List:
         items = List()
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        items.places, items.spellings = [], {}
+        while type(event := self._next()) is not SequenceEndEvent:
             value = self._value(event, depth + 1)
-            if type(value) in _SPELT and type(event) is yaml.ScalarEvent:
+            if type(value) in _SPELT and type(event) is ScalarEvent:
                 items.spellings[len(items)] = event.value
             items.append(value)
             items.places.append(self._place(event))
         return items
 
     def _map(self, depth: int) -> Map:
-        members = Map()
-        merged: list[Json] = []
-        while type(key_event := self._next()) is not yaml.MappingEndEvent:
-            key_place = self._place(key_event)
-            if type(key_event) is not yaml.ScalarEvent:
-                raise BadFiles([Problem(key_place, "a key must be text. If this is a value, put it in quotes")])
-            key, event = key_event.value, self._next()
-            value = self._value(event, depth + 1)
+        """Most of a file's time goes here, so `_value` and `_place` are spelt out for the usual case."""
+        members, next_event, source = Map(), self._next, self._source
+        places = members.places = {}
+        key_marks = members._key_marks = {}
+        members.spellings = {}
+        merged: list[Map] = []
+        while type(key_event := next_event()) is ScalarEvent:
+            key, event = key_event.value, next_event()
+            if type(event) is ScalarEvent and event.tag is None and event.anchor is None:
+                self._count += 1
+                value = event.value
+                if not event.style and value[:1] in _MAY_BE_TYPED:
+                    value = plain_scalar(value)
+            else:
+                value = self._value(event, depth + 1)
             if key == "<<" and not key_event.style:
-                others = value if isinstance(value, list) else [value]
-                if all(isinstance(other, Map) for other in others):
-                    merged += others
-                else:
-                    self._problems.append(Problem(key_place, "`<<` takes a mapping, or a list of them"))
+                merged += self._to_merge(value, key_event)
             elif key in members:
-                first = members.key_places[key].line
-                self._problems.append(Problem(key_place, f"duplicate key `{key}`; it is also on line {first}"))
+                message = f"duplicate key `{key}`; it is also on line {members.key_place(key).line}"
+                self._problems.append(Problem(self._place(key_event), message))
             else:
                 members[key] = value
-                members.key_places[key] = key_place
-                members.places[key] = key_place if value is None else self._place(event)
-                if type(value) in _SPELT and type(event) is yaml.ScalarEvent:
+                key_marks[key] = key_event.start_mark
+                mark = (key_event if value is None else event).start_mark
+                places[key] = _new(Place, (source, mark.line + 1, mark.column + 1))
+                if type(value) in _SPELT and type(event) is ScalarEvent:
                     members.spellings[key] = event.value
+        if type(key_event) is not MappingEndEvent:
+            message = "a key must be text. If this is a value, put it in quotes"
+            raise BadFiles([Problem(self._place(key_event), message)])
         for other in merged:
             for key in [key for key in other if key not in members]:
-                members[key], members.places[key] = other[key], other.places[key]
-                members.key_places[key] = other.key_places[key]
+                members[key], places[key], key_marks[key] = other[key], other.places[key], other._key_marks[key]
                 if key in other.spellings:
                     members.spellings[key] = other.spellings[key]
         return members
+
+    def _to_merge(self, value: Json, key_event: Any) -> list[Map]:
+        others = value if isinstance(value, list) else [value]
+        if all(isinstance(other, Map) for other in others):
+            return others
+        self._problems.append(Problem(self._place(key_event), "`<<` takes a mapping, or a list of them"))
+        return []

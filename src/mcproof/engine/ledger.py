@@ -10,7 +10,6 @@ from mcproof.model.results import Result, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import JsonObject
 from mcproof.model.words import compact
-from mcproof.rules.state import Story
 
 #: A server can make up causes without end, as with a new property name in every reply.
 _MOST_CAUSES = 10
@@ -85,7 +84,7 @@ def as_binding(finding: Finding, session: Session) -> Finding:
 
 
 def _steps_of(finding: Finding) -> list[JsonObject]:
-    if isinstance(finding, Story):
+    if finding.steps:
         return list(finding.steps)
     return repro_of(finding.exchange) if finding.exchange else []
 
@@ -93,4 +92,4 @@ def _steps_of(finding: Finding) -> list[JsonObject]:
 def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
     """Of two findings with one cause, the graver is kept, then the one that is easier to act on."""
     # A sequence has been shrunk and replayed. A lone call may depend on what others had stored before it.
-    return finding.verdict.severity, not finding.sdk, isinstance(finding, Story), -len(compact(_steps_of(finding)))
+    return finding.verdict.severity, not finding.sdk, bool(finding.steps), -len(compact(_steps_of(finding)))

@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from urllib.parse import quote
 
 from mcproof.model.paths import Path, rewrite
+from mcproof.model.records import record
 from mcproof.model.values import Json, strings_in
 from mcproof.model.words import QUOTED, clip
 
@@ -17,7 +17,7 @@ _MOST_ITEMS = 2000
 _DEEPEST = 60
 
 
-@dataclass(frozen=True)
+@record(frozen=True, public=True)
 class Privacy:
     #: Paths into a message, such as `result.content[*].text`.
     paths: tuple[Path, ...] = ()

@@ -12,12 +12,11 @@ from mcproof.client.opening import Dialer
 from mcproof.engine.ledger import Ledger
 from mcproof.engine.redact import Privacy, Redactor
 from mcproof.model.errors import NotSent, StartError
-from mcproof.model.exchange import Observer, Session
+from mcproof.model.exchange import Session
 from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
 from mcproof.model.values import as_text
-from mcproof.rules.failures import tools_that_worked
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import STARTS, SURVIVES
 
@@ -36,7 +35,8 @@ class Visit:
         self.errors: list[tuple[Finding, str]] = []
 
     def _dial(self, server: Server) -> None:
-        self.dialer = Dialer(server, self.observer())
+        self._monitor = self.observer()
+        self.dialer = Dialer(server, self._monitor)
         self.server = self.dialer.server
         for secret in self.dialer.secrets:
             self.redactor.hide(secret)
@@ -61,7 +61,7 @@ class Visit:
         own = as_text(self.clients[0].session.server_info.get("name")) if self.clients else ""
         return self.redactor.text(self.server.name or own[:100] or self.server.fallback_name)
 
-    def observer(self) -> Observer:
+    def observer(self) -> Monitor:
         return Monitor(self.record)
 
     def record(self, finding: Finding, session: Session) -> None:
@@ -108,7 +108,7 @@ class Visit:
                 version=self.redactor.text(as_text(session.server_info.get("version")))[:50],
                 tools=len(session.tools),
                 tools_called=len(session.tools) - len(uncalled),
-                tools_succeeded=len(tools_that_worked(session) & session.tools.keys()),
+                tools_succeeded=len(self._monitor.tools_that_worked & session.tools.keys()),
                 tools_withheld=dict(Counter(filter(None, (gate.access(tool).withheld for tool in uncalled)))),
             )
 

@@ -71,6 +71,8 @@ def _has_text(actual: Json, text: str, fold: Callable[[str], str]) -> bool:
 
 
 def _contains(actual: Json, part: Json) -> Mismatch | None:
+    if type(part) is str and type(actual) is str and part in actual:
+        return None
     if isinstance(part, dict | list) and isinstance(actual, str):
         actual = parsed(actual)
     if isinstance(part, dict | list) and type(part) is type(actual):

@@ -58,8 +58,7 @@ def load_mock(path: Path) -> MockCatalog:
 
 def _read(document: Json, place: Place, scope: Scope) -> Any:
     if isinstance(document, List):
-        tools, document = document, Map()
-        document["tools"], document.places["tools"] = tools, place
+        document = Map.at(place, {"tools": document})
     if not isinstance(document, Map):
         return scope.complain(place, "expected `mock_server:`, or a saved `tools/list` result")
     if "mock_server" in document or document.keys().isdisjoint(("tools", "result")):

@@ -4,19 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mcproof.config.forms import (
-    DURATION,
-    FLAG,
-    LATE_TEXT,
-    TEXT,
-    Field,
-    KeyRule,
-    ListOf,
-    Record,
-    Then,
-    Value,
-    whole_number,
-)
+from mcproof.config.forms import Field, KeyRule, ListOf, Record, Then
+from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Value, whole_number
 from mcproof.config.schemas import Schema
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
 from mcproof.model.lazy import lazy_pattern
+from mcproof.model.records import record
 
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _PIECE = lazy_pattern(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(frozen=True, kw_only=True, public=True)
 class Auth:
     """How to get tokens, and which bad ones to try. A fixed token is simply one of the server's headers."""
 

@@ -47,7 +47,7 @@ def _follow(value: Json, path: Path, start: int, in_each: bool = False) -> Json:
         step = path[at]
         if isinstance(value, str):
             value = parsed(value)
-        if _has(value, step):
+        if step in value if type(value) is dict else _has(value, step):
             value = value[step]
         elif step is EVERY and isinstance(value, dict | list):
             return _follow_each(value.items() if isinstance(value, dict) else enumerate(value), path, at + 1, in_each)

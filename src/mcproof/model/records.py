@@ -1,7 +1,8 @@
 """Dataclasses that are quick to define, for those that every run imports.
 
 `dataclass` compiles up to six methods for each class, which was a fifth of the time that a run takes to start.
-These compile only `__init__`, and share the rest. mypy, and not the class, holds one to being `frozen`.
+These compile only `__init__`, and share the rest. mypy holds one to being `frozen`, and so does the class
+itself if it is `public`, since its users may have no type checker.
 """
 
 from collections.abc import Callable
@@ -15,16 +16,23 @@ _Class = TypeVar("_Class", bound=type)
 def record(cls: _Class, /) -> _Class: ...
 @overload
 def record(
-    *, frozen: bool = False, eq: bool = True, slots: bool = False, kw_only: bool = False
+    *, frozen: bool = False, eq: bool = True, slots: bool = False, kw_only: bool = False, public: bool = False
 ) -> Callable[[_Class], _Class]: ...
 @dataclass_transform(field_specifiers=(field,))
 def record(
-    cls: Any = None, /, *, frozen: bool = False, eq: bool = True, slots: bool = False, kw_only: bool = False
+    cls: Any = None,
+    /,
+    *,
+    frozen: bool = False,
+    eq: bool = True,
+    slots: bool = False,
+    kw_only: bool = False,
+    public: bool = False,
 ) -> Any:
     def define(cls: Any) -> Any:
         # Without a docstring, `dataclass` works one out from the signature.
         cls.__doc__ = cls.__doc__ or cls.__name__
-        cls = dataclass(repr=False, eq=False, slots=slots, kw_only=kw_only)(cls)
+        cls = dataclass(repr=False, eq=False, frozen=frozen and public, slots=slots, kw_only=kw_only)(cls)
         cls.__repr__ = _show
         if eq:
             cls.__eq__, cls.__hash__ = _equals, _hash if frozen else None

@@ -1,10 +1,11 @@
 """Verdicts, results and the report: what a run hands to reporters and to callers."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
+from mcproof.model.records import record
 from mcproof.model.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ KEY_FIELDS = ("server", "revision", "cell", "id", "subject", "cause")
 Key: TypeAlias = tuple[str | None, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(frozen=True, slots=True, kw_only=True, public=True)
 class Failure:
     """One reason that a suite's test failed."""
 
@@ -63,7 +64,7 @@ class Failure:
     rule: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Result:
     """One verdict for a server, revision, matrix cell, rule, subject and cause. Secrets are masked."""
 
@@ -99,7 +100,7 @@ class Result:
         return tuple(getattr(self, name) for name in KEY_FIELDS)
 
 
-@dataclass(slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class ServerSummary:
     """One server in one revision. A server that never started has no revision."""
 
@@ -119,7 +120,7 @@ class ServerSummary:
     tokens: dict[str, int] | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Report:
     seed: int = DEFAULT_SEED
     #: The suites that were run, if that is what it reports on.

@@ -1,13 +1,13 @@
 """A rule, and what it can say about a server."""
 
 from enum import Enum
-from functools import cached_property
 
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.records import record
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import NEWEST_HANDSHAKE, is_modern
 from mcproof.model.server import Transport
+from mcproof.model.values import JsonObject
 
 _SPECIFICATION = "https://modelcontextprotocol.io/specification"
 
@@ -49,6 +49,9 @@ class Rule:
     #: How the rule is judged, where that is not plain from its name.
     detail: str = ""
 
+    def __post_init__(self) -> None:
+        self.held = Finding(self, Verdict.PASS)
+
     def applies(self, session: Session) -> bool:
         return session.revision in self.revisions and session.transport in self.transports
 
@@ -61,10 +64,6 @@ class Rule:
             return f"{_SPECIFICATION}/{revision}/{self.source}"
         page = _HANDSHAKE_PAGES.get(self.source) or _HANDSHAKE_PAGES.get(self.source.partition("#")[0])
         return f"{_SPECIFICATION}/{min(NEWEST_HANDSHAKE, self.revisions[-1])}/{page or self.source}"
-
-    @cached_property
-    def held(self) -> "Finding":
-        return Finding(self, Verdict.PASS)
 
     def broken(
         self,
@@ -110,3 +109,5 @@ class Finding:
     #: What to show in place of the exchange's reply.
     seen: object = None
     stderr: str = ""
+    #: Its `repro`, where it takes several calls to draw.
+    steps: tuple[JsonObject, ...] = ()

@@ -5,12 +5,13 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path, PurePath
 from urllib.parse import urlsplit
 
 from mcproof.model.auth import Auth, TokenSource
+from mcproof.model.records import record
 
 INSECURE = "credentials are sent only over https, or to loopback"
 _LAUNCHER = re.compile(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
@@ -22,7 +23,7 @@ class Transport(StrEnum):
     SSE = "sse"
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(frozen=True, kw_only=True, public=True)
 class Policy:
     """The user's consent. `mcproof.client.policy` decides what follows from it."""
 
@@ -36,7 +37,7 @@ class Policy:
     rate: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(frozen=True, kw_only=True, public=True)
 class Server:
     """A server to test: a `command` to start, or a `url` to reach."""
 

@@ -71,9 +71,9 @@ def fill_text(value: Json, variables: Mapping[str, Json]) -> str:
 
 
 def is_fixed(value: Json) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(is_fixed, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, Template)
+    if isinstance(value, dict):
+        return all(map(is_fixed, value.values()))
+    return all(map(is_fixed, value)) if isinstance(value, list) else type(value) is not Template
 
 
 def _value_of(reference: Reference, variables: Mapping[str, Json]) -> Json:

@@ -32,12 +32,6 @@ _SAYS_NOTHING = lazy_pattern(r"\W*(?:error|failed|failure)?\W*(?:none|null|undef
 _ERRORS_ARE_DATA = frozenset("log error exception diagnostic lint validate verify check tail".split())  # noqa: SIM905
 
 
-def tools_that_worked(session: Session) -> set[str]:
-    """Those with a result that was no error, flagged or not."""
-    worked: set[str] = session.lasting.setdefault(ERROR_FLAGGED.id, set())
-    return worked
-
-
 @on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")
 def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
     if exchange.is_error:
@@ -52,9 +46,6 @@ def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
             f"the error says only {quote(said)}" if said else "the error has no text", exchange
         )
     said = signs.failure_in_success(exchange)
-    worked = tools_that_worked(session)
-    if exchange.target not in worked and exchange.succeeded and not signs.came_to_nothing(exchange):
-        worked.add(exchange.target or "")
     if not said or exchange.intent.rude:
         return None
     tool = session.tool_of(exchange)

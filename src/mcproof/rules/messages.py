@@ -1,7 +1,5 @@
 """Holds each result, request and notification to its shape."""
 
-from collections.abc import Iterator
-
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Exchange, Frame, Session
 from mcproof.model.paths import general_path, show_path
@@ -56,7 +54,7 @@ _SERVER_WIDE = (caching.HINTS_PRESENT, caching.TTL_VALID, caching.SCOPE_VALID, *
 
 
 @on_result(*_RESULT_RULES)
-def result_shape(exchange: Exchange, session: Session) -> Iterator[Finding]:
+def result_shape(exchange: Exchange, session: Session) -> Judgement:
     vocabulary, result, survey = vocabulary_of(session.revision), as_object(exchange.result), Survey()
     vocabulary.any_result(result, (), jsonrpc.MESSAGE_SHAPE, survey)
     kind = result.get("resultType", "complete") if session.modern else "complete"
@@ -64,11 +62,8 @@ def result_shape(exchange: Exchange, session: Session) -> Iterator[Finding]:
         vocabulary.input_required(result, (), jsonrpc.MESSAGE_SHAPE, survey)
     elif kind == "complete" and "task" not in exchange.params and exchange.method in vocabulary.results:
         vocabulary.results[exchange.method](result, (), jsonrpc.MESSAGE_SHAPE, survey)
-    yield jsonrpc.MESSAGE_SHAPE.held
-    for rule in survey.tested:
-        yield rule.held
-    for misfit in survey.misfits:
-        yield _in_result(misfit, exchange)
+    held = (jsonrpc.MESSAGE_SHAPE.held, *[rule.held for rule in survey.tested])
+    return (*held, *(_in_result(misfit, exchange) for misfit in survey.misfits)) if survey.misfits else held
 
 
 def _in_result(misfit: Misfit, exchange: Exchange) -> Finding:

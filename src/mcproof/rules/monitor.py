@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Phase, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import as_text
-from mcproof.rules import server
-from mcproof.rules.table import Judgement, Trigger, Watch, all_watches
+from mcproof.rules import server, signs
+from mcproof.rules.table import Judgement, Trigger, all_watches
 
 
 class Monitor:
@@ -18,8 +19,10 @@ class Monitor:
 
     def __init__(self, sink: Callable[[Finding, Session], None]) -> None:
         self.sink = sink
+        #: The tools that have given a result that was no error, flagged or not.
+        self.tools_that_worked: set[str] = set()
         self._diverted: list[Finding] | None = None
-        self._watches: dict[tuple[Trigger, str, str], list[Watch]] = {}
+        self._checks: dict[tuple[Trigger, str, str], list[Callable[[Any, Session], Judgement]]] = {}
         #: The ids of the `held` findings passed on in each revision. A rule keeps its own alive.
         self._held: defaultdict[str, set[int]] = defaultdict(set)
 
@@ -53,6 +56,9 @@ class Monitor:
             self._run(Trigger.ERROR, exchange.method, exchange, session)
         elif exchange.result is not None and not self._seen_before(exchange, session):
             self._run(Trigger.RESULT, exchange.method, exchange, session)
+            is_new = exchange.method == "tools/call" and exchange.target not in self.tools_that_worked
+            if is_new and exchange.succeeded and not signs.came_to_nothing(exchange):
+                self.tools_that_worked.add(exchange.target or "")
 
     def death(self, death: Death, session: Session) -> None:
         self._run(Trigger.DEATH, "", death, session)
@@ -66,18 +72,18 @@ class Monitor:
 
     def _run(self, trigger: Trigger, method: str, seen: object, session: Session) -> None:
         key = trigger, method, session.revision
-        watches = self._watches.get(key)
-        if watches is None:
-            watches = self._watches[key] = [
-                watch
+        checks = self._checks.get(key)
+        if checks is None:
+            checks = self._checks[key] = [
+                watch.check
                 for watch in all_watches()
                 if watch.trigger is trigger
                 and (not watch.methods or method in watch.methods)
                 and any(rule.applies(session) for rule in watch.rules)
             ]
         held = self._held[session.revision]
-        for watch in watches:
-            judgement = watch.check(seen, session)
+        for check in checks:
+            judgement = check(seen, session)
             # Nearly every judgement is that rules hold which are known to, so that is dealt with here.
             if judgement is None or (type(judgement) is Finding and id(judgement) in held):
                 continue

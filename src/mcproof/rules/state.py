@@ -1,10 +1,5 @@
 """What a server owes the data that it is given. The techniques in `techniques/state` judge these by behaviour."""
 
-from dataclasses import fields
-
-from mcproof.model.records import record
-from mcproof.model.rule import Finding
-from mcproof.model.values import JsonObject
 from mcproof.rules.table import MUST, rule
 
 # fmt: off
@@ -41,15 +36,3 @@ NO_LOST_WRITE = rule(
 # fmt: on
 
 ALL = (READ_ONLY, IDEMPOTENT, ROUND_TRIP, NO_LOST_WRITE)
-
-
-@record(frozen=True, slots=True)
-class Story(Finding):
-    """A finding that it takes several calls to draw."""
-
-    #: Its `repro`.
-    steps: tuple[JsonObject, ...] = ()
-
-    @classmethod
-    def of(cls, finding: Finding, steps: list[JsonObject]) -> "Story":
-        return cls(**{field.name: getattr(finding, field.name) for field in fields(Finding)}, steps=tuple(steps))

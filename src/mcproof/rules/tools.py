@@ -195,7 +195,9 @@ def structured_conforms(exchange: Exchange, session: Session) -> Judgement:
 def result_refused_by_sdk(exchange: Exchange, session: Session) -> Judgement:
     tool = session.tool_of(exchange)
     # With an `outputSchema`, the same refusal is reported under STRUCTURED_CONFORMS.
-    if tool is None or tool.output_schema is not None or not signs.unechoed(_BAD_RESULT, exchange.complaint, exchange):
+    if not exchange.refused or tool is None or tool.output_schema is not None:
+        return None
+    if not signs.unechoed(_BAD_RESULT, exchange.complaint, exchange):
         return None
     message = f"the server's SDK refused the tool's own result: {quote(exchange.complaint)}"
     return RESULT_SHAPE.broken(message, exchange, cause="refused by the SDK")
@@ -229,7 +231,7 @@ def _parse(text: str) -> Json:
 
 @on_result(EMBEDDED_NEEDS_RESOURCES, "tools/call")
 def embeds(exchange: Exchange, session: Session) -> Judgement:
-    if not any(block.get("type") == "resource" for block in objects_in(as_object(exchange.result).get("content"))):
+    if "resource" not in [block.get("type") for block in objects_in(as_object(exchange.result).get("content"))]:
         return None
     if session.offers("resources"):
         return EMBEDDED_NEEDS_RESOURCES.held

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import LATE_TEXT, POSITIVE, TEXT, Field, ListOf, MapOf, Record, Then, whole_number
+from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import LATE_TEXT, POSITIVE, TEXT, whole_number
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
 from mcproof.model.source import Place

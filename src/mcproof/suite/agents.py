@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import LATE_TEXT, Field
+from mcproof.config.forms import Field
+from mcproof.config.scalars import LATE_TEXT
 from mcproof.model.source import Place
 from mcproof.suite.agent_keys import AGENT_KEYS, MODEL_KEYS, WithServers, agent_settings
 from mcproof.suite.assertions import EXPECT

@@ -5,13 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from mcproof.config.variables import Scope
-from mcproof.engine.suites.plan import Action, ServerPlan, Step, Suite, Test, flattened
+from mcproof.engine.suites.plan import Action, ServerPlan, Step, Suite, Test
 from mcproof.model.source import Place
 from mcproof.suite import agents
 from mcproof.suite.matrix import cells_of, spread
 from mcproof.suite.steps import ACTIONS, Written
 from mcproof.suite.tests import SECTIONS
 from mcproof.techniques.blocks import Block
+
+_OVER_HTTP = (Action.HTTP, Action.PINS_HOST)
+_ACTION_OF = {key: Action.RESOURCE if key == "uri" else Action(key) for key in ACTIONS}
+#: The keys that become a field of the same name, as they were read or as a tuple.
+_STEP_FIELDS = frozenset(("args", "capture", "poll", "answers", "timeout", "log_level", "unlisted", "shutdown"))
+_TEST_FIELDS = frozenset(("stubs", "trials"))
+_TEST_TUPLES = frozenset(("tags", "waive", "enforce"))
 
 
 def assemble(suite: Suite, parts: list[dict[str, Any]], label: str, scope: Scope) -> Suite:
@@ -68,18 +75,19 @@ def _settings_of(server: str, test: Test, suite: Suite) -> dict[str, Any]:
 
 def _misfits(test: Test, suite: Suite) -> list[tuple[Place, str]]:
     """What a test asks of a server that cannot give it."""
-    problems = [(step.place, _misfit(step, test, suite)) for step in flattened((*test.steps, *test.cleanup))]
+    problems = [(step.place, problem) for step in test.all_steps() if (problem := _misfit(step, test, suite))]
     if test.refusal and test.server in suite.servers and "command" not in _settings_of(test.server, test, suite):
         problems.append((test.place, f"the server `{test.server}` has no `command` to refuse with"))
-    return [(place, problem) for place, problem in problems if problem]
+    return problems
 
 
 def _misfit(step: Step, test: Test, suite: Suite) -> str:
     if step.action is Action.ACTION and not (test.cell and test.cell.surface and step.server == test.server):
         return "`action` needs a `matrix` with `surfaces` for this server"
     identities = [step.identity] if step.identity else []
-    identities += [name for block in step.blocks if block.module == "tenants" for name in block.settings["identities"]]
-    over_http = step.action in (Action.HTTP, Action.PINS_HOST)
+    for block in step.blocks:
+        identities += block.identities
+    over_http = step.action in _OVER_HTTP
     if step.server not in suite.servers or not (identities or over_http or step.shutdown):
         return ""
     settings, server = _settings_of(step.server, test, suite), f"the server `{step.server}`"
@@ -118,49 +126,51 @@ def _test(written: Written, label: str, only_server: str) -> Test:
     steps = found.get("steps") or ([] if "refuses" in found else [written])
     first = steps[0].found.get("parallel", steps)[0].found if steps else {}
     server = found.get("server") or (steps and steps[0].found.get("server")) or first.get("server") or only_server
+    test = Test(id=f"{label}::{found['name']}", name=found["name"], place=written.place, server=server)
+    identity = found.get("as", "")
+    if "steps" in found:
+        test.steps = _numbered(steps, server, identity)
+    elif steps:
+        test.steps = (_step(written, server, identity, ""),)
+    for key, value in found.items():
+        if key in _TEST_FIELDS:
+            setattr(test, key, value)
+        elif key in _TEST_TUPLES:
+            setattr(test, key, tuple(value))
+    if "cleanup" in found:
+        test.cleanup = _numbered(found["cleanup"], server, identity)
     fresh, skip = found.get("with", found.get("fresh", False)), found.get("skip", False)
-    identity, numbered = found.get("as", ""), "steps" in found
-    return Test(
-        id=f"{label}::{found['name']}",
-        name=found["name"],
-        place=written.place,
-        server=server,
-        steps=tuple(_step(step, server, identity, str(n) if numbered else "") for n, step in enumerate(steps, 1)),
-        cleanup=tuple(_step(step, server, identity, str(n)) for n, step in enumerate(found.get("cleanup", ()), 1)),
-        tags=tuple(found.get("tags", ())),
-        skip="the suite says to skip it" if skip is True else skip or "",
-        waive=tuple(found.get("waive", ())),
-        enforce=tuple(found.get("enforce", ())),
-        fresh=None if fresh is False else {} if fresh is True else fresh,
-        stubs=found.get("stubs", {}),
-        refusal=found.get("refuses"),
-        trials=found.get("trials"),
-    )
+    test.fresh = None if fresh is False else {} if fresh is True else fresh
+    test.skip = "the suite says to skip it" if skip is True else skip or ""
+    test.refusal = found.get("refuses")
+    return test
+
+
+def _numbered(steps: list[Written], server: str, identity: str, prefix: str = "") -> tuple[Step, ...]:
+    return tuple(_step(step, server, identity, f"{prefix}{number}") for number, step in enumerate(steps, 1))
 
 
 def _step(written: Written, server: str, identity: str, number: str) -> Step:
     """The one call of a plain test has no `number`."""
     found = written.found
-    key = next((key for key in (*ACTIONS, "parallel") if key in found), None)
     server, identity = found.get("server", server), found.get("as", identity)
-    members = enumerate(found.get("parallel", ()), 1)
-    return Step(
-        place=written.place,
-        server=server if found.get("connects", True) else "",
-        identity=identity,
-        action=Action.WATCH if key is None else Action.RESOURCE if key == "uri" else Action(key),
-        subject=None if key == "parallel" else found.get(key or ""),
-        args=found.get("args", found.get("params")),
-        name=(f"step {number}" + (f" ({found['name']})" if "name" in found else "")) if number else "",
-        expect=tuple(found.get("expect", ())),
-        capture=found.get("capture", {}),
-        poll=found.get("poll"),
-        answers=found.get("answers", {}),
-        stubs=found.get("stubs", {}) if number else {},
-        timeout=found.get("timeout") or found.get("timeout_ms", 0) / 1000 or None,
-        log_level=found.get("log_level"),
-        blocks=tuple(value for value in found.values() if isinstance(value, Block)),
-        unlisted=found.get("unlisted", False),
-        shutdown=found.get("shutdown"),
-        together=tuple(_step(member, server, identity, f"{number}.{n}") for n, member in members) if key else (),
-    )
+    step = Step(place=written.place, server=server if found.get("connects", True) else "", identity=identity)
+    for key, value in found.items():
+        if key in _STEP_FIELDS:
+            setattr(step, key, value)
+        elif key == "expect":
+            step.expect = tuple(value)
+        elif key == "parallel":
+            step.action, step.together = Action.PARALLEL, _numbered(value, server, identity, f"{number}.")
+        elif key in _ACTION_OF:
+            step.action, step.subject = _ACTION_OF[key], value
+        elif isinstance(value, Block):
+            step.blocks += (value,)
+    if "params" in found:
+        step.args = found["params"]
+    if "timeout_ms" in found and not step.timeout:
+        step.timeout = found["timeout_ms"] / 1000
+    if number:
+        step.name = f"step {number}" + (f" ({found['name']})" if "name" in found else "")
+        step.stubs = found.get("stubs", {})
+    return step

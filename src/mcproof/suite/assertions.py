@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import (
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import (
     DURATION,
     FLAG,
     FLAG_OR_TEXT,
@@ -12,12 +13,6 @@ from mcproof.config.forms import (
     POSITIVE,
     TEXT,
     Choice,
-    Either,
-    Field,
-    ListOf,
-    MapOf,
-    Record,
-    Then,
     Value,
     whole_number,
 )

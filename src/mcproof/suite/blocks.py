@@ -2,21 +2,8 @@
 
 from dataclasses import replace
 
-from mcproof.config.forms import (
-    DURATION,
-    FLAG,
-    LATE_TEXT,
-    TEXT,
-    Choice,
-    Either,
-    Field,
-    Form,
-    ListOf,
-    Record,
-    Then,
-    Value,
-    whole_number,
-)
+from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then
+from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Choice, Value, whole_number
 from mcproof.model.hosts import HOSTS
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject

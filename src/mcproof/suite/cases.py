@@ -5,15 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mcproof.config.forms import (
-    TEXT,
-    Either,
-    Field,
-    Record,
-    Then,
-    Value,
-    member,
-)
+from mcproof.config.forms import Either, Field, Record, Then, member
+from mcproof.config.scalars import TEXT, Value
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
 from mcproof.model.errors import UsageError

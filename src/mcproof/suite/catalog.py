@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import FLAG, TEXT, Either, Field, ListOf, MapOf, Record, Then, Value
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import FLAG, TEXT, Value
 from mcproof.config.schemas import checked_regex
 from mcproof.config.yaml import Map
 from mcproof.model.source import Place

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mcproof.config.forms import TEXT, Form
+from mcproof.config.forms import Form
+from mcproof.config.scalars import TEXT
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.expect.assertions import Assertion
@@ -54,9 +55,7 @@ def _read_file(listed: Form, path: Path, scope: Scope) -> Any:
         text = "[" + "\n".join(f"{line}," if line.strip() else "" for line in text.split("\n")) + "]"
     document, place = read_yaml(Source(path, text), scope.problems)
     if isinstance(document, Map):
-        alone, document = document, List()
-        document.append(alone)
-        document.places = [place]
+        document = List.at(place, [document])
     # JSON is data, as it is for `cases`, and a document may well have `${` in it.
     return listed.read(document if is_yaml else _as_data(document), place, scope)
 

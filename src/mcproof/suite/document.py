@@ -1,18 +1,7 @@
 """The top level of a suite file."""
 
-from mcproof.config.forms import (
-    FLAG,
-    POSITIVE,
-    TEXT,
-    Choice,
-    Field,
-    ListOf,
-    MapOf,
-    Record,
-    Then,
-    Value,
-    whole_number,
-)
+from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import FLAG, POSITIVE, TEXT, Choice, Value, whole_number
 from mcproof.model.source import Place
 from mcproof.suite import agents
 from mcproof.suite.estate import COMMAND, IDENTITY, SERVER, STUB, WAIVE

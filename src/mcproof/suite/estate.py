@@ -8,24 +8,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mcproof.config.addresses import checked_command, checked_header, checked_url
-from mcproof.config.forms import (
-    DURATION,
-    FLAG,
-    LATE_TEXT,
-    POSITIVE,
-    TEXT,
-    Choice,
-    Either,
-    Field,
-    Form,
-    ListOf,
-    MapOf,
-    Record,
-    Then,
-    Value,
-    whole_number,
-)
-from mcproof.config.variables import BAD, Scope
+from mcproof.config.forms import Either, Field, Form, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
+from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import Map
 from mcproof.engine.suites.plan import Command, Readiness
 from mcproof.model.revisions import REVISIONS
@@ -75,7 +60,7 @@ class _CommandLine(Form):
             words = [LATE_TEXT.read(word, place, scope) for word in checked_command(value)]
         except ValueError as error:
             return scope.complain(place, str(error))
-        return BAD if any(word is BAD for word in words) else words
+        return BAD if has_bad(words) else words
 
     def schema(self, definitions: JsonObject) -> JsonObject:
         return {"type": "string"}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import LATE_TEXT, TEXT, Field, Form, ListOf, MapOf, Record, Then, Value
+from mcproof.config.forms import Field, Form, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import LATE_TEXT, TEXT, Value
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
 from mcproof.expect.assertions import Assertion

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mcproof.config.forms import DURATION, LATE_TEXT, POSITIVE, TEXT, Field, ListOf, Record, Value, whole_number
+from mcproof.config.forms import Field, ListOf, Record
+from mcproof.config.scalars import DURATION, LATE_TEXT, POSITIVE, TEXT, Value, whole_number
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
 from mcproof.model.source import Place

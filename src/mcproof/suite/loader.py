@@ -76,19 +76,23 @@ def _check_written_tests(tops: list[Map], scope: Scope) -> None:
     # Where `servers` itself is wrong or misspelt, that is the one mistake.
     garbled = not servers and any(top.get("servers") or _misspells("servers", top) for top in tops)
     settled = len(servers) == 1 or garbled
-    taken: dict[str, Place] = {}
+    taken: dict[str, Map] = {}
     tests = [(key, test) for top in tops for key in top if key in SECTIONS for test in as_list(top[key])]
     for key, test in tests:
         if not isinstance(test, Map) or not test:
             continue
-        place, name = next(iter(test.key_places.values())), test.get("name")
+        name = test.get("name")
         if not settled and key not in SELF_CONTAINED and not _names_its_server(test):
-            scope.unknown(place, "this test needs `server`" if servers else "the suite has no `servers`")
+            scope.unknown(_start_of(test), "this test needs `server`" if servers else "the suite has no `servers`")
             settled = not servers
         if isinstance(name, str) and "${" not in name and "cases" not in test:
             if name in taken:
-                scope.complain(place, f"another test is named `{name}`, at {taken[name]}")
-            taken.setdefault(name, place)
+                scope.complain(_start_of(test), f"another test is named `{name}`, at {_start_of(taken[name])}")
+            taken.setdefault(name, test)
+
+
+def _start_of(test: Map) -> Place:
+    return test.key_place(next(iter(test)))
 
 
 def _names_its_server(test: Map) -> bool:

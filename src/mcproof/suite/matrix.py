@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from mcproof.config.forms import FLAG, LATE_TEXT, TEXT, Choice, Either, Field, ListOf, MapOf, Record, Then, Value
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import FLAG, LATE_TEXT, TEXT, Choice, Value
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
 from mcproof.engine.suites.estate import NO_CELL

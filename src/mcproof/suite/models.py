@@ -4,21 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcproof.config.addresses import checked_url
-from mcproof.config.forms import (
-    DURATION,
-    LATE_TEXT,
-    TEXT,
-    Choice,
-    Field,
-    Form,
-    ListOf,
-    MapOf,
-    Record,
-    Scalar,
-    Then,
-    Value,
-    whole_number,
-)
+from mcproof.config.forms import Field, Form, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import DURATION, LATE_TEXT, TEXT, Choice, Scalar, Value, whole_number
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
 from mcproof.model.source import Place
@@ -133,7 +120,7 @@ class _Models(MapOf):
         models = super().read(value, place, scope)
         for name in () if models is BAD else models:
             if model_named(name, models) is None:
-                at = value.key_places[name] if isinstance(value, Map) else place
+                at = value.key_place(name) if isinstance(value, Map) else place
                 scope.complain(at, f"the model `{name}` needs `provider`, `base_url` or `script`")
         return models
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from mcproof.config.forms import TEXT, Form
+from mcproof.config.forms import Form
+from mcproof.config.scalars import TEXT
 from mcproof.config.variables import BAD, Scope
 from mcproof.model.records import record
 from mcproof.model.source import Place

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from mcproof.client.envelope import HEADER_TOKEN
-from mcproof.config.forms import FLAG, LATE_TEXT, Either, Field, MapOf, Record, Then, Value
+from mcproof.config.forms import Either, Field, MapOf, Record, Then
+from mcproof.config.scalars import FLAG, LATE_TEXT, Value
 from mcproof.config.yaml import Map
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject

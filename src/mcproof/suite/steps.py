@@ -4,23 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import (
-    DURATION,
-    FLAG,
-    LATE_TEXT,
-    POSITIVE,
-    TEXT,
-    Choice,
-    Either,
-    Field,
-    ListOf,
-    MapOf,
-    Record,
-    Then,
-    Value,
-    member,
-)
-from mcproof.config.variables import BAD, Scope
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then, member
+from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value
+from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map
 from mcproof.engine.suites.plan import Poll, Shutdown
 from mcproof.model.records import record
@@ -44,7 +30,7 @@ class Written:
 
 class _StubChanges(MapOf):
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        keys = value.key_places.items() if isinstance(value, Map) else ()
+        keys = [(name, value.key_place(name)) for name in value] if isinstance(value, Map) else []
         names = [scope.declared_name("stub", name, at) for name, at in keys]
         changes = super().read(value, place, scope)
         return BAD if BAD in names else changes
@@ -66,7 +52,7 @@ class Sequence(ListOf):
             items.append(member(self.item, value, index, scope))
             if captured := captured_by([written]):
                 scope = scope.expecting(captured)
-        return BAD if any(item is BAD for item in items) else items
+        return BAD if has_bad(items) else items
 
 
 def _answers(found: JsonObject, place: Place) -> JsonObject:

@@ -4,19 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import (
-    FLAG,
-    FLAG_OR_TEXT,
-    TEXT,
-    Either,
-    Field,
-    Form,
-    ListOf,
-    Record,
-    Then,
-    Value,
-    whole_number,
-)
+from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then
+from mcproof.config.scalars import FLAG, FLAG_OR_TEXT, TEXT, Value, whole_number
 from mcproof.engine.suites.plan import Trials
 from mcproof.model.source import Place
 from mcproof.model.values import Json, is_number

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import LATE_TEXT, Field, Record, Then, whole_number
+from mcproof.config.forms import Field, Record, Then
+from mcproof.config.scalars import LATE_TEXT, whole_number
 from mcproof.engine.suites.plan import Refusal
 from mcproof.model.source import Place
 from mcproof.suite import agents, catalog, load, transcripts

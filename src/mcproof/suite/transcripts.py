@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mcproof.config.forms import DURATION, FLAG, TEXT, Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import DURATION, FLAG, TEXT
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
 from mcproof.model.paths import Path, parse_path

@@ -13,7 +13,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.records import record
 from mcproof.model.rule import Rule
 from mcproof.model.source import Place
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json, JsonObject, as_list, as_object
 from mcproof.wire.process import Child
 
 _Shared = TypeVar("_Shared")
@@ -123,6 +123,11 @@ class Block(NamedTuple):
     place: Place
     #: As written in the suite. They may hold Templates.
     settings: JsonObject
+
+    @property
+    def identities(self) -> Sequence[str]:
+        """Those that it calls as, besides its step's own."""
+        return as_list(self.settings.get("identities"))
 
     async def prepare(self, bench: Bench, settings: JsonObject) -> object:
         """Before the test's own call, if the module has a `prepare_block`."""

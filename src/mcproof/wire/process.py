@@ -5,13 +5,13 @@ import atexit
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from signal import Signals
 from typing import Any, Self, cast
 
 from mcproof.model.errors import StartError
+from mcproof.model.records import record
 from mcproof.model.server import Server
 from mcproof.wire.platform import SPAWN_OPTIONS, ProcessTree, locate
 
@@ -173,7 +173,7 @@ class Child(asyncio.SubprocessProtocol):
             self._transport.close()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@record(frozen=True, kw_only=True, eq=False, public=True)
 class OwnServer(Server):
     """A server behind a URL whose process we started."""
 

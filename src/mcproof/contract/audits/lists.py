@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcproof.config.forms import TEXT, Form, ListOf, Scalar, Then, member
+from mcproof.config.forms import Form, ListOf, Then, member
+from mcproof.config.scalars import TEXT, Scalar
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map, read_yaml
 from mcproof.model.files import read_text
@@ -38,12 +39,12 @@ def _read(path: Path | None, form: Form, shape: str) -> dict[str, Entry]:
         return {}
     problems: list[Problem] = []
     document, place = read_yaml(Source(path, read_text(path)), problems)
-    document = Map() if document is None else document
+    document = Map.at(place, {}) if document is None else document
     if not isinstance(document, Map):
         raise BadFiles([Problem(place, f"expected lines of the form `{shape}`")])
     scope = Scope(problems, literal=True)
     entries = {
-        _tidy(key, place): Entry(member(form, document, key, scope), document.key_places[key]) for key in document
+        _tidy(key, place): Entry(member(form, document, key, scope), document.key_place(key)) for key in document
     }
     if problems:
         raise BadFiles(problems)

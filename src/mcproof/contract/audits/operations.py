@@ -51,7 +51,7 @@ def _of_path(route: str, item: JsonObject, home: Path, files: "_Files") -> Itera
         if key.lower() in METHODS:
             name = f"{key.upper()} {route}"
             id = files.follow(item[key] or {}, home, name)[0].get("operationId")
-            location = str(item.key_places[key]) if isinstance(item, Map) else None
+            location = str(item.key_place(key)) if isinstance(item, Map) else None
             yield Operation(name, "" if id is None else str(id).strip(), location)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcproof.config.forms import Field, MapOf, Record, Scalar, Then, read_literal_file
+from mcproof.config.forms import Field, MapOf, Record, Then, read_literal_file
+from mcproof.config.scalars import Scalar
 from mcproof.model.coverage import Coverage, Standing
 from mcproof.model.source import Place
 from mcproof.model.words import did_you_mean

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mcproof.config.forms import TEXT, Choice, Field, ListOf, Record, Then, read_literal_file
+from mcproof.config.forms import Field, ListOf, Record, Then, read_literal_file
+from mcproof.config.scalars import TEXT, Choice
 from mcproof.contract.mutation.mutants import Change
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject

@@ -6,7 +6,7 @@ them or captures them, and just as that step saw them.
 
 from collections.abc import Iterator
 
-from mcproof.engine.suites.plan import Step, Test, flattened
+from mcproof.engine.suites.plan import Step, Test
 from mcproof.model.paths import Path
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, as_object
@@ -28,7 +28,7 @@ def glimpses_of(step: Step, test: Test) -> Iterator[JsonObject]:
             names = [path[2] for path in paths if len(path) > 2 and isinstance(path[2], str)]
             only = {"headers": sorted(set(names) - set(KEPT_HEADERS))} if len(names) == len(paths) else {}
         if paths and only.get("headers", True):
-            number = next(n for n, each in enumerate(flattened((*test.steps, *test.cleanup)), 1) if each is step)
+            number = next(n for n, each in enumerate(test.all_steps(), 1) if each is step)
             yield {
                 "target": root,
                 "step": number,
@@ -62,7 +62,7 @@ def _written(value: Json) -> Json:
 
 
 def why_unreplayable(test: Test) -> str:
-    for step in flattened((*test.steps, *test.cleanup)):
+    for step in test.all_steps():
         if step.shutdown is not None:
             return "it stops the server's process, which a recording cannot stand in for"
         if any(block.module.partition(".")[0] == "load" for block in step.blocks):

@@ -15,7 +15,7 @@ from mcproof.engine.suites.plan import Cell, ServerPlan
 from mcproof.engine.visit import Visit
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, StartError
-from mcproof.model.exchange import Death, Exchange, Frame, Kind, Observer, Session
+from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
 from mcproof.model.records import record
 from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
@@ -91,7 +91,7 @@ class SuiteVisit(Visit):
         self.witness: Witness | None = None
         self._waive = waive
 
-    def observer(self) -> Observer:
+    def observer(self) -> Monitor:
         return _Recaller(self, self.server) if isinstance(self.server, ReplayedServer) else _Listener(self)
 
     def waives(self, rule: Rule) -> bool:

@@ -127,7 +127,7 @@ class Step:
     place: Place
     #: Empty if it needs none, or if its block reaches servers by itself.
     server: str
-    action: Action
+    action: Action = Action.WATCH
     identity: str = ""
     #: The tool's or the prompt's name, the URI, the method, or a plain HTTP request.
     subject: Json = None
@@ -188,8 +188,12 @@ class Test:
     same_but_for: tuple[ValuePath, ...] | None = None
     trials: Trials | None = None
 
+    def all_steps(self) -> list[Step]:
+        """Those of its clean-up too, with a parallel step's members in its place."""
+        return [inner for step in self.steps + self.cleanup for inner in step.together or (step,)]
+
     def assertions(self) -> Iterator[Assertion]:
-        for step in flattened((*self.steps, *self.cleanup)):
+        for step in self.all_steps():
             yield from step.expect
         yield from self.refusal.expect if self.refusal else ()
 

@@ -9,7 +9,7 @@ from typing import Any
 from mcproof.engine.suites.estate import Estate
 from mcproof.engine.suites.options import RunOptions
 from mcproof.engine.suites.overlap import MOST_AT_ONCE
-from mcproof.engine.suites.plan import Suite, Test, flattened
+from mcproof.engine.suites.plan import Suite, Test
 from mcproof.engine.suites.selecting import nothing_selected, selected
 from mcproof.engine.suites.shielding import see_through
 from mcproof.engine.suites.suite_run import SuiteRun
@@ -116,7 +116,7 @@ class _Schedule:
 
 def _lanes_of(suite: Suite, tests: list[Test]) -> list[list[Test]]:
     """Groups of tests that share no server. Stubs are shared by all, and a test that picks its own may pick any."""
-    servers = [{step.server for step in flattened((*t.steps, *t.cleanup))} | {t.server} for t in tests]
+    servers = [{step.server for step in t.all_steps()} | {t.server} for t in tests]
     if suite.stubs or any("" in used for used in servers):
         return [tests]
     group = {name: frozenset([name]) for name in suite.servers}

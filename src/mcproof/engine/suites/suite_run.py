@@ -14,7 +14,7 @@ from mcproof.engine.suites.estate import Estate
 from mcproof.engine.suites.fleet import Fleet
 from mcproof.engine.suites.options import RunOptions
 from mcproof.engine.suites.overlap import Overlap, run_together
-from mcproof.engine.suites.plan import Action, Suite, Test, flattened
+from mcproof.engine.suites.plan import Action, Suite, Test
 from mcproof.engine.suites.sameness import Sameness
 from mcproof.engine.suites.selecting import selected, selected_cells
 from mcproof.engine.suites.shielding import see_through
@@ -116,7 +116,7 @@ class SuiteRun:
         return result
 
     async def _make_way_for(self, test: Test) -> None:
-        servers = {step.server for step in flattened((*test.steps, *test.cleanup))}
+        servers = {step.server for step in test.all_steps()}
         if hosts := self._fleet.in_the_way_of(
             test, set(self.suite.servers) if "" in servers else {test.server, *servers}
         ):

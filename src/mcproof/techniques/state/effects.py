@@ -6,7 +6,6 @@ from mcproof.model.paths import Path
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject
 from mcproof.rules import signs
-from mcproof.rules.state import Story
 from mcproof.schema.build import TOKEN
 from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.lab import Abandoned, Call, Trial
@@ -50,7 +49,7 @@ class Effect:
         self.paths = {path for path in self.paths if TOKEN.sub("", str(path)) in known}
         return bool(self.paths)
 
-    def told(self, finding: Finding) -> Story:
+    def told(self, finding: Finding) -> Finding:
         shown = (self.before, self.act, self.after)
         needed = {step for call in shown for step in call.step.lineage()}
         needed.update(self.setting.lineage() if self.setting else ())

@@ -8,7 +8,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject
 from mcproof.model.words import compact, count, fence, quote
 from mcproof.rules import signs
-from mcproof.rules.state import NO_LOST_WRITE, Story
+from mcproof.rules.state import NO_LOST_WRITE
 from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.lab import Call, Lab, Trial
 from mcproof.techniques.state.learning import Write, after
@@ -71,7 +71,7 @@ class _Race:
                 look.reads[write].append(made[key])
         return look
 
-    def told(self, finding: Finding, look: _Look, marks: dict[Call, str]) -> Story:
+    def told(self, finding: Finding, look: _Look, marks: dict[Call, str]) -> Finding:
         checks: dict[Call, JsonObject] = {}
         for write, (read, *_) in look.reads.items():
             expected = {"target": "result", "matcher": {"icontains": marks[write]}}

@@ -1,17 +1,17 @@
 """Tells calls as the `repro` of a finding, with all that a saved scenario needs to make them again."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from mcproof.model.rule import Finding
 from mcproof.model.templates import escaped
 from mcproof.model.values import Json, JsonObject
-from mcproof.rules.state import Story
 from mcproof.techniques.state.actions import SAMPLE_FILE
 from mcproof.techniques.state.facts import Fact
 from mcproof.techniques.state.lab import Call
 
 
-def told(finding: Finding, calls: Iterable[Call], more: Mapping[Call, JsonObject] | None = None) -> Story:
+def told(finding: Finding, calls: Iterable[Call], more: Mapping[Call, JsonObject] | None = None) -> Finding:
     """`more` has the `expect` and `capture` of those calls that show the fault."""
     sent = [call for call in calls if call.step.action is not SAMPLE_FILE]
     steps = {call: _step(call) | (more or {}).get(call, {}) for call in sent}
@@ -30,7 +30,7 @@ def told(finding: Finding, calls: Iterable[Call], more: Mapping[Call, JsonObject
             references[name, str(fact.value)] = f"${{{variable}}}"
         if references:
             steps[call]["template"] = call.step.action.params(_template(call.arguments, "", references), safe="${}")
-    return Story.of(finding, list(steps.values()))
+    return replace(finding, steps=tuple(steps.values()))
 
 
 def _step(call: Call) -> JsonObject:
