@@ -1,16 +1,16 @@
-"""Reads YAML 1.2 as JSON values that remember where they were written.
+"""Reads any YAML 1.2, and says what is wrong with a file that is none.
 
 PyYAML only parses. Values are built here from its events, since its own loader is slow, forgets places,
 accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
 """
 
 import re
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
+from mcproof.config.yaml.values import SPELT, List, Map, empty_list, empty_map, plain_scalar
 from mcproof.model.files import DEEPEST
 from mcproof.model.lazy import lazy_pattern
 from mcproof.model.source import BadFiles, Place, Problem, Source
@@ -21,66 +21,12 @@ MOST_ALIASED = 1_000_000
 _TOO_DEEP = f"this is nested more than {DEEPEST} deep"
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_WORDS = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_NUMBER_STARTS = "0123456789-+."
-#: How a plain scalar starts if it is anything but text.
-_MAY_BE_TYPED = frozenset([*_NUMBER_STARTS, *(word[:1] for word in _WORDS)])
-_SPELT = frozenset((int, float, bool))
-# A NamedTuple's own constructor takes twice as long.
-_new = tuple.__new__
-_INTEGER = lazy_pattern(r"[-+]?[0-9]{1,4000}")
-_FLOAT = lazy_pattern(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_OTHER_BASE = lazy_pattern(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 # An escaped backslash is matched too, so that its second half is not taken for the start of an escape.
 _SURROGATE_PAIR = lazy_pattern(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
-class Map(dict[str, Json]):
-    __slots__ = ("_key_marks", "places", "spellings")
-
-    places: dict[str, Place]
-    #: How each number or boolean was written, for where text is wanted: `1.10` is not `1.1`.
-    spellings: dict[str, str]
-    #: The parser's own marks, since only a mistake needs a key's place.
-    _key_marks: dict[str, Any]
-
-    @classmethod
-    def at(cls, place: Place, members: Mapping[str, Json]) -> "Map":
-        """As if all of it had been written at one place."""
-        whole = cls(members)
-        whole.places, whole.spellings, whole._key_marks = dict.fromkeys(members, place), {}, {}
-        return whole
-
-    def only(self, keys: Iterable[str]) -> "Map":
-        part = Map({key: self[key] for key in keys})
-        part.places, part.spellings, part._key_marks = self.places, self.spellings, self._key_marks
-        return part
-
-    def key_place(self, key: str) -> Place:
-        place, mark = self.places[key], self._key_marks.get(key)
-        return place if mark is None else Place(place.source, mark.line + 1, mark.column + 1)
-
-
-class List(list[Json]):
-    __slots__ = ("places", "spellings")
-
-    places: list[Place]
-    spellings: dict[int, str]
-
-    @classmethod
-    def at(cls, place: Place, items: Iterable[Json]) -> "List":
-        whole = cls(items)
-        whole.places, whole.spellings = [place] * len(whole), {}
-        return whole
-
-
-def read_yaml(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
-    """The document and its place. Raises BadFiles for what stops the reading, and appends the rest."""
+def read_fully(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
     text = source.text
     if text.lstrip()[:1] in ("{", "["):
         text = _json_as_yaml(text)
@@ -134,20 +80,6 @@ def _syntax_problems(source: Source, error: yaml.YAMLError) -> list[Problem]:
     return [Problem(Place(source, mark.line + 1, mark.column + 1), message)]
 
 
-def plain_scalar(text: str) -> Json:
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] in _NUMBER_STARTS:
-        if _INTEGER.fullmatch(text):
-            return int(text)
-        if _OTHER_BASE.fullmatch(text):
-            return int(text, 0)
-        # JSON has no infinity, so `1e999` and `.inf` stay text.
-        if _FLOAT.fullmatch(text) and abs(float(text)) != float("inf"):
-            return float(text)
-    return text
-
-
 class _Builder:
     def __init__(self, source: Source, problems: list[Problem], text: str) -> None:
         self._source = source
@@ -159,7 +91,8 @@ class _Builder:
 
     def _place(self, event: Any) -> Place:
         mark = event.start_mark
-        return _new(Place, (self._source, mark.line + 1, mark.column + 1))
+        # A NamedTuple's own constructor takes twice as long.
+        return tuple.__new__(Place, (self._source, mark.line + 1, mark.column + 1))
 
     def document(self) -> tuple[Json, Place]:
         self._next = _Loader(self._text).get_event
@@ -224,50 +157,38 @@ class _Builder:
         return value
 
     def _list(self, depth: int) -> List:
-        items = List()
-        items.places, items.spellings = [], {}
+        items = empty_list()
         while type(event := self._next()) is not SequenceEndEvent:
             value = self._value(event, depth + 1)
-            if type(value) in _SPELT and type(event) is ScalarEvent:
+            if type(value) in SPELT and type(event) is ScalarEvent:
                 items.spellings[len(items)] = event.value
             items.append(value)
             items.places.append(self._place(event))
         return items
 
     def _map(self, depth: int) -> Map:
-        """Most of a file's time goes here, so `_value` and `_place` are spelt out for the usual case."""
-        members, next_event, source = Map(), self._next, self._source
-        places = members.places = {}
-        key_marks = members._key_marks = {}
-        members.spellings = {}
+        members = empty_map()
         merged: list[Map] = []
-        while type(key_event := next_event()) is ScalarEvent:
-            key, event = key_event.value, next_event()
-            if type(event) is ScalarEvent and event.tag is None and event.anchor is None:
-                self._count += 1
-                value = event.value
-                if not event.style and value[:1] in _MAY_BE_TYPED:
-                    value = plain_scalar(value)
-            else:
-                value = self._value(event, depth + 1)
+        while type(key_event := self._next()) is ScalarEvent:
+            key, event = key_event.value, self._next()
+            value = self._value(event, depth + 1)
             if key == "<<" and not key_event.style:
                 merged += self._to_merge(value, key_event)
             elif key in members:
                 message = f"duplicate key `{key}`; it is also on line {members.key_place(key).line}"
                 self._problems.append(Problem(self._place(key_event), message))
             else:
-                members[key] = value
-                key_marks[key] = key_event.start_mark
-                mark = (key_event if value is None else event).start_mark
-                places[key] = _new(Place, (source, mark.line + 1, mark.column + 1))
-                if type(value) in _SPELT and type(event) is ScalarEvent:
+                members[key], members.key_positions[key] = value, self._place(key_event)[1:]
+                members.places[key] = self._place(key_event if value is None else event)
+                if type(value) in SPELT and type(event) is ScalarEvent:
                     members.spellings[key] = event.value
         if type(key_event) is not MappingEndEvent:
             message = "a key must be text. If this is a value, put it in quotes"
             raise BadFiles([Problem(self._place(key_event), message)])
         for other in merged:
             for key in [key for key in other if key not in members]:
-                members[key], places[key], key_marks[key] = other[key], other.places[key], other._key_marks[key]
+                members[key], members.places[key] = other[key], other.places[key]
+                members.key_positions[key] = other.key_positions[key]
                 if key in other.spellings:
                     members.spellings[key] = other.spellings[key]
         return members
