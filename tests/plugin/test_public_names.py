@@ -58,6 +58,14 @@ def test_the_public_names_and_their_signatures_are_as_promised():
     assert text == SNAPSHOT.read_text(encoding="utf-8")
 
 
+def test_settings_are_frozen_dataclasses_that_compare_by_value():
+    for settings in (api.Server(command=("a",)), api.Policy(), api.RunOptions(), api.CheckOptions(), api.TestFilter()):
+        assert dataclasses.replace(settings) == settings
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            setattr(settings, dataclasses.fields(settings)[0].name, None)
+    assert api.Server(command=("a",)) != api.Server(command=("b",))
+
+
 def test_the_manual_lists_exactly_the_public_names():
     table = MANUAL.partition("## Public names")[2]
     assert sorted(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M)))) == sorted(api.__all__)

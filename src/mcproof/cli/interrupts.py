@@ -1,21 +1,40 @@
 """Runs a command's work so that Ctrl-C, a hang-up or a polite kill leaves no server behind."""
 
-import asyncio
 import os
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from mcproof.cli.output import show_progress
 from mcproof.model.results import ExitStatus
 from mcproof.wire.platform import STOP_SIGNALS
-from mcproof.wire.process import kill_all
+from mcproof.wire.spawn import kill_all
 
 _Result = TypeVar("_Result")
+_held: list[int] = []
+
+
+@contextmanager
+def _heeding(handler: Callable[..., object]) -> Iterator[None]:
+    # Under nohup a hang-up is ignored, and should stay so.
+    heeded = [n for n in STOP_SIGNALS if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
+def held_for_run() -> AbstractContextManager[None]:
+    """A signal that comes before the block's `run` waits for it, since only that cleans up and reports."""
+    return _heeding(lambda number, _: _held.append(number))
 
 
 def run(work: Coroutine[Any, Any, _Result]) -> _Result:
     """The first signal cancels the work, which cleans up. A second kills the servers and leaves at once."""
+    import asyncio
 
     async def supervise() -> _Result:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -30,14 +49,10 @@ def run(work: Coroutine[Any, Any, _Result]) -> _Result:
                 os._exit(ExitStatus.INTERRUPTED)
             loop.call_soon_threadsafe(task.cancel)
 
-        # Under nohup a hang-up is ignored, and should stay so.
-        heeded = [n for n in STOP_SIGNALS if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
-        previous = {number: signal.signal(number, stop) for number in heeded}
-        try:
+        with _heeding(stop):
+            while _held:
+                stop(_held.pop())
             return await work
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
     try:
         # Unlike `asyncio.run`, this sets no handler of its own, whose removal makes a repr of the whole result.

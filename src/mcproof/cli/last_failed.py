@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mcproof.engine.suites.options import RunOptions
 from mcproof.engine.suites.plan import Suite
-from mcproof.engine.suites.suite_run import SuiteRun
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json, write_atomically
 from mcproof.model.results import Report, Verdict
@@ -26,6 +25,8 @@ class LastFailed:
 
     def among(self, suites: Sequence[Suite], options: RunOptions) -> frozenset[str]:
         """The ids of the selected tests that failed."""
+        from mcproof.engine.suites.suite_run import SuiteRun
+
         runs = (SuiteRun(suite, options) for suite in suites)
         return frozenset(test.id for run in runs for test in run.tests if run.mask_name(test.id) in self._ids)
 

@@ -184,7 +184,8 @@ class Client:
         after: tuple[Exchange, ...] = (),
     ) -> Exchange:
         """Send a request without waiting. `finish` or `give_up` must follow."""
-        await self.ready()
+        if self.connection.ended_by:
+            await self.ready()
         return await self.send(Exchange(self.message(method, params, id, progress=progress), intent, after=after))
 
     async def send(self, exchange: Exchange, headers: Mapping[str, str] | None = None) -> Exchange:

@@ -109,7 +109,8 @@ class Connection:
 
     def report(self, exchange: Exchange) -> None:
         """Show the exchange to the observer, once. If it is still open, we no longer wait for it."""
-        self.ended(exchange, Outcome.UNAWAITED)
+        if exchange in self._waiters:
+            self.ended(exchange, Outcome.UNAWAITED)
         if exchange in self._marks:
             exchange.stderr = self.wire.stderr_since(self._marks.pop(exchange))
             self.observer.exchange(exchange, self.session)

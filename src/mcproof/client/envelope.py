@@ -7,12 +7,11 @@ from mcproof import __version__
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.lazy import lazy_pattern
 from mcproof.model.revisions import META_PREFIX
-from mcproof.model.server import Transport
+from mcproof.model.server import HEADER_TOKEN, Transport
 from mcproof.model.values import Json, JsonObject, as_object
 
 CLIENT_INFO = {"name": "mcproof", "version": __version__}
 VERSION_HEADER = "MCP-Protocol-Version"
-HEADER_TOKEN = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _PLAIN_VALUE = lazy_pattern(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
 
 

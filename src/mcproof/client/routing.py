@@ -24,9 +24,9 @@ UNREAD = "sent more than mcproof reads: too large or too deep a message, or a fl
 
 def _key(value: Json) -> str | int | None:
     """An id or a token as a dictionary key. JSON has one kind of number, so 1.0 is 1."""
-    if type(value) is float and value.is_integer():
-        return int(value)
-    return value if type(value) in (str, int) else None
+    if type(value) is int or type(value) is str:
+        return value
+    return int(value) if type(value) is float and value.is_integer() else None
 
 
 def _retyped(key: str | int | None) -> str | int | None:
@@ -171,9 +171,13 @@ class Router:
 
     def _look_up(self, frame: Frame, table: dict[str | int | None, Exchange], value: Json) -> None:
         key = _key(value)
-        exact, near = table.get(key), table.get(_retyped(key))
-        if exact is not None and (exact.reply is None or near not in self.pending):
-            frame.exchange, frame.match = exact, Match.OWN if exact.reply is None else Match.AFTER_ANSWER
+        exact = table.get(key)
+        if exact is not None and exact.reply is None:
+            frame.exchange, frame.match = exact, Match.OWN
+            return
+        near = table.get(_retyped(key))
+        if exact is not None and near not in self.pending:
+            frame.exchange, frame.match = exact, Match.AFTER_ANSWER
         elif near is not None:
             frame.exchange, frame.match = near, Match.RETYPED
         else:

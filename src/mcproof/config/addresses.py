@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from mcproof.client.envelope import HEADER_TOKEN
+from mcproof.model.server import HEADER_TOKEN
 from mcproof.wire.platform import split_command
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import parse_qsl, unquote
 
+from mcproof.model.lazy import lazy_pattern
 from mcproof.model.server import Server
 
 _SECRET_NAME = re.compile(
@@ -12,13 +13,13 @@ _SECRET_NAME = re.compile(
     r"|(?<=[_.-])pwd|auth|authorization|cookie|sig|signature)(?:$|[_.-])",
     re.IGNORECASE,
 )
-_ABOUT_A_SECRET = re.compile(
+_ABOUT_A_SECRET = lazy_pattern(
     r"public|publishable|(?:project|space|issue|sort|partition|primary|foreign|routing|cache|object)[_.-]?keys?$"
     r"|[_.-](?:file|path|dir|sock|url|uri|host|id|name|user|username|type|mode|method|header|env"
     r"|prefix|ttl|limit|provider|helper)$",
     re.IGNORECASE,
 )
-_NOT_SECRET = re.compile(
+_NOT_SECRET = lazy_pattern(
     r"true|false|none|null|enabled|disabled|[\d.]{1,9}|\w+://.*"
     r"|(?:~|\.{0,2})/[\w ./-]*|[a-z]:[\\/].*|[\w ./\\-]+\.(?:json|pem|key|p12|pfx|txt|ya?ml)"
 )

@@ -11,10 +11,12 @@ from pathlib import Path, PurePath
 from urllib.parse import urlsplit
 
 from mcproof.model.auth import Auth, TokenSource
+from mcproof.model.lazy import lazy_pattern
 from mcproof.model.records import record
 
 INSECURE = "credentials are sent only over https, or to loopback"
-_LAUNCHER = re.compile(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
+HEADER_TOKEN = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_LAUNCHER = lazy_pattern(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
 
 
 class Transport(StrEnum):

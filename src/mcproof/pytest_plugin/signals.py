@@ -6,7 +6,7 @@ import threading
 from functools import cache
 
 from mcproof.wire.platform import STOP_SIGNALS
-from mcproof.wire.process import kill_all
+from mcproof.wire.spawn import kill_all
 
 
 @cache

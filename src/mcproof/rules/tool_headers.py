@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from mcproof.client.envelope import HEADER_TOKEN
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import Path, show_path
 from mcproof.model.revisions import MODERN
 from mcproof.model.rule import Finding, Rule
+from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.values import JsonObject, as_list
 from mcproof.model.words import quote
 from mcproof.rules.names import listed

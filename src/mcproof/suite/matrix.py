@@ -10,8 +10,7 @@ from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, TEXT, Choice, Value
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.suites.estate import NO_CELL
-from mcproof.engine.suites.plan import Cell, ServerPlan, Suite, Surface, Test, merged_settings
+from mcproof.engine.suites.plan import NO_CELL, Cell, ServerPlan, Suite, Surface, Test, merged_settings
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from mcproof.client.envelope import HEADER_TOKEN
 from mcproof.config.forms import Either, Field, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, Value
 from mcproof.config.yaml import Map
+from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject
 

@@ -9,7 +9,7 @@ from mcproof.config.dotenv import read_dotenv
 from mcproof.config.forms import member
 from mcproof.config.variables import BAD, Scope, declare
 from mcproof.config.yaml import Map, plain_scalar, read_yaml
-from mcproof.engine.suites import estate
+from mcproof.engine.suites.plan import RUN_VARIABLES
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.lookup import parsed
@@ -74,7 +74,7 @@ class Sources:
         scope = Scope(
             self.problems,
             known={"python": sys.executable, "suite_dir": str(self.path.absolute().parent)},
-            later=frozenset((*estate.VARIABLES, *captured)),
+            later=frozenset((*RUN_VARIABLES, *captured)),
             environment={**self.environment, **os.environ},
             declared={kind: [name for top in tops for name in as_object(top.get(key))] for kind, key in KINDS.items()},
             complete=complete,

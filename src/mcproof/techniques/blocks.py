@@ -1,20 +1,25 @@
 """How a technique plugs into a suite's test. One that cannot reach a verdict raises from `model.halts`."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import field
 from importlib import import_module
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from mcproof.client.client import Client
 from mcproof.expect.assertions import Context
-from mcproof.model.catalog import Tool
-from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.records import record
-from mcproof.model.rule import Rule
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject, as_list, as_object
-from mcproof.wire.process import Child
+
+if TYPE_CHECKING:
+    # Reading a suite needs only `Block`, and its first server is started before these are loaded.
+    from mcproof.client.client import Client
+    from mcproof.model.catalog import Tool
+    from mcproof.model.exchange import Exchange, Intent
+    from mcproof.model.rule import Rule
+    from mcproof.wire.process import Child
 
 _Shared = TypeVar("_Shared")
 

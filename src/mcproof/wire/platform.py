@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,11 @@ if sys.platform == "win32":
     import ctypes
     import msvcrt
     import shutil
-    import subprocess
+    from asyncio import windows_utils
     from ctypes import wintypes
 
+    #: Its pipes are of the kind that the event loop can wait on.
+    Popen = windows_utils.Popen
     SPAWN_OPTIONS: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
 
@@ -71,6 +74,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    Popen = subprocess.Popen
     SPAWN_OPTIONS: dict[str, Any] = {"start_new_session": True}
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -1,47 +1,51 @@
-"""A child process that never outlives us, and whose stderr never fills up and blocks it."""
+"""A child process on the event loop, whose stderr never fills up and blocks it."""
 
 import asyncio
-import atexit
-import os
-import re
+import contextlib
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from signal import Signals
-from typing import Any, Self, cast
+from typing import Any, Self
 
-from mcproof.model.errors import StartError
 from mcproof.model.records import record
 from mcproof.model.server import Server
-from mcproof.wire.platform import SPAWN_OPTIONS, ProcessTree, locate
+from mcproof.wire.spawn import Process, spawn
 
 STDERR_KEPT = 64 * 1024
 #: Seconds between looks at what the child has started since.
 _SURVEY_INTERVAL = 0.2
-_IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
-
-_trees: set[ProcessTree] = set()
 
 
-@atexit.register
-def kill_all() -> None:
-    """The last resort, for ways out that leave no time to stop each child in turn."""
-    while _trees:
-        tree = _trees.pop()
-        tree.survey()
-        tree.kill()
+class _Output(asyncio.Protocol):
+    def __init__(self, on_data: Callable[[bytes], None], closed: "asyncio.Future[Any]") -> None:
+        self._on_data = on_data
+        self._closed = closed
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if hasattr(transport, "max_size"):
+            # asyncio would read into a new 256 KB buffer, mapped afresh each time.
+            transport.max_size = 64 * 1024
+
+    def data_received(self, data: bytes) -> None:
+        self._on_data(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self._closed.done():
+            self._closed.set_result(None)
 
 
-class Child(asyncio.SubprocessProtocol):
-    _transport: asyncio.SubprocessTransport
+class Child:
     _stdin: asyncio.WriteTransport
-    _tree: ProcessTree
 
-    def __init__(self, on_stdout: Callable[[bytes], None] | None) -> None:
+    def __init__(self, process: Process, on_stdout: Callable[[bytes], None] | None) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = loop.create_future()
         self.stdout_closed: asyncio.Future[Any] = loop.create_future()
         self._stderr_closed: asyncio.Future[Any] = loop.create_future()
+        self._process = process
+        self._tree = process.tree
+        self._pipes: list[asyncio.BaseTransport] = []
         self._on_stdout = on_stdout or self._keep
         self._tail = bytearray()
         self._has_spoken = False
@@ -56,62 +60,53 @@ class Child(asyncio.SubprocessProtocol):
         cwd: Path | None,
         on_stdout: Callable[[bytes], None] | None = None,
     ) -> Self:
-        """With no `on_stdout`, stdout is kept along with stderr."""
-        if cwd is not None and not cwd.is_dir():
-            raise StartError(f"cannot start the server: the folder {cwd} does not exist")
-        environment = {**os.environ, **env}
-        program, *arguments = command
-        child = cls(on_stdout)
+        """With no `on_stdout`, stdout is kept along with stderr. Raises StartError."""
+        child = cls(spawn(command, env, cwd), on_stdout)
         try:
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: child,
-                locate(program, environment.get("PATH")),
-                *arguments,
-                env=environment,
-                cwd=cwd,
-                **SPAWN_OPTIONS,
-            )
-        except FileNotFoundError:
-            raise StartError(f"cannot start `{program}`: no such program", fix=_how_to_name(program, cwd)) from None
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise StartError(f"cannot start `{program}`: {reason}", fix=_IF_A_SCRIPT) from None
+            await child._connect()
+        except BaseException:
+            child.survey()
+            child._process.kill()
+            child._close_pipes()
+            raise
         return child
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-        self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
-        stdout = self._transport.get_pipe_transport(1)
-        # A quick command may have closed the pipe already.
-        if isinstance(stdout, asyncio.ReadTransport) and hasattr(stdout, "max_size") and not stdout.is_closing():
-            # asyncio would read into a new 256 KB buffer, mapped afresh each time, and pass it on a turn later.
-            stdout.max_size = 64 * 1024
-            vars(stdout.get_protocol())["data_received"] = partial(self.pipe_data_received, 1)
-        self._tree = ProcessTree(self._transport.get_pid())
-        _trees.add(self._tree)
+    async def _connect(self) -> None:
+        """stdout comes last, so that whoever hears of it first already has the child."""
+        loop, popen = asyncio.get_running_loop(), self._process.popen
+        threading.Thread(target=self._await_exit, args=(loop,), name=f"mcproof-wait-{popen.pid}", daemon=True).start()
         self._keep_surveying()
+        self._stdin = (await loop.connect_write_pipe(asyncio.BaseProtocol, popen.stdin))[0]
+        self._pipes.append(self._stdin)
+        stderr, stdout = _Output(self._keep, self._stderr_closed), _Output(self._hear, self.stdout_closed)
+        self._pipes.append((await loop.connect_read_pipe(lambda: stderr, popen.stderr))[0])
+        self._pipes.append((await loop.connect_read_pipe(lambda: stdout, popen.stdout))[0])
+
+    def _await_exit(self, loop: asyncio.AbstractEventLoop) -> None:
+        status = self._process.popen.wait()
+        # The loop is closed by now if it was `kill_all` that ended the child.
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._note_exit, status)
+
+    def _note_exit(self, status: int) -> None:
+        if not self.exited.done():
+            self.exited.set_result(status)
+
+    def _close_pipes(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()
 
     def _keep_surveying(self) -> None:
         if not self.exited.done():
             self.survey()
             asyncio.get_running_loop().call_later(_SURVEY_INTERVAL, self._keep_surveying)
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 1:
-            if not self._has_spoken:
-                # By now it has started its helpers, which a crash would cut loose.
-                self._has_spoken = True
-                self.survey()
-            self._on_stdout(data)
-        else:
-            self._keep(data)
-
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd:
-            (self.stdout_closed if fd == 1 else self._stderr_closed).set_result(None)
-
-    def process_exited(self) -> None:
-        self.exited.set_result(self._transport.get_returncode() or 0)
+    def _hear(self, data: bytes) -> None:
+        if not self._has_spoken:
+            # By now it has started its helpers, which a crash would cut loose.
+            self._has_spoken = True
+            self.survey()
+        self._on_stdout(data)
 
     def _keep(self, data: bytes) -> None:
         self.stderr_mark += len(data)
@@ -128,7 +123,7 @@ class Child(asyncio.SubprocessProtocol):
 
     @property
     def pid(self) -> int:
-        return self._transport.get_pid()
+        return self._process.popen.pid
 
     @property
     def unsent(self) -> int:
@@ -157,7 +152,7 @@ class Child(asyncio.SubprocessProtocol):
 
     async def stop(self, patience: float = 1.0) -> None:
         """End the whole tree: by closing stdin, then by asking, then by force."""
-        if self._tree not in _trees:
+        if self._process.is_killed:
             return
         try:
             await self.close_stdin(patience)
@@ -165,12 +160,11 @@ class Child(asyncio.SubprocessProtocol):
             await asyncio.wait([self.exited], timeout=2.0)
             await self.last_words(0.2)
         finally:
-            self._tree.kill()
-            _trees.discard(self._tree)
+            self._process.kill()
             await asyncio.wait([self.exited], timeout=2.0)
             if self.unsent:
                 self._stdin.abort()
-            self._transport.close()
+            self._close_pipes()
 
 
 @record(frozen=True, kw_only=True, eq=False, public=True)
@@ -180,13 +174,3 @@ class OwnServer(Server):
     child: Child
     #: Starts another process at the same URL, once this one is gone. Raises StartError.
     start_again: Callable[[], Awaitable[Child]]
-
-
-def _how_to_name(program: str, cwd: Path | None) -> str:
-    if os.path.isfile((cwd or Path()) / program):  # noqa: PTH113 - Path.is_file raises on a name that is too long
-        return _IF_A_SCRIPT
-    if " " in program:
-        return "Give the command as separate words after `--`, or as one string to --server-command."
-    if re.match(r"[\w.-]+:\d+(/|$)|(localhost|[\w-]+(\.[\w-]+)+)/(.*/)?(mcp|sse)/?$", program):
-        return "If it is a URL, start it with http:// or https://."
-    return "Check the program's name and PATH."

@@ -6,7 +6,7 @@ from mcproof.engine.recordings.masking import Masker
 from mcproof.engine.recordings.recorder import RecordingEstate, Shot
 from mcproof.engine.recordings.reels import aliases_of
 from mcproof.engine.redact import Privacy
-from mcproof.engine.suites.estate import VARIABLES
+from mcproof.engine.suites.plan import RUN_VARIABLES
 from mcproof.model.results import Verdict
 from mcproof.model.values import Json, JsonObject, same
 from mcproof.model.words import compact
@@ -55,7 +55,7 @@ def _by_test(sections: Iterable[Section]) -> dict[tuple[Json, ...], list[Section
 
 def _variables(estate: RecordingEstate) -> JsonObject:
     suite, secrets = estate.suite, estate.secrets()
-    variables = {name: value for name, value in estate.variables.items() if name not in VARIABLES}
+    variables = {name: value for name, value in estate.variables.items() if name not in RUN_VARIABLES}
     # It would make every recording differ from the last.
     if any("started_at" in source.text for source in {test.place.source for test in suite.tests}):
         variables["started_at"] = estate.variables["started_at"]

@@ -4,37 +4,31 @@ import asyncio
 import os
 import shutil
 import socket
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from mcproof.engine.suites.commands import run_command
-from mcproof.engine.suites.plan import Readiness, ServerPlan, Suite, merged_settings
+from mcproof.engine.suites.plan import NO_CELL, Readiness, ServerPlan, Suite, merged_settings
+from mcproof.engine.suites.settings import server_from
 from mcproof.engine.suites.shielding import see_through
 from mcproof.engine.suites.unrecorded import Unrecorded
 from mcproof.expect.assertions import Context, Outside, ask_live
-from mcproof.model.auth import Auth
 from mcproof.model.errors import StartError
 from mcproof.model.lookup import Missing
 from mcproof.model.secrets import secrets_of
-from mcproof.model.server import INSECURE, Policy, Server, Transport, is_confidential
-from mcproof.model.templates import Unset, as_words, fill
+from mcproof.model.server import Server
+from mcproof.model.templates import Unset, fill
 from mcproof.model.values import Json, JsonObject
 from mcproof.wire.process import Child, OwnServer
+from mcproof.wire.spawn import ahead_since
 
 if TYPE_CHECKING:
     from mcproof.engine.suites.stubs import Stub
-
-#: The variables that the estate sets. A server's block also has `port`.
-VARIABLES = ("scratch", "started_at", "run_id", "stubs", "cell")
-#: What `${cell}` is outside a matrix.
-NO_CELL = {"name": "default", "version": "", "transport": "", "revision": "", "surface": ""}
-
 
 Adjust: TypeAlias = Callable[[Server], Server]
 
@@ -69,7 +63,8 @@ class Estate(Unrecorded):
     async def open(self) -> None:
         """Raises StartError. `close` must follow in any case."""
         self._scratch = Path(tempfile.mkdtemp(prefix="mcproof-")).resolve()
-        self.variables = {"scratch": str(self._scratch), "started_at": datetime.now(UTC).isoformat(), "cell": NO_CELL}
+        started_at = ahead_since() or datetime.now(UTC)
+        self.variables = {"scratch": str(self._scratch), "started_at": started_at.isoformat(), "cell": NO_CELL}
         self.variables["run_id"] = os.urandom(3).hex()
         await self._set_up_all()
 
@@ -160,7 +155,7 @@ class Estate(Unrecorded):
         settings = merged_settings(plan.settings, self._overrides, changes or {})
         context = Context({"port": _free_port() if "url" in settings else 0, **self.variables, **plan.variables})
         try:
-            server = _server(plan, fill(settings, context.variables), self.suite.environment)
+            server = server_from(plan, fill(settings, context.variables), self.suite.environment)
         except Missing as missing:
             raise StartError(f"{plan.place}: {missing}") from None
         self._secrets |= secrets_of(server, {})
@@ -224,42 +219,3 @@ def _free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
-
-
-def _server(plan: ServerPlan, settings: JsonObject, environment: Mapping[str, str]) -> Server:
-    folder = plan.place.folder
-    paths = {key: folder / as_words(settings[key]) for key in ("cwd", "ca_cert", "scratch") if key in settings}
-    policy = {field.name: settings[field.name] for field in fields(Policy) if field.name in settings}
-    policy = {key: tuple(value) if isinstance(value, list) else value for key, value in policy.items()}
-    url = as_words(settings["url"]) if "url" in settings else None
-    if url is not None and not url.startswith(("http://", "https://")):
-        raise StartError(f"{plan.place}: the server's URL must start with http:// or https://")
-    auth = {key.removesuffix("_env"): value for key, value in settings.get("auth", {}).items()}
-    if auth and url is not None and not is_confidential(url):
-        raise StartError(f"{plan.place}: {INSECURE}")
-    auth = {
-        key: value if key == "near_miss" else as_words(value) for key, value in auth.items() if key != "bearer_token"
-    }
-    return Server(
-        name=plan.name,
-        auth=Auth(**auth),
-        command=_command([as_words(word) for word in (*settings.get("command", ()), *settings.get("args", ()))]),
-        url=url,
-        env={**environment, **{name: as_words(value) for name, value in settings["env"].items()}},
-        headers={name: as_words(value) for name, value in settings["headers"].items()},
-        cwd=paths.get("cwd", folder),
-        ca_cert=paths.get("ca_cert"),
-        transport=Transport(settings["transport"]) if "transport" in settings else None,
-        policy=Policy(**{**policy, "scratch": paths.get("scratch")}),
-        **{key: settings[key] for key in _PLAIN_SETTINGS if key in settings},
-    )
-
-
-_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy")
-
-
-def _command(words: list[str]) -> tuple[str, ...]:
-    """Our own mock needs no entry on PATH, and stands in for that of mcptest."""
-    if words[:1] == ["mcproof"] or (words[:2] == ["mcptest", "mock"] and shutil.which("mcptest") is None):
-        return (sys.executable, "-m", "mcproof", *words[1:])
-    return tuple(words)

@@ -34,7 +34,7 @@ class TestFilter:
         return (
             (not self.names or self._is_named(test))
             and (not self.tags or any(fnmatchcase(tag, glob) for tag in test.tags for glob in self.tags))
-            and not any(fnmatchcase(tag, glob) for tag in test.tags for glob in self.skip_tags)
+            and not (self.skip_tags and any(fnmatchcase(tag, glob) for tag in test.tags for glob in self.skip_tags))
             and (not self.files or any(test.place.source.path.absolute().match(glob) for glob in self.files))
             and (self.ids is None or test.id in self.ids)
         )

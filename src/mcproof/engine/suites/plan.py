@@ -14,6 +14,11 @@ from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject
 from mcproof.techniques.blocks import Block
 
+#: The variables that a run sets. A server's block also has `port`.
+RUN_VARIABLES = ("scratch", "started_at", "run_id", "stubs", "cell")
+#: What `${cell}` is outside a matrix.
+NO_CELL = {"name": "default", "version": "", "transport": "", "revision": "", "surface": ""}
+
 
 @record(frozen=True, kw_only=True)
 class Readiness:

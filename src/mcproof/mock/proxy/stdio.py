@@ -23,9 +23,13 @@ _Moved = TypeVar("_Moved")
 
 
 class _Relayed(Child):
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        _pass_on(_STDOUT if fd == 1 else _STDERR, data)
-        super().pipe_data_received(fd, data)
+    def _hear(self, data: bytes) -> None:
+        _pass_on(_STDOUT, data)
+        super()._hear(data)
+
+    def _keep(self, data: bytes) -> None:
+        _pass_on(_STDERR, data)
+        super()._keep(data)
 
 
 async def relay_stdio(server: Server, watch: Watch) -> None:

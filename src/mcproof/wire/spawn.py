@@ -1,0 +1,103 @@
+"""Starts processes, and sees to it that none outlives us. It needs no event loop, so it can go before the imports."""
+
+import atexit
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from mcproof.model.errors import StartError
+from mcproof.model.server import Server
+from mcproof.wire.platform import SPAWN_OPTIONS, Popen, ProcessTree, locate
+
+_IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
+
+
+class Process:
+    """A running program with three pipes, and all that it starts."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> None:
+        """Raises StartError."""
+        if cwd is not None and not cwd.is_dir():
+            raise StartError(f"cannot start the server: the folder {cwd} does not exist")
+        self.recipe = tuple(command), dict(env), cwd
+        self.started_at = datetime.now(UTC)
+        environment = {**os.environ, **env}
+        program, *arguments = command
+        words = [locate(program, environment.get("PATH")), *arguments]
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        try:
+            self.popen = Popen(words, bufsize=0, env=environment, cwd=cwd, **pipes, **SPAWN_OPTIONS)
+        except FileNotFoundError:
+            raise StartError(f"cannot start `{program}`: no such program", fix=_how_to_name(program, cwd)) from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise StartError(f"cannot start `{program}`: {reason}", fix=_IF_A_SCRIPT) from None
+        self.tree = ProcessTree(self.popen.pid)
+        _running.add(self)
+
+    @property
+    def is_killed(self) -> bool:
+        return self not in _running
+
+    def kill(self) -> None:
+        self.tree.kill()
+        _running.discard(self)
+
+
+_running: set[Process] = set()
+_ahead: list[Process] = []
+
+
+@atexit.register
+def kill_all() -> None:
+    """The last resort, for ways out that leave no time to stop each child in turn."""
+    while _running:
+        process = _running.pop()
+        process.tree.survey()
+        process.kill()
+
+
+def spawn(command: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> Process:
+    """A new process, or the one that was given a head start with the same recipe. Raises StartError."""
+    if _ahead and _ahead[0].recipe == (tuple(command), dict(env), cwd):
+        return _ahead.pop()
+    return Process(command, env, cwd)
+
+
+@contextmanager
+def head_start(server: Server | None) -> Iterator[None]:
+    """Start the server that the block will ask for first, so that it comes up while we are still loading."""
+    try:
+        if server is not None:
+            _ahead.append(Process(server.command, server.env, server.cwd))
+    except StartError:
+        # It will fail again in its turn, where that is reported.
+        pass
+    try:
+        yield
+    finally:
+        while _ahead:
+            unused = _ahead.pop()
+            unused.tree.survey()
+            unused.kill()
+            unused.popen.__exit__(None, None, None)
+
+
+def ahead_since() -> datetime | None:
+    """When the process that has a head start was started, until it is asked for."""
+    return _ahead[0].started_at if _ahead else None
+
+
+def _how_to_name(program: str, cwd: Path | None) -> str:
+    if os.path.isfile((cwd or Path()) / program):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        return _IF_A_SCRIPT
+    if " " in program:
+        return "Give the command as separate words after `--`, or as one string to --server-command."
+    if re.match(r"[\w.-]+:\d+(/|$)|(localhost|[\w-]+(\.[\w-]+)+)/(.*/)?(mcp|sse)/?$", program):
+        return "If it is a URL, start it with http:// or https://."
+    return "Check the program's name and PATH."
