@@ -15,7 +15,14 @@ from harness import ECHO_SERVER, bare_loop, machine, medians, run, standing
 from suites import for_assert, for_mcproof, for_rig
 
 SDK_SERVER = (sys.executable, str(Path(__file__).with_name("sdk_server.py")))
-WRITERS = {"mcproof": for_mcproof, "mcp-assert": for_assert, "mcp-rig": for_rig}
+#: mcp-assert speaks this revision. Unasked, mcproof speaks the newest, whose calls cost the SDK more.
+OLDER = "2025-11-25"
+WRITERS = {
+    "mcproof": for_mcproof,
+    f"mcproof, {OLDER}": lambda *given: (*for_mcproof(*given), "--protocol", OLDER),
+    "mcp-assert": for_assert,
+    "mcp-rig": for_rig,
+}
 
 
 def measure(title: str, server: Sequence[str] | str, tests: int, names: Sequence[str], rounds: int) -> dict[str, float]:
@@ -30,7 +37,7 @@ def measure(title: str, server: Sequence[str] | str, tests: int, names: Sequence
         timings = medians(commands, rounds)
     print(f"\n{title}")
     for name, timing in timings.items():
-        print(f"  {name:<12}{timing.wall:7.3f} s wall {timing.cpu:7.3f} s CPU")
+        print(f"  {name:<20}{timing.wall:7.3f} s wall {timing.cpu:7.3f} s CPU")
     return {name: timing.wall for name, timing in timings.items()}
 
 
@@ -51,20 +58,24 @@ def sdk_over_http() -> Iterator[str]:
 
 
 def on_the_echo_server(rounds: int) -> None:
-    many = measure("1,000 tests, echo server", ECHO_SERVER, 1000, (*WRITERS, "bare loop"), rounds)
+    many = measure(
+        "1,000 tests, echo server", ECHO_SERVER, 1000, ("mcproof", "mcp-assert", "mcp-rig", "bare loop"), rounds
+    )
     ahead, behind = many["mcp-rig"] / many["mcproof"], many["mcproof"] / many["mcp-assert"]
     print(f"  {ahead:.1f} times as fast as mcp-rig; at least 5: {standing(ahead >= 5)}")
     print(f"  {behind:.2f} times the time of mcp-assert; at most 1.5: {standing(behind <= 1.5)}")
-    one = measure("1 test, echo server", ECHO_SERVER, 1, ("mcproof", "mcp-assert", "bare loop"), 2 * rounds + 1)
+    one = measure("1 test, echo server", ECHO_SERVER, 1, ("mcproof", "mcp-assert", "bare loop"), rounds)
     above = one["mcproof"] - one["bare loop"]
     print(f"  {above:.3f} s above the bare loop; at most 0.15: {standing(above <= 0.15)}")
 
 
 def on_the_sdk(rounds: int) -> None:
     def compare(transport: str, server: Sequence[str] | str) -> None:
-        times = measure(f"1,000 tests, Python SDK over {transport}", server, 1000, ("mcproof", "mcp-assert"), rounds)
-        ratio = times["mcproof"] / times["mcp-assert"]
-        print(f"  {ratio:.2f} times the time of mcp-assert; below 1: {standing(ratio < 1)}")
+        ours = ("mcproof", f"mcproof, {OLDER}")
+        times = measure(f"1,000 tests, Python SDK over {transport}", server, 1000, (*ours, "mcp-assert"), rounds)
+        for name in ours:
+            ratio = times[name] / times["mcp-assert"]
+            print(f"  {name}: {ratio:.2f} times the time of mcp-assert; below 1: {standing(ratio < 1)}")
 
     compare("stdio", SDK_SERVER)
     with sdk_over_http() as url:
@@ -73,10 +84,10 @@ def on_the_sdk(rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--only", choices=("echo", "sdk"))
     options = parser.parse_args()
-    print(f"Medians of {options.rounds} runs or more, in turn. {machine()}")
+    print(f"Medians of {options.rounds} runs, in turn. {machine()}")
     if options.only != "sdk":
         on_the_echo_server(options.rounds)
     if options.only != "echo":
