@@ -1,12 +1,12 @@
 """Dataclasses that are quick to define, for those that every run imports.
 
 `dataclass` compiles up to six methods for each class, which was a fifth of the time that a run takes to start.
-These compile only `__init__`, and share the rest. mypy holds one to being `frozen`, and so does the class
-itself if it is `public`, since its users may have no type checker.
+These compile `__init__` when it is first needed, and share the rest. mypy holds one to being `frozen`, and so
+does the class itself if it is `public`, since its users may have no type checker.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform, overload
 
 _Class = TypeVar("_Class", bound=type)
@@ -32,13 +32,56 @@ def record(
     def define(cls: Any) -> Any:
         # Without a docstring, `dataclass` works one out from the signature.
         cls.__doc__ = cls.__doc__ or cls.__name__
-        cls = dataclass(repr=False, eq=False, frozen=frozen and public, slots=slots, kw_only=kw_only)(cls)
-        cls.__repr__ = _show
+        cls = dataclass(init=False, repr=False, eq=False, frozen=frozen and public, slots=slots, kw_only=kw_only)(cls)
+        cls.__init__, cls.__repr__ = _InitToCome(cls), _show
         if eq:
             cls.__eq__, cls.__hash__ = _equals, _hash if frozen else None
         return cls
 
     return define if cls is None else define(cls)
+
+
+class _InitToCome:
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        init = self._cls.__init__ = _init_of(self._cls)
+        return init.__get__(instance, owner)
+
+
+class _Factory:
+    """The default of a parameter whose value is made anew for each instance."""
+
+    def __repr__(self) -> str:
+        return "<factory>"
+
+
+def _init_of(cls: Any) -> Any:
+    names: dict[str, Any] = {"_factory": _Factory(), "_set": object.__setattr__}
+    by_position, by_name, body = ["self"], list[str](), []
+    assignment = "_set(self, {!r}, {})" if cls.__dataclass_params__.frozen else "self.{} = {}"
+    for each in fields(cls):
+        parameter = value = name = each.name
+        if each.default_factory is not MISSING:
+            names[f"_{name}_"] = each.default_factory
+            parameter, value = f"{name}=_factory", f"_{name}_() if {name} is _factory else {name}"
+        elif each.default is not MISSING:
+            names[f"_{name}_"], parameter = each.default, f"{name}=_{name}_"
+        if each.init:
+            (by_name if each.kw_only else by_position).append(parameter)
+            body.append(assignment.format(name, value))
+        elif parameter != name:
+            raise TypeError(f"{cls.__name__}.{name} is no parameter, so `__post_init__` must give it its value")
+    body.append("self.__post_init__()" if hasattr(cls, "__post_init__") else "pass")
+    exec(
+        f"def __init__({', '.join([*by_position, '*', *by_name] if by_name else by_position)}): {'; '.join(body)}",
+        names,
+    )
+    init = names["__init__"]
+    init.__qualname__ = f"{cls.__qualname__}.__init__"
+    init.__annotations__ = {**{each.name: each.type for each in fields(cls) if each.init}, "return": None}
+    return init
 
 
 def _compared(self: Any) -> tuple[object, ...]:
