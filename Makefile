@@ -14,7 +14,8 @@ demo: .envs/demo/.ready
 	@.envs/demo/bin/mcproof demo
 
 test: $(SUBJECTS)
-	$(BIN)/pytest -n 4 $(or $(ARGS),--cov --junitxml build/junit.xml)
+	$(BIN)/pytest -n 4 $(or $(ARGS),--cov --cov-report json:build/coverage.json --junitxml build/junit.xml)
+	$(if $(ARGS),,$(BIN)/python tests/support/branch_floor.py build/coverage.json)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -1,6 +1,9 @@
 """No test may reach a hosted model, or spend a key that the machine happens to have."""
 
 import os
+from pathlib import Path
+
+import pytest
 
 # At import, so that fixtures of every scope, and the processes that they start, are covered too.
 for name in [name for name in os.environ if name.upper().startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_"))]:
@@ -14,6 +17,28 @@ UNMEASURED = (
     "state/test_sdks.py",
     "mock/test_mock.py::test_check",
 )
+#: What these test runs only in a process of its own, such as the proxy, so that is measured too.
+WITH_CHILDREN = (
+    "audit/",
+    "lint/test_lint_command.py",
+    "recordings/test_proxy.py",
+    "recordings/test_init_from.py",
+    "contract/test_reference_page.py",
+)
+
+
+@pytest.fixture(autouse=True)
+def _children_measured(request):
+    with pytest.MonkeyPatch.context() as patch:
+        name = request.node.nodeid.removeprefix("tests/")
+        if (
+            name.startswith(WITH_CHILDREN)
+            and not name.startswith(UNMEASURED)
+            and request.config.getoption("cov_source", None)
+        ):
+            patch.setenv("COVERAGE_PROCESS_START", str(Path(__file__).with_name("children.coveragerc")))
+            patch.setenv("COVERAGE_FILE", str(request.config.rootpath / ".coverage"))
+        yield
 
 
 def pytest_collection_modifyitems(items):

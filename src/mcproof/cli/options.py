@@ -67,10 +67,10 @@ class ServerCommand(click.Command):
         try:
             return super().parse_args(ctx, list(args))
         except click.NoSuchOption as error:
-            if "--" not in args and not error.possibilities:
-                hint = "If it is the server's, put `--` before the server's command."
-                raise click.UsageError(f"{error.message} {hint}", ctx) from None
-            raise
+            if "--" in args:
+                raise
+            hint = "If it is the server's, put `--` before the server's command."
+            raise click.UsageError(f"{error.format_message()} {hint}", ctx) from None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """The command's own options come first, apart from the many that all such commands have."""
