@@ -67,3 +67,26 @@ def test_a_damaged_file_is_refused(tmp_path, text):
     opened(tmp_path).path.write_text(text)
     with pytest.raises(UsageError, match=r"s\.yml\.json"):
         opened(tmp_path)
+
+
+def in_text(levels):
+    """JSON in a string in JSON, and so on. These escapes do not double at each level."""
+    text = "[1]"
+    for _ in range(levels):
+        text = '["' + text.replace("\\", "\\u005c").replace('"', "\\u0022") + '"]'
+    return text
+
+
+@pytest.mark.parametrize(
+    "value",
+    [json.loads("[" * 299 + '"a\\nb"' + "]" * 299), "[" * 800 + "]" * 800, in_text(200)],
+    ids=["value", "text", "texts"],
+)
+def test_whatever_a_message_can_hold_is_stored_so_that_it_opens_again(tmp_path, value):
+    first = Snapshots(tmp_path / "s.yml", update=True, in_ci=False)
+    first.compare(Snapshot("deep"), value, str)
+    first.settle(passed=True)
+    first.finish(["deep"])
+    later = Snapshots(tmp_path / "s.yml", update=False, in_ci=True)
+    assert later.compare(Snapshot("deep"), value, str) is None
+    assert later.compare(Snapshot("deep"), [], str) is not None

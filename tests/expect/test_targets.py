@@ -1,5 +1,6 @@
 """A target finds its value, or fails and shows the nearest one."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,17 @@ def test_every_fails_on_an_item_that_lacks_the_field():
 
 def test_a_number_too_large_to_compare_fails():
     assert "too large" in problem("json.huge", {"close_to": {"value": 1.5}})
+
+
+def nested(levels):
+    return '{"a":' * levels + '{"end": 1}' + "}" * levels
+
+
+def test_a_query_descends_as_far_as_a_message_may_go():
+    assert Target("$..end").find({"result": lambda: json.loads(nested(298))}) == [1]
+
+
+def test_json_in_a_string_stays_text_if_it_is_too_deep():
+    assert Target("$.text..end").find({"text": lambda: nested(99)}) == [1]
+    with pytest.raises(Missing, match="which is the string"):
+        Target("text.a").find({"text": lambda: nested(800)})

@@ -3,6 +3,7 @@
 import json
 import re
 
+from mcproof.model.sizes import MAX_DEPTH_IN_TEXT, is_too_deep
 from mcproof.model.values import Json
 
 _FENCED = re.compile(r"```(?:json)?[ \t]*\r?\n(.*?)\n[ \t]*```", re.DOTALL | re.IGNORECASE)
@@ -21,6 +22,6 @@ def json_in(answer: str, *, alone: bool = False) -> Json:
             value = json.loads(candidate, parse_constant=str)
         except (ValueError, RecursionError):
             continue
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list) and not is_too_deep(value, candidate, MAX_DEPTH_IN_TEXT):
             return value
     return None

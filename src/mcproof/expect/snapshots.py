@@ -15,6 +15,7 @@ from mcproof.model.lazy import lazy_pattern
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import EVERY, Path
 from mcproof.model.records import record
+from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.schema.roles import words_of
 
@@ -33,6 +34,8 @@ AUTOMATIC_MASKS = tuple(_PATTERNS)
 _TIME_WORDS = {"at", "time", "timestamp", "ts", "date", "created", "updated", "modified", "mtime", "now", "expire"}
 # Text is stored in these forms so that a person can read it, and a diff can point into it.
 _JSON, _LINES = "$json", "$lines"
+#: Further in, text stays text: JSON in it may hold more of the same, without end.
+_DEEPEST_TEXT = 50
 
 
 @record(frozen=True)
@@ -63,7 +66,7 @@ class Snapshots:
         self.removed = 0
 
     def _read(self) -> JsonObject:
-        document = as_object(read_json(self.path))
+        document = as_object(read_json(self.path, MAX_STORED_DEPTH))
         if document.get("format") != FORMAT or not isinstance(document.get("snapshots"), dict):
             raise UsageError(f"{self.path}: not a snapshot file of format {FORMAT}")
         return dict(document["snapshots"])
@@ -149,7 +152,7 @@ class _Masker:
         if isinstance(value, list):
             return [self.apply(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str):
-            if (inner := parsed(value)) is not value:
+            if len(path) < _DEEPEST_TEXT and (inner := parsed(value)) is not value:
                 return {_JSON: self.apply(inner, path)}
             text = self._text(value)
             return {_LINES: text.split("\n")} if "\n" in text else text

@@ -1,15 +1,19 @@
 """Where an assertion looks: a plain path, or a JSONPath query if it starts with `$`."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 from mcproof.model.lookup import Missing, look_up, parsed
 from mcproof.model.paths import EVERY, Path, Step, parse_path, rewrite
+from mcproof.model.sizes import MAX_DEPTH_IN_TEXT, MAX_STORED_DEPTH
 from mcproof.model.values import Json
 
 #: What there is to look at, by name. Each is worked out only if it is asked for, and may raise Missing.
 Facts: TypeAlias = Mapping[str, Callable[[], Json]]
+
+_TEXTS: tuple[Path, ...] = (("result", "content", EVERY, "text"), ("result", "contents", EVERY, "text"))
+_IN_A_REPLY = {"text": _TEXTS, "json": (*_TEXTS, ("result", "structuredContent"))}
 
 
 class Target:
@@ -46,6 +50,11 @@ class Target:
 
 
 target_of = lru_cache(maxsize=4096)(Target)
+
+
+def paths_in_reply(paths: Iterable[Path]) -> list[Path]:
+    """Where `text` and `json` lie in a reply. Structured content repeats the JSON, so it goes along."""
+    return [(*root, *path[1:]) for path in paths for root in _IN_A_REPLY.get(str(path[0]), [path[:1]])]
 
 
 def _everything(facts: Facts) -> dict[str, Json]:
@@ -85,10 +94,20 @@ def _header_in_lower_case(path: Path) -> Path:
     return path
 
 
+@cache
+def _queries() -> Any:
+    from jsonpath_rfc9535 import JSONPathEnvironment
+
+    environment = JSONPathEnvironment()
+    # `..` must reach the bottom of whatever was read.
+    environment.max_recursion_depth = MAX_STORED_DEPTH + MAX_DEPTH_IN_TEXT
+    return environment
+
+
 def _compile_query(text: str) -> Any:
     import jsonpath_rfc9535
 
     try:
-        return jsonpath_rfc9535.compile(text)
+        return _queries().compile(text)
     except jsonpath_rfc9535.JSONPathError as error:
         raise ValueError(f"`{text}` is not valid JSONPath: {error}") from None

@@ -51,7 +51,7 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(path: Path) -> Json:
+def read_json(path: Path, deepest: int = DEEPEST) -> Json:
     """JSON, with the comments and trailing commas that editors allow. Raises UsageError."""
     text = read_text(path)
     for pattern in (_COMMENT, _TRAILING_COMMA):
@@ -70,8 +70,8 @@ def read_json(path: Path) -> Json:
         raise UsageError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError):
         raise UsageError(f"{path}: a value is too long or nested too deeply") from None
-    if nests_deeper(value, DEEPEST):
-        raise UsageError(f"{path}: a value is nested more than {DEEPEST} deep")
+    if nests_deeper(value, deepest):
+        raise UsageError(f"{path}: a value is nested more than {deepest} deep")
     return value
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from mcproof.model.paths import EVERY, Path, Step, show_path
-from mcproof.model.sizes import has_too_many_values
+from mcproof.model.sizes import MAX_DEPTH_IN_TEXT, has_too_many_values, is_too_deep
 from mcproof.model.values import Json, type_name
 from mcproof.model.words import count, quote, series
 
@@ -26,9 +26,10 @@ def parsed(text: str) -> Json:
     if text.lstrip()[:1] not in ("{", "[") or has_too_many_values(text):
         return text
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except (ValueError, RecursionError):
         return text
+    return text if is_too_deep(value, text, MAX_DEPTH_IN_TEXT) else value
 
 
 def look_up(root: Json, path: Path, *, in_each: bool = False) -> Json:

@@ -5,13 +5,11 @@ import json
 import msgspec
 
 from mcproof.model.exchange import Flaw, Frame, Kind
-from mcproof.model.sizes import MOST_VALUES, has_too_many_values, nests_deeper
+from mcproof.model.sizes import MAX_DEPTH, MOST_VALUES, has_too_many_values, is_too_deep
 from mcproof.model.values import Json
 
 #: The largest line, body or event that is read.
 MAX_MESSAGE = 64 * 1024 * 1024
-#: Newer Pythons parse far deeper values than a function that calls itself can go through.
-MAX_DEPTH = 300
 #: How much may wait for a server that asks faster than it reads our answers. Further answers are dropped.
 MAX_UNSENT = 8 * 1024 * 1024
 
@@ -40,8 +38,7 @@ def decode(raw: bytes) -> Frame:
         frame = _decode_slowly(raw)
     else:
         frame = Frame(raw, value, None, kind_of(value))
-    may_be_deep = len(raw) > 2 * MAX_DEPTH and raw.count(b"[") + raw.count(b"{") > MAX_DEPTH
-    return too_large(raw) if may_be_deep and nests_deeper(frame.value, MAX_DEPTH) else frame
+    return too_large(raw) if is_too_deep(frame.value, raw, MAX_DEPTH) else frame
 
 
 def _decode_slowly(raw: bytes) -> Frame:

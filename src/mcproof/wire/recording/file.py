@@ -10,6 +10,7 @@ from mcproof.model.files import DEEPEST, read_text, write_atomically
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import MODERN, REVISIONS
 from mcproof.model.server import Transport
+from mcproof.model.sizes import is_too_deep
 from mcproof.model.values import Json, JsonObject, as_object, type_name
 from mcproof.model.words import compact, did_you_mean, series
 from mcproof.wire.recording.lines import ENDINGS, Line
@@ -152,12 +153,9 @@ def _parsed(text: str, place: str) -> Json:
         raise UsageError(f"{place}:{error.colno}: not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError):
         raise UsageError(f"{place}: a value is too long or nested too deeply") from None
-    level = [value]
-    for _ in range(DEEPEST + 1):
-        holders = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
-        if not (level := [item for holder in holders for item in holder]):
-            return value
-    raise UsageError(f"{place}: a value is nested more than {DEEPEST} deep")
+    if is_too_deep(value, text, DEEPEST):
+        raise UsageError(f"{place}: a value is nested more than {DEEPEST} deep")
+    return value
 
 
 def _problem_with(line: Json) -> str:
