@@ -24,15 +24,21 @@ def requested_pause(exchange: Exchange) -> float | None:
     http = exchange.http
     if http is None or not (http.status == 429 or (http.status == 503 and "retry-after" in http.headers)):
         return None
-    header = http.headers.get("retry-after", "").strip()
+    delay = delay_in(http.headers.get("retry-after", ""))
+    return 1.0 if delay is None else delay
+
+
+def delay_in(retry_after: str) -> float | None:
+    """In seconds from now. None if the header is neither a number nor a date."""
+    header = retry_after.strip()
     if header.replace(".", "", 1).isdecimal():
         return float(header)
     from email.utils import parsedate_to_datetime
 
     try:
         return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
-    except ValueError:
-        return 1.0
+    except (ValueError, OverflowError):
+        return None
 
 
 def retry_delay(exchange: Exchange) -> float | None:

@@ -76,7 +76,7 @@ class Gate:
             return Access(NOT_READ_ONLY)
         # A glob such as `*` may take in a `reset` that the user never saw, so it does not count as naming.
         named = tool.name in policy.tools or (vouched and tool.name in policy.read_only)
-        if marked is not True and not named and _is_destructive(tool) and _needs_no_arguments(tool):
+        if marked is not True and not named and is_destructive(tool) and _needs_no_arguments(tool):
             return Access(NEEDS_NAMING)
         if marked is True or vouched:
             return Access(sweep=policy.allow_writes or tool.hint("openWorldHint") is False, writes=False)
@@ -131,9 +131,11 @@ def _matches(tool: Tool, globs: tuple[str, ...]) -> bool:
     return any(tool.name == glob or fnmatchcase(tool.name, glob) for glob in globs)
 
 
-def _is_destructive(tool: Tool) -> bool:
+def is_destructive(tool: Tool) -> bool:
     marked = tool.hint("destructiveHint")
-    return marked if isinstance(marked, bool) else has_a_destructive_name(tool.name)
+    if isinstance(marked, bool):
+        return marked
+    return tool.hint("readOnlyHint") is not True and has_a_destructive_name(tool.name)
 
 
 def has_a_destructive_name(name: str) -> bool:

@@ -5,9 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
 
-from mcproof.model.catalog import Tool
 from mcproof.model.paths import EVERY, Path
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json
 from mcproof.schema.nodes import Document, Node, Variant
 
 #: Definitions that share each other can name more places than there is memory for.
@@ -35,11 +34,6 @@ class Field:
     @property
     def choices(self) -> list[Json]:
         return [value for variant in self.variants for value in variant.choices or ()]
-
-
-def as_arguments(schema: Json) -> JsonObject:
-    """Arguments are an object, whether or not their schema says so."""
-    return {**as_object(schema), "type": "object"}
 
 
 def fields_of(schema: Json) -> dict[Path, Field]:
@@ -70,11 +64,3 @@ def is_anything(variants: list[Variant]) -> bool:
     return [v.type for v in bare] == ["string", "integer", "boolean", "object", "array", "null"] and not (
         bare[1].low > -math.inf or bare[1].high < math.inf
     )
-
-
-def actions_of(tool: Tool, argument: str = "action") -> list[str]:
-    """The values of the enum with which one tool offers several actions."""
-    root = Document(as_arguments(tool.input_schema)).root
-    nodes = [variant.properties[argument] for variant in root.variants if argument in variant.properties]
-    values = (value for node in nodes for variant in node.variants for value in variant.choices or ())
-    return list(dict.fromkeys(value for value in values if isinstance(value, str)))

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from mcproof.contract.catalogs import SavedCatalog
-from mcproof.contract.fields import Field, as_arguments, fields_of
+from mcproof.contract.fields import Field, fields_of
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES
 from mcproof.model.errors import UsageError
 from mcproof.model.paths import EVERY, Path, show_path
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, objects_in
 from mcproof.model.words import compact, series
 from mcproof.report.pages import block, code, heading, paragraphs, words
+from mcproof.schema.inputs import as_arguments
 from mcproof.schema.nodes import Variant
 
 _HINTS = {

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.paging import Ending
-from mcproof.client.policy import has_a_destructive_name
+from mcproof.client.policy import is_destructive
 from mcproof.expect.facts import facts_of_exchange, failure_of, texts_of
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.exchange import Exchange
@@ -54,21 +54,13 @@ def _problems(tools: list[Tool], policy: JsonObject) -> Iterator[str]:
         yield f"consistent_hints: both `readOnlyHint` and `destructiveHint` are true for {_listed(both)}"
 
 
-def _is_destructive(tool: Tool) -> bool:
-    marked = tool.hint("destructiveHint")
-    unmarked_and_named_so = (
-        marked is None and tool.hint("readOnlyHint") is not True and has_a_destructive_name(tool.name)
-    )
-    return marked is True or unmarked_and_named_so
-
-
 async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObject, outcome: Outcome) -> None:
     given = settings.get("args", {})
     for name in given.keys() - {tool.name for tool in tools}:
         raise Missing(
             f"`args` names `{name}`, which the server does not list.{did_you_mean(name, [t.name for t in tools])}"
         )
-    destructive = [tool for tool in tools if _is_destructive(tool) or tool.name in given]
+    destructive = [tool for tool in tools if is_destructive(tool) or tool.name in given]
     if not destructive:
         outcome.undecided.append("no tool is marked or named as destructive")
     exercised = []

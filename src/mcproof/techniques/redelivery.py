@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 from mcproof.client.failures import requested_pause
 from mcproof.expect.facts import failure_of
+from mcproof.expect.targets import paths_in_reply
 from mcproof.model.exchange import Exchange
 from mcproof.model.halts import Undecided
 from mcproof.model.lookup import Missing
@@ -13,7 +14,7 @@ from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject
 from mcproof.rules import signs
 from mcproof.techniques.blocks import Bench, Outcome, Trouble
-from mcproof.techniques.relations.replies import Noise, paths_in_view, view_of
+from mcproof.techniques.relations.replies import Noise, view_of
 
 _PAUSE = 0.05
 
@@ -42,7 +43,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
         raise Missing(f"there is nothing to redeliver: {failure_of(first)}")
     if settings.get("lost_reply"):
         await _lose_reply(bench, first)
-    ignored, patience = paths_in_view(settings.get("ignore", ())), settings.get("settle", 1.0)
+    ignored, patience = paths_in_reply(settings.get("ignore", ())), settings.get("settle", 1.0)
     started = time.monotonic()
     noise = Noise([sight.view for sight in before], ignored)
     changed = await _until_it_differs(bench, settings, before[-1], noise, patience)

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from mcproof.contract.audits.names import prefixes_of, singular, words_of
 from mcproof.contract.audits.prose import NAME, Line, Mention
 from mcproof.contract.catalogs import SavedCatalog
-from mcproof.contract.fields import actions_of
 from mcproof.model.catalog import LISTINGS, PROMPTS, TEMPLATES
 from mcproof.model.values import as_list, as_object, as_text, objects_in, strings_in
+from mcproof.schema.inputs import choices_of
 from mcproof.schema.walk import subschemas
 
 #: What names of tools start with, and names of settings and fields seldom do.
@@ -69,7 +69,9 @@ class Vocabulary:
     """What a catalog's names look like, and every other word that it gives a meaning."""
 
     def __init__(self, catalog: SavedCatalog, action_argument: str) -> None:
-        self.actions = {(name, a) for name, tool in catalog.tools.items() for a in actions_of(tool, action_argument)}
+        self.actions = {
+            (name, a) for name, tool in catalog.tools.items() for a in choices_of(tool.input_schema, action_argument)
+        }
         compound = {action for _, action in self.actions if len(words_of(action)) > 1}
         self.names = {name: words_of(name) for name in sorted({*catalog.tools, *compound}) if words_of(name)}
         self._styles = {_style(name) for name, words in self.names.items() if len(words) > 1}

@@ -9,11 +9,11 @@ from mcproof.contract.audits.lists import Entry
 from mcproof.contract.audits.names import prefixes_of, singular, words_of
 from mcproof.contract.audits.operations import METHODS, Operation
 from mcproof.contract.catalogs import SavedCatalog
-from mcproof.contract.fields import actions_of
 from mcproof.contract.findings import Check, report_of
 from mcproof.model.errors import NothingSelected
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.words import count, did_you_mean
+from mcproof.schema.inputs import choices_of
 
 LONGEST_NAME = 64
 #: Generators cut a long `operationId` down to a name of at least this length.
@@ -54,7 +54,7 @@ def audit_openapi(
     """Raises NothingSelected."""
     if not operations:
         raise NothingSelected(f"{spec} describes no operation.")
-    actions = {name: actions_of(tool, action_argument) for name, tool in catalog.tools.items()}
+    actions = {name: choices_of(tool.input_schema, action_argument) for name, tool in catalog.tools.items()}
     pairing = _Pairing(operations, actions)
     results = [result for key, entry in mapping.items() for result in pairing.by_mapping(key, entry)]
     pairing.by_name()

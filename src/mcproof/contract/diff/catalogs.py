@@ -7,12 +7,12 @@ from mcproof.contract.catalogs import SavedCatalog
 from mcproof.contract.diff import changes
 from mcproof.contract.diff.changes import Change
 from mcproof.contract.diff.schemas import compare_schemas
-from mcproof.contract.fields import as_arguments
 from mcproof.contract.findings import report_of
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Listing, Tool
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in, same
 from mcproof.model.words import compact
+from mcproof.schema.inputs import as_arguments
 
 #: Each hint that matters only for a tool that writes, with its default, and the value that promises less.
 _WRITE_HINTS = {"destructiveHint": (True, True), "idempotentHint": (False, False)}

@@ -5,14 +5,13 @@ from mcproof.expect.assertions import Shortfall
 from mcproof.expect.compare import difference
 from mcproof.expect.envelope import without_envelope
 from mcproof.expect.snapshots import plain_path, steady
+from mcproof.expect.targets import paths_in_reply
 from mcproof.model.exchange import Exchange
-from mcproof.model.paths import EVERY, Path, show_path
+from mcproof.model.paths import show_path
 from mcproof.model.values import Json, JsonObject, as_object
 
 #: Older revisions have no `structuredContent`.
 _STRUCTURED_SINCE = "2025-06-18"
-_TEXTS: tuple[Path, ...] = (("result", "content", EVERY, "text"), ("result", "contents", EVERY, "text"))
-_ROOTS = {"text": _TEXTS, "json": (*_TEXTS, ("result", "structuredContent"))}
 
 
 class Sameness:
@@ -23,7 +22,7 @@ class Sameness:
     def compare(self, trial: Trial) -> list[Shortfall]:
         test = trial.test
         assert test.cell is not None and test.same_but_for is not None
-        mask = tuple((*root, *path[1:]) for path in test.same_but_for for root in _ROOTS.get(str(path[0]), [path[:1]]))
+        mask = tuple(paths_in_reply(test.same_but_for))
         ours = [steady(_view(call), mask, trial.context.scrub) for _, call in trial.answers]
         revision = (trial.host and trial.host.revision) or ""
         cell, their_revision, theirs = self._first.setdefault(test.id, (test.cell.label, revision, ours))

@@ -1,7 +1,7 @@
 """Turns a logical action into a tool call, and finds the actions that a surface offers."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from itertools import product
 
@@ -13,7 +13,7 @@ from mcproof.model.lookup import Missing, parsed
 from mcproof.model.templates import Reference, Template, as_words, fill, fill_text
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.model.words import compact, quote
-from mcproof.schema.nodes import Document
+from mcproof.schema.inputs import choices_of
 
 #: The variables that name the action in a surface's templates. `notes.create` has both a domain and a verb.
 PARTS = ("action", "domain", "verb")
@@ -83,7 +83,7 @@ def actions_in_tools(surface: Surface, tools: Iterable[Tool], known: Iterable[st
         named = _unfill(surface.tool, tool.name)
         if named is None or any(fnmatchcase(tool.name, glob) for glob in surface.other_tools):
             continue
-        for values in product(*(_choices(tool, key) for key in selectors)):
+        for values in product(*(choices_of(tool.input_schema, key) for key in selectors)):
             found = [_unfill(template, value) for template, value in zip(selectors.values(), values, strict=True)]
             if None not in found and (action := _action_named(named, *filter(None, found))):
                 action = preferred.get(address_of(surface, action), action)
@@ -106,12 +106,6 @@ def _unfill(template: Json, text: str) -> dict[str, str] | None:
     pattern = "".join("(.+?)" if isinstance(part, Reference) else re.escape(part) for part in parts)
     found = re.fullmatch(pattern, text[:500], re.DOTALL)
     return found and dict(zip(names, found.groups(), strict=True))
-
-
-def _choices(tool: Tool, argument: str) -> Iterator[str]:
-    for variant in Document(tool.input_schema).root.variants:
-        for form in variant.properties[argument].variants if argument in variant.properties else ():
-            yield from (choice for choice in form.choices or () if isinstance(choice, str))
 
 
 def actions_in_reply(surface: Surface, reply: Exchange) -> dict[str, Json]:

@@ -4,10 +4,9 @@ import asyncio
 import itertools
 import time
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 
 from mcproof.client.client import Client
-from mcproof.client.failures import LONGEST_PAUSE, requested_pause
+from mcproof.client.failures import LONGEST_PAUSE, delay_in, requested_pause
 from mcproof.expect.facts import failure_of
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
@@ -109,7 +108,7 @@ class RateLimitCheck:
         header = first.http.headers.get("retry-after")
         if first.http.status != 429:
             self._fail(f"past the allowance came HTTP {first.http.status}, and not 429", first)
-        if header is None or not _is_a_delay(header.strip()):
+        if header is None or delay_in(header) is None:
             has = "no Retry-After" if header is None else f"the Retry-After {quote(header)}, which is no delay or date"
             self._fail(f"the 429 has {has}", first)
             return self._limit.per
@@ -156,10 +155,3 @@ class RateLimitCheck:
 
 def _is_busy(exchange: Exchange) -> bool:
     return requested_pause(exchange) is not None
-
-
-def _is_a_delay(header: str) -> bool:
-    try:
-        return header.replace(".", "", 1).isdecimal() or bool(parsedate_to_datetime(header))
-    except ValueError:
-        return False

@@ -6,7 +6,7 @@ from functools import partial
 
 from mcproof.client.client import Client
 from mcproof.expect.facts import facts_of_exchange, failure_of
-from mcproof.expect.targets import Target
+from mcproof.expect.targets import Target, paths_in_reply
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.lookup import Missing
@@ -19,7 +19,7 @@ from mcproof.schema.validate import UnusableSchema, validator_of
 from mcproof.techniques.blocks import Trouble
 from mcproof.techniques.relations import variants
 from mcproof.techniques.relations.items import items_of, stranger
-from mcproof.techniques.relations.replies import Noise, paths_in_view, view_of
+from mcproof.techniques.relations.replies import Noise, view_of
 from mcproof.techniques.relations.variants import Pair, Unexercised
 
 #: Takes some identical calls and a changed one, and says how they break a relation. Empty if they keep it.
@@ -48,7 +48,7 @@ class Checker:
         self._own = call
         self._arguments: JsonObject = as_object(call.params.get("arguments"))
         self._intent = replace(intent, label="a call related to the test's own")
-        self._ignored = paths_in_view(ignored)
+        self._ignored = paths_in_reply(ignored)
         self._confirmations = confirmations
         #: The calls made so far, by their arguments. Those that are alike show what varies by itself.
         self._calls = {compact(self._arguments): [call]}

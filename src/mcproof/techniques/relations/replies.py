@@ -45,13 +45,6 @@ def leaves_of(value: Json, path: Path = ()) -> dict[Path, Json]:
     return {at: leaf for key, item in members for at, leaf in leaves_of(item, (*path, key)).items()}
 
 
-def paths_in_view(paths: Sequence[Path]) -> list[Path]:
-    """`json` and `text` mean what they do in a target. Structured content repeats the JSON, so it goes too."""
-    text: Path = ("result", "content", EVERY, "text")
-    roots = {"text": [text], "json": [text, ("result", "structuredContent")]}
-    return [(*root, *path[1:]) for path in paths for root in roots.get(str(path[0]), [path[:1]])]
-
-
 def _contrast(where: str, first: Json, second: Json) -> str:
     shown = ["absent" if value is _ABSENT else quote(value) for value in (first, second)]
     return f"{where} is {shown[0]} in the first reply and {shown[1]} in the second"
