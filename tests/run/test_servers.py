@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from support.plain import HANDSHAKE, MODERN, cli
+from mcproof import api
+
+from support.plain import HANDSHAKE, MODERN, check, cli
 from support.suites import HTTP, STDIO, eventually, is_running, needs_linux, passed, verdicts
 from support.suites import suite as suite
 
@@ -194,6 +196,17 @@ def test_a_failed_teardown_fails_the_run_and_the_rest_of_it_goes_on(suite):
     report = suite.run(f"teardown: [{{run: exit 1}}, {{run: touch down}}]\n{ONE_TEST}")
     assert (verdicts(report), report.exit_status()) == (["pass", "error suite.teardown"], 1)
     assert (suite.folder / "down").exists()
+
+
+@needs_linux
+def test_a_failed_teardown_of_a_borrowed_server_is_told_without_its_secrets(suite, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "s3cr3t-value")
+    suite.write(f"teardown: [{{run: 'false ${{API_TOKEN}}'}}]\n{ONE_TEST}")
+    done = cli("list", "--server", "puppet")
+    assert (done.returncode, "s3cr3t" in done.stderr) == (0, False)
+    assert "teardown failed: mcproof.yml:1:" in done.stderr
+    with pytest.warns(UserWarning, match="teardown failed"):
+        check(api.suite_server(suite.path), selection=api.Selection(only=("server.starts",)))
 
 
 @needs_linux

@@ -228,6 +228,7 @@ def _named_servers(options: dict[str, Any], adjust: "Adjust", overridden: frozen
 
 
 def _servers_of_suite(file: Path | None, name: str | None, adjust: "Adjust") -> list["Server"]:
+    from mcproof.cli.output import complain
     from mcproof.engine.suites.estate import lend
     from mcproof.model.words import did_you_mean
     from mcproof.suite.loader import load_suites
@@ -236,4 +237,4 @@ def _servers_of_suite(file: Path | None, name: str | None, adjust: "Adjust") -> 
     if not suites or (name is not None and name not in suites):
         hint = did_you_mean(name or "", suites) or (f" It has {', '.join(suites)}." if suites else "")
         raise ValueError(f"The suite has no server{f' `{name}`' if name else ''}.{hint}")
-    return [lend(suite, server, adjust) for server, suite in suites.items() if name in (None, server)]
+    return [lend(suite, server, adjust, complain) for server, suite in suites.items() if name in (None, server)]

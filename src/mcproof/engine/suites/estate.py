@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.suites.commands import run_command
 from mcproof.engine.suites.plan import NO_CELL, Readiness, ServerPlan, Suite, merged_settings
 from mcproof.engine.suites.settings import server_from
@@ -188,8 +189,11 @@ class Estate(Unrecorded):
         return Launched(server, child)
 
 
-def lend(suite: Suite, name: str, adjust: Adjust) -> Server:
-    """One of a suite's servers for another command, which brings the suite's estate up around it."""
+def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None]) -> Server:
+    """One of a suite's servers for another command, which brings the suite's estate up around it.
+
+    `warn` hears of each teardown command that fails. That is no fault of the server's, so it is no finding.
+    """
 
     @asynccontextmanager
     async def provide() -> AsyncIterator[Server]:
@@ -199,6 +203,8 @@ def lend(suite: Suite, name: str, adjust: Adjust) -> Server:
             yield await _start_for_lending(estate, suite.servers[name], adjust)
         finally:
             await see_through(estate.close())
+            for failure in estate.failures:
+                warn(Redactor(estate.secrets(), Privacy()).prose(f"the suite's teardown failed: {failure}"))
 
     return replace(adjust(Estate(suite).outline(suite.servers[name])), provider=provide)
 
