@@ -40,6 +40,11 @@ def test_a_token_for_probing_leaves_the_real_header_alone():
     assert (server.headers, server.auth.expired_token) == ({"Authorization": "Bearer real"}, "open-sesame")
 
 
+@pytest.mark.parametrize(("written", "seconds"), [("5", 5), ("5s", 5), ("250ms", 0.25), ("1.5 m", 90), ("1e2", 100)])
+def test_a_time_may_have_a_unit_as_in_a_suite(written, seconds):
+    assert parsed(URL, "--timeout", written)[0].timeout == seconds
+
+
 def test_a_token_is_refused_for_an_address_that_others_could_overhear():
     with pytest.raises(click.UsageError, match="https"):
         parsed("http://mcp.invalid/mcp", "--bearer-token-env", "PHRASE")
@@ -55,7 +60,8 @@ def test_a_token_is_refused_for_an_address_that_others_could_overhear():
         (["--env", "A", "--", "no-such-program"], "NAME=VALUE"),
         (["-H", "A: 1", "--", "no-such-program"], "-H is for a URL"),
         (["no-such-program", "--port"], "put `--` before"),
-        ([URL, "--timeout", "nan"], "nan is not a number above zero"),
+        ([URL, "--timeout", "nan"], "nan is not a time such as"),
+        (["two.yml"], "write `--servers-from two.yml`"),
         (["--servers-from", "two.yml"], "Choose one with --server: a, b"),
         (["--servers-from", "two.yml", "--server", "third"], "no server `third`. It has a, b"),
         (["--servers-from", "two.yml", "--bearer-token-env", "PHRASE"], "Credentials are for one server"),

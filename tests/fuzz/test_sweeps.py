@@ -61,6 +61,21 @@ def test_a_crash_is_laid_to_the_call_that_caused_it_and_the_next_tool_is_still_s
     assert report.servers[0].fuzzed["sound"]["cut_short"] == ""
 
 
+def test_fuzzing_no_tool_is_no_success_and_a_misspelt_one_is_pointed_out():
+    done = cli("fuzz", "--allow-writes", "--tools", "suond", "--", *PLANTED, "sound")
+
+    assert (done.returncode, "No tool was fuzzed" in done.stderr) == (7, True)
+    assert "`suond` matches no tool of planted. Did you mean `sound`?" in done.stdout
+
+
+def test_a_bounded_amount_that_takes_its_time_is_no_hang_but_one_that_stops_the_tool_is():
+    report = fuzz("patient", "stuck_at_most", timeout=1)
+
+    assert found(report) == [("server.responds", "fail", {"samples": 3})]
+    (slow,) = results(report, "inconclusive", id="server.responds")
+    assert (slow.subject, slow.message.endswith("so it may only be slow")) == ("patient", True)
+
+
 def test_a_hang_is_confirmed_and_shrunk_and_ends_the_sweep_of_that_tool():
     report = fuzz("hang", timeout=1)
 

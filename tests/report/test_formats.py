@@ -157,7 +157,7 @@ def test_markdown_says_how_much_of_a_server_was_reached():
 def test_a_finding_names_its_server_and_revision_where_there_are_several():
     servers = [server(), server(revision="2026-07-28"), server(name="other")]
     texts = markdown_texts(render("markdown", checked(rule("a.must", "fail"), servers=servers), View()))
-    assert "❌ FAIL a.must (library, only in 2025-11-25)" in texts
+    assert "❌ FAIL a.must (library, seen in 2025-11-25)" in texts
 
 
 @pytest.mark.parametrize("kind", ["markdown", "html"])

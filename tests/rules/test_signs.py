@@ -29,6 +29,9 @@ RUNTIME_ERRORS = [
     "Index 3 out of bounds for length 0",
     "class java.lang.Integer cannot be cast to class java.lang.String",
     "Object reference not set to an instance of an object.",
+    "Error executing tool find: Failed to find the book: list index out of range",
+    "Something went wrong here: KeyError('title')",
+    "The book has no title: 'NoneType' object has no attribute 'title'",
 ]
 REFUSALS = [
     "Error executing tool find: No book has the id 'x'",
@@ -39,6 +42,9 @@ REFUSALS = [
     "Index 9 is out of range: the list has 3 items",
     "Invalid array length: a point has 2 coordinates",
     "The unit 'parsec' is not defined",
+    "Error executing tool find: Profile name 'fast' is not defined. Use 'default'.",
+    "Error executing tool find: There is no row -4 (list index out of range). Give 0 to 2.",
+    "The template needs a value that was not given: KeyError('x')",
     "median is not a function that this calculator has",
     "Syntax error\n  at line 3:14",
     "The shop opens\n  at 10:30:00",
@@ -111,6 +117,10 @@ def test_the_same_words_in_a_successful_result_are_data(words):
 )
 def test_a_tool_that_runs_code_may_report_the_error_in_ours(words):
     assert said_of(words) == set()
+
+
+def test_our_own_name_is_known_again_however_long_it_is():
+    assert said_of(f"name '{'a' * 300}' is not defined", sent="a" * 300 + " + 1") == set()
 
 
 def test_a_tool_that_runs_code_still_may_not_show_its_own_frames():

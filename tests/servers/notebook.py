@@ -61,6 +61,7 @@ def stored(text):
         raise Refusal("The text is too long.")
     text = text.encode().decode("latin-1") if has("garbles") else text
     text = text.encode("ascii", "ignore").decode() if has("strips") else text
+    text = text.encode("ascii", "replace").decode() if has("keeps-ascii") else text
     text = text.lower().encode("ascii", "ignore").decode().replace(" ", "-") if has("makes-slugs") else text
     return text[:255] if has("truncates") else text
 
@@ -81,7 +82,7 @@ def overlaps():
     return others
 
 
-@tool({"text": TEXT}, {"parent_id": ID})
+@tool({"text": {**TEXT, "description": "Only ASCII is kept."} if has("keeps-ascii") else TEXT}, {"parent_id": ID})
 def create_note(text, parent_id=None):
     is_busy = overlaps()
     if is_busy and has("refuses-overlap"):

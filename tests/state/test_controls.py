@@ -49,6 +49,15 @@ def test_late_writes_short_lists_previews_and_slugs_are_never_faulted(quirks):
     assert verdicts(check_state(notebook(*quirks)), "fail", "warn", "error") == set()
 
 
+def test_a_tool_that_says_it_keeps_only_ascii_is_not_faulted_for_that():
+    report = check_state(
+        notebook("keeps-ascii", policy=api.Policy(allow_writes=True, tools=("create_note", "get_note")))
+    )
+
+    assert verdicts(report, "fail", "warn", "error") == set()
+    assert any("which may be meant" in result.message for result in report.results if result.id == "state.round-trip")
+
+
 def test_with_no_way_to_observe_every_rule_is_a_skip_that_says_so():
     report = check_state(notebook(policy=api.Policy(allow_writes=True, tools=("create_note", "set_motto"))))
 

@@ -1,6 +1,7 @@
 """`init` writes a suite that passes, holds no secrets, and does no harm."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,17 @@ def test_only_tools_that_the_policy_allows_are_called_by_init_and_by_its_suite()
     assert {call["params"]["name"] for call in calls if call["method"] == "tools/call"} == {"look", "vouched"}
     assert "#   tool: send" in text
     assert "skip_tools: [spared]" in text
+
+
+def test_what_init_wrote_in_the_scratch_folder_is_taken_out_again():
+    Path("box").mkdir()
+    Path("box", "mine.txt").touch()
+    planted = (sys.executable, str(Path(__file__).parents[1] / "fuzz" / "servers" / "planted.py"), "write")
+
+    assert "tool: write" in init("--allow-writes", "--scratch", "box", "--env", "CALLS=calls", "--", *planted)
+
+    assert "box" in Path("calls").read_text()
+    assert [path.name for path in Path("box").iterdir()] == ["mine.txt"]
 
 
 def test_secrets_of_a_command_become_variables():

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mcproof.cli.catalogs import NAMING, FilesThenServer, catalog_of, catalog_option
-from mcproof.cli.options import FILE, ServerCommand, globs, positive, privacy_of, rule_options, server_options
+from mcproof.cli.options import FILE, ServerCommand, globs, privacy_of, rule_options, seconds, server_options
 from mcproof.cli.output import Destinations, format_options, report_options
 
 _ignore_option = globs("--ignore", "Do not report these checks.")
@@ -30,8 +30,8 @@ def command() -> None:
 @click.option("-H", "--header", metavar="'NAME: VALUE'", multiple=True, help="Send an HTTP header to every URL.")
 @click.option("--ca-cert", type=FILE, help="Trust the TLS certificates in this file.")
 @click.option("--proxy", metavar="URL", help="Use this proxy, not the environment's.")
-@click.option("--timeout", type=positive, metavar="SECONDS", help="For a request.  [default: 10]")
-@click.option("--wait", type=positive, metavar="SECONDS", help="Keep trying pages that cannot be fetched.")
+@click.option("--timeout", type=seconds, metavar="SECONDS", help="For a request.  [default: 10]")
+@click.option("--wait", type=seconds, metavar="SECONDS", help="Keep trying pages that cannot be fetched.")
 @rule_options
 @report_options
 def headers(**options: Any) -> None:

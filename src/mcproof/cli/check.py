@@ -13,16 +13,16 @@ from mcproof.cli.options import (
     ServerCommand,
     group,
     policy_options,
-    positive,
     privacy_of,
     rule_options,
+    seconds,
     seed_option,
     server_options,
     servers_of,
     shard_option,
 )
 from mcproof.cli.output import Destinations, conclude, report_options, show, show_progress
-from mcproof.model.errors import UsageError
+from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import ExitStatus
 from mcproof.model.words import count
@@ -39,7 +39,7 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
         click.option("--baseline", type=FILE, help="Accept the findings in this file."),
         click.option("--update-baseline", is_flag=True, help="Write this run's findings to that file."),
         click.option("--cases", type=click.IntRange(1), metavar="N", help=cases),
-        click.option("--budget", type=positive, metavar="SECONDS", help=budget),
+        click.option("--budget", type=seconds, metavar="SECONDS", help=budget),
         seed_option,
         click.option("--save", type=FILE, help="Write what calls found as a suite that fails until it is fixed."),
         click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Servers side by side."),
@@ -92,7 +92,12 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
         (baseline.update if options["update_baseline"] else baseline.apply)(report)
     if options["save"]:
         report.remarks.append(_save(report, servers[0], options["save"]))
-    sys.exit(destinations.deliver(report))
+    # A shard may happen to get no tool, which is no mistake.
+    in_vain = settings.fuzz_only and not settings.shard and not any(each.tools_called for each in report.servers)
+    status = destinations.deliver(report)
+    if in_vain and status is ExitStatus.OK:
+        raise NothingSelected("No tool was fuzzed, so this proves nothing.")
+    sys.exit(status)
 
 
 def _check_can_save(path: Path, servers: list["Server"]) -> None:

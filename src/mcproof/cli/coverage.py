@@ -43,6 +43,8 @@ def command(**options: Any) -> None:
         raise click.UsageError("--check only reads the record. It cannot go with --record, --ratchet or --from.")
     if filtered and (records or options["check"] or options["reports"]):
         raise click.UsageError("A record is of a complete run: leave out -k, --tag, --file, --cell and --protocol.")
+    if options["record"] and any(path.suffix in (".json", ".jsonl") and not path.exists() for path in options["paths"]):
+        raise click.UsageError("Here --record takes no file. --record-file names the record; `run` makes recordings.")
     destinations, suites = Destinations(options), suites_of(options)
     folder = _shared_folder([suite.path for suite in suites])
     untested = options["untested"] or next((folder / n for n in excuses.NAMES if (folder / n).exists()), None)

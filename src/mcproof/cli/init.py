@@ -35,6 +35,7 @@ def command(output: Path, recording: Path | None, **options: Any) -> None:
     """
     from mcproof.cli.interrupts import run
     from mcproof.client.policy import NOT_READ_ONLY
+    from mcproof.engine.scratch import tidied
     from mcproof.engine.survey import survey
     from mcproof.suite.starter import Starter
 
@@ -45,7 +46,8 @@ def command(output: Path, recording: Path | None, **options: Any) -> None:
     server = one_server_of(options)
     if server.provider is not None:
         raise UsageError("That server is in a suite already. Name it by its command or URL.")
-    found, look = run(survey(server, DEFAULT_SEED))
+    with tidied(server.policy.scratch):
+        found, look = run(survey(server, DEFAULT_SEED))
     if found is None:
         sys.exit(conclude(look, failed=True))
     starter = Starter(server, found, output)

@@ -14,28 +14,21 @@ from mcproof.cli.options import (
     one_server_of,
     positive,
     privacy_of,
+    seconds,
     seed_option,
     server_options,
     tool_options,
 )
 from mcproof.cli.output import Destinations, report_options, show_progress
 from mcproof.model.values import JsonObject
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-
-
-def _time(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h)?", text.strip())
-    if match is None or not float(match[1]):
-        raise ValueError(f"{text} is not a time such as 30, 500ms or 2m.")
-    return float(match[1]) * _UNITS[match[2] or "s"]
+from mcproof.model.words import SECONDS_IN
 
 
 def _limit(text: str) -> tuple[int, float]:
     allowance, _, per = text.partition("/")
     if not re.fullmatch(r"[1-9]\d{0,5}", allowance.strip()) or not per:
         raise ValueError(f"{text} is not an allowance such as 100/1m.")
-    return int(allowance), _time(f"1{per}" if per in _UNITS else per)
+    return int(allowance), seconds(f"1{per}" if per in SECONDS_IN else per)
 
 
 def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, JsonObject | None]]:
@@ -47,9 +40,9 @@ def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.option("--call", metavar="TOOL[=JSON]", multiple=True, callback=_calls, help="Call this tool. Repeats.")
 @click.option("--rate", type=positive, metavar="N", help="Start N calls a second, however slow the answers.")
 @click.option("--concurrency", type=click.IntRange(1, 10_000), metavar="N", help="Calls in flight.  [default: 4]")
-@click.option("--duration", type=_time, default="10s", metavar="TIME", show_default=True, help="For this long.")
+@click.option("--duration", type=seconds, default="10s", metavar="SECONDS", show_default=True, help="For this long.")
 @click.option("--count", type=click.IntRange(1), metavar="N", help="Stop sooner, after N calls.")
-@click.option("--warmup", type=_time, metavar="TIME", help="First run this long without measuring.")
+@click.option("--warmup", type=seconds, metavar="SECONDS", help="First run this long without measuring.")
 @click.option("--expect", metavar="LIMIT", multiple=True, help="Fail unless a measure is like 'p95_ms<200'.")
 @click.option("--rate-limit", type=_limit, metavar="N/TIME", help="Check this allowance, such as 100/1m.")
 @click.option("--other-header", metavar="'NAME: VALUE'", multiple=True, help="Another identity, which it must spare.")

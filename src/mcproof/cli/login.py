@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import ServerCommand, one_server_of, positive, server_options
+from mcproof.cli.options import ServerCommand, one_server_of, seconds, server_options
 from mcproof.cli.output import complain, show
 from mcproof.model.errors import AuthError
 from mcproof.model.results import ExitStatus
@@ -17,7 +17,7 @@ from mcproof.report.terminal import escape
 @click.option("--no-browser", is_flag=True, help="Only print the address to sign in at.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="For the redirect to 127.0.0.1.")
 @click.option("--client-metadata-url", metavar="URL", help="A client ID metadata document to sign in as.")
-@click.option("--wait", type=positive, metavar="SECONDS", help="For you to sign in.  [default: 300]")
+@click.option("--wait", type=seconds, metavar="SECONDS", help="For you to sign in.  [default: 300]")
 @click.option("--forget", is_flag=True, help="Delete the server's tokens instead.")
 def command(**options: Any) -> None:
     """Sign in to a protected server in a browser. Later commands use the tokens, and refresh them.

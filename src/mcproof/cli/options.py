@@ -15,6 +15,7 @@ from mcproof.cli import credentials
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.shards import parse_shard
+from mcproof.model.words import SECONDS_IN
 
 if TYPE_CHECKING:
     from mcproof.api import Privacy, Server
@@ -34,6 +35,16 @@ def positive(text: str) -> float:
     if not 0 < number < math.inf:
         raise ValueError(f"{text} is not a number above zero.")
     return number
+
+
+def seconds(text: str) -> float:
+    """A click type for a time, which may have a unit as it does in a suite."""
+    match = re.fullmatch(r"(.*?) ?(ms|s|m|h|)", text.strip(), re.DOTALL)
+    assert match is not None
+    try:
+        return positive(match[1]) * SECONDS_IN[match[2] or "s"]
+    except ValueError:
+        raise ValueError(f"{text} is not a time such as 30, 500ms or 2m.") from None
 
 
 def percent(text: str) -> float:
@@ -96,8 +107,8 @@ server_options = group(
     click.option(
         "--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="The one to speak.  [default: find out]"
     ),
-    click.option("--timeout", type=positive, metavar="SECONDS", help="For a request.  [default: 10]"),
-    click.option("--start-timeout", type=positive, metavar="SECONDS", help="For start-up.  [default: 60]"),
+    click.option("--timeout", type=seconds, metavar="SECONDS", help="For a request.  [default: 10]"),
+    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="For start-up.  [default: 60]"),
     click.option("--scratch", type=FOLDER, help="A folder that the server may use: our only root."),
 )
 
@@ -220,6 +231,8 @@ def _named_servers(options: dict[str, Any], adjust: "Adjust", overridden: frozen
         return _servers_of_suite(file, name, adjust)
     if not target:
         return list(map(adjust, servers_from(file, name, overridden)))
+    if len(target) == 1 and target[0].endswith((".yml", ".yaml", ".json")):
+        raise ValueError(f"To take the servers of {target[0]}, write `--servers-from {target[0]}`.")
     if not is_url(target[0]):
         return [adjust(Server(command=target))]
     if len(target) > 1:

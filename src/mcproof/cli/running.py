@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcproof.cli.options import globs, group, max_calls_option, positive, privacy_of, seed_option
+from mcproof.cli.options import globs, group, max_calls_option, positive, privacy_of, seconds, seed_option
 from mcproof.cli.output import show_progress
 from mcproof.model.revisions import REVISIONS
 
@@ -28,8 +28,8 @@ running_options = group(
     click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Files and servers side by side."),
     click.option("--ci/--no-ci", default=None, help="Fail on a missing snapshot.  [default: if CI is set]"),
     click.option("--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="For every server."),
-    click.option("--timeout", type=positive, metavar="SECONDS", help="For a request, on every server."),
-    click.option("--start-timeout", type=positive, metavar="SECONDS", help="For start-up, on every server."),
+    click.option("--timeout", type=seconds, metavar="SECONDS", help="For a request, on every server."),
+    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="For start-up, on every server."),
     max_calls_option,
     click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
     seed_option,

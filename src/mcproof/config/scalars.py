@@ -13,10 +13,9 @@ from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, is_integer, is_number
-from mcproof.model.words import compact, did_you_mean, series
+from mcproof.model.words import SECONDS_IN, compact, did_you_mean, series
 
 _DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h)$"
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 @record
@@ -59,7 +58,7 @@ def _text(value: Json) -> str | None:
 
 def _seconds(value: Json) -> float | None:
     match = re.fullmatch(_DURATION, value) if isinstance(value, str) else None
-    seconds = float(match[1]) * _UNITS[match[2]] if match else value
+    seconds = float(match[1]) * SECONDS_IN[match[2]] if match else value
     return float(seconds) if is_number(seconds) and 0 < seconds < 1e9 else None
 
 

@@ -3,9 +3,10 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
 from mcproof.engine.locked import check_locked
 from mcproof.engine.redact import Privacy
@@ -17,6 +18,7 @@ from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.shards import Shard
+from mcproof.model.words import did_you_mean
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.server import orderly_exits
 from mcproof.rules.table import passive_rules
@@ -102,9 +104,17 @@ async def _check_one(
     untested = None if options.fuzz_only else "the run was interrupted" if report.interrupted else ""
     report.results += [*visit.results(rules, untested), *locked.results]
     report.remarks += [*effort.remarks, *locked.remarks]
+    report.remarks += _unknown_tools(visit)
     if visit.dialer.cut_short and visit.clients and not visit.dialer.lost:
         # Otherwise the run would look clean, with the reason hidden among the skips.
         report.remarks.append(f"The check of {visit.name} was cut short: {visit.dialer.cut_short}.")
+
+
+def _unknown_tools(visit: Visit) -> Iterator[str]:
+    policy, names = visit.server.policy, {name for client in visit.clients for name in client.session.tools}
+    for glob in dict.fromkeys((*policy.tools, *policy.skip_tools, *policy.read_only)) if names else ():
+        if not any(name == glob or fnmatchcase(name, glob) for name in names):
+            yield visit.redactor.prose(f"`{glob}` matches no tool of {visit.name}.{did_you_mean(glob, names)}")
 
 
 def _rule_ids(probes: list[Probe]) -> set[str]:

@@ -10,6 +10,8 @@ from mcproof.model.values import Json
 # (shortening first could leave half a secret), or leave it out altogether.
 _OPEN, _CLOSE = "\ue000", "\ue001"
 QUOTED = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
+#: The units in which people write a time.
+SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 def compact(value: Json) -> str:

@@ -19,7 +19,7 @@ def title_of(block: Block, eras: int, view: View) -> str:
     title = f"{verdict}  {view.paint(result.id, 'bold')}"
     if subjects := block.subjects:
         title += f"  {series([clip(escape(subject), 60) for subject in subjects], 4)}"
-    return title + (f"  (only in {series(block.revisions)})" if 0 < len(block.revisions) < eras else "")
+    return title + (f"  (seen in {series(block.revisions)})" if 0 < len(block.revisions) < eras else "")
 
 
 def block_lines(block: Block, eras: int, view: View) -> list[str]:

@@ -54,7 +54,7 @@ class Outline:
             *([first.location] if first.location and not is_test(first) else []),
             *([first.server] if len(self._revisions) > 1 and first.server else []),
             *block.cells,
-            *([f"only in {series(block.revisions)}"] if in_some else []),
+            *([f"seen in {series(block.revisions)}"] if in_some else []),
         ]
 
 

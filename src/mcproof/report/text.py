@@ -16,9 +16,7 @@ _HOW_TO_INCLUDE = {
     policy.NOT_READ_ONLY: "vouch for some with --read-only GLOB, or use --allow-writes on a disposable instance",
     policy.NEEDS_NAMING: "name each with --tools",
 }
-_BARELY = (
-    ", and the rest were barely tested: give real arguments in a suite, or for tools that take paths, --scratch DIR"
-)
+_BARELY = ", and the rest were barely tested: give real arguments in a suite. Paths are made up inside --scratch DIR"
 
 
 def render(report: Report, view: View) -> str:

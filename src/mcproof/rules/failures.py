@@ -29,7 +29,9 @@ ERROR_EXPLAINED = rule(
 # fmt: on
 
 _SAYS_NOTHING = lazy_pattern(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
-_ERRORS_ARE_DATA = frozenset("log error exception diagnostic lint validate verify check tail".split())  # noqa: SIM905
+_ERRORS_ARE_DATA = frozenset(
+    "log error exception crash trace traceback stacktrace diagnostic explain lint validate verify check tail".split()  # noqa: SIM905
+)
 
 
 @on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")

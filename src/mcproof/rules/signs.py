@@ -27,7 +27,7 @@ _RUNTIME_ERROR = lazy_pattern(
     | unhashable\ type: | object\ of\ type\ '\w+'\ has\ no\ len | argument\ of\ type\ '\w+'\ is\ not
     | cannot\ unpack\ non-iterable | (?:not\ enough|too\ many)\ values\ to\ unpack | pop\ from\ empty\ list
     | \(\)\ argument\ must\ be\ a | can't\ multiply\ sequence\ by | expected\ string\ or\ bytes-like\ object
-    | name\ '\w+'\ is\ not\ defined | cannot\ access\ local\ variable | maximum\ recursion\ depth\ exceeded
+    | (?<!\w\ )name\ '\w+'\ is\ not\ defined | cannot\ access\ local\ variable | maximum\ recursion\ depth\ exceeded
     | \(\)\ missing\ \d+\ required\ (?:positional|keyword) | \(\)\ got\ an\ unexpected\ keyword\ argument
     | Object\ of\ type\ \w+\ is\ not\ JSON\ serializable | \(\)\ (?:arg\ is\ an\ empty|iterable\ argument\ is\ empty)
     | \b(?:KeyError|IndexError|AttributeError|NameError|ZeroDivisionError|UnboundLocalError)(?::\ |\()
@@ -43,6 +43,10 @@ _RUNTIME_ERROR = lazy_pattern(
     """,
     re.VERBOSE,
 )
+
+# People catch these on purpose, and may add the runtime's words to their own.
+_CAUGHT_ON_PURPOSE = lazy_pattern(r"(?:Key|Index|ZeroDivision)Error|.* out of (?:range|bounds)|.* unpack$|pop from")
+_CATCH_ALL = lazy_pattern(r"error|exception|fail|unexpected|internal|panic|wrong|could ?n|unable", re.IGNORECASE)
 
 # The Python SDKs put one of these before the text of whatever a tool raised.
 _WRAPPER = lazy_pattern(r"Error (?:executing|calling) tool \S+?(?:: (?P<said>.*))?", re.DOTALL)
@@ -95,7 +99,8 @@ _NOTHING_DONE = lazy_pattern(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_UNDEFINED_NAME = lazy_pattern(r"\b(\w{1,100})'? is not defined")
+_UNDEFINED_NAME = lazy_pattern(r"\b(\w++)'? is not defined")
+_FIRST_WORD = lazy_pattern(r"\W*+(\w*)")
 _NO_SUCH = r"(?:unknown|no such|unrecogni[sz]ed) {0}\b|(?<![\w-]){0}(?: \S+)? not found"
 _READ_AT_MOST = 100_000
 
@@ -112,8 +117,20 @@ def _ran_our_text(text: str, exchange: Exchange) -> bool:
     """Whether the tool evaluates its argument as code, so that the error is about ours and not its own."""
     match = _UNDEFINED_NAME.search(text, 0, _READ_AT_MOST)
     return match is not None and any(
-        re.match(rf"\W*{match[1]}\b", sent) for sent in strings_in(exchange.params.get("arguments"))
+        _FIRST_WORD.findall(sent[:_READ_AT_MOST])[0] == match[1]
+        for sent in strings_in(exchange.params.get("arguments"))
     )
+
+
+def _was_expected(line: str, thrown: str) -> bool:
+    """Whether a sentence of the server's own leads up to the runtime's words, and not just "Failed to..."."""
+    own = _unwrapped(line).partition(thrown)[0]
+    is_a_sentence = len(own.split()) >= 3 and not _CATCH_ALL.search(own)
+    return is_a_sentence and bool(_CAUGHT_ON_PURPOSE.match(thrown))
+
+
+def _unwrapped(text: str) -> str:
+    return wrapped["said"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
 
 
 def stack_trace(text: str, exchange: Exchange) -> str | None:
@@ -130,7 +147,8 @@ def unhandled_exception(exchange: Exchange) -> str | None:
     data = "\n".join(strings_in((exchange.error or {}).get("data")))
     for said in (text, data):
         if (match := unechoed(_RUNTIME_ERROR, said, exchange)) and not _ran_our_text(said, exchange):
-            return said[said.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+            line = said[said.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+            return None if exchange.is_error and _was_expected(line, match[0]) else line
     if may_be_an_exception(exchange) and (logged := _LOGGED_BUG.findall(exchange.stderr)):
         return None if _ran_our_text(logged[-1], exchange) else str(logged[-1]).strip()
     # A KeyError reads as nothing but the key, and nobody explains a refusal by quoting the argument alone.
@@ -142,8 +160,7 @@ def unhandled_exception(exchange: Exchange) -> str | None:
 
 def unguarded_value(exchange: Exchange) -> str | None:
     """The runtime's complaint about a value, if the refusal holds nothing else."""
-    text = exchange.complaint.strip()
-    said = wrapped["said"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
+    said = _unwrapped(exchange.complaint.strip())
     return said if _UNGUARDED_VALUE.fullmatch(said) else None
 
 
@@ -192,7 +209,7 @@ def says_no_such(kind: str, exchange: Exchange) -> bool:
     """Whether the server denies having the very tool, prompt or resource that was asked for."""
     text = exchange.complaint[:300]
     # The wrapper names the tool whatever went wrong, so only the words inside it count.
-    said = wrapped["said"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
+    said = _unwrapped(text)
     named = (exchange.subject or "") in said
     return bool(re.search(_NO_SUCH.format(kind), said, re.IGNORECASE)) and (named or len(text) < 30)
 

@@ -258,7 +258,7 @@ def internal_error(exchange: Exchange, session: Session) -> Judgement:
         return NO_INTERNAL_ERROR.undecided(why, exchange)
     said = exchange.complaint
     if signs.may_be_an_exception(exchange):
-        message = f"the tool threw, and all that the model is told is {quote(said)}"
+        message = f"the tool seems to have thrown: all that the model is told is {quote(said)}"
         fix = "Raise the SDK's ToolError with a message that says what was wrong with the call."
         return NO_INTERNAL_ERROR.broken(message, exchange, cause="no reason", at_most=Verdict.WARN, fix=fix)
     if exchange.code == codes.INTERNAL_ERROR and signs.reads_as_a_refusal(said):

@@ -105,6 +105,17 @@ def hang(count, **_):
     return None if count < 0 else "Done."
 
 
+@tool(samples={**WHOLE, "minimum": 1, "maximum": 3})
+def stuck_at_most(samples, **_):
+    return None if samples == 3 else "Done."
+
+
+@tool(samples={**WHOLE, "minimum": 1, "maximum": 60})
+def patient(samples, **_):
+    # Waiting that long would hold up the next request too.
+    return None if samples > 10 else time.sleep((samples - 1) * 0.15) or "Done."
+
+
 @tool(text=TEXT)
 def leak(text, **_):
     return "Done." if text else f"The key is {os.environ['API_TOKEN']}"

@@ -18,6 +18,7 @@ from mcproof.model.exchange import Exchange
 from mcproof.model.lookup import Missing
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.model.words import compact
+from mcproof.wire.base import NotRecorded
 
 _KINDS = {"tools/call": "tool", "resources/read": "resource", "prompts/get": "prompt"}
 
@@ -84,7 +85,8 @@ class Tally:
             variables = {**self._estate.variables, **host.plan.variables}
             listed = await list_actions(surface, host, client, variables, []) if surface and surface.listing else None
         except (StartError, NotSent, Missing) as error:
-            self._problems.setdefault(key, StartError(f"the server `{key[0]}` could not be listed: {error}"))
+            hint = "\nRecord with --coverage too." * isinstance(error, NotRecorded)
+            self._problems.setdefault(key, StartError(f"the server `{key[0]}` could not be listed: {error}{hint}"))
             return
         # Identities, transports and revisions may each be offered something else. All of it counts.
         stock = self._stock.setdefault(key, _Stock(surface, Catalog(), None if listed is None else {}))

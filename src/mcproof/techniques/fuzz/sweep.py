@@ -15,11 +15,12 @@ from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
-from mcproof.model.values import JsonObject, same
+from mcproof.model.values import JsonObject, as_object, same
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import RESPONDS, SURVIVES
 from mcproof.schema.shrink import shrink
 from mcproof.techniques.fuzz.cases import Case, Cases
+from mcproof.techniques.fuzz.slowness import why_slow
 
 #: Each crash costs a restart, and so does each step of shrinking one that works.
 _MOST_CRASHES = 3
@@ -177,7 +178,7 @@ class Sweeper:
     async def _confirm(self, finding: Finding, recent: deque[tuple[float, Case]]) -> Finding:
         latest, case = recent[-1]
         if again := await self._draws(finding, case.arguments):
-            return await self._shrink(again, case)
+            return await self._unless_slow(await self._shrink(again, case))
         if finding.rule is SURVIVES:
             # A server may die a moment after its answer, when many more cases have been sent.
             earlier = list(recent)[:-1]
@@ -190,6 +191,14 @@ class Sweeper:
             return replace(finding, verdict=Verdict.INCONCLUSIVE, message=message)
         # The reply is evidence enough, though it seems to depend on what came before.
         return finding
+
+    async def _unless_slow(self, finding: Finding) -> Finding:
+        if finding.rule is not RESPONDS or finding.exchange is None:
+            return finding
+        arguments = as_object(finding.exchange.params.get("arguments"))
+        why = await why_slow(arguments, self._source, self._client.server.timeout, self._call)
+        self._drawn.clear()
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"{finding.message}; {why}") if why else finding
 
     async def _culprit(self, finding: Finding, suspects: list[Case]) -> Case | None:
         """The case that is left when the half that does not draw the finding is dropped, again and again."""

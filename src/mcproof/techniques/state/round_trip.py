@@ -32,6 +32,7 @@ _MOST_VIEWS = 5
 _PARTS = vocabulary("head tail first last offset start end from to length limit lines bytes chars characters size max")
 _BRIEF = vocabulary("summary summarize brief overview preview peek head info metadata")
 _STATES_A_LIMIT = re.compile(r"truncat|shorten|\b(?:at most|up to|first|max\w*\.?(?: of)?) \d", re.IGNORECASE)
+_STATES_A_CHANGE = re.compile(r"(?<!non-)ascii|latin-?1|transliterat|saniti[sz]", re.IGNORECASE)
 
 
 @dataclass
@@ -124,7 +125,8 @@ def _judge(chart: Chart, trip: _Trip) -> Finding | None:
         f"{quote(middle)} in `{fence(parameter)}` comes back from {fence(reader)} as {quote(between[:60].strip())}"
     )
     was_announced = fate_of(trip.text, readings(trip.write.exchange))[0] is fate
-    if fate is not Fate.GARBLED and (fate is not Fate.THINNED or was_announced or _is_a_title(parameter)):
+    is_tidied = fate is not Fate.GARBLED and (fate is not Fate.THINNED or was_announced or _is_a_title(parameter))
+    if is_tidied or _STATES_A_CHANGE.search(compact(trip.write.step.action.tool.definition)):
         return ROUND_TRIP.undecided(f"{message}, which may be meant", subject=name)
     at_most = Verdict.FAIL if fate is Fate.GARBLED else Verdict.WARN
     finding = ROUND_TRIP.broken(message, read.exchange, subject=name, cause=f"{parameter} garbled", at_most=at_most)
