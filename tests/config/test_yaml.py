@@ -28,6 +28,7 @@ def read(text):
         ("'<<': text", {"<<": "text"}),
         ("a: 1\n---\n", {"a": 1}),
         ("# nothing\n", None),
+        ('a: ["\\ud83d\\ude00", "cut \\ud83d", 1]', {"a": ["😀", "cut \ud83d", 1]}),
     ],
 )
 def test_it_is_read_as_yaml_1_2_says(text, value):

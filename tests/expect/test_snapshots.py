@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcproof.expect.snapshots import Snapshot, Snapshots
+from mcproof.expect.snapshots import Snapshot, Snapshots, steady
 from mcproof.model.errors import UsageError
 from mcproof.model.paths import parse_path
 
@@ -90,3 +90,7 @@ def test_whatever_a_message_can_hold_is_stored_so_that_it_opens_again(tmp_path, 
     later = Snapshots(tmp_path / "s.yml", update=False, in_ci=True)
     assert later.compare(Snapshot("deep"), value, str) is None
     assert later.compare(Snapshot("deep"), [], str) is not None
+
+
+def test_a_server_s_own_key_is_not_taken_for_the_mark_of_json_text():
+    assert len({json.dumps(steady(value, (), str)) for value in ("[1]", {"$json": [1]}, {"$$json": [1]})}) == 3

@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcproof.config.yaml import List, Map, read_yaml
+from mcproof.config.yaml.writing import flow as in_one_line
 from mcproof.model.source import BadFiles, Source
 from mcproof.model.values import same
 
@@ -59,6 +60,14 @@ def test_json_is_read_as_json_reads_it(document, indent):
     text = json.dumps(document, indent=indent)
     value, problems = read(text)
     assert same(value, json.loads(text)) and not problems
+
+
+@seeded
+@given(json_values(st.text(st.characters(categories=["L", "Cc", "P", "S", "Z"])) | text_of(*PIECES)))
+@example({"x" * 1100: "cut \ud83d", "é" * 600: ["\ude00", "\\ud83d", "😀"], "<<": 1})
+def test_what_we_write_reads_back(document):
+    value, problems = read(f"a: {in_one_line(document)}")
+    assert same(value, {"a": document}) and not problems
 
 
 @seeded

@@ -10,6 +10,7 @@ from mcproof.engine.recordings.masking import Masker
 from mcproof.model.paths import parse_path
 from mcproof.wire.recording.aliases import Aliases
 from mcproof.wire.recording.file import Section, read_recording
+from mcproof.wire.recording.lines import message_of
 from mcproof.wire.recording.matching import Index, fits
 from mcproof.wire.recording.playback import Playback, Take
 
@@ -42,6 +43,12 @@ def test_a_bad_file_is_refused_with_its_place(tmp_path, text, problem):
     (path := tmp_path / "r.jsonl").write_text(text)
     with pytest.raises(UsageError, match=problem):
         read_recording(path)
+
+
+def test_a_message_whose_method_is_no_text_is_kept_so_that_the_file_opens(tmp_path):
+    line = {"server": "a", "message": message_of({"jsonrpc": "2.0", "method": 7})}
+    (tmp_path / "r.jsonl").write_text(HEAD + json.dumps(line))
+    assert read_recording(tmp_path / "r.jsonl")[0].lines == [{"server": "a", "message": {"method": "7"}}]
 
 
 def test_joined_files_saved_by_another_editor_are_read(tmp_path):

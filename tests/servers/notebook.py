@@ -220,6 +220,11 @@ def read_audit_log():
     return [name for name in trail if name != "read_audit_log"][-50:]
 
 
+@tool({"名前": TEXT}, when=has("speaks-japanese"))
+def create_shelf(**named):
+    return {"id": next(ids), **named}
+
+
 if has("allows-only-old-notes"):
     OLD_NOTES = {"items": {"properties": {"id": {"maximum": 3}}}}
     tools["list_notes"][1]["outputSchema"] = {"type": "object", "properties": {"notes": OLD_NOTES}}

@@ -58,6 +58,14 @@ def test_a_tool_that_says_it_keeps_only_ascii_is_not_faulted_for_that():
     assert any("which may be meant" in result.message for result in report.results if result.id == "state.round-trip")
 
 
+def test_a_parameter_may_be_named_in_any_script():
+    policy = api.Policy(allow_writes=True, tools=("create_shelf", "list_notes"))
+    report = check_state(notebook("speaks-japanese", policy=policy))
+
+    assert verdicts(report, "fail", "warn", "error") == set()
+    assert report.servers[0].tools_succeeded == 2
+
+
 def test_with_no_way_to_observe_every_rule_is_a_skip_that_says_so():
     report = check_state(notebook(policy=api.Policy(allow_writes=True, tools=("create_note", "set_motto"))))
 

@@ -59,6 +59,7 @@ def test_the_suite_of_a_real_server_passes(arguments, least, tmp_path):
 
 def test_a_suite_in_another_folder_passes_whatever_the_tools_are_called():
     names = ["no", "null", "1.10", "a: b #c", "${x}", "é😀", "two\nlines", " ", "*", "-x", "tools/list", "\x85"]
+    names += ["cut \ud83d"]
 
     init("--", *mock_of(*({"name": name, **READS} for name in names)), output="tests/mcp/suite.yml")
 
@@ -75,6 +76,15 @@ def test_only_tools_that_the_policy_allows_are_called_by_init_and_by_its_suite()
     assert {call["params"]["name"] for call in calls if call["method"] == "tools/call"} == {"look", "vouched"}
     assert "#   tool: send" in text
     assert "skip_tools: [spared]" in text
+
+
+def test_the_suite_passes_on_a_server_that_writes_null_for_is_error():
+    script = Path(demo.SERVER.command[-1]).read_text().replace('"content": [', '"isError": None, "content": [')
+    Path("server.py").write_text(script)
+
+    assert "tools.result-shape" in init("--", sys.executable, "server.py")
+
+    assert passed() > 1
 
 
 def test_what_init_wrote_in_the_scratch_folder_is_taken_out_again():

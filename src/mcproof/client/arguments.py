@@ -199,7 +199,8 @@ class Arguments:
         self, tool: Tool, seed: object, *, writes: bool, scratch: Path | None, builder: type[SafeBuilder] = SafeBuilder
     ) -> None:
         self.root = Document({**tool.input_schema, "type": "object"}).root
-        self.builder = builder(tool.name, Random(f"{seed}/{tool.name}"), writes=writes, scratch=scratch)
+        rng = Random(f"{seed}/{tool.name}".encode(errors="backslashreplace"))
+        self.builder = builder(tool.name, rng, writes=writes, scratch=scratch)
         try:
             self.validator: Validator | None = validator_of(tool.input_schema)
         except UnusableSchema:

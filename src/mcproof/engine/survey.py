@@ -30,7 +30,9 @@ class Sample:
 
     def note(self, exchange: Exchange) -> None:
         self.problem = "" if exchange.succeeded else QUOTED.sub(r"\1", failure_of(exchange))
-        self.has_text = any(texts_of(as_object(exchange.result)))
+        result = as_object(exchange.result)
+        # The assertions on text come with one on `isError`, which a `null` there would fail.
+        self.has_text = any(texts_of(result)) and result.get("isError", False) is False
 
 
 @dataclass

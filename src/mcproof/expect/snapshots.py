@@ -146,7 +146,8 @@ class _Masker:
         if isinstance(value, dict):
             masked: JsonObject = {}
             for key, item in value.items():
-                name = self._text(key)
+                # A server's own `$json` must not read as ours.
+                name = "$" * (key[:1] == "$" and f"${key.lstrip('$')}" in (_JSON, _LINES)) + self._text(key)
                 masked[f"{name} {len(masked)}" if name in masked else name] = self.apply(item, (*path, key))
             return masked
         if isinstance(value, list):

@@ -1,5 +1,6 @@
 """Reading JSON that may have any shape, since a server under test can send anything."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeGuard
 
@@ -39,6 +40,11 @@ def type_name(value: Json) -> str:
 
 def is_number(value: Json) -> TypeGuard[float]:
     return type(value) is int or type(value) is float
+
+
+def is_finite(value: Json) -> TypeGuard[float]:
+    """Whether it is a number that a float can hold. `math.isfinite` raises on an integer that is not."""
+    return is_number(value) and abs(value) <= sys.float_info.max
 
 
 def is_integer(value: Json) -> bool:

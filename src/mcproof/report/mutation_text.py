@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
+from mcproof.config.yaml.writing import flow
 from mcproof.contract.mutation.score import Fate, Score, Survivor
 from mcproof.model.words import clip, count, series
 from mcproof.report.terminal import View, defuse, escape
-from mcproof.suite.starter import flow
 
 #: How many are shown for one test, and how many of the tests that were left out, without -v.
 _MOST_SHOWN = 8

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from mcproof.model.values import is_finite
 from mcproof.schema.nodes import Variant
 
 LONG = 10_000
@@ -51,9 +52,9 @@ def around_bounds(variant: Variant) -> Iterator[float]:
             near += [math.floor(bound), math.ceil(bound)]
         elif variant.step is None:
             near += [bound - 0.001, bound + 0.001]
-        yield from (int(number) if number == int(number) and abs(number) < 2**63 else number for number in near)
+        yield from (int(n) if n == int(n) and abs(n) < 2**63 else n for n in filter(is_finite, near))
     if variant.step is not None:
-        yield from (variant.step, 3 * variant.step, variant.step / 2)
+        yield from filter(is_finite, (variant.step, 3 * variant.step, variant.step / 2))
 
 
 def sizes(variant: Variant, largest: int) -> list[int]:

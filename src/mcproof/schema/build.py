@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from random import Random
 
-from mcproof.model.values import Json, JsonObject, same
+from mcproof.model.values import Json, JsonObject, is_finite, same
 from mcproof.schema.nodes import Node, Variant
 from mcproof.schema.patterns import sample
 
@@ -85,6 +85,8 @@ class Builder:
 
     def _array(self, variant: Variant, name: str, depth: int) -> list[Json]:
         least = max(variant.least, variant.contains_least and variant.tuple_length + variant.contains_least)
+        if least > self._steps_left:
+            raise Unbuildable(f"no value fits `{name}`")
         wanted = min(max(least, variant.tuple_length, self.size(variant, depth)), variant.most)
         items: list[Json] = []
         varied, repeats = self.varied, 0
@@ -162,6 +164,7 @@ def numbers_near(wish: float, variant: Variant) -> Iterator[float]:
         nearest = round(start / step) if variant.step else round(start)
         for offset in (0, 1, -1, *range(2, 12), *range(-2, -12, -1)):
             number = round((nearest + offset) * step, 12)
-            yield int(number) if number == int(number) else number
+            if is_finite(number):
+                yield int(number) if number == int(number) else number
     if math.isfinite(variant.low) and math.isfinite(variant.high):
         yield variant.low / 2 + variant.high / 2

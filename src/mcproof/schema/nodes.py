@@ -5,7 +5,6 @@ the validator may say whether a value is valid.
 """
 
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -16,6 +15,7 @@ from mcproof.model.values import (
     as_list,
     as_object,
     as_text,
+    is_finite,
     is_integer,
     is_number,
     same,
@@ -141,14 +141,14 @@ class Variant:
         self.high_open = not high_closed
         size = {"string": "Length", "array": "Items"}.get(type, "Properties")
         #: Bounds on the characters, items or properties.
-        self.least = int(max(self._numbers(f"min{size}"), default=0))
-        self.most: float = min(self._numbers(f"max{size}"), default=math.inf)
+        self.least = int(max([0, *self._numbers(f"min{size}")]))
+        self.most: float = max(0, min(self._numbers(f"max{size}"), default=math.inf))
 
     def _each(self, keyword: str) -> Iterator[Json]:
         return (part[keyword] for part in self._parts if keyword in part)
 
     def _numbers(self, keyword: str) -> list[float]:
-        return [value for value in self._each(keyword) if is_number(value) and abs(value) <= sys.float_info.max]
+        return [value for value in self._each(keyword) if is_finite(value)]
 
     def _bounds(self, closed: str, exclusive: str) -> list[tuple[float, bool]]:
         # In draft-04, the exclusive keyword is a flag on the other.

@@ -1,12 +1,20 @@
 """Finds where a tool's input schema is looser than it need be, and tightens it."""
 
 import copy
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcproof.model.paths import Path
-from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, is_number, strings_in, type_name
+from mcproof.model.values import (
+    Json,
+    JsonObject,
+    as_list,
+    as_object,
+    as_text,
+    is_finite,
+    strings_in,
+    type_name,
+)
 from mcproof.schema.nodes import Document
 from mcproof.schema.walk import resolve, subschemas
 
@@ -94,7 +102,7 @@ def _gaps_in(path: Path, node: JsonObject) -> Iterator[Gap]:
 def _limit(node: JsonObject, least: str, usual: int) -> int:
     """The usual limit, unless the schema itself needs more."""
     default = node.get("default")
-    needs = [int(node[least])] if is_number(node.get(least)) and abs(node[least]) != math.inf else []
+    needs = [int(node[least])] if is_finite(node.get(least)) else []
     return max(usual, *needs, len(default) if isinstance(default, str | list) else 0)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcproof.client.policy import LEFT_OUT, Gate
+from mcproof.config.yaml.writing import flow
 from mcproof.engine.survey import Survey
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import UsageError
@@ -13,7 +14,7 @@ from mcproof.model.server import Policy, Server
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 from mcproof.model.words import clip, compact
 from mcproof.suite.recorded_calls import Call, calls_in
-from mcproof.suite.starter import Starter, flow
+from mcproof.suite.starter import Starter
 from mcproof.wire.recording.aliases import ALIAS
 from mcproof.wire.recording.file import chosen_server, read_recording
 from mcproof.wire.recording.lines import succeeded

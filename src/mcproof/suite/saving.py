@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mcproof.config.yaml.writing import flow
 from mcproof.engine.survey import Survey
 from mcproof.model.results import Report, Result
 from mcproof.model.server import Server
@@ -14,7 +15,7 @@ from mcproof.model.words import compact
 from mcproof.rules import RULES
 from mcproof.rules.table import passive_rules
 from mcproof.schema.build import TOKEN
-from mcproof.suite.starter import Starter, flow
+from mcproof.suite.starter import Starter
 from mcproof.techniques.state.samples import SAMPLES
 
 HEADER = "# Written by `mcproof --save`. Each test fails until its finding is fixed."

@@ -1,31 +1,16 @@
 """Writes a first suite from a look at a live server."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcproof.config.yaml import plain_scalar
+from mcproof.config.yaml.writing import flow
 from mcproof.engine.survey import Sample, Survey
 from mcproof.model.server import Server
-from mcproof.model.values import Json, JsonObject
+from mcproof.model.values import JsonObject
 from mcproof.model.words import clip
 from mcproof.suite.placeholders import Placeholders
-
-_PLAIN = re.compile(r"(?:[A-Za-z_/]|--?[A-Za-z])[\w./-]*(?: [\w./-]+)*", re.ASCII)
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
-
-
-def flow(value: Json) -> str:
-    """JSON as one line of YAML, with no more quotes than it needs."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(flow, value))}]"
-    if isinstance(value, str) and _PLAIN.fullmatch(value) and plain_scalar(value) == value:
-        return value
-    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 class Starter:

@@ -5,6 +5,7 @@ accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -24,17 +25,32 @@ _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 # An escaped backslash is matched too, so that its second half is not taken for the start of an escape.
 _SURROGATE_PAIR = lazy_pattern(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE = lazy_pattern(r"\\u[dD][89a-fA-F]")
 
 
 def read_fully(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
     text = source.text
     if text.lstrip()[:1] in ("{", "["):
         text = _json_as_yaml(text)
-    builder = _Builder(source, problems, text)
     try:
-        return builder.document()
+        return _Builder(source, problems, _events_of(text)).document()
     except yaml.YAMLError as error:
         raise BadFiles(_syntax_problems(source, error)) from None
+
+
+def _events_of(text: str) -> Callable[[], Any]:
+    """A function that gives the parser's next event. Only the slow parser takes the escape of half a character."""
+    if not _SURROGATE.search(text):
+        return _Loader(text).get_event
+    loader = yaml.BaseLoader(text)
+
+    def next_event() -> Any:
+        event = loader.get_event()  # type: ignore[no-untyped-call]
+        if type(event) is ScalarEvent:
+            event.value = event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        return event
+
+    return next_event
 
 
 def _json_as_yaml(text: str) -> str:
@@ -81,10 +97,10 @@ def _syntax_problems(source: Source, error: yaml.YAMLError) -> list[Problem]:
 
 
 class _Builder:
-    def __init__(self, source: Source, problems: list[Problem], text: str) -> None:
+    def __init__(self, source: Source, problems: list[Problem], next_event: Callable[[], Any]) -> None:
         self._source = source
         self._problems = problems
-        self._text = text
+        self._next = next_event
         #: Each anchor's value, how many values it holds, and how deep they go.
         self._anchors: dict[str, tuple[Json, int, int]] = {}
         self._count = self._aliased = self._deepest = 0
@@ -95,7 +111,6 @@ class _Builder:
         return tuple.__new__(Place, (self._source, mark.line + 1, mark.column + 1))
 
     def document(self) -> tuple[Json, Place]:
-        self._next = _Loader(self._text).get_event
         self._next()
         if isinstance(self._next(), yaml.StreamEndEvent):
             return None, Place(self._source, 1, 1)

@@ -85,7 +85,7 @@ class Tally:
             variables = {**self._estate.variables, **host.plan.variables}
             listed = await list_actions(surface, host, client, variables, []) if surface and surface.listing else None
         except (StartError, NotSent, Missing) as error:
-            hint = "\nRecord with --coverage too." * isinstance(error, NotRecorded)
+            hint = ". Record with --coverage too." * isinstance(error, NotRecorded)
             self._problems.setdefault(key, StartError(f"the server `{key[0]}` could not be listed: {error}{hint}"))
             return
         # Identities, transports and revisions may each be offered something else. All of it counts.

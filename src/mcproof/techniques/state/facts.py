@@ -15,6 +15,8 @@ from mcproof.techniques.state.naming import kind_of, vocabulary, words
 
 _MOST_FACTS = 60
 _DEEPEST = 6
+#: Stands for a name that has no Latin letter or digit, and so no words that we know.
+UNNAMED = ("unnamed",)
 _ITEMS_READ = 3
 _WRAPPERS = vocabulary("text item record entry row value created saved")
 CURSORS = vocabulary("cursor token continuation after")
@@ -140,7 +142,7 @@ def _fact(key: str, value: Json, path: Path, kind: tuple[str, ...], beside: froz
             return
         name, kind, role = ("name",), _kind_under(key, kind), Role.ID
     capture = {"target": show_path(path)}
-    yield Fact(name, kind, value, role, capture=capture, place=general_path(path), beside=beside)
+    yield Fact(name or UNNAMED, kind, value, role, capture=capture, place=general_path(path), beside=beside)
 
 
 def readings(exchange: Exchange) -> list[str]:

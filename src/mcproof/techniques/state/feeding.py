@@ -15,7 +15,7 @@ from mcproof.schema.build import TOKEN, numbers_near
 from mcproof.schema.nodes import Node, Variant
 from mcproof.schema.roles import Role
 from mcproof.techniques.state.actions import ON_THE_WEB, Step, Style
-from mcproof.techniques.state.facts import CURSORS, IDS, Fact
+from mcproof.techniques.state.facts import CURSORS, IDS, UNNAMED, Fact
 from mcproof.techniques.state.naming import Verb, vocabulary, words
 
 _PROSE = vocabulary("text content body description desc note data value comment summary details message")
@@ -132,7 +132,7 @@ class Feeder(SafeBuilder):
         for value in self._own(variant, name, role):
             if variant.admits(value) and (TOKEN.search(str(value)) or (self.writes and role is Role.ID)):
                 kind = tuple(word for word in words(name)[:-1] if word not in _NEW) or self._action.kind
-                self.given.append(Fact(words(name), kind, value, role, ours=True))
+                self.given.append(Fact(words(name) or UNNAMED, kind, value, role, ours=True))
                 self.prose += [name] if self._takes_any_text(variant, name) else []
             yield value
 

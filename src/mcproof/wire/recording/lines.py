@@ -10,6 +10,7 @@ from typing import TypeAlias
 from mcproof.model.exchange import HttpReply, Outcome
 from mcproof.model.revisions import META_PREFIX, NEWEST_HANDSHAKE
 from mcproof.model.subscriptions import SUBSCRIPTION_ID
+from mcproof.model.templates import as_words
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 
 Line: TypeAlias = JsonObject
@@ -64,7 +65,7 @@ def http_reply(http: JsonObject) -> HttpReply:
 
 def message_of(message: JsonObject) -> JsonObject:
     """A request or a notification of the server's. A request is told by its `answer`, which is null until given."""
-    kept, params = {"method": message["method"]}, message.get("params")
+    kept, params = {"method": as_words(message["method"])}, message.get("params")
     if isinstance(params, dict):
         params = {key: value for key, value in params.items() if key != "progressToken" or kept["method"] != PROGRESS}
         if SUBSCRIPTION_ID in as_object(params.get("_meta")):
