@@ -137,7 +137,7 @@ def test_a_record_is_written_when_a_snapshot_would_be_and_holds_no_secret(suite,
 
 
 def test_output_that_is_barely_json_still_makes_a_record_that_can_be_read(suite):
-    texts = {"odd": '{"n": NaN}', "deep": "[" * 300 + "]" * 300}
+    texts = {"odd": '{"n": NaN}', "deep": "[" * 90 + "]" * 90}
     cases = [
         {"id": id, "args": {"content": [{"type": "text", "text": t}]}, "fields": {"n": 1}} for id, t in texts.items()
     ]

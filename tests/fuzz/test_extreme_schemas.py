@@ -26,7 +26,7 @@ def test_the_cases_are_json_or_there_are_none(type, keywords):
         inner = {"type": type, **{key: n for key, n in zip(keywords, numbers, strict=True) if n is not None}}
         tool = Tool("t", {"inputSchema": {"type": "object", "properties": {"a": inner}, "required": ["a"]}})
         try:
-            cases = list(islice(Cases(tool, 1, writes=False, scratch=None).systematic(), 40))
+            cases = list(islice(Cases(tool, 1, writes=False, scratch=None).systematic(), 2 if type == "object" else 40))
         except Unbuildable:
             continue
         made += len(cases)

@@ -1,7 +1,6 @@
 """The ways to name a server from Python."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
@@ -97,4 +96,4 @@ def _lend(suite: "Suite", name: str, adjust: "Adjust") -> Server:
     def changed(more: "Adjust") -> Server:
         return _lend(suite, name, lambda server: more(adjust(server)))
 
-    return _SuiteServer(**vars(lend(suite, name, adjust, warnings.warn)), changed=changed)
+    return _SuiteServer(**vars(lend(suite, name, adjust)), changed=changed)

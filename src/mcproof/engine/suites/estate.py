@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import tempfile
+import warnings
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -189,7 +190,7 @@ class Estate(Unrecorded):
         return Launched(server, child)
 
 
-def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None]) -> Server:
+def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = warnings.warn) -> Server:
     """One of a suite's servers for another command, which brings the suite's estate up around it.
 
     `warn` hears of each teardown command that fails. That is no fault of the server's, so it is no finding.
