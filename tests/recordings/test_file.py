@@ -47,8 +47,8 @@ def test_a_bad_file_is_refused_with_its_place(tmp_path, text, problem):
 
 def test_a_message_whose_method_is_no_text_is_kept_so_that_the_file_opens(tmp_path):
     line = {"server": "a", "message": message_of({"jsonrpc": "2.0", "method": 7})}
-    (tmp_path / "r.jsonl").write_text(HEAD + json.dumps(line))
-    assert read_recording(tmp_path / "r.jsonl")[-1].lines == [{"server": "a", "message": {"method": "7"}}]
+    (tmp_path / "r.jsonl").write_text(HEAD + CALL % '"result": {}' + "\n" + json.dumps(line))
+    assert read_recording(tmp_path / "r.jsonl")[0].lines[0]["after"] == [{"method": "7"}]
 
 
 def test_joined_files_saved_by_another_editor_are_read(tmp_path):
