@@ -44,7 +44,7 @@ class StdioWire(Wire):
         await child.last_words(1.0)
         status = child.exited.result() if child.exited.done() else None
         # A message that we cut short, by ending the process or by telling it to go, is not the server's fault.
-        if not self._leaving or (status == 0 and not self._reader.unfinished.startswith(b'{"')):
+        if not self._leaving or (status == 0 and not self._reader.is_mid_message):
             for frame in self._reader.finish():
                 self._receiver.received(frame)
         if not self._leaving:
