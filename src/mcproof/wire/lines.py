@@ -7,7 +7,7 @@ from mcproof.model.exchange import Flaw, Frame, Kind
 from mcproof.wire.codec import MAX_MESSAGE, decode, too_large
 
 _OPENS_A_MESSAGE = re.compile(rb'\s*\{\s*(?:$|"(?:jsonrpc|id|result|error|method)")')
-_MAY_BECOME_A_MESSAGE = re.compile(rb'\[?\s*(?:\{\s*(?:"|$)|$)')
+_MAY_BECOME_A_MESSAGE = re.compile(rb'\[$|\[?\s*\{\s*(?:"|$)')
 _MOST_LINES = 100_000
 #: How much is parsed in vain, in bytes or their equal in lines, before held lines are given up on.
 _MOST_TRIED = 20_000_000
@@ -61,7 +61,7 @@ class LineReader:
     @property
     def is_mid_message(self) -> bool:
         """Whether what is left could be a message or a batch, cut at any byte."""
-        return bool(self.unfinished and _MAY_BECOME_A_MESSAGE.match(self.unfinished))
+        return bool(_MAY_BECOME_A_MESSAGE.match(self.unfinished))
 
     def _drop(self, line: bytes | bytearray, frames: list[Frame]) -> None:
         self._release(frames)
