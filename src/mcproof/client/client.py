@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from mcproof.client.budget import BUDGETED
 from mcproof.client.connection import Connection
 from mcproof.client.envelope import params_for
 from mcproof.client.failures import LONGEST_PAUSE, requested_pause
@@ -75,6 +76,7 @@ class Client:
             for name, definition in self.catalog.named(TOOLS).items():
                 if name not in tools or tools[name].definition != definition:
                     tools[name] = Tool(name, definition)
+            self.gate.note_tools(tools)
         return found
 
     async def load_catalog(self) -> Catalog:
@@ -125,7 +127,7 @@ class Client:
             exchange = await self.begin(method, sent, intent, id=id, progress=progress, after=earlier)
             await self.connection.settle(exchange, timeout or self.timeout_for(exchange))
             if retries < _RETRIES and not over_stdio and await self._deserves_a_retry(exchange, retries):
-                self._sent_on.pop(exchange).forget(exchange)
+                self._release(exchange).forget(exchange)
                 retries += 1
                 continue
             await self.finish(exchange)
@@ -193,14 +195,26 @@ class Client:
         tool = self.session.tool_of(exchange)
         if tool and not exchange.intent.consent:
             self.gate.admit(tool)
-        await self.dialer.spend()
-        await self.ready()
+        if exchange.method in BUDGETED:
+            self.gate.budget.refuse_if_spent()
+            self.gate.budget.start(exchange)
+        try:
+            await self.dialer.spend()
+            await self.ready()
+        except NotSent:
+            self.gate.budget.stop(exchange)
+            raise
         if tool:
             self.gate.calls[tool.name] += 1
         self._sent_on[exchange] = self.connection
         self._unconfirmed |= exchange.intent is not _LIVENESS
         self.connection.send(exchange, headers)
         return exchange
+
+    def _release(self, exchange: Exchange) -> Connection:
+        """End the wait for an exchange, and return the connection that it was sent on."""
+        self.gate.budget.stop(exchange)
+        return self._sent_on.pop(exchange)
 
     async def deliver(self, exchange: Exchange) -> None:
         """Wait until the server has a message that was sent. If the session had expired, send it in a new one."""
@@ -228,9 +242,9 @@ class Client:
 
     async def finish(self, exchange: Exchange) -> Exchange:
         """Wait for the answer, let the rules judge it, and recover if it hung."""
-        connection = self._sent_on.pop(exchange)
         if exchange.outcome is Outcome.PENDING:
-            await connection.settle(exchange, self.timeout_for(exchange))
+            await self._sent_on[exchange].settle(exchange, self.timeout_for(exchange))
+        connection = self._release(exchange)
         if exchange.outcome is Outcome.DROPPED and not await self.confirm_alive():
             exchange.outcome = Outcome.CLOSED
         connection.report(exchange)
@@ -246,7 +260,7 @@ class Client:
 
     def give_up(self, exchange: Exchange) -> Exchange:
         """Stop waiting, without calling it a hang."""
-        self._sent_on.pop(exchange).report(exchange)
+        self._release(exchange).report(exchange)
         return exchange
 
     async def cancel(self, exchange: Exchange, intent: Intent) -> None:

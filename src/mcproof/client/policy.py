@@ -4,13 +4,16 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from mcproof.client.budget import Budget
 from mcproof.model.catalog import Tool
-from mcproof.model.errors import NotSent
+from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.records import record
-from mcproof.model.server import Server
+from mcproof.model.server import Policy, Server
 from mcproof.model.values import as_object
+from mcproof.model.words import did_you_mean
 from mcproof.schema.roles import words_of
 
 REMOTE_CALLS = 200
@@ -53,10 +56,23 @@ class Gate:
         self._next_slot = 0.0
         self._stopped = ""
         self._access: dict[Tool, Access] = {}
+        self.budget = Budget()
+        #: The tools of every server in the run, as far as they are known. A glob may be meant for another server.
+        self.known_tools: set[str] = set()
         self.sent = 0
         self.calls: Counter[str] = Counter()
         #: Tools that hung. Calling them again would cost another timeout and tell nothing new.
         self.stuck: set[str] = set()
+
+    def note_tools(self, names: Collection[str]) -> None:
+        """Raises UsageError if the listing shows that `--skip-tools` is misspelt."""
+        self.known_tools.update(names)
+        refuse_misspelt_skips(self.policy, self.known_tools)
+
+    def remarks(self, server: str) -> Iterator[str]:
+        """Sentences for the report on why calls were limited."""
+        if self.budget.refusal:
+            yield f"Some calls to {server} were not made: {self.budget.refusal}."
 
     def access(self, tool: Tool) -> Access:
         if tool not in self._access:
@@ -129,6 +145,17 @@ class Gate:
 
 def _matches(tool: Tool, globs: tuple[str, ...]) -> bool:
     return any(tool.name == glob or fnmatchcase(tool.name, glob) for glob in globs)
+
+
+def unmatched(globs: Iterable[str], names: Collection[str]) -> list[str]:
+    """The globs that match none of the tools. With no tools there is nothing to misspell."""
+    return [glob for glob in globs if names and glob not in names and not any(fnmatchcase(n, glob) for n in names)]
+
+
+def refuse_misspelt_skips(policy: Policy, names: Collection[str]) -> None:
+    """With writes allowed, a misspelt glob would expose the very tool that it was meant to protect."""
+    for glob in unmatched(policy.skip_tools, names) if policy.allow_writes else ():
+        raise UsageError(f"--skip-tools `{glob}` matches no tool, so no tool was called.{did_you_mean(glob, names)}")
 
 
 def is_destructive(tool: Tool) -> bool:

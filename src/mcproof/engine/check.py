@@ -4,16 +4,17 @@ import asyncio
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 
+from mcproof.client.policy import refuse_misspelt_skips, unmatched
 from mcproof.engine.locked import check_locked
 from mcproof.engine.redact import Privacy
 from mcproof.engine.scratch import tidied
 from mcproof.engine.selection import Selection
 from mcproof.engine.visit import Visit
-from mcproof.model.errors import NotSent, StartError
+from mcproof.model.catalog import TOOLS
+from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
@@ -34,8 +35,8 @@ class CheckOptions:
     seed: int = DEFAULT_SEED
     #: How many generated cases each tool gets. None is the systematic pass, and a few at random.
     cases: int | None = None
-    #: The seconds that fuzzing may take, shared among the tools. The state checks may take as many.
-    budget: float = 30.0
+    #: The seconds that all calls to one server may take together.
+    budget: float = 60.0
     #: Only fuzz, in the server's newest revision. With no `cases`, until the budget is spent.
     fuzz_only: bool = False
     #: Do only this share of the work.
@@ -58,15 +59,17 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     started = time.monotonic()
     parts = [Report() for _ in servers]
     places, turn = asyncio.Semaphore(options.jobs), asyncio.Lock()
+    known_tools: set[str] = set()
 
     async def check_in_turn(server: Server, part: Report) -> None:
         # Each would take the other's files in the scratch folder for its own, or run the suite's set-up over it.
         shares = options.jobs > 1 and (server.policy.scratch or server.provider)
         async with turn if shares else nullcontext(), places:
             if not any(other.interrupted for other in parts):
-                await _check_one(server, probes, rules, options, part)
+                await _check_one(server, probes, rules, options, part, known_tools)
 
     try:
+        known_tools |= await tools_of_all(servers)
         # With `return_exceptions`, a cancellation waits until every server has been cleaned up.
         endings = await asyncio.gather(*map(check_in_turn, servers, parts), return_exceptions=True)
         for error in (ending for ending in endings if isinstance(ending, Exception)):
@@ -83,11 +86,29 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     return report
 
 
+async def tools_of_all(servers: Sequence[Server]) -> set[str]:
+    """The tools of several servers, where `--skip-tools` has to be checked against them all. Raises UsageError."""
+    names: set[str] = set()
+    if len(servers) > 1 and any(server.policy.allow_writes and server.policy.skip_tools for server in servers):
+        for server in servers:
+            # A server that does not start is reported when its turn comes, and a glob may be for a later server.
+            with suppress(StartError, NotSent, UsageError):
+                async with Visit(server, Privacy()) as visit:
+                    client = await visit.connect()
+                    try:
+                        await client.load(TOOLS)
+                    finally:
+                        names.update(client.session.tools)
+        for server in servers:
+            refuse_misspelt_skips(server.policy, names)
+    return names
+
+
 async def _check_one(
-    server: Server, probes: list[Probe], rules: list[Rule], options: CheckOptions, report: Report
+    server: Server, probes: list[Probe], rules: list[Rule], options: CheckOptions, report: Report, known_tools: set[str]
 ) -> None:
-    visit = Visit(server, options.privacy)
-    effort = Effort(options.cases, options.budget, options.fuzz_only, options.on_progress, options.shard)
+    visit = Visit(server, options.privacy, known_tools)
+    effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
     locked = Report()
     try:
         with tidied(server.policy.scratch):
@@ -104,17 +125,17 @@ async def _check_one(
     untested = None if options.fuzz_only else "the run was interrupted" if report.interrupted else ""
     report.results += [*visit.results(rules, untested), *locked.results]
     report.remarks += [*effort.remarks, *locked.remarks]
-    report.remarks += _unknown_tools(visit)
+    report.remarks += [*_unknown_tools(visit, known_tools), *visit.dialer.gate.remarks(visit.name)]
     if visit.dialer.cut_short and visit.clients and not visit.dialer.lost:
         # Otherwise the run would look clean, with the reason hidden among the skips.
         report.remarks.append(f"The check of {visit.name} was cut short: {visit.dialer.cut_short}.")
 
 
-def _unknown_tools(visit: Visit) -> Iterator[str]:
+def _unknown_tools(visit: Visit, known_tools: set[str]) -> Iterator[str]:
     policy, names = visit.server.policy, {name for client in visit.clients for name in client.session.tools}
-    for glob in dict.fromkeys((*policy.tools, *policy.skip_tools, *policy.read_only)) if names else ():
-        if not any(name == glob or fnmatchcase(name, glob) for name in names):
-            yield visit.redactor.prose(f"`{glob}` matches no tool of {visit.name}.{did_you_mean(glob, names)}")
+    globs = dict.fromkeys((*policy.tools, *(() if known_tools else policy.skip_tools), *policy.read_only))
+    for glob in unmatched(globs, names):
+        yield visit.redactor.prose(f"`{glob}` matches no tool of {visit.name}.{did_you_mean(glob, names)}")
 
 
 def _rule_ids(probes: list[Probe]) -> set[str]:
@@ -141,7 +162,10 @@ class _Checker:
         visit, seed = self._visit, self._options.seed
         self._options.on_progress(f"{visit.name}: connecting")
         first = Probing(await visit.connect(), seed, self._effort)
+        first.client.gate.budget.seconds = self._options.budget
         if self._options.fuzz_only:
+            # Such a run is nothing but calls, so the restarts between them are charged too.
+            first.client.gate.budget.start(self)
             await self._run_each(self._probes, first)
             visit.start_error = locked_out(first)
             return
@@ -188,6 +212,8 @@ class _Checker:
         except NotSent as reason:
             for rule in probe.rules:
                 record(rule.skipped(str(reason)), client.session)
+        except UsageError:
+            raise
         except Exception as error:
             message = f"mcproof itself broke in the probe `{probe.name}`: {error!r}"
             fix = "This is a bug in mcproof, not in the server. Please report it."

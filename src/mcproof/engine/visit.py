@@ -1,7 +1,7 @@
 """One server's part in a run: its clients, the rules that watch them, and what they found."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack
 from types import TracebackType
 from typing import Self
@@ -24,7 +24,9 @@ from mcproof.rules.server import STARTS, SURVIVES
 class Visit:
     """Leaving the `async with` block ends every connection, whichever way it is left."""
 
-    def __init__(self, server: Server, privacy: Privacy) -> None:
+    def __init__(self, server: Server, privacy: Privacy, known_tools: Collection[str] = ()) -> None:
+        """`known_tools` are those of the other servers in the run."""
+        self._known_tools = known_tools
         self.redactor = Redactor({}, privacy)
         self._dial(server)
         self.ledger = Ledger(self.redactor)
@@ -38,6 +40,7 @@ class Visit:
         self._monitor = self.observer()
         self.dialer = Dialer(server, self._monitor)
         self.server = self.dialer.server
+        self.dialer.gate.known_tools.update(self._known_tools)
         for secret in self.dialer.secrets:
             self.redactor.hide(secret)
         if self.dialer.keeper is not None:

@@ -19,6 +19,8 @@ MOST_SYSTEMATIC = 1000
 RANDOM = 50
 #: The messages that the probes after this one need.
 _RESERVE = 60
+#: In `check`, the rest of the budget is for those probes, and for the other revision.
+_SHARE_OF_TIME = 0.7
 
 
 @probe(
@@ -33,7 +35,7 @@ async def fuzzing(probing: Probing) -> Findings:
     waiting = [t for t in client.session.tools.values() if gate.can_spare(t, 1) and t.name not in effort.swept]
     waiting = list(filter(effort.takes, waiting))
     swept = [tool for tool in waiting if gate.access(tool).sweep]
-    deadline = time.monotonic() + effort.seconds
+    deadline = time.monotonic() + gate.budget.left * (1 if effort.fuzz_only else _SHARE_OF_TIME)
     if len(swept) < len(waiting) and effort.fuzz_only:
         effort.remarks.append(
             f"{count(len(waiting) - len(swept), 'tool')} may reach the outside world, and got no more than {HANDFUL} "

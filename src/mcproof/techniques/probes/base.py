@@ -28,7 +28,6 @@ class Effort:
 
     #: For each tool. None is the systematic pass and a few more, or with `fuzz_only`, all that time allows.
     cases: int | None = None
-    seconds: float = 30.0
     fuzz_only: bool = False
     on_progress: Callable[[str], None] = lambda _: None
     shard: Shard | None = None

@@ -24,6 +24,7 @@ from mcproof.techniques.state.shrinking import confirmed
 _MOST_SCENES = 4
 #: Of a limited number of calls, the rest is for fuzzing and the later probes.
 _SHARE_OF_CALLS = 0.3
+_SHARE_OF_TIME = 0.5
 
 
 async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
@@ -49,7 +50,7 @@ class _Examination:
         self._lab = lab
         self._chart = Chart(lab)
         self._remarks = probing.effort.remarks
-        self._deadline = time.monotonic() + probing.effort.seconds
+        self._deadline = time.monotonic() + gate.budget.left * _SHARE_OF_TIME
         self._last_message = gate.sent + gate.messages_left * _SHARE_OF_CALLS
         self.done: set[object] = set()
         lab.avoided.update(
