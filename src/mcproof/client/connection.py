@@ -1,6 +1,7 @@
 """One connection to a server. Every frame and every exchange passes through here to the observer."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -8,7 +9,7 @@ from mcproof.client.answers import Answers
 from mcproof.client.envelope import headers_for
 from mcproof.client.failures import LONGEST_PAUSE, MOST_BUSY_REPLIES, requested_pause
 from mcproof.client.routing import Router
-from mcproof.model import codes
+from mcproof.model import clock, codes
 from mcproof.model.exchange import Death, Exchange, Flaw, Frame, Kind, Match, Observer, Outcome, Session
 from mcproof.model.values import JsonObject, as_text
 from mcproof.wire.base import ANSWERING, NotRecorded, Tap, Wire
@@ -56,7 +57,7 @@ class Connection:
         return self._router.latest
 
     def send(self, exchange: Exchange, headers: Mapping[str, str] | None = None) -> None:
-        exchange.started = time.perf_counter()
+        exchange.stalled_before, exchange.started = clock.stalled(), time.perf_counter()
         self._marks[exchange] = self.wire.stderr_mark
         self._waiters[exchange] = asyncio.get_running_loop().create_future()
         self._router.sent(exchange)
@@ -80,7 +81,7 @@ class Connection:
         """Wait until one of the exchanges ends or the time is up. It settles nothing."""
         waiters = [self._waiters[exchange] for exchange in exchanges if exchange in self._waiters]
         if len(waiters) == len(exchanges):
-            await asyncio.wait(waiters, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            await clock.wait(waiters, seconds, asyncio.FIRST_COMPLETED)
 
     async def settle(self, exchange: Exchange, timeout: float) -> None:
         """Wait for the exchange to end, and end it as timed out if it does not."""
@@ -88,24 +89,21 @@ class Connection:
         if waiter is None:
             return
         # A closure that names itself would be a cycle, and keep the reply alive until the collector's next rare run.
-        timers: list[asyncio.TimerHandle] = []
-        timers.append(asyncio.get_running_loop().call_later(timeout, self._expire, exchange, timeout, timers))
+        timers: list[clock.Timer] = []
+        timers.append(clock.Timer(timeout, self._expire, exchange, timeout, timers))
         try:
             await waiter
         finally:
             timers.pop().cancel()
 
-    def _expire(self, exchange: Exchange, timeout: float, timers: list[asyncio.TimerHandle]) -> None:
-        now = time.perf_counter()
-        quiet_for = now - self._progressed.get(exchange, -timeout)
+    def _expire(self, exchange: Exchange, timeout: float, timers: list[clock.Timer]) -> None:
+        quiet_for = clock.now() - self._progressed.get(exchange, -math.inf)
         if quiet_for >= timeout:
             self.ended(exchange, Outcome.TIMED_OUT)
-        elif now - exchange.started >= timeout * _PATIENCE_WITH_PROGRESS:
+        elif exchange.age >= timeout * _PATIENCE_WITH_PROGRESS:
             self.ended(exchange, Outcome.STILL_WORKING)
         else:
-            timers[0] = asyncio.get_running_loop().call_later(
-                timeout - quiet_for, self._expire, exchange, timeout, timers
-            )
+            timers[0] = clock.Timer(timeout - quiet_for, self._expire, exchange, timeout, timers)
 
     def report(self, exchange: Exchange) -> None:
         """Show the exchange to the observer, once. If it is still open, we no longer wait for it."""
@@ -150,7 +148,7 @@ class Connection:
     def _take_response(self, frame: Frame, exchange: Exchange) -> None:
         if frame.match is Match.UNKNOWN:
             # Taking it for the answer spares a timeout, and a second finding for the same fault.
-            asyncio.get_running_loop().call_later(_STRAY_GRACE, self._answer, exchange, frame.value)
+            clock.Timer(_STRAY_GRACE, self._answer, exchange, frame.value)
             exchange.misaddressed = frame.value
         elif frame.match is not Match.AFTER_ANSWER:
             self._answer(exchange, frame.value)
@@ -167,7 +165,7 @@ class Connection:
             if len(exchange.messages) < _MESSAGES_KEPT:
                 exchange.messages.append(frame.value)
             if method == "notifications/progress" and frame.match is not Match.UNKNOWN:
-                self._progressed[exchange] = time.perf_counter()
+                self._progressed[exchange] = clock.now()
         if self.tap is not None:
             self.tap.received(frame)
         asks = frame.kind is Kind.REQUEST and not method.startswith("notifications/")
@@ -188,8 +186,8 @@ class Connection:
             for exchange in list(self._waiters):
                 self.ended(exchange, Outcome.STILL_WORKING)
             return
-        self._progressed.update(dict.fromkeys(self._waiters, time.perf_counter() + pause))
-        asyncio.get_running_loop().call_later(pause, self._send_answer, data)
+        self._progressed.update(dict.fromkeys(self._waiters, clock.now() + pause))
+        clock.Timer(pause, self._send_answer, data)
 
     def _send_answer(self, data: bytes) -> None:
         if not self.ended_by:
@@ -206,6 +204,7 @@ class Connection:
         if outcome is Outcome.NO_ANSWER and exchange.misaddressed is not None:
             exchange.reply, outcome = exchange.misaddressed, Outcome.ANSWERED
         exchange.outcome = outcome
+        exchange.stalled = clock.stalled() - exchange.stalled_before
         exchange.elapsed = time.perf_counter() - exchange.started
         self._router.ended(exchange)
         self._progressed.pop(exchange, None)

@@ -1,6 +1,5 @@
 """Opens connections: finds the transport and the era, shakes hands, and says why when it cannot."""
 
-import time
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ from mcproof.client.failures import (
 )
 from mcproof.client.link import Held, Link
 from mcproof.client.undiscovered import stand_in
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
 from mcproof.model.revisions import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
@@ -112,13 +112,13 @@ class Dialer(Link):
         if probe is None or self.transport is not Transport.STDIO or _is_discovery(probe):
             raise failure
         timed_out = self._left(probe) <= 0
-        started = time.monotonic()
+        started = clock.now()
         try:
             patience = min(self.server.timeout, self.server.start_timeout) if timed_out else None
             connection = await self.open(NEWEST_HANDSHAKE, patience=patience)
         except StartError as second:
             raise (failure if timed_out else second) from None
-        self._era_patience = self._like_a_start_of(time.monotonic() - started)
+        self._era_patience = self._like_a_start_of(clock.now() - started)
         await connection.close(at_once=True)
         try:
             return await self._find_era()

@@ -1,11 +1,11 @@
 """What passes between us and a server: the evidence that every rule judges."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import field
 from enum import Enum, auto
 from typing import Any, Protocol
 
+from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.records import record
 from mcproof.model.revisions import is_modern
@@ -138,6 +138,10 @@ class Exchange:
     trouble: str = ""
     started: float = 0.0
     elapsed: float = 0.0
+    #: The part of `elapsed` in which mcproof was stalled. The answer may have been waiting for any of it.
+    stalled: float = 0.0
+    #: `clock.stalled()` when it was sent.
+    stalled_before: float = 0.0
     change: HttpChange | None = None
     method: str = field(init=False)
     params: JsonObject = field(init=False)
@@ -152,7 +156,8 @@ class Exchange:
 
     @property
     def age(self) -> float:
-        return time.perf_counter() - self.started
+        """The time since it was sent, without mcproof's stalls."""
+        return clock.now() - self.started + self.stalled_before
 
     @property
     def is_notification(self) -> bool:

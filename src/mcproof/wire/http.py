@@ -10,6 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Frame, HttpChange, Intent, Kind, Outcome
 from mcproof.model.server import Server
 from mcproof.wire.base import ANSWERING, Receiver, Wire
@@ -114,7 +115,7 @@ class HttpWire(Wire):
 
     async def delivered(self, exchange: Exchange, timeout: float) -> None:
         if task := self._posts.get(exchange):
-            await asyncio.wait([task], timeout=timeout)
+            await clock.wait([task], timeout)
 
     def abandon(self, exchange: Exchange) -> None:
         if task := self._posts.get(exchange):

@@ -1,11 +1,11 @@
 """Ordinary HTTP requests beside a server's MCP endpoint, such as to its health URL."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
 from yarl import URL
 
+from mcproof.model import clock
 from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server
 from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, read_body, reply_of
@@ -41,7 +41,7 @@ class PlainHttp:
                 server = replace(self._server, url=address, headers=self._server.headers if own else {})
                 self._sessions[url.origin()] = HttpSession(server)
             async with (
-                asyncio.timeout(timeout),
+                clock.timeout(timeout),
                 await self._sessions[url.origin()].request(method, url, headers or {}, data) as response,
             ):
                 return replace(reply_of(response), body=await read_body(response, _BODY_KEPT))

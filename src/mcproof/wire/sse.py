@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from yarl import URL
 
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange
 from mcproof.model.server import Transport
@@ -33,7 +34,7 @@ class SseWire(HttpWire):
         await super().open(receiver)
         self._endpoint: asyncio.Future[URL] = asyncio.get_running_loop().create_future()
         self._spawn(self._stream())
-        await asyncio.wait([self._endpoint], timeout=self._server.timeout)
+        await clock.wait([self._endpoint], self._server.timeout)
         if not self._endpoint.done():
             raise NoEventStream(f"{self._server.address} sent no `endpoint` event")
         self._endpoint.result()

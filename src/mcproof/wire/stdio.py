@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange
 from mcproof.model.server import Server, Transport
 from mcproof.wire.base import SPLIT_PAUSE, Receiver, Wire
@@ -97,7 +98,7 @@ class StdioWire(Wire):
         if self._watcher is not None:
             asked_before, self._leaving = self._leaving, True
             await self.child.stop(0 if at_once or asked_before else 1.0)
-            await asyncio.wait([self._watcher], timeout=1.5)
+            await clock.wait([self._watcher], 1.5)
 
     @property
     def unread(self) -> bytes:

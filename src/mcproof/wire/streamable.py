@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import aiohttp
 
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Kind, Outcome, Stream
 from mcproof.model.server import Server, Transport
 from mcproof.wire.codec import MAX_MESSAGE, decode
@@ -86,7 +87,7 @@ class StreamableWire(HttpWire):
             last_id, pause = reader.last_id or last_id, pause if reader.retry_ms is None else reader.retry_ms
 
     async def _read(self, response: aiohttp.ClientResponse, exchange: Exchange, stream: Stream) -> EventReader:
-        reader = EventReader()
+        reader, linger = EventReader(), None
         try:
             async with asyncio.timeout(None) as limit:
                 async for event, id in self._events(response, reader, exchange):
@@ -94,12 +95,15 @@ class StreamableWire(HttpWire):
                         stream.priming_id = reader.priming_id
                     if event.name == "message":
                         self._deliver(event.data, exchange, id)
-                    if exchange.reply is not None and limit.when() is None:
-                        limit.reschedule(asyncio.get_running_loop().time() + _LINGER)
+                    if exchange.reply is not None and linger is None:
+                        linger = clock.Timer(_LINGER, limit.reschedule, 0)
         except NETWORK_ERRORS:
             if exchange.reply is None and not reader.last_id:
                 raise
             stream.cut = True
+        finally:
+            if linger is not None:
+                linger.cancel()
         stream.ended = not limit.expired() and not stream.abandoned
         return reader
 
@@ -118,7 +122,8 @@ class StreamableWire(HttpWire):
         self._spawn(self._listen(opened))
         # Some servers hold their headers back until they have an event to send.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(opened.wait(), 0.3)
+            async with clock.timeout(0.3):
+                await opened.wait()
 
     async def _listen(self, opened: asyncio.Event) -> None:
         listening = self._begin_listening()
@@ -138,7 +143,7 @@ class StreamableWire(HttpWire):
             if _SESSION in session:
                 with contextlib.suppress(*NETWORK_ERRORS):
                     async with (
-                        asyncio.timeout(0.5 if at_once else 2),
+                        clock.timeout(0.5 if at_once else 2),
                         await self._http.request("DELETE", self._http.url, session),
                     ):
                         pass

@@ -1,12 +1,12 @@
 """Runs a suite's own commands to their end: set-up, teardown, and servers that should refuse to start."""
 
-import asyncio
 import shlex
 from collections.abc import Mapping
 
 from mcproof.engine.suites.plan import Command
 from mcproof.expect.assertions import Context, capture_all
 from mcproof.expect.targets import Facts
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.lookup import Missing, parsed
 from mcproof.model.templates import as_words, fill, fill_text
@@ -62,7 +62,7 @@ async def run_command(
             await child.stop(0)
     if not ended:
         raise StartError(f"{what} did not end in {command.timeout:g} s", stderr=child.stderr_since(0))
-    await asyncio.wait([child.stdout_closed], timeout=0.2)
+    await clock.wait([child.stdout_closed], 0.2)
     if status := child.exited.result():
         await child.last_words(0.2)
         raise StartError(f"{what} {describe_exit(status)}", stderr=child.stderr_since(0) or stdout.text)

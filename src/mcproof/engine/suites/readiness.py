@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import time
 from dataclasses import replace
 from urllib.parse import urljoin
 
 from mcproof.engine.suites.plan import Readiness
 from mcproof.expect.assertions import Context, check_all
 from mcproof.expect.targets import Facts
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.lookup import parsed
 from mcproof.model.server import Server
@@ -24,7 +24,7 @@ _NOT_UP = (502, 503, 504)
 async def wait_until_ready(server: Server, readiness: Readiness, context: Context, child: Child | None) -> None:
     """Raises StartError, with the last reason why it was not."""
     url = _address(server, readiness, context)
-    deadline, pause = time.monotonic() + readiness.timeout, 0.02
+    deadline, pause = clock.now() + readiness.timeout, 0.02
     async with contextlib.aclosing(PlainHttp(server)) as http:
         while True:
             reason = await _not_ready(http, url, readiness, context, min(server.timeout, readiness.timeout))
@@ -36,7 +36,7 @@ async def wait_until_ready(server: Server, readiness: Readiness, context: Contex
                 raise StartError(message, stderr=child.stderr_since(0), fix="Run the command by itself.")
             if not reason:
                 return
-            if time.monotonic() + pause > deadline:
+            if clock.now() + pause > deadline:
                 address = replace(server, url=url).address
                 message = f"{address} was not ready in {readiness.timeout:g} s: {reason}"
                 message += "; its command had exited with status 0" if child and child.exited.done() else ""
