@@ -58,7 +58,9 @@ def test_every_matcher_has_a_case():
     [
         ({"contains": "a"}, None),
         ({"icontains": "1"}, 1),
-        ({"regex": "a"}, ["a"]),
+        ({"regex": "a"}, None),
+        ({"contains": ""}, "a"),
+        ({"regex": ""}, "a"),
         ({"regex": "("}, "a"),
         ({"schema": {"maximum": 0}}, "many"),
         ({"one_of": "a"}, "a"),
@@ -76,6 +78,46 @@ def test_a_matcher_that_does_not_apply_fails_under_not_as_well(matcher, value):
     for form in (matcher, {"not": matcher}):
         with pytest.raises(Unfit):
             match(value, form)
+
+
+@pytest.mark.parametrize(
+    ("matcher", "present", "absent"),
+    [
+        ({"contains": "s3cret"}, ["ok", "key=s3cret"], ["ok"]),
+        ({"icontains": "S3CRET"}, [["key=s3cret"]], []),
+        ({"regex": r"s\dcret"}, ["key=s3cret", None], ["ok", None]),
+        ({"regex": r"s\dcret"}, {"a": ["s3cret"]}, []),
+        ({"contains": 4111}, ["card 4111"], [41112]),
+        ({"contains": "4111"}, {"card": 4111}, {"card": 41112}),
+        ({"contains": "password"}, {"user": {"password": "x"}}, {"has_password": True}),
+        ({"contains": "clé"}, '{"a": "cl\\u00e9"}', '{"a": "cle"}'),
+        ({"contains": ""}, ["a", ""], ["a"]),
+        ({"exact": "admin"}, ["user", "admin"], ["administrator"]),
+        ({"one_of": ["admin", "root"]}, ["root"], ["user"]),
+        ({"subset": {"role": "admin"}}, [{"role": "admin", "id": 1}], [{"role": "user"}]),
+        ({"exact": None}, None, [None]),
+        ({"exact": []}, [], [[]]),
+        ({"some": {"contains": "s3cret"}}, [["key=s3cret"]], [["ok"]]),
+    ],
+)
+def test_a_negated_matcher_looks_inside_the_value(matcher, present, absent):
+    assert match(present, {"not": matcher})
+    assert match(absent, {"not": matcher}) is None
+
+
+def test_a_matcher_under_two_negations_is_as_strict_as_under_none():
+    assert match(["search_books"], {"not": {"not": {"contains": "search"}}})
+
+
+@pytest.mark.parametrize("matcher", [{"subset": {"role": "admin"}}, {"contains": ["admin", "root"]}])
+def test_a_negated_structure_does_not_apply_to_plain_text(matcher):
+    with pytest.raises(Unfit):
+        match("role: admin", {"not": matcher})
+
+
+def test_a_regex_that_is_not_negated_does_not_apply_to_a_list():
+    with pytest.raises(Unfit):
+        match(["a"], {"regex": "a"})
 
 
 def test_a_mismatch_has_the_path_of_the_field():

@@ -82,6 +82,66 @@ def test_neither_null_nor_a_misspelt_root_nor_a_failed_call_passes_for_absence(t
     assert problem(target, exists=False)
 
 
+@pytest.mark.parametrize(
+    ("target", "hint"),
+    [
+        ("json.itms[0].secret", "Did you mean `json.items"),
+        ("$.json.itms[0].secret", "Did you mean `json.items"),
+        ("json.items[*].nam.secret", "Did you mean `json.items[*].name`?"),
+        ("$.json.items[*].nam.secret", "Did you mean `json.items[0].name`?"),
+        ("$.json.items[?@.prize > 99]", "Did you mean `json.items[0].price`?"),
+        ("$.json.items[?@.name == 'a' && @.pricee > 1]", "Did you mean `json.items[0].price`?"),
+        ("$.json.items[?match(@.nme, 'a')]", "Did you mean `json.items[0].name`?"),
+        ("$..itms[*].secret", "Did you mean `json.items`?"),
+        ("json.items.secret", "which has 3 items"),
+        ("json.none[0].secret", "which has 0 items"),
+        ("json.items[0].name.secret", "which is the string"),
+        ("$.json.items[*].name.secret", "which is the string"),
+        ("$.json.huge[*]", "which is the"),
+        ('result["odd key"].secret', "which is null"),
+    ],
+)
+def test_absence_needs_a_parent_that_could_hold_the_member(target, hint):
+    assert hint in problem(target, exists=False)
+    assert hint in problem(target, {"not": {"contains": "x"}})
+
+
+@pytest.mark.parametrize("target", ["$.json.items[*].nme", "$.json.items[?@.price > 1].nme", "$..nme"])
+def test_a_negated_query_fails_if_no_item_has_the_member(target):
+    assert "Did you mean `json.items[0].name`?" in problem(target, {"not": {"contains": "a"}})
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "json.none[*].a.b",
+        "$.json.none[*].a.b",
+        "$.json.none[?@.a == 1].b",
+        "$.json.items[?@.price > 99].a.b",
+        "$.json.items[?@.secret]",
+        "$.json.items[?@.name == 'z' && @.level == 1]",
+        "$..secret",
+    ],
+)
+def test_an_honestly_empty_list_has_nothing_in_it(target):
+    assert problem(target, exists=False) is problem(target, {"not": {"contains": "x"}}) is None
+
+
+@pytest.mark.parametrize("target", ["json.items[*].secret", "$.json.items[*].secret", "json.none[0]", "result.isError"])
+def test_the_last_step_is_what_may_be_absent(target):
+    assert problem(target, exists=False) is None
+    assert problem(target, exists=True)
+
+
+def test_a_query_of_length_0_says_that_no_item_has_the_member():
+    assert problem("$.json.items[*].secret", {"length": 0}) is None
+
+
+@pytest.mark.parametrize("target", ["$.result..ids", "$.result.content[*].text.ids", "$.http.headers['Content-Type']"])
+def test_a_query_finds_what_a_path_would(target):
+    assert "expected it to be absent" in problem(target, exists=False)
+
+
 def test_every_fails_on_an_item_that_lacks_the_field():
     assert "`json.items[2].price` does not exist" in problem("json.items[*].price", {"every": {"range": {"min": 1}}})
 

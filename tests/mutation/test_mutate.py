@@ -68,7 +68,7 @@ def test_what_cannot_be_measured_is_said_and_is_not_in_the_score(suite):
     found, status = mutate("--max-mutants", "3", "--record", "r.jsonl")
 
     assert status == 0 and [each["reason"].split(":")[0] for each in found["left_out"]] == ["it fails", "it is skipped"]
-    assert found["mutants"] == {"killed": 5, "survived": 2, "excused": 0, "undecided": 1, "untried": 4}
+    assert found["mutants"] == {"killed": 6, "survived": 1, "excused": 0, "undecided": 1, "untried": 4}
     shown = invoke("mutate", "--replay", "r.jsonl", "--max-mutants", "3").stdout
     assert all(words in shown for words in ("NOT MEASURED  broken", "Not in the score: 1 mutant", "Not tried: 4"))
     assert mutate("--replay", "r.jsonl", "-k", "broken", "--min-score", "0")[1] == 1

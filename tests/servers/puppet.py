@@ -118,6 +118,12 @@ def hang(call):
     raise Silence
 
 
+def nap(call, seconds):
+    log("napping")
+    time.sleep(seconds)
+    return text("Awake.")
+
+
 def freeze(call):
     os.kill(os.getpid(), signal.SIGSTOP)
     # The signal takes a moment to stop this thread.
@@ -126,7 +132,23 @@ def freeze(call):
 
 _TOOLS = {
     tool.__name__: tool
-    for tool in (reply, mirror, refuse, env, where, count, create, notes, delete, speak, fetch, crash, hang, freeze)
+    for tool in (
+        reply,
+        mirror,
+        refuse,
+        env,
+        where,
+        count,
+        create,
+        notes,
+        delete,
+        speak,
+        fetch,
+        crash,
+        hang,
+        nap,
+        freeze,
+    )
 }
 
 

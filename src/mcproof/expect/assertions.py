@@ -17,6 +17,9 @@ from mcproof.model.templates import as_words, fill, fill_text, is_fixed
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.model.words import quote
 
+#: On a query, these say the same as `exists: false`.
+_EMPTY: tuple[JsonObject, ...] = ({"length": 0}, {"length": {"max": 0}}, {"exact": []})
+
 
 class Shortfall(NamedTuple):
     """One reason that a test failed, before secrets are masked."""
@@ -77,16 +80,14 @@ class Assertion:
 
     def _mismatch(self, facts: Facts, context: Context) -> Mismatch | None:
         target = self.target
-        try:
-            actual = target.find(facts, in_each="every" in self.matcher)
-        except Missing:
-            if self.exists is False and self._could_have_been_there(facts):
+        if self.exists is False:
+            if target.is_absent(facts):
                 return None
-            raise
-        # An absent `error` reads as null, and no matches as an empty list. Both are still absent.
-        absent = (actual is None and target.path == ("error",)) or (target.is_plural and actual == [])
-        if self.exists is not None and self.exists == absent:
-            return Mismatch("there is none" if absent else f"expected it to be absent, got {quote(actual)}")
+            return Mismatch(f"expected it to be absent, got {quote(target.find(facts))}")
+        actual = target.find(facts, in_each="every" in self.matcher, may_be_absent=self.matcher in _EMPTY)
+        # Another matcher is given the default of an absent `isError`.
+        if self.exists and not (self.matcher and actual is False) and target.is_absent(facts):
+            return Mismatch("there is none")
         if target.path[-1:] == ("gate_passed",) and isinstance(actual, bool) and _wants_a_number(self.matcher):
             actual = int(actual)
         is_result = target.path == ("result",)
@@ -97,13 +98,6 @@ class Assertion:
                 self.snapshot, without_envelope(actual) if is_result else actual, context.scrub
             )
         return mismatch
-
-    def _could_have_been_there(self, facts: Facts) -> bool:
-        """A call that failed lacks every field, which shows nothing. Raises Missing, with why the root is absent."""
-        root = self.target.root
-        if root in facts and (self.target.path != (root,) or root == "error"):
-            facts[root]()
-        return root in facts
 
     def shortfall(self, problem: str, context: Context, sides: tuple[Json, Json] | None = None) -> Shortfall:
         try:

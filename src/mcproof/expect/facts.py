@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from mcproof.expect.targets import FAILURE, STALL_MS
 from mcproof.model.exchange import Exchange
 from mcproof.model.lookup import Missing, parsed
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
@@ -45,7 +46,9 @@ def facts_of_exchange(exchange: Exchange) -> dict[str, Callable[[], Json]]:
         "text": text,
         "json": json,
         "http": http,
-        "latency_ms": lambda: round(sum(part.elapsed for part in rounds) * 1000, 3),
+        "latency_ms": lambda: round(sum(part.elapsed - part.stalled for part in rounds) * 1000, 3),
+        STALL_MS: lambda: sum(part.stalled for part in rounds) * 1000,
+        FAILURE: lambda: "" if exchange.succeeded else failure_of(exchange),
         "progress": lambda: [
             message.get("params")
             for part in rounds

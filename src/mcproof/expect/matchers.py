@@ -26,21 +26,84 @@ class Unfit(Exception):
     """The matcher does not apply to this kind of value. That fails under `not` as well."""
 
 
-def match(actual: Json, matcher: JsonObject, *, is_result: bool = False) -> Mismatch | None:
+def match(actual: Json, matcher: JsonObject, *, is_result: bool = False, negated: bool = False) -> Mismatch | None:
     """A matcher with several keys holds if all of them do. A whole result equals in spite of its envelope.
 
-    Raises Unfit.
+    `negated` says that it is under `not`, where a match that is missed would be a pass. Raises Unfit.
     """
     for name, operand in matcher.items():
-        if is_result and name == "not":
-            mismatch = _not(actual, operand, is_result=True)
+        if name == "not":
+            mismatch = _not(actual, operand, is_result=is_result, negated=negated)
+        elif name in ("every", "some"):
+            mismatch = (_every if name == "every" else _some)(actual, operand, negated=negated)
         elif is_result and name in ("exact", "one_of"):
             mismatch = MATCHERS[name](without_envelope(actual, as_list(operand) or [operand]), operand)
+        elif name in _SEARCHES and operand == "" and (name == "regex" or not isinstance(actual, list)):
+            raise Unfit(f"`{name}` was given empty text, which is found in anything")
+        elif negated and _is_inside(actual, name, operand):
+            mismatch = None
+        elif negated and name == "regex" and isinstance(actual, dict | list):
+            mismatch = Mismatch(f"nothing in {quote(actual)} matches /{operand}/")
         else:
             mismatch = MATCHERS[name](actual, operand)
         if mismatch:
             return mismatch
     return None
+
+
+_SEARCHES = ("contains", "icontains", "regex")
+
+
+def _is_inside(actual: Json, name: str, operand: Json) -> bool:
+    """Whether the matcher holds of a part of the value that it does not look at when it is not negated.
+
+    Raises Unfit where the operand and the value are of kinds that could never match.
+    """
+    if name in _SEARCHES and not isinstance(operand, dict | list):
+        return operand != "" and isinstance(actual, str | dict | list) and _mentions(actual, name, operand)
+    if name in ("contains", "subset") and isinstance(operand, dict | list):
+        value = parsed(actual) if isinstance(actual, str) else actual
+        if not isinstance(value, list | type(operand)):
+            raise _unfit("an object or a list" if isinstance(operand, dict) else "a list", actual)
+        return isinstance(value, list) and isinstance(operand, dict) and not difference([operand], value, subset=True)
+    if name in ("exact", "one_of", "subset") and isinstance(actual, list):
+        # A list never equals a single value, so its items are meant. Null is compared with the list itself.
+        choices = [each for each in (as_list(operand) if name == "one_of" else [operand]) if each is not None]
+        return not any(isinstance(each, list) for each in choices) and any(
+            not difference(each, item) for each in choices for item in actual
+        )
+    return False
+
+
+def _mentions(value: Json, name: str, operand: Json) -> bool:
+    """Whether the operand is inside a text at any depth, or is the whole of a key or a number."""
+    fold, wanted = str.casefold if name == "icontains" else str, as_words(operand)
+    pattern = _compiled(operand) if name == "regex" else re.compile(re.escape(fold(wanted)))
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, dict):
+            if any(pattern.fullmatch(fold(key)) for key in item):
+                return True
+            stack += item.values()
+        elif isinstance(item, list):
+            stack += item
+        elif isinstance(item, str):
+            if pattern.search(fold(item)):
+                return True
+            # JSON text may hold it in an escaped spelling.
+            if name != "regex" and "\\" in item and (inner := parsed(item)) is not item:
+                stack.append(inner)
+        elif is_number(item) and (pattern.search if name == "regex" else pattern.fullmatch)(str(item)):
+            return True
+    return False
+
+
+def _compiled(pattern: Json) -> re.Pattern[str]:
+    try:
+        return re.compile(str(pattern))
+    except re.error as error:
+        raise Unfit(f"{quote(pattern)} is not a valid regex: {error}") from None
 
 
 def _unfit(wanted: str, actual: Json) -> Unfit:
@@ -93,10 +156,7 @@ def _icontains(actual: Json, part: Json) -> Mismatch | None:
 def _regex(actual: Json, pattern: Json) -> Mismatch | None:
     if not isinstance(actual, str) and not is_number(actual):
         raise _unfit("text", actual)
-    try:
-        found = re.search(str(pattern), str(actual))
-    except re.error as error:
-        raise Unfit(f"{quote(pattern)} is not a valid regex: {error}") from None
+    found = _compiled(pattern).search(str(actual))
     return None if found else Mismatch(f"{quote(actual)} does not match /{pattern}/")
 
 
@@ -126,8 +186,8 @@ def _schema(actual: Json, schema: Json) -> Mismatch | None:
     return Mismatch(violations[0].problem, violations[0].path) if violations else None
 
 
-def _not(actual: Json, matcher: JsonObject, *, is_result: bool = False) -> Mismatch | None:
-    if match(actual, matcher, is_result=is_result):
+def _not(actual: Json, matcher: JsonObject, *, is_result: bool = False, negated: bool = False) -> Mismatch | None:
+    if match(actual, matcher, is_result=is_result, negated=not negated):
         return None
     return Mismatch(f"{quote(actual)} must not match {quote(matcher)}")
 
@@ -211,20 +271,20 @@ def _items(actual: Json) -> list[Json]:
     return items
 
 
-def _every(actual: Json, matcher: JsonObject) -> Mismatch | None:
+def _every(actual: Json, matcher: JsonObject, *, negated: bool = False) -> Mismatch | None:
     if not (items := _items(actual)):
         raise Unfit("the list is empty, so `every` has nothing to check")
     for index, item in enumerate(items):
-        if found := match(item, matcher):
+        if found := match(item, matcher, negated=negated):
             return found._replace(path=(index, *found.path))
     return None
 
 
-def _some(actual: Json, matcher: JsonObject) -> Mismatch | None:
+def _some(actual: Json, matcher: JsonObject, *, negated: bool = False) -> Mismatch | None:
     items, unfit = _items(actual), []
     for item in items:
         try:
-            if match(item, matcher) is None:
+            if match(item, matcher, negated=negated) is None:
                 return None
         except Unfit as error:
             unfit.append(error)
