@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from mcproof import api
-from mcproof.suite.saving import savable, suite_of
+from mcproof.suite.saving import add_findings, savable
 
 from support.installs import installed, without_network
 from support.notebook import STATE, verdicts
@@ -114,7 +114,7 @@ def test_the_memory_servers_faults_are_found_with_no_suite_and_saved(version, ru
     assert found
     assert found[0].repro[0]["params"]["name"] == "create_entities"
     path = tmp_path / "found.mcproof.yml"
-    path.write_text(suite_of(found[:1], memory(version).server(tmp_path / "second"), seed, path), "utf-8")
+    add_findings(found[:1], memory(version).server(tmp_path / "second"), seed, path)
     again = asyncio.run(api.run(api.load_suites([path]), api.RunOptions()))
     assert [result.verdict for result in again.results if result.location] == ["fail"]
 

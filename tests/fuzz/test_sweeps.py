@@ -188,6 +188,38 @@ def test_saved_findings_fail_until_the_server_is_mended(suite, monkeypatch):
     assert passed(suite.again())
 
 
+def test_saving_again_adds_only_new_findings_and_keeps_what_was_written_by_hand(suite):
+    suite.path, server = Path("found.yml"), ("--", *PLANTED, "blank", "crash")
+    cli("fuzz", "--allow-writes", "--tools", "blank", "--cases", 60, "--save", suite.path, *server)
+    own = "  # Keep me.\n  - {name: mine, tool: blank, skip: later}\n"
+    before = "# Ours now.\n" + suite.path.read_text().replace('name: "blank', 'name: "renamed') + own
+    suite.path.write_text(before + "\n# The end.\nwaive: []\n", newline="\r\n")
+
+    for seed in (1, 2):
+        done = cli("fuzz", "--allow-writes", "--seed", seed, "--cases", 60, "--save", suite.path, *server)
+
+    assert "Saved 0 findings as tests. Already there: 2." in done.stdout
+    assert suite.path.read_text().startswith(before)
+    assert suite.path.read_bytes().endswith(b"\r\n\r\n# The end.\r\nwaive: []\r\n")
+    assert verdicts(suite.again()) == ["fail", "skip", "fail"]
+
+
+@pytest.mark.parametrize("tools", ["", "tools: []  # None yet.\n", "tools:\n- {name: a, server: b, tool: t, skip: x}"])
+def test_findings_are_added_to_a_hand_written_suite_of_the_same_server(suite, tools):
+    command = [*map(str, PLANTED), "crash"]
+    suite.path.write_text(f"servers:\n  a: {{command: {command}}}\n  b: {{command: other}}\n{tools}")
+    cli("fuzz", "--allow-writes", "--cases", 60, "--save", suite.path, "--", *command)
+    assert verdicts(suite.again()) == ["skip"] * ("skip" in tools) + ["fail"]
+
+
+def test_findings_are_not_saved_among_those_of_another_server(suite):
+    cli("fuzz", "--allow-writes", "--cases", 60, "--save", "found.yml", "--", *PLANTED, "crash")
+    before = Path("found.yml").read_text()
+    done = cli("fuzz", "--save", "found.yml", "--", *suite.plain.command())
+    assert (done.returncode, suite.starts, Path("found.yml").read_text()) == (2, 0, before)
+    assert "has no server with this command" in done.stderr
+
+
 def test_saving_does_not_overwrite_a_file_of_the_users(tmp_path):
     (tmp_path / "mine.yml").write_text("tools: []")
 

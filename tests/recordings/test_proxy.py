@@ -78,6 +78,34 @@ def test_a_session_is_checked_and_recorded_without_its_secrets(suite):
     assert calls[3]["closed"] == "exited with status 1"
 
 
+def host_session(suite, *options, calls):
+    command = json.loads(Path("commands.yml").read_text())["variables"]["puppet"]
+    messages = [request(1, "initialize", **GREETING), {"jsonrpc": "2.0", "method": "notifications/initialized"}]
+    messages += [request(2, "tools/list"), *[request(3, "tools/call", name="mirror", arguments={})] * calls]
+    lines = "".join(json.dumps(message) + "\n" for message in messages)
+    return proxy("--record", "r.jsonl", *options, "--", *command, input=lines.encode())
+
+
+def test_a_session_with_no_call_does_not_replace_a_recording_of_calls(suite):
+    suite.write("tools: []")
+    host_session(suite, calls=1)
+    before = Path("r.jsonl").read_text()
+
+    assert b"r.jsonl was left as it is" in host_session(suite, calls=0).stderr
+    assert Path("r.jsonl").read_text() == before
+    host_session(suite, "--name", "second", calls=1)
+    assert [line["proxy"] for line in read(Path("r.jsonl")) if "proxy" in line] == ["second"]
+    assert "tools/list" in Path("r.jsonl").read_text()
+
+
+def test_a_session_is_appended_to_a_recording_that_an_editor_has_saved(suite):
+    suite.write("tools: []")
+    host_session(suite, calls=1)
+    Path("r.jsonl").write_text(Path("r.jsonl").read_text().strip(), encoding="utf-16")
+    host_session(suite, "--append", calls=1)
+    assert sum(line.get("method") == "tools/call" for line in read(Path("r.jsonl"))) == 2
+
+
 def test_a_host_that_breaks_the_protocol_draws_no_failure(plain, tmp_path):
     said = [
         request(1, "tools/list"),

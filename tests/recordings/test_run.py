@@ -294,9 +294,12 @@ def test_recording_some_tests_keeps_the_others_with_what_set_up_gave_them(suite)
 def test_a_file_that_is_no_recording_is_never_written_over(suite):
     suite.write("tools: [{name: a, tool: mirror}]")
     before = suite.path.read_text()
-    result = invoke("run", "--record", suite.path)
+    Path("notes.yml").write_text(before)
+    result = invoke("run", "--record", "notes.yml")
 
     assert result.exit_code == 2 and "It was left as it is" in result.output
+    assert Path("notes.yml").read_text() == before
+    assert invoke("run", "--record", suite.path).exit_code == 2
     assert suite.path.read_text() == before and suite.starts == 0
     assert invoke("run", "--record", "a", "--replay", "b").exit_code == 2
     unwritable = suite.again(record=suite.path / "tape.jsonl")

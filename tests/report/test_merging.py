@@ -193,7 +193,10 @@ def test_a_damaged_report_is_refused_with_the_cause(old, new, complaint):
         (["1.json", "2.json"], "1.json is of suites and 2.json is of a check"),
         (["none-*.json"], "none-*.json: no such file"),
         (["1.json", "--output", "1.json"], "would be written over"),
-        (["1.json", "--reporter", "html=out", "--reporter", "junit=./out"], "Two reporters would write"),
+        (
+            ["1.json", "--reporter", "html=out", "--reporter", "junit=./out"],
+            "both the html report and the junit report",
+        ),
     ],
 )
 def test_a_slip_is_refused_before_anything_is_written(arguments, complaint, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from mcproof import api
 from mcproof.report.blocks import evidence_lines
 from mcproof.report.terminal import View
-from mcproof.suite.saving import savable, suite_of
+from mcproof.suite.saving import add_findings, savable
 
 from support.notebook import check_state, check_with_passive_rules, notebook, verdicts
 
@@ -29,7 +29,7 @@ def findings(report):
 
 
 def run_saved(report, server, path):
-    path.write_text(suite_of(savable(report), server, report.seed, path), "utf-8")
+    add_findings(savable(report), server, report.seed, path)
     results = asyncio.run(api.run(api.load_suites([path]), api.RunOptions())).results
     return [result.verdict.value for result in results if result.location]
 

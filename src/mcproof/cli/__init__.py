@@ -45,12 +45,16 @@ class _Commands(click.Group):
         return [*(CompletionItem(name, help=COMMANDS[name].summary) for name in names), *options]
 
     def invoke(self, ctx: click.Context) -> Any:
+        from mcproof.cli.claims import claim_redirected_stdout
         from mcproof.cli.output import complain
         from mcproof.model.errors import McproofError, NothingSelected
+        from mcproof.model.files import tracking_claims
         from mcproof.model.results import ExitStatus
 
         try:
-            return super().invoke(ctx)
+            with tracking_claims():
+                claim_redirected_stdout()
+                return super().invoke(ctx)
         except McproofError as error:
             complain(str(error))
             ctx.exit(ExitStatus.NOTHING_SELECTED if isinstance(error, NothingSelected) else ExitStatus.USAGE)

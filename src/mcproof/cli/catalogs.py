@@ -14,6 +14,7 @@ from mcproof.cli.output import Destinations, conclude
 
 if TYPE_CHECKING:
     from mcproof.contract.catalogs import SavedCatalog
+    from mcproof.model.server import Server
 
 catalog_option = click.option(
     "--catalog", type=FILE, help="A saved catalog, in place of a server. A .json file needs no flag."
@@ -43,10 +44,11 @@ def is_catalog(word: str) -> bool:
 def catalog_of(
     options: dict[str, Any], target: Sequence[str], destinations: Destinations | None = None
 ) -> "SavedCatalog":
-    """If the server does not start, it reports that and exits."""
-    from mcproof.cli.interrupts import run
+    return fetched(source_of(options, target), options, destinations)
+
+
+def source_of(options: dict[str, Any], target: Sequence[str]) -> "SavedCatalog | Server":
     from mcproof.contract.catalogs import SavedCatalog
-    from mcproof.engine.look import catalog
 
     files = [options["catalog"]] if options.get("catalog") else []
     if len(target) == 1 and is_catalog(target[0]):
@@ -58,7 +60,20 @@ def catalog_of(
         return SavedCatalog.read(files[0])
     if not named:
         raise click.UsageError("Name a server or a saved catalog: `-- COMMAND ARG...`, a URL, or a .json file.")
-    look = run(catalog(one_server_of({**options, "target": tuple(target)}), privacy_of(options)))
+    return one_server_of({**options, "target": tuple(target)})
+
+
+def fetched(
+    source: "SavedCatalog | Server", options: dict[str, Any], destinations: Destinations | None
+) -> "SavedCatalog":
+    """If the server does not start, it reports that and exits."""
+    from mcproof.cli.interrupts import run
+    from mcproof.contract.catalogs import SavedCatalog
+    from mcproof.engine.look import catalog
+
+    if isinstance(source, SavedCatalog):
+        return source
+    look = run(catalog(source, privacy_of(options)))
     if look.value is None:
         sys.exit(destinations.deliver(look.report) if destinations and look.report.results else conclude(look))
     return SavedCatalog.of(look)

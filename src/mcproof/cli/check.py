@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from mcproof.cli.options import (
-    FILE,
+    UPDATED,
     ServerCommand,
     group,
     policy_options,
@@ -23,7 +23,6 @@ from mcproof.cli.options import (
 )
 from mcproof.cli.output import Destinations, conclude, report_options, show, show_progress
 from mcproof.model.errors import NothingSelected, UsageError
-from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import ExitStatus
 from mcproof.model.words import count
 
@@ -36,12 +35,12 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
     return group(
         click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none."),
         rule_options,
-        click.option("--baseline", type=FILE, help="Accept the findings in this file."),
+        click.option("--baseline", type=UPDATED, help="Accept the findings in this file."),
         click.option("--update-baseline", is_flag=True, help="Write this run's findings to that file."),
         click.option("--cases", type=click.IntRange(1), metavar="N", help=cases),
         click.option("--budget", type=seconds, metavar="SECONDS", help=budget),
         seed_option,
-        click.option("--save", type=FILE, help="Write what calls found as a suite that fails until it is fixed."),
+        click.option("--save", type=UPDATED, help="Add what calls found to this suite, as failing tests."),
         click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Servers side by side."),
         shard_option,
     )
@@ -101,16 +100,15 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
 
 
 def _check_can_save(path: Path, servers: list["Server"]) -> None:
-    from mcproof.suite.saving import HEADER
+    from mcproof.suite.saving import check_can_add
 
     if len(servers) > 1 or servers[0].provider:
         raise click.UsageError("--save takes one server, named by its command or URL, or in a host's file.")
-    if path.exists() and not read_text(path).startswith(HEADER):
-        raise UsageError(f"{path} exists, and was not written by --save. Name another file.")
+    check_can_add(path, servers[0])
 
 
 def _save(report: "Report", server: "Server", path: Path) -> str:
-    from mcproof.suite.saving import needs_samples, savable, suite_of
+    from mcproof.suite.saving import add_findings, needs_samples, savable
 
     found = savable(report)
     results = [result for result in found if not needs_samples(result)]
@@ -119,10 +117,11 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
         why = "No finding can be made again" if found else "No call of a tool drew a finding"
         return f"{why}, so nothing was written to {path}.{left}"
     try:
-        write_atomically(path, suite_of(results, server, report.seed, path))
+        added = add_findings(results, server, report.seed, path)
     except UsageError as error:
         return f"The findings were not saved: {error}"
-    return f"Saved {count(len(results), 'finding')} as tests.{left} Run them with: mcproof run {path}"
+    known = f" Already there: {len(results) - added}." if added < len(results) else ""
+    return f"Saved {count(added, 'finding')} as tests.{known}{left} Run them with: mcproof run {path}"
 
 
 def _rehearse(server: "Server", options: dict[str, Any]) -> ExitStatus:

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, percent, suite_options, suites_of
+from mcproof.cli.options import FILE, UPDATED, percent, suite_options, suites_of
 from mcproof.cli.output import Destinations, report_options
 from mcproof.cli.running import FILTERS, filter_options, run_options_of, running_options
+from mcproof.model.files import claim_output
 
 _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_arguments"}
 
@@ -21,7 +22,7 @@ _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_argum
 @click.option("--min", type=percent, metavar="PERCENT", help="A floor for what is covered, in place of all.")
 @click.option("--min-failures", type=percent, metavar="PERCENT", help="A floor for failure paths.")
 @click.option("--min-arguments", type=percent, metavar="PERCENT", help="A floor for argument variants.")
-@click.option("--record-file", type=FILE, help="The record.  [default: coverage-record.json beside the suite]")
+@click.option("--record-file", type=UPDATED, help="The record.  [default: coverage-record.json beside the suite]")
 @click.option("--untested", type=FILE, help="The excuses.  [default: untested.yml beside the suite]")
 @click.option("--from", "reports", type=FILE, multiple=True, help="Judge this JSON report of `run --coverage`.")
 @filter_options
@@ -48,6 +49,8 @@ def command(**options: Any) -> None:
     destinations, suites = Destinations(options), suites_of(options)
     folder = _shared_folder([suite.path for suite in suites])
     untested = options["untested"] or next((folder / n for n in excuses.NAMES if (folder / n).exists()), None)
+    if not options["record_file"]:
+        claim_output(folder / record.NAME, "the coverage record", updates=True)
     gate = Gate(
         suites,
         options["record_file"] or folder / record.NAME,

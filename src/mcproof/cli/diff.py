@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.catalogs import NAMING, FilesThenServer, catalog_of, is_catalog
+from mcproof.cli.catalogs import NAMING, FilesThenServer, fetched, is_catalog, source_of
 from mcproof.cli.options import globs, server_options
 from mcproof.cli.output import Destinations, report_options
 
@@ -50,7 +50,8 @@ def command(**options: Any) -> None:
     if sum(urls) == 1 and not any(len(side["target"]) == 1 and is_catalog(side["target"][0]) for side in sides):
         for side, is_url in zip(sides, urls, strict=True):
             side.update(_FOR_COMMANDS if is_url else _FOR_URLS)
-    old, new = (catalog_of(side, side["target"], destinations) for side in sides)
+    sources = [source_of(side, side["target"]) for side in sides]
+    old, new = (fetched(source, options, destinations) for source in sources)
     report = without(diff(old, new), options["ignore"], CHECKS)
     for result in report.results if options["no_bodies"] else ():
         result.reply, result.measures = None, {}

@@ -11,6 +11,7 @@ from mcproof.cli.options import globs, suite_options, suites_of
 from mcproof.cli.output import show, show_progress, view_for
 from mcproof.cli.pages import PageDestination, page_options, say
 from mcproof.model.errors import NothingSelected, UsageError
+from mcproof.model.files import claim_input, read_json
 from mcproof.model.results import ExitStatus, Report, Verdict
 from mcproof.model.words import count, series
 
@@ -65,6 +66,8 @@ def _runs(options: dict[str, Any]) -> list["Run"]:
     junit = [path for path in options["paths"] if path.suffix.lower() == ".xml"]
     saved = [path for path in options["paths"] if path.suffix.lower() == ".json" and _is_report(path)]
     suites = [path for path in options["paths"] if path not in (*junit, *saved)]
+    for path in junit:
+        claim_input(path, "a report to read")
     runs = [run for path in junit for run in runs_of_junit(path)]
     if saved:
         runs += runs_of_report(_read(saved))
@@ -75,10 +78,10 @@ def _runs(options: dict[str, Any]) -> list["Run"]:
 
 def _is_report(path: Path) -> bool:
     """A suite may be written as JSON too."""
-    from mcproof.model.files import read_json
+    from mcproof.model.sizes import MAX_STORED_DEPTH
     from mcproof.model.values import as_object
 
-    document = as_object(read_json(path))
+    document = as_object(read_json(path, MAX_STORED_DEPTH))
     return "results" in document or not document.keys() & {"servers", "imports"}
 
 

@@ -10,7 +10,7 @@ import click
 from mcproof.cli.options import FILE, ServerCommand, one_server_of, policy_options, server_options
 from mcproof.cli.output import conclude, show
 from mcproof.model.errors import UsageError
-from mcproof.model.files import write_atomically
+from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.words import count, series
 from mcproof.report.terminal import escape
@@ -53,7 +53,7 @@ def command(output: Path, recording: Path | None, **options: Any) -> None:
     starter = Starter(server, found, output)
     text = starter.text()
     _refuse_to_overwrite(output)
-    write_atomically(output, text)
+    write_atomically(output, text, read_text)
     unfinished = sum(bool(sample.problem) for sample in found.samples)
     lines = [f"Wrote {output} with {count(len(found.samples) - unfinished + 1, 'test')}."]
     if unfinished:
@@ -74,7 +74,7 @@ def _from_recording(recording: Path, output: Path, options: dict[str, Any]) -> N
         raise UsageError("That server is in a suite already. Name it by its command or URL.")
     policy = Policy(**{key: options[key] for key in vars(Policy()) if options.get(key)})
     suite = RecordedSuite(recording, options["server"], output, server, policy)
-    write_atomically(output, suite.text())
+    write_atomically(output, suite.text(), read_text)
     lines = [f"Wrote {output} with {count(suite.tests, 'test')}."]
     if suite.held_back:
         lines.append(

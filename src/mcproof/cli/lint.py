@@ -1,7 +1,5 @@
 """`mcproof lint`"""
 
-import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,13 +9,10 @@ import click
 from mcproof.cli.catalogs import catalog_option
 from mcproof.cli.options import ServerCommand, one_server_of, privacy_of, rule_options, server_options
 from mcproof.cli.output import Destinations, report_options, show
-from mcproof.model.files import write_atomically
+from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.hosts import HOSTS
 from mcproof.model.values import Json
 from mcproof.report.terminal import escape
-
-# Each value ends its line, and a string would end in a quote.
-_INFINITY = re.compile(r"Infinity(?=,?$)", re.MULTILINE)
 
 
 @click.command("lint", cls=ServerCommand)
@@ -38,7 +33,12 @@ def command(**options: Any) -> None:
     from mcproof.engine import lint
     from mcproof.engine.selection import Selection
 
-    destinations, privacy, target = Destinations(options), privacy_of(options), options["target"]
+    output, privacy, target = options["output"], privacy_of(options), options["target"]
+    if options["fix"] and (options["as_json"] or options["reporter"]):
+        raise click.UsageError("--fix gives a catalog and no report, so it takes no --json or --reporter.")
+    if options["fix"] and output:
+        claim_output(output, lint.CATALOG_ROLE)
+    destinations = Destinations({**options, "output": None} if options["fix"] else options)
     file = options["catalog"]
     if len(target) == 1 and target[0].lower().endswith(".json") and "://" not in target[0]:
         file = Path(target[0])
@@ -53,10 +53,7 @@ def command(**options: Any) -> None:
             sys.exit(destinations.deliver(failure))
         remarks = failure.remarks
     if options["fix"]:
-        output = options["output"]
-        if options["as_json"] or options["reporter"]:
-            raise click.UsageError("--fix gives a catalog and no report, so it takes no --json or --reporter.")
-        if file and output and output.resolve() == file.resolve() and not lint.is_plain_json(file):
+        if file and output and output.exists() and output.samefile(file) and not lint.is_plain_json(file):
             raise click.UsageError(
                 f"{file} has comments or trailing commas, which would be lost. Name another --output."
             )
@@ -69,28 +66,20 @@ def command(**options: Any) -> None:
     sys.exit(destinations.deliver(report))
 
 
-def _as_json(document: Json, *, ascii_only: bool = False) -> str:
-    """Python reads 1e999 as infinity, and would write that as a word that JSON does not have."""
-    text = json.dumps(document, indent=2, ensure_ascii=ascii_only)
-    return _INFINITY.sub("1e999", text) + "\n"
-
-
 def _fix(document: Json, output: Path | None) -> None:
     """With no file to write, the catalog has stdout to itself, and the account of it goes to stderr."""
-    import difflib
-
-    from mcproof.engine.lint import tightened
+    from mcproof.engine.lint import read_catalog, tightened
+    from mcproof.report.json_diff import as_json, unified_diff
 
     result = tightened(document)
-    before, after = _as_json(document), _as_json(result.document)
-    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), "before", "after", lineterm=""))
+    lines = list(unified_diff(document, result.document))
     if breaking := [f"  {change}, which refuses {refuses}" for change, refuses in result.changes if refuses]:
         lines += ["", "These changes would refuse input that passed before:", *breaking]
     if harmless := [f"  {change}" for change, refuses in result.changes if not refuses]:
         lines += ["", "These refuse nothing new:", *harmless]
     if output is None:
-        show(_as_json(result.document, ascii_only=True))
+        show(as_json(result.document, ascii_only=True))
     else:
-        write_atomically(output, after)
+        write_atomically(output, as_json(result.document), read_catalog)
     account = "".join(f"{escape(line)}\n" for line in lines or ["There is nothing to tighten."])
     show(account, sys.stderr if output is None else sys.stdout)

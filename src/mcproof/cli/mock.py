@@ -13,6 +13,7 @@ import click
 from mcproof.cli.options import FILE
 from mcproof.cli.output import complain, show
 from mcproof.mock.faults import SPELLINGS, Fault
+from mcproof.model.files import claim_output
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.values import JsonObject
 
@@ -55,6 +56,8 @@ def command(
             # stdout belongs to the protocol.
             print(json.dumps(call), file=sys.stderr if log.name == "<stdout>" else log, flush=True)
 
+    if log is not None and log.name != "<stdout>":
+        claim_output(Path(log.name), "the --log file")
     if replay is not None and tools_from is None:
         if protocol or fault:
             raise click.UsageError("--protocol and --fault are for --tools-from. A recording is served as it is.")

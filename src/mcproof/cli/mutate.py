@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, percent, redact_option, suite_options
+from mcproof.cli.options import FILE, UPDATED, percent, redact_option, suite_options
 from mcproof.cli.output import show, view_for
 from mcproof.cli.recordings import suites_for
 from mcproof.cli.running import filter_options, run_options_of, running_options
@@ -19,7 +19,7 @@ from mcproof.model.results import ExitStatus
 @click.option("--min-score", type=percent, metavar="PERCENT", help="Exit 1 below this.")
 @click.option("--equivalent", type=FILE, help="Mutants to excuse.  [default: equivalent.yml beside the suite]")
 @click.option("--max-mutants", type=click.IntRange(1), default=50, metavar="N", help="For a reply.  [default: 50]")
-@click.option("--record", type=FILE, help="Keep the first pass in this recording.")
+@click.option("--record", type=UPDATED, help="Keep the first pass in this recording.")
 @click.option("--replay", type=FILE, help="Use this recording, and start no server.")
 @filter_options
 @running_options

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from mcproof.cli import credentials
+from mcproof.cli.claims import ClaimedFile, claim_server, claim_suite
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.shards import parse_shard
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 
-FILE = click.Path(dir_okay=False, path_type=Path)
+#: A file that the command reads, one that it replaces, and one that it reads and writes again.
+FILE, OUTPUT, UPDATED = ClaimedFile(), ClaimedFile(writes=True), ClaimedFile(updates=True)
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
@@ -156,8 +158,6 @@ def privacy_of(options: dict[str, Any]) -> "Privacy":
 
 
 def suites_of(options: dict[str, Any]) -> list["Suite"]:
-    from mcproof.suite.loader import load_suites
-
     first = str(options["paths"][0]) if options["paths"] else "."
     hint = "This command takes suites, not a server. `mcproof init` writes a suite for a server."
     if re.match(r"https?:[/\\]", first):
@@ -168,7 +168,16 @@ def suites_of(options: dict[str, Any]) -> list["Suite"]:
         variables = dict(map(assignment, options["var"]))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--var") from None
-    return load_suites([*options["paths"], *options["config"]], variables)
+    return _load_suites([*options["paths"], *options["config"]], variables)
+
+
+def _load_suites(paths: list[Path], variables: dict[str, str] | None = None) -> list["Suite"]:
+    from mcproof.suite.loader import load_suites
+
+    suites = load_suites(paths, variables)
+    for suite in suites:
+        claim_suite(suite)
+    return suites
 
 
 def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list["Server"]:
@@ -198,6 +207,8 @@ def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list["Serv
         raise click.UsageError("Credentials are for one server. Choose it with --server.")
     if headers and not any(server.url for server in servers):
         raise click.UsageError("-H is for a URL. A command takes its settings from --env.")
+    for server in servers:
+        claim_server(server)
     return servers
 
 
@@ -244,9 +255,8 @@ def _servers_of_suite(file: Path | None, name: str | None, adjust: "Adjust") -> 
     from mcproof.cli.output import complain
     from mcproof.engine.suites.estate import lend
     from mcproof.model.words import did_you_mean
-    from mcproof.suite.loader import load_suites
 
-    suites = {server: suite for suite in reversed(load_suites([file] if file else [])) for server in suite.servers}
+    suites = {server: suite for suite in reversed(_load_suites([file] if file else [])) for server in suite.servers}
     if not suites or (name is not None and name not in suites):
         hint = did_you_mean(name or "", suites) or (f" It has {', '.join(suites)}." if suites else "")
         raise ValueError(f"The suite has no server{f' `{name}`' if name else ''}.{hint}")

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from mcproof.cli.options import FILE, group, redact_option
+from mcproof.cli.options import group, redact_option
 from mcproof.model.errors import UsageError
-from mcproof.model.files import write_atomically
+from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.results import ExitStatus, Report
 from mcproof.model.words import QUOTED, clip, did_you_mean
 from mcproof.report import REPORTERS, render
@@ -30,7 +30,9 @@ format_options = group(
         shell_complete=lambda _ctx, _param, start: [kind for kind in REPORTERS if kind.startswith(start)],
         help=f"{', '.join(REPORTERS)}. Repeats.",
     ),
-    click.option("-o", "--output", type=FILE, help="The file for a single reporter."),
+    click.option(
+        "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The file for a single reporter."
+    ),
     click.option("--strict", is_flag=True, help="Fail on warnings too."),
     click.option("-v", "--verbose", count=True, help="Show notes and all evidence; -vv, every result."),
 )
@@ -83,10 +85,9 @@ class Destinations:
         if all(file for _, file in self._chosen):
             self._chosen.append(("text", None))
         self._chosen = list(dict.fromkeys(self._chosen))
-        # A device, such as /dev/stdout, can take several.
-        self.files = [os.path.realpath(file) for _, file in self._chosen if file and not file.is_relative_to("/dev")]
-        if shared := [file for file in self.files if self.files.count(file) > 1]:
-            raise click.UsageError(f"Two reporters would write {shared[0]}. Give each its own file.")
+        for kind, file in self._chosen:
+            if file is not None:
+                claim_output(file, f"the {kind} report")
 
     @staticmethod
     def _parse(choice: str) -> tuple[str, Path | None]:
@@ -100,7 +101,8 @@ class Destinations:
 
     def deliver(self, report: Report) -> ExitStatus:
         status = report.exit_status(strict=self._strict)
-        for kind, file in self._chosen:
+        # Files come first, since whatever reads stdout may block it or end us.
+        for kind, file in sorted(self._chosen, key=lambda choice: choice[1] is None):
             if file is None:
                 show(render(kind, report, replace(view_for(sys.stdout, self._verbosity), strict=self._strict)))
                 continue

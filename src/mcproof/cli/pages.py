@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcproof.cli.options import FILE, group
+from mcproof.cli.options import OUTPUT, group
 from mcproof.cli.output import show
 from mcproof.model.results import ExitStatus
 from mcproof.report.terminal import defuse, escape
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 60
 
 page_options = group(
-    click.option("-o", "--output", type=FILE, help="The page, or a file with marked regions.  [default: stdout]"),
+    click.option("-o", "--output", type=OUTPUT, help="The page, or a file with marked regions.  [default: stdout]"),
     click.option("--check", is_flag=True, help="Write nothing, and fail if --output is out of date."),
     click.option("--title", metavar="TEXT", help="The heading of a whole page."),
 )

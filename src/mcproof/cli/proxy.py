@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, ServerCommand, one_server_of, privacy_of, rule_options, server_options
+from mcproof.cli.options import UPDATED, ServerCommand, one_server_of, privacy_of, rule_options, server_options
 from mcproof.cli.output import Destinations, complain, report_options, show
 from mcproof.model.results import ExitStatus, Result
 
 
 @click.command("proxy", cls=ServerCommand)
 @server_options
-@click.option("--record", type=FILE, help="Write what passes to this recording.")
+@click.option("--record", type=UPDATED, help="Write what passes to this recording.")
 @click.option("--append", is_flag=True, help="Add to the recording, for a host that starts its server often.")
 @click.option("--name", metavar="NAME", help="The server's name in the recording, as a suite would have it.")
 @click.option("--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="For a URL.  [default: any free]")
@@ -47,8 +47,11 @@ def command(record: Path | None, append: bool, name: str | None, port: int | Non
     # A signal is how a host ends its server, so it is no interruption.
     with contextlib.suppress(KeyboardInterrupt):
         run(relay(server, name, watch, port or 0, lambda url: show(f"{url}\n")))
+    report = watch.report()
+    if journal and journal.keeps_earlier:
+        report.remarks.append(f"{record} was left as it is, since this session did not get as far as the one in it.")
     with contextlib.redirect_stdout(sys.stderr):
-        status = destinations.deliver(watch.report())
+        status = destinations.deliver(report)
     sys.exit(ExitStatus.USAGE if journal and journal.trouble else status)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from mcproof.cli.output import Destinations, format_options
-from mcproof.model.errors import UsageError
 
 
 @click.command("report")
@@ -29,9 +28,6 @@ def command(files: tuple[Path, ...], **options: Any) -> None:
 
     destinations = Destinations(options)
     paths = [path for file in files for path in _matches(file)]
-    for path in paths:
-        if os.path.realpath(path) in destinations.files:
-            raise UsageError(f"{path} is one of the reports to read, and would be written over. Name another file.")
     sys.exit(destinations.deliver(merge([(str(path), read_report(path)) for path in paths])))
 
 

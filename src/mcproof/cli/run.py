@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, shard_option, suite_options
+from mcproof.cli.options import FILE, UPDATED, shard_option, suite_options
 from mcproof.cli.output import Destinations, report_options
 from mcproof.cli.recordings import suites_for
 from mcproof.cli.running import filter_options, run_options_of, running_options
@@ -23,7 +23,7 @@ from mcproof.model.results import ExitStatus
 @click.option("-u", "--update-snapshots", is_flag=True, help="Store what snapshots see now, and drop unused ones.")
 @click.option("-w", "--watch", is_flag=True, help="Run again whenever a file changes.")
 @click.option("--coverage", is_flag=True, help="Also report what the tests exercised.")
-@click.option("--record", type=FILE, help="Keep all that the tests are told in this recording.")
+@click.option("--record", type=UPDATED, help="Keep all that the tests are told in this recording.")
 @click.option("--replay", type=FILE, help="Answer from this recording, and start no server.")
 @running_options
 @report_options
@@ -41,8 +41,7 @@ def command(**options: Any) -> None:
     from mcproof.cli.watching import watch
 
     paths = [Path(), *options["paths"], *options["config"]]
-    written = [*map(Path, destinations.files), *([options["record"].resolve()] if options["record"] else [])]
-    sys.exit(watch(paths, written, lambda: _run_once(options, destinations)))
+    sys.exit(watch(paths, lambda: _run_once(options, destinations)))
 
 
 def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus:

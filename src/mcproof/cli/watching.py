@@ -9,6 +9,7 @@ import watchfiles
 from mcproof.cli.last_failed import FOLDER
 from mcproof.cli.output import complain, show
 from mcproof.model.errors import McproofError
+from mcproof.model.files import claims
 from mcproof.model.results import ExitStatus
 from mcproof.model.words import series
 from mcproof.report.terminal import escape
@@ -18,13 +19,13 @@ _SOURCES = frozenset(".py .js .mjs .cjs .ts .mts .go .rs .java .kt .cs .rb .php 
 _OURS = (FOLDER, "__snapshots__")
 
 
-def watch(paths: Iterable[Path], outputs: Iterable[Path], work: Callable[[], ExitStatus]) -> ExitStatus:
+def watch(paths: Iterable[Path], work: Callable[[], ExitStatus]) -> ExitStatus:
     """It ends only when it is interrupted. A bad file is reported, and waited for like any failure."""
     folders = {(path if path.is_dir() else path.parent).resolve() for path in paths}
     keep = watchfiles.DefaultFilter(
         ignore_dirs=(*watchfiles.DefaultFilter.ignore_dirs, *_OURS),
         ignore_entity_patterns=(*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.tmp$", r"\.log$"),
-        ignore_paths=[output.resolve() for output in outputs],
+        ignore_paths=[claim.path.resolve() for claim in claims() if claim.writes],
     )
     batches = watchfiles.watch(
         *filter(Path.is_dir, folders),

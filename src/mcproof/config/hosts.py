@@ -21,7 +21,7 @@ def servers_from(path: Path, name: str | None, overridden: frozenset[str] = froz
 
     Variables and headers whose names are `overridden` are left out, so they need not be resolvable.
     """
-    document = as_object(read_json(path))
+    document = as_object(read_json(path, role="the host's file"))
     entries: JsonObject = {}
     for table in (
         as_object(document.get("mcp")).get("servers"),

@@ -42,7 +42,7 @@ def value_in(file: Path, path: ValuePath, already_read: dict[Path, Json]) -> Jso
     """Raises ValueError."""
     try:
         if file not in already_read:
-            already_read[file] = read_json(file)
+            already_read[file] = read_json(file, role="a file that a suite takes values from")
         return look_up(already_read[file], path)
     except UsageError as error:
         raise ValueError(str(error)) from None

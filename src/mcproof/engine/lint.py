@@ -14,7 +14,7 @@ from mcproof.engine.selection import Selection
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import UsageError
 from mcproof.model.exchange import Session
-from mcproof.model.files import DEEPEST, read_json, read_text
+from mcproof.model.files import DEEPEST, LARGEST_STORED, read_json, read_text
 from mcproof.model.results import Report, ServerSummary
 from mcproof.model.revisions import NEWEST_HANDSHAKE, REVISIONS
 from mcproof.model.server import Server, Transport
@@ -25,6 +25,8 @@ from mcproof.rules.lint import place_of, tokens_of
 from mcproof.schema.tighten import tighten
 from mcproof.techniques.lint import strict_lint
 
+CATALOG_ROLE = "the catalog"
+
 
 def tools_in(document: Json) -> list[Json] | None:
     """The list in a catalog, a `tools/list` result, or a whole response; or the bare list."""
@@ -34,7 +36,7 @@ def tools_in(document: Json) -> list[Json] | None:
 
 
 def read_catalog(path: Path) -> Json:
-    document = read_json(path)
+    document = read_json(path, role=CATALOG_ROLE)
     tools = tools_in(document)
     if (number := as_object(document).get("format", CATALOG_FORMAT)) != CATALOG_FORMAT:
         raise UsageError(f"{path}: this mcproof reads catalogs of format {CATALOG_FORMAT}, not {compact(number)}")
@@ -46,7 +48,7 @@ def read_catalog(path: Path) -> Json:
 def is_plain_json(path: Path) -> bool:
     """Whether a catalog has no comments or trailing commas, which writing it again would drop."""
     try:
-        json.loads(read_text(path))
+        json.loads(read_text(path, CATALOG_ROLE, LARGEST_STORED))
     except ValueError:
         return False
     return True

@@ -5,12 +5,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path as FilePath
 
 from mcproof.expect.compare import difference
 from mcproof.expect.matchers import Mismatch
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_json, write_atomically
+from mcproof.model.files import claim_output, locked, read_json, write_atomically
 from mcproof.model.lazy import lazy_pattern
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import EVERY, Path
@@ -58,18 +59,13 @@ class Snapshots:
         self.path = suite.parent / "__snapshots__" / f"{suite.name}.json"
         self._update = update
         self._may_add = update or not in_ci
-        self._stored = self._read() if self.path.exists() else {}
+        claim_output(self.path, "the file of snapshots", updates=True)
+        self._stored = _read(self.path)
         #: What the running test would store, and which of its matchers saw that.
         self._drafts: dict[str, tuple[Snapshot, Json]] = {}
         self._compared: set[str] = set()
         self.written: set[str] = set()
         self.removed = 0
-
-    def _read(self) -> JsonObject:
-        document = as_object(read_json(self.path, MAX_STORED_DEPTH))
-        if document.get("format") != FORMAT or not isinstance(document.get("snapshots"), dict):
-            raise UsageError(f"{self.path}: not a snapshot file of format {FORMAT}")
-        return dict(document["snapshots"])
 
     def may_write(self, path: FilePath) -> bool:
         """Whether this run may write another file that is committed like the snapshots."""
@@ -109,17 +105,29 @@ class Snapshots:
 
     def finish(self, declared: Iterable[str]) -> list[str]:
         """Write the file if it has changed, and return the keys that no test has."""
-        if (self.written or self._update) and self.path.exists():
-            # Another process, such as a pytest-xdist worker, may have stored other tests' snapshots meanwhile.
-            self._stored = self._read() | {key: self._stored[key] for key in self.written}
-        unused = sorted(self._stored.keys() - set(map(self._mask_key, declared)))
-        if self._update:
-            self._stored = {key: value for key, value in self._stored.items() if key not in unused}
-            self.removed, unused = len(unused), []
-        if self.written or self.removed:
-            document = {"format": FORMAT, "snapshots": self._stored}
-            write_atomically(self.path, json.dumps(document, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
+        may_change = self.written or (self._update and self._stored)
+        with locked(self.path) if may_change else nullcontext():
+            if may_change:
+                # A shard or a pytest-xdist worker may have stored other tests' snapshots meanwhile.
+                self._stored = _read(self.path) | {key: self._stored[key] for key in self.written}
+            unused = sorted(self._stored.keys() - set(map(self._mask_key, declared)))
+            if self._update:
+                self._stored = {key: value for key, value in self._stored.items() if key not in unused}
+                self.removed, unused = len(unused), []
+            if self.written or self.removed:
+                document = {"format": FORMAT, "snapshots": self._stored}
+                text = json.dumps(document, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+                write_atomically(self.path, text, _read)
         return unused
+
+
+def _read(path: FilePath) -> JsonObject:
+    if not path.exists():
+        return {}
+    document = as_object(read_json(path, MAX_STORED_DEPTH))
+    if document.get("format") != FORMAT or not isinstance(document.get("snapshots"), dict):
+        raise UsageError(f"{path}: not a snapshot file of format {FORMAT}")
+    return dict(document["snapshots"])
 
 
 def steady(value: Json, mask: tuple[Path, ...], scrub: Callable[[str], str]) -> Json:

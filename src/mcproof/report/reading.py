@@ -11,6 +11,7 @@ from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json
 from mcproof.model.results import Report, Result, ServerSummary
 from mcproof.model.shards import parse_shard
+from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import JsonObject, as_object
 from mcproof.model.words import clip, compact
 from mcproof.report.json_report import FORMAT
@@ -38,7 +39,7 @@ class _Sweep(msgspec.Struct):
 
 def read_report(path: Path) -> Report:
     """Raises UsageError."""
-    document = as_object(read_json(path))
+    document = as_object(read_json(path, MAX_STORED_DEPTH, "a report to read"))
     if not {"format", "results"} <= document.keys():
         raise UsageError(f"{path}: not a JSON report of mcproof. Write one with --reporter json=FILE.")
     if document["format"] != FORMAT:

@@ -28,7 +28,7 @@ def _rows_from(found: JsonObject, place: Place) -> list[JsonObject]:
     rows: list[Json] = []
     for path in (folder / name for name in names):
         try:
-            value = look_up(read_json(path), found.get("path", ()))
+            value = look_up(read_json(path, role="a file of cases"), found.get("path", ()))
         except (UsageError, Missing) as error:
             raise ValueError(f"{path}: " * isinstance(error, Missing) + str(error)) from None
         rows += (

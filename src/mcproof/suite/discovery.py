@@ -45,7 +45,7 @@ def _search(folder: Path) -> list[Path]:
 
 def _looks_like_a_suite(file: Path) -> bool:
     try:
-        keys = set(re.findall(r"^(\w+):", read_text(file), re.MULTILINE))
+        keys = set(re.findall(r"^(\w+):", read_text(file, role=None), re.MULTILINE))
     except UsageError:
         return False
     tests = {"tools", "resources", "prompts", "requests", "scenarios", "startup", "tool_quality", "agents"}

@@ -27,7 +27,7 @@ def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str])
         if any(fnmatchcase(text, glob) for glob in exclude for text in (name.as_posix(), file.name)):
             continue
         try:
-            if not _is_a_schema(written := read_json(file)):
+            if not _is_a_schema(written := read_json(file, role="a transcript fixture")):
                 fixtures.append(_fixture(file, name.with_suffix("").as_posix(), written))
         except UsageError as error:
             problems.append(str(error))

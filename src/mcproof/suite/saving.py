@@ -1,26 +1,32 @@
-"""Writes findings as a suite that fails until they are fixed."""
+"""Adds findings to a suite, as tests that fail until the findings are fixed."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from mcproof.config.yaml.writing import flow
 from mcproof.engine.survey import Survey
+from mcproof.model.errors import UsageError
+from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result
 from mcproof.model.server import Server
-from mcproof.model.templates import escaped
-from mcproof.model.values import Json, JsonObject
+from mcproof.model.templates import as_words, escaped
+from mcproof.model.values import Json, JsonObject, as_list, as_object, strings_in
 from mcproof.model.words import compact
 from mcproof.rules import RULES
 from mcproof.rules.table import passive_rules
 from mcproof.schema.build import TOKEN
+from mcproof.suite.appending import SuiteText, parse_suite
 from mcproof.suite.starter import Starter
 from mcproof.techniques.state.samples import SAMPLES
 
 HEADER = "# Written by `mcproof --save`. Each test fails until its finding is fixed."
 #: The fix may be to accept the call or to refuse it, so only the rule decides.
 _ANY_OUTCOME = {"target": "outcome", "matcher": {"one_of": ["success", "refused"]}}
+_SAVED_TOKEN = re.compile(r"mcproof-\$\{run_id\}([0-9a-f]{4})")
 _KEYS_OF_A_STEP = {"method", "params", "template", "capture", "expect", "parallel", "refused"}
 
 
@@ -55,26 +61,72 @@ def needs_samples(result: Result) -> bool:
     return bool(re.search(TOKEN.pattern + SAMPLES, compact(result.repro)))
 
 
-def suite_of(results: list[Result], server: Server, seed: int, destination: Path) -> str:
+def check_can_add(path: Path, server: Server) -> None:
+    """Raises UsageError, so that a file which cannot take the findings costs no run."""
+    _suite_at(path, server, "")
+
+
+def add_findings(results: list[Result], server: Server, seed: int, path: Path) -> int:
+    """Returns how many of them the suite did not have yet. Raises UsageError."""
+    with locked(path):
+        suite, server_name = _suite_at(path, server, results[0].server)
+        names = {str(test.get("name")) for test in suite.tests}
+        tags = {tag for test in suite.tests for tag in strings_in(test.get("tags"))}
+        bodies = [_body(test) for test in suite.tests]
+        # The tokens of new scenarios are numbered after those that the suite has.
+        used = max((int(number, 16) + 1 for number in _SAVED_TOKEN.findall(suite.text)), default=0)
+        marks = {str(number): "" for number in range(used)}
+        sections: dict[str, list[str]] = {"tools": [], "scenarios": []}
+        added = 0
+        for result in results:
+            is_a_sequence, tag = _is_a_sequence(result), _tag(result)
+            lines = list(_scenario(result, marks) if is_a_sequence else _test(result))
+            if tag in tags or _body(parse_suite(path, "\n".join(lines))) in bodies:
+                continue
+            stem = escaped(f"{result.subject}: {result.name}")
+            name = next(name for n in count(1) if (name := f"{stem} ({n})" if n > 1 else stem) not in names)
+            names.add(name)
+            lines += [f"server: {flow(server_name)}"] if len(suite.servers) > 1 else []
+            sections["scenarios" if is_a_sequence else "tools"] += [
+                f"# {flow(' '.join(result.message.split())[:200])} The seed was {seed}.",
+                f"- name: {flow(name)}",
+                *(f"  {line}" for line in (*lines, f"tags: [{tag}]")),
+            ]
+            added += 1
+        if added:
+            suite.write_with(sections)
+        return added
+
+
+def _suite_at(path: Path, server: Server, name: str) -> tuple[SuiteText, str]:
+    """The suite in the file, or else a new one, and its name for the server."""
     if server.policy.scratch:
         # The calls hold absolute paths, and a suite would read a relative folder from where it is itself.
         server = replace(server, policy=replace(server.policy, scratch=server.policy.scratch.absolute()))
-    lines = [HEADER, f"# The seed was {seed}.", *Starter(server, Survey(results[0].server), destination).server_lines()]
-    sections: dict[str, list[str]] = {"tools": [], "scenarios": []}
-    names: list[str] = []
-    marks: dict[str, str] = {}
-    for result in results:
-        names.append(f"{result.subject}: {result.name}")
-        name = names[-1] + (f" ({names.count(names[-1])})" if names.count(names[-1]) > 1 else "")
-        is_a_sequence = _is_a_sequence(result)
-        sections["scenarios" if is_a_sequence else "tools"] += [
-            f"  # {flow(' '.join(result.message.split())[:200])}",
-            f"  - name: {flow(escaped(name))}",
-            *(f"    {line}" for line in (_scenario(result, marks) if is_a_sequence else _test(result))),
-        ]
-    for section, tests in sections.items():
-        lines += ["", f"{section}:", *tests] if tests else []
-    return "\n".join(lines) + "\n"
+    new = SuiteText(path, "\n".join([HEADER, *Starter(server, Survey(name), path).server_lines(), ""]))
+    text = read_text(path) if path.is_file() else ""
+    suite = SuiteText(path, text) if text.strip() else new
+    wanted = [_address(settings) for settings in new.servers.values()]
+    for known, settings in suite.servers.items():
+        if _address(settings) in wanted:
+            return suite, known
+    raise UsageError(f"{path} has no server with this command and folder, or this URL. Name another file for --save.")
+
+
+def _address(settings: Json) -> Json:
+    settings = as_object(settings)
+    command = settings.get("command")
+    words = command.split() if isinstance(command, str) else as_list(command)
+    return [*map(as_words, [*words, *as_list(settings.get("args"))])], settings.get("url"), settings.get("cwd", ".")
+
+
+def _tag(result: Result) -> str:
+    """Identifies the finding in a later run, whose calls may differ, and after its test has been renamed."""
+    return "finding-" + hashlib.sha256(ascii((result.id, result.subject, result.cause)).encode()).hexdigest()[:8]
+
+
+def _body(test: JsonObject) -> str:
+    return _SAVED_TOKEN.sub("", compact([test.get(key) for key in ("tool", "args", "enforce", "steps")]))
 
 
 def _test(result: Result) -> Iterator[str]:

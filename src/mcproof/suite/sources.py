@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mcproof.config.dotenv import read_dotenv
+from mcproof.config.dotenv import DOTENV_ROLE, read_dotenv
 from mcproof.config.forms import member
 from mcproof.config.variables import BAD, Scope, declare
 from mcproof.config.yaml import Map, plain_scalar, read_yaml
 from mcproof.engine.suites.plan import RUN_VARIABLES
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_text
+from mcproof.model.files import claim_input, read_text
 from mcproof.model.lookup import parsed
 from mcproof.model.source import Place, Problem, Source, noting
 from mcproof.model.values import Json, as_object
@@ -38,6 +38,7 @@ class Sources:
         self._unread = 0
         for folder in dict.fromkeys((Path.cwd(), path.absolute().parent)):
             with noting(self.problems, folder / ".env"):
+                claim_input(folder / ".env", DOTENV_ROLE)
                 added = read_dotenv(folder / ".env") if (folder / ".env").is_file() else {}
                 self.environment |= {name: value for name, value in added.items() if name not in os.environ}
         self._read(path, None, [])
@@ -95,7 +96,7 @@ class Sources:
 def _document(path: Path, problems: list[Problem]) -> tuple[Map, Place]:
     """Raises UsageError."""
     try:
-        text = read_text(path)
+        text = read_text(path, "a suite file")
     except UsageError as error:
         others = [] if os.path.lexists(path) else [other.name for other in _yaml_files_in(path.parent)]
         hint = did_you_mean(path.name, others)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcproof.contract.findings import Check, report_of
 from mcproof.model.errors import NothingSelected, UsageError
-from mcproof.model.files import write_atomically
+from mcproof.model.files import claim_input, claim_output, write_atomically
 from mcproof.model.results import Report, Result
 from mcproof.model.values import same
 from mcproof.model.words import count
@@ -26,29 +26,34 @@ def audit_fixtures(
     pairs: Sequence[tuple[Path, Path]], include: Sequence[str] = (), exclude: Sequence[str] = (), *, sync: bool = False
 ) -> Report:
     """Each pair is ours and then the canonical one. Raises UsageError and NothingSelected, before it copies any."""
-    sources: dict[Path, Path] = {}
+    found: list[tuple[Path, Path]] = []
     copies: list[Path] = []
     for ours, canonical in pairs:
         _require_apart(ours, canonical)
         if not canonical.is_dir():
-            sources[ours / canonical.name if ours.is_dir() else ours] = canonical
+            found.append((ours / canonical.name if ours.is_dir() else ours, canonical))
             continue
         if not (names := list(_files_in(canonical, include, exclude))):
             raise NothingSelected(
                 f"{canonical} has no file to compare{' that the globs leave' if include or exclude else ''}."
             )
-        sources |= {ours / name: canonical / name for name in names}
+        found += [(ours / name, canonical / name) for name in names]
         copies += [ours / name for name in _files_in(ours, include, exclude)] if ours.exists() else []
+    compared = [(copy, source, _difference(copy, source)) for copy, source in dict.fromkeys(found)]
+    for copy, source, difference in compared:
+        claim_input(source, "a canonical file")
+        (claim_output if sync and difference else claim_input)(copy, f"the copy of {source.as_posix()}")
+    sources = dict(found)
     results: list[Result] = []
     remarks = []
-    for copy, source, difference in [(copy, source, _difference(copy, source)) for copy, source in sources.items()]:
+    for copy, source, difference in compared:
         if difference and sync and not copy.is_dir():
             write_atomically(copy, _read(source))
             remarks.append(f"Copied {source.as_posix()} to {copy.as_posix()}")
         elif difference:
             results.append(DRIFT.broken(copy.as_posix(), difference))
     results += [EXTRA.broken(copy.as_posix(), "has no canonical source") for copy in copies if copy not in sources]
-    remarks.append(f"{count(len(sources), 'canonical file')} compared.")
+    remarks.append(f"{count(len(compared), 'canonical file')} compared.")
     return report_of(", ".join(ours.as_posix() for ours, _ in pairs), CHECKS, results, remarks)
 
 

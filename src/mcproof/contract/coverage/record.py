@@ -46,4 +46,4 @@ def write_record(path: Path, record: Record) -> None:
         "entries": record.coverage.as_json(),
         "tests": dict(sorted(record.tests.items())),
     }
-    write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+    write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n", read_record)

@@ -14,12 +14,20 @@ from mcproof.wire.recording.file import Section, key_of
 from mcproof.wire.recording.lines import Line, outcome_of
 
 
-def sections_of(estate: RecordingEstate, privacy: Privacy, old: list[Section]) -> list[Section]:
-    """The suite's own section, then its tests'. A test that got no verdict this time keeps its `old` ones."""
+def home_of(estate: RecordingEstate, privacy: Privacy) -> Section:
+    """The suite's own section. Its lines are taken out of the tests' sections, which are masked along with it."""
     shots = [shot for shot in estate.shots if shot.result is not None]
     home = Section({"suite": estate.name, **_variables(estate)})
     _gather_routine(home, [*shots, estate.rest])
     _mask([home, *(shot.section for shot in shots)], estate, privacy)
+    return home
+
+
+def sections_of(estate: RecordingEstate, home: Section, stored: list[Section]) -> list[Section]:
+    """The suite's own section, then its tests'. A test that got no verdict this time keeps its `stored` ones."""
+    shots = [shot for shot in estate.shots if shot.result is not None]
+    home = Section(home.head, list(home.lines))
+    old = [section for section in stored if section.head.get("suite") == estate.name]
     old_home = next((section for section in old if "test" not in section.head), Section({}))
     earlier, runs = _by_test(old), _by_test(shot.section for shot in shots)
     failed_to_run = {shot.section.key[:3]: shot for shot in shots if not has_a_verdict(shot)}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mcproof.engine.recordings.cutting import has_a_verdict, sections_of
+from mcproof.engine.recordings.cutting import has_a_verdict, home_of, sections_of
 from mcproof.engine.recordings.recorder import RecordingEstate
 from mcproof.engine.recordings.reels import name_of
 from mcproof.engine.recordings.replayer import Replay, ReplayEstate
@@ -15,6 +15,7 @@ from mcproof.engine.suites.plan import Suite
 from mcproof.engine.suites.runner import run_in
 from mcproof.engine.suites.suite_run import SuiteRun
 from mcproof.model.errors import UsageError
+from mcproof.model.files import locked
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.values import Json, JsonObject
 from mcproof.model.words import count
@@ -51,15 +52,16 @@ async def record(
         why = "the run was interrupted" if report.interrupted else "no test got as far as a verdict"
         report.remarks += [f"{path} was not written, since {why}."] if save else []
         return report, []
-    sections = [section for section in old if section.head.get("suite") not in {estate.name for estate in recorded}]
-    for estate in recorded:
-        own = sections_of(estate, options.privacy, [each for each in old if each.head.get("suite") == estate.name])
-        await _rehearse(estate, own, options)
-        sections += own
-    sections.sort(key=lambda section: section.head.get("suite", ""))
+    homes = {estate: home_of(estate, options.privacy) for estate in recorded}
+    for estate, home in homes.items():
+        await _rehearse(estate, sections_of(estate, home, old), options)
+    sections = _merged(homes, old)
     if save:
         try:
-            write_recording(path, sections)
+            with locked(path):
+                # Another shard may have recorded its tests meanwhile.
+                sections = _merged(homes, read_if_there(path))
+                write_recording(path, sections)
         except UsageError as error:
             name = "the recording is saved"
             failure = Result(id="recording.written", name=name, verdict=Verdict.ERROR, server=str(path))
@@ -67,6 +69,13 @@ async def record(
         else:
             report.remarks += _remarks(recorded, sections, path)
     return report, sections
+
+
+def _merged(homes: dict[RecordingEstate, Section], stored: list[Section]) -> list[Section]:
+    names = {estate.name for estate in homes}
+    sections = [section for section in stored if section.head.get("suite") not in names]
+    sections += [section for estate, home in homes.items() for section in sections_of(estate, home, stored)]
+    return sorted(sections, key=lambda section: section.head.get("suite", ""))
 
 
 def _remarks(estates: list[RecordingEstate], sections: list[Section], path: Path) -> Iterator[str]:

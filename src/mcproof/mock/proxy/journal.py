@@ -7,13 +7,16 @@ from pathlib import Path
 from mcproof.engine.recordings.masking import Masker, add_secrets
 from mcproof.engine.redact import Privacy
 from mcproof.model.errors import UsageError
+from mcproof.model.files import LARGEST_STORED, is_stream, locked, read_text, write_atomically
 from mcproof.model.secrets import is_distinctive, secrets_of
 from mcproof.model.server import Server
 from mcproof.model.templates import escaped
 from mcproof.suite.placeholders import Placeholders
 from mcproof.wire.recording.aliases import Aliases
-from mcproof.wire.recording.file import HEADER, read_if_there, text_of
+from mcproof.wire.recording.file import HEADER, read_if_there, read_recording, text_of
 from mcproof.wire.recording.lines import Line
+
+_CALLS = ("tools/call", "resources/read", "prompts/get")
 
 
 class Journal:
@@ -24,7 +27,12 @@ class Journal:
         self.calls = 0
         #: Why it is incomplete, if it is.
         self.trouble = ""
-        self._continues = bool(read_if_there(path)) and append
+        earlier = [line for section in read_if_there(path) for line in section.lines]
+        self._earlier_progress = 0 if append else max(map(_progress, earlier), default=0)
+        #: This session has not yet got as far as the one in the file.
+        self.keeps_earlier = self._earlier_progress > 0
+        self._append = append
+        self._unwritten: list[Line] = []
         self._on_trouble = on_trouble
         self.aliases = Aliases()
         self._masker = Masker(self.aliases, privacy.paths)
@@ -57,14 +65,43 @@ class Journal:
         """Trouble with the file ends the recording, and never the host's session."""
         if self.trouble:
             return
-        first, self._head = [] if self._head is None else [self._head], None
-        anew = bool(first) and not self._continues
-        text = "".join(map(text_of, [*([HEADER] if anew else []), *first, *self._masker.lines([line])]))
+        self._unwritten += self._masker.lines([line])
+        self.keeps_earlier &= _progress(line) < self._earlier_progress
+        if self.keeps_earlier:
+            return
+        lines, self._unwritten = self._unwritten, []
         try:
-            with self.path.open("wb" if anew else "ab") as file:
-                file.write(text.encode(errors="backslashreplace"))
-        except OSError as error:
-            self.trouble = f"cannot write {self.path}: {error.strerror}"
+            with locked(self.path):
+                self._store("".join(map(text_of, lines)))
+        except (OSError, UsageError) as error:
+            self.trouble = f"cannot write {self.path}: {error.strerror}" if isinstance(error, OSError) else str(error)
             self._on_trouble(self.trouble)
         else:
-            self.calls += "method" in line and not line.get("notification")
+            self.calls += sum("method" in each and not each.get("notification") for each in lines)
+
+    def _store(self, text: str) -> None:
+        size = self.path.stat().st_size if self.path.exists() and not is_stream(self.path) else 0
+        if self._head is not None:
+            # What is there may lack its last line end, or be in another encoding.
+            earlier = read_text(self.path, largest=LARGEST_STORED).rstrip() + "\n" if self._append and size else ""
+            write_atomically(self.path, (earlier or text_of(HEADER)) + text_of(self._head) + text, read_recording)
+            self._head = None
+            return
+        data = text.encode(errors="backslashreplace")
+        if size + len(data) > LARGEST_STORED:
+            raise UsageError(f"{self.path} ends here, since a larger recording could not be read back")
+        try:
+            with self.path.open("ab") as file:
+                file.write(data)
+        except OSError:
+            # Half a line would make the whole file unreadable.
+            if size:
+                os.truncate(self.path, size)
+            raise
+
+
+def _progress(line: Line) -> int:
+    """0 with no reply, 1 for the opening, 2 for a listing or the like, and 3 for a tool, a resource or a prompt."""
+    if "result" not in line and "error" not in line:
+        return 0
+    return 3 if line.get("method") in _CALLS else 1 if "revision" in line or "error" in line else 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcproof.model.errors import UsageError
-from mcproof.model.files import DEEPEST, read_text, write_atomically
+from mcproof.model.files import DEEPEST, LARGEST_STORED, read_text, write_atomically
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import MODERN, REVISIONS
 from mcproof.model.server import Transport
@@ -86,7 +86,7 @@ def text_of(line: Line) -> str:
 def write_recording(path: Path, sections: Iterable[Section]) -> None:
     """Raises UsageError."""
     lines = [HEADER, *(line for section in sections for line in (section.head, *section.lines))]
-    write_atomically(path, "".join(map(text_of, lines)))
+    write_atomically(path, "".join(map(text_of, lines)), read_recording)
 
 
 def read_if_there(path: Path) -> list[Section]:
@@ -99,7 +99,8 @@ def read_if_there(path: Path) -> list[Section]:
 
 def read_recording(path: Path) -> list[Section]:
     """Raises UsageError."""
-    numbered = [(number, text) for number, text in enumerate(read_text(path).split("\n"), 1) if text.strip()]
+    texts = read_text(path, largest=LARGEST_STORED).split("\n")
+    numbered = [(number, text) for number, text in enumerate(texts, 1) if text.strip()]
     _check_header(path, numbered[0][1] if numbered else "")
     sections: list[Section] = []
     latest: dict[Json, Line] = {}
