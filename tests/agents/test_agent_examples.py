@@ -4,8 +4,8 @@ import asyncio
 import sys
 
 from mcproof import api
-from mcproof.engine.redact import Privacy
 from mcproof.engine.scores import check_records
+from mcproof.redaction.results import Privacy
 
 from support.providers import Says
 from support.providers import provider as provider

@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from mcproof.api import Auth, Privacy, Server
+from mcproof.api import Auth, Server
 from mcproof.client.auth.login import Browser
 from mcproof.engine.login import login
 from mcproof.engine.visit import Visit
@@ -20,6 +20,7 @@ from mcproof.model.auth import bearer_challenge
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import AuthError, StartError
 from mcproof.model.exchange import Intent, Kind
+from mcproof.redaction.results import Redactor
 
 from support.guarded import visit as browse
 
@@ -47,7 +48,7 @@ def accept_defaults(client):
 async def use():
     """Call every tool. Returns the challenge, if the server refused."""
     server = Server(url=URL, auth=AUTH if IS_MACHINE else Auth())
-    async with Visit(server, Privacy()) as visit:
+    async with Visit(server, Redactor()) as visit:
         try:
             client = await visit.connect()
         except StartError:

@@ -44,6 +44,15 @@ def test_an_entry_for_one_input_does_not_accept_the_finding_on_every_input(path,
     assert "on unusual input only" in " ".join(worse.remarks)
 
 
+@pytest.mark.parametrize("how", ["crash", "throw"])
+@pytest.mark.parametrize(("before", "after", "flag"), [("empty", "text", ""), ("invalid", "always", "open-world")])
+def test_the_plain_call_decides_even_if_other_calls_succeed_or_none_is_fuzzed(path, how, before, after, flag):
+    api.Baseline(path, may_be_new=True).update(checked(how, before, flag))
+
+    assert unaccepted(path, checked(how, before, flag, seed=2)) == set()
+    assert unaccepted(path, checked(how, after, flag))
+
+
 def test_an_update_accepts_a_crash_on_every_input_and_later_narrows_the_entry_again(path):
     always, empty = checked("crash", "always"), checked("crash", "empty")
     api.Baseline(path, may_be_new=True).update(always)
@@ -53,13 +62,27 @@ def test_an_update_accepts_a_crash_on_every_input_and_later_narrows_the_entry_ag
     assert unaccepted(path, always) == {"server.survives"}
 
 
-@pytest.mark.parametrize("when", ["empty", "always"])
-def test_a_released_baseline_still_accepts_an_unchanged_server(when):
-    report = checked("crash", when)
-
+def test_a_released_entry_for_a_crash_accepts_unusual_input_only(path):
+    report = checked("crash", "empty")
     assert unaccepted(RELEASED, report) == set()
-    assert results(report, "fail") and report.exit_status(strict=True) != api.ExitStatus.FAILED
-    assert ("does not say whether it always did" in " ".join(report.remarks)) == (when == "always")
+    assert results(report, "fail") and report.exit_status(strict=True) == 0
+
+    always = checked("crash", "always")
+    assert unaccepted(RELEASED, always) == {"server.survives"}
+    path.write_text(RELEASED.read_text())
+    api.Baseline(path, may_be_new=False).update(always)
+    assert unaccepted(path, always) == set()
+
+
+def test_an_entry_for_a_warning_does_not_accept_a_failure(path):
+    def report(verdict):
+        result = api.Result(id="server.survives", name="", verdict=verdict, server="s", revision="2025-11-25")
+        return api.Report(results=[result])
+
+    api.Baseline(path, may_be_new=True).update(report(api.Verdict.WARN))
+    assert unaccepted(path, report(api.Verdict.FAIL)) == {"server.survives"}
+    api.Baseline(path, may_be_new=False).update(report(api.Verdict.FAIL))
+    assert unaccepted(path, report(api.Verdict.FAIL)) == set()
 
 
 def test_an_update_gives_a_released_entry_its_input(path):

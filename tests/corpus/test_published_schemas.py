@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 
 from mcproof.api import Server
-from mcproof.engine.redact import Privacy
 from mcproof.engine.visit import Visit
 from mcproof.model.catalog import TOOLS, Tool
+from mcproof.redaction.results import Redactor
 from mcproof.schema.build import Unbuildable
 from mcproof.techniques.fuzz.cases import Cases
 
@@ -44,7 +44,7 @@ def commands(folder: Path) -> list[tuple[str, ...]]:
 
 
 async def tools_of(server: Server) -> list[Tool]:
-    async with (visit := Visit(server, Privacy())):
+    async with (visit := Visit(server, Redactor())):
         client = await visit.connect()
         await client.load(TOOLS)
         return list(client.session.tools.values())

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcproof.expect.snapshots import Snapshot, Snapshots, steady
+from mcproof.expect.snapshots import Snapshot, Snapshots, steady, unscrubbed
 from mcproof.model.errors import UsageError
 from mcproof.model.paths import parse_path
 
@@ -17,10 +17,10 @@ def opened(folder, update=False):
 
 def stored(folder, value, **settings):
     snapshots = opened(folder)
-    assert snapshots.compare(Snapshot("k", **settings), value, str) is None
+    assert snapshots.compare(Snapshot("k", **settings), value, unscrubbed) is None
     snapshots.settle(passed=True)
     snapshots.finish(["k"])
-    assert opened(folder).compare(Snapshot("k", **settings), value, str) is None
+    assert opened(folder).compare(Snapshot("k", **settings), value, unscrubbed) is None
     return json.loads(snapshots.path.read_text(encoding="utf-8"))["snapshots"]["k"]
 
 
@@ -48,17 +48,17 @@ def test_named_paths_are_masked_inside_json_text_and_automatic_masks_can_be_left
 
 def test_a_change_is_shown_at_its_path(tmp_path):
     stored(tmp_path, '{"a": {"b": "x\\ny"}}')
-    assert opened(tmp_path).compare(Snapshot("k"), '{"a": {"b": "x\\nz"}}', str).path == ("a", "b")
+    assert opened(tmp_path).compare(Snapshot("k"), '{"a": {"b": "x\\nz"}}', unscrubbed).path == ("a", "b")
 
 
 @pytest.mark.parametrize("update", [False, True])
 @pytest.mark.parametrize("same_test", [False, True])
 def test_matchers_that_share_a_snapshot_must_agree_from_the_first_run(tmp_path, update, same_test):
     snapshots = opened(tmp_path, update)
-    assert snapshots.compare(Snapshot("k"), 1, str) is None
+    assert snapshots.compare(Snapshot("k"), 1, unscrubbed) is None
     if not same_test:
         snapshots.settle(passed=True)
-    assert snapshots.compare(Snapshot("k"), 2, str)
+    assert snapshots.compare(Snapshot("k"), 2, unscrubbed)
 
 
 @pytest.mark.parametrize("text", ["<<<<<<< HEAD", "[]", '{"format": 2, "snapshots": {}}'])
@@ -84,13 +84,13 @@ def in_text(levels):
 )
 def test_whatever_a_message_can_hold_is_stored_so_that_it_opens_again(tmp_path, value):
     first = Snapshots(tmp_path / "s.yml", update=True, in_ci=False)
-    first.compare(Snapshot("deep"), value, str)
+    first.compare(Snapshot("deep"), value, unscrubbed)
     first.settle(passed=True)
     first.finish(["deep"])
     later = Snapshots(tmp_path / "s.yml", update=False, in_ci=True)
-    assert later.compare(Snapshot("deep"), value, str) is None
-    assert later.compare(Snapshot("deep"), [], str) is not None
+    assert later.compare(Snapshot("deep"), value, unscrubbed) is None
+    assert later.compare(Snapshot("deep"), [], unscrubbed) is not None
 
 
 def test_a_server_s_own_key_is_not_taken_for_the_mark_of_json_text():
-    assert len({json.dumps(steady(value, (), str)) for value in ("[1]", {"$json": [1]}, {"$$json": [1]})}) == 3
+    assert len({json.dumps(steady(value, (), unscrubbed)) for value in ("[1]", {"$json": [1]}, {"$$json": [1]})}) == 3

@@ -64,7 +64,7 @@ def test_a_crash_is_laid_to_the_call_that_caused_it_and_the_next_tool_is_still_s
 def test_fuzzing_no_tool_is_no_success_and_a_misspelt_one_is_pointed_out():
     done = cli("fuzz", "--allow-writes", "--tools", "suond", "--", *PLANTED, "sound")
 
-    assert (done.returncode, "No tool was fuzzed" in done.stderr) == (7, True)
+    assert (done.returncode, done.stdout.startswith("INCOMPLETE  No tool was fuzzed")) == (7, True)
     assert "`suond` matches no tool of planted. Did you mean `sound`?" in done.stdout
 
 

@@ -10,6 +10,7 @@ from mcproof.engine.visit import Visit
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.server import Server
+from mcproof.redaction.results import Redactor
 from mcproof.report.blocks import evidence_lines
 from mcproof.report.terminal import View
 from mcproof.rules import http_guards, http_headers
@@ -25,7 +26,7 @@ def probed(url: str, probes=HTTP_PROBES, **settings) -> list[api.Result]:
     """Only these probes run, since the gatehouse knows too little of the protocol for the rest."""
 
     async def run() -> list[api.Result]:
-        async with Visit(Server(url=url, **settings), api.Privacy()) as visit:
+        async with Visit(Server(url=url, **settings), Redactor()) as visit:
             probing = Probing(await visit.connect(), 1)
             session = probing.client.session
             for probe in (catalog.listings, tools.each_tool, *probes):

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from mcproof.engine import lint
-from mcproof.engine.redact import Privacy
 from mcproof.engine.selection import Selection
 from mcproof.model.hosts import HOSTS
+from mcproof.redaction.results import Privacy
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.lint import LINT_RULES
 from mcproof.schema.walk import KEYWORDS

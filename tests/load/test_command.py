@@ -105,7 +105,7 @@ def test_a_missed_time_is_inconclusive_when_the_tester_was_the_bottleneck(over_s
 
     monkeypatch.setattr(Strain, "why_bottleneck", lambda *_, **__: "it was busy")
     run = over_stdio(*arguments)
-    assert run.exit_code == 0 and "INCONCLUSIVE" in run.stdout and "bottleneck" in run.stdout
+    assert run.exit_code == 7 and "INCONCLUSIVE" in run.stdout and "bottleneck" in run.stdout
 
 
 def test_a_crash_is_a_finding_and_no_bodies_keeps_replies_out(over_stdio):

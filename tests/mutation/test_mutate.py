@@ -67,11 +67,15 @@ def test_what_cannot_be_measured_is_said_and_is_not_in_the_score(suite):
     """)
     found, status = mutate("--max-mutants", "3", "--record", "r.jsonl")
 
-    assert status == 0 and [each["reason"].split(":")[0] for each in found["left_out"]] == ["it fails", "it is skipped"]
+    assert (status, found["score"]) == (1, None)
+    assert [each["reason"].split(":")[0] for each in found["left_out"]] == ["it fails", "it is skipped"]
     assert found["mutants"] == {"killed": 6, "survived": 1, "excused": 0, "undecided": 1, "untried": 4}
     shown = invoke("mutate", "--replay", "r.jsonl", "--max-mutants", "3").stdout
     assert all(words in shown for words in ("NOT MEASURED  broken", "Not in the score: 1 mutant", "Not tried: 4"))
     assert mutate("--replay", "r.jsonl", "-k", "broken", "--min-score", "0")[1] == 1
+    assert mutate("--replay", "r.jsonl", "-k", "large")[1] == 0
+    assert mutate("--replay", "r.jsonl", "-k", "put off")[1] == 7
+    assert mutate("--replay", "r.jsonl", "-k", "large", "-k", "put off", "--min-succeeded", "100%")[1] == 7
     assert invoke("mutate", "-k", "nothing").exit_code == 7
 
 

@@ -62,14 +62,14 @@ def test_joined_files_saved_by_another_editor_are_read(tmp_path):
 
 def test_an_alias_comes_back_as_the_text_of_the_run_that_replays():
     then, now = Aliases(), Aliases()
-    for aliases, folder, key in ((then, "/tmp/a", 'k"1/x'), (now, "/tmp/b", 'n"2/y')):
+    for aliases, folder, key in ((then, "/tmp/a", 'key"1/x'), (now, "/tmp/b", 'new"2/y')):
         aliases.add(folder, "scratch", place=True)
-        aliases.add(key, "KEY")
-    then.add("another", "KEY")
-    written = then.conceal(["/tmp/a/f", "/tmp/ab", 'k"1/x', 'k\\"1/x', "k%221%2Fx", "${KEY} $${KEY}", "another"])
+        aliases.add_secrets({key: "KEY"})
+    then.add_secrets({"another": "KEY"})
+    written = then.conceal(["/tmp/a/f", "/tmp/ab", 'key"1/x', 'key\\"1/x', "key%221%2Fx", "${KEY} $${KEY}", "another"])
 
     assert "1" not in str(written)
-    expected = ["/tmp/b/f", "/tmp/ab", 'n"2/y', 'n\\"2/y', "n%222%2Fy", "${KEY} $${KEY}", "[masked:KEY_2]"]
+    expected = ["/tmp/b/f", "/tmp/ab", 'new"2/y', 'new\\"2/y', "new%222%2Fy", "${KEY} $${KEY}", "[masked:KEY_2]"]
     assert now.reveal(written) == expected
 
 

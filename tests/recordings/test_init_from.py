@@ -46,7 +46,7 @@ def test_unasked_it_holds_back_what_may_write(suite):
     ]
 
 
-def test_secrets_become_variables_and_broken_rules_are_waived(suite):
+def test_secrets_become_variables_and_a_rule_broken_at_start_up_is_not_waived(suite):
     finding = {"rule": "stdio.stdout-only-mcp", "verdict": "fail", "message": "a banner"}
     lines = ({**GREETING, "findings": [finding]}, LISTING, call("find", "No.", pin="[masked]"))
     write(TAPE, *lines, command=["serve", "${api-key}"], cwd="app")
@@ -54,7 +54,8 @@ def test_secrets_become_variables_and_broken_rules_are_waived(suite):
     text = suite.path.read_text()
 
     assert "set API_KEY" in said and '[serve, "${API_KEY}"]' in text and "cwd: app" in text
-    assert "waive:\n  - stdio.stdout-only-mcp" in text and "skip: its arguments were masked" in text
+    assert "waive" not in text and "will fail" in said and "stdio.stdout-only-mcp" in said
+    assert "skip: its arguments were masked" in text
 
 
 def test_a_recording_that_does_not_say_how_to_reach_its_server_needs_it_named(suite):

@@ -89,6 +89,20 @@ def test_a_status_of_200_does_not_excuse_a_tool_error(suite):
     assert verdicts(suite.run(suite_of(IS_ERROR, ["http.status: {exact: 200}"]), servers=HTTP)) == ["fail"]
 
 
+@pytest.mark.parametrize("assertion", ["http.status: {not: {exact: 500}}", "http.headers.x-debug: {exists: false}"])
+def test_a_negated_assertion_on_http_does_not_excuse_a_plain_request(suite, assertion):
+    report = suite.run(suite_of("http: /nowhere", [assertion]).replace("tools:", "http:"), servers=HTTP)
+
+    assert verdicts(report) == ["fail"] and "The call failed" in report.results[0].message
+
+
+def test_a_server_that_we_did_not_start_has_no_stderr_to_be_free_of_anything(suite):
+    servers = f"servers: {{remote: {{url: '{suite.plain.url()}'}}}}"
+    report = suite.run(suite_of("tool: tools/list", ["stderr: {not: {contains: panic}}"]), servers=servers)
+
+    assert verdicts(report) == ["fail"] and "did not start this server" in report.results[0].message
+
+
 def test_every_kind_of_step_must_succeed(suite):
     quiet = "expect: {target: stderr, matcher: {not: {contains: panic}}}"
     report = suite.run(f"""

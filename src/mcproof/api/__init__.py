@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from mcproof.engine.baseline import Baseline
     from mcproof.engine.check import CheckOptions, check
     from mcproof.engine.look import Look, call, catalog, rehearsal
-    from mcproof.engine.redact import Privacy
     from mcproof.engine.selection import Selection
     from mcproof.engine.suites.options import RunOptions, TestFilter
     from mcproof.engine.suites.runner import run
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from mcproof.model.errors import McproofError, NothingSelected, StartError, UsageError
     from mcproof.model.results import ExitStatus, Report, Result, Verdict
     from mcproof.model.server import Policy, Server, Transport
+    from mcproof.redaction.results import Privacy
     from mcproof.rules import RULES
     from mcproof.suite.loader import load_suites
 
@@ -86,7 +86,7 @@ _NAMES_BY_MODULE = {
     "engine.baseline": "Baseline",
     "engine.check": "CheckOptions check",
     "engine.look": "Look call catalog rehearsal",
-    "engine.redact": "Privacy",
+    "redaction.results": "Privacy",
     "engine.selection": "Selection",
     "engine.suites.options": "RunOptions TestFilter",
     "engine.suites.runner": "run",

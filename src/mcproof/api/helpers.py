@@ -13,7 +13,7 @@ from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.words import series
 from mcproof.report import render
-from mcproof.report.terminal import View
+from mcproof.report.terminal import View, escape
 
 
 def check_server(
@@ -24,11 +24,15 @@ def check_server(
     strict: bool = False,
     cases: int | None = None,
     seed: int = DEFAULT_SEED,
+    min_succeeded: int | str | None = None,
     **settings: Any,
 ) -> Report:
-    """Raises RuleBroken where `mcproof check` would exit with a failure. `settings` are those of `server_of`."""
+    """Raises RuleBroken where `mcproof check` would fail, and NothingSelected where it would be incomplete.
+
+    `settings` are those of `server_of`.
+    """
     __tracebackhide__ = True
-    options = CheckOptions(selection=_selection(only, ignore), cases=cases, seed=seed)
+    options = CheckOptions(selection=_selection(only, ignore), cases=cases, seed=seed, min_succeeded=min_succeeded)
     return _require_success(server_of(server, **settings), options, strict)
 
 
@@ -40,9 +44,10 @@ def fuzz_server(
     ignore: str | Sequence[str] = (),
     strict: bool = False,
     seed: int = DEFAULT_SEED,
+    min_succeeded: int | str | None = None,
     **settings: Any,
 ) -> Report:
-    """The same for `mcproof fuzz`. Raises NothingSelected if it may call no tool, since that would prove nothing."""
+    """The same for `mcproof fuzz`."""
     __tracebackhide__ = True
     options = CheckOptions(
         selection=_selection((), ignore),
@@ -50,14 +55,9 @@ def fuzz_server(
         budget=budget or float("inf"),
         fuzz_only=True,
         seed=seed,
+        min_succeeded=min_succeeded,
     )
-    report = _require_success(server_of(server, **settings), options, strict)
-    if not any(summary.tools_called for summary in report.servers):
-        raise NothingSelected(
-            "No tool was fuzzed. Mark tools `readOnlyHint`, vouch for some with read_only=[GLOB], "
-            "or pass allow_writes=True for a disposable instance."
-        )
-    return report
+    return _require_success(server_of(server, **settings), options, strict)
 
 
 def _selection(only: str | Sequence[str], ignore: str | Sequence[str]) -> Selection:
@@ -73,6 +73,9 @@ def _require_success(server: Server, options: CheckOptions, strict: bool) -> Rep
     __tracebackhide__ = True
     report = background.run(check([server], options))
     found = [result for result in report.results if result.verdict.severity >= Verdict.WARN.severity]
+    if cause := report.incomplete(strict=strict):
+        keywords = "Here those options are the keywords read_only=[GLOB], allow_writes=True and min_succeeded=."
+        raise NothingSelected(f"INCOMPLETE: {escape(cause)}" + f" {keywords}" * (" --" in cause))
     if report.exit_status(strict=strict):
         ids = series(list(dict.fromkeys(r.id for r in found if strict or r.verdict is not Verdict.WARN)))
         raise RuleBroken(f"{ids}\n{render('text', report, View(strict=strict)).rstrip()}", found)

@@ -55,9 +55,12 @@ class _Commands(click.Group):
             with tracking_claims():
                 claim_redirected_stdout()
                 return super().invoke(ctx)
+        except NothingSelected as reason:
+            complain(str(reason), "INCOMPLETE ")
+            ctx.exit(ExitStatus.NOTHING_SELECTED)
         except McproofError as error:
             complain(str(error))
-            ctx.exit(ExitStatus.NOTHING_SELECTED if isinstance(error, NothingSelected) else ExitStatus.USAGE)
+            ctx.exit(ExitStatus.USAGE)
         except KeyboardInterrupt:
             ctx.exit(ExitStatus.INTERRUPTED)
 

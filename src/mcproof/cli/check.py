@@ -12,6 +12,7 @@ from mcproof.cli.options import (
     UPDATED,
     ServerCommand,
     group,
+    min_succeeded_option,
     policy_options,
     privacy_of,
     rule_options,
@@ -22,7 +23,7 @@ from mcproof.cli.options import (
     shard_option,
 )
 from mcproof.cli.output import Destinations, conclude, report_options, show, show_progress
-from mcproof.model.errors import NothingSelected, UsageError
+from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
 from mcproof.model.words import count
 
@@ -39,6 +40,7 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
         click.option("--update-baseline", is_flag=True, help="Write this run's findings to that file."),
         click.option("--cases", type=click.IntRange(1), metavar="N", help=cases),
         click.option("--budget", type=seconds, metavar="SECONDS", help=budget),
+        min_succeeded_option("tools have a successful call"),
         seed_option,
         click.option("--save", type=UPDATED, help="Add what calls found to this suite, as failing tests."),
         click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Servers side by side."),
@@ -82,21 +84,18 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
         privacy=privacy_of(options),
         seed=options["seed"],
         shard=options["shard"],
+        min_succeeded=options["min_succeeded"],
         jobs=options["jobs"],
         on_progress=show_progress,
         **effort,
     )
-    report = run(api.check(servers, settings))
+    with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
+        report = run(api.check(servers, settings))
     if baseline:
         (baseline.update if options["update_baseline"] else baseline.apply)(report)
     if options["save"]:
         report.remarks.append(_save(report, servers[0], options["save"]))
-    # A shard may happen to get no tool, which is no mistake.
-    in_vain = settings.fuzz_only and not settings.shard and not any(each.tools_called for each in report.servers)
-    status = destinations.deliver(report)
-    if in_vain and status is ExitStatus.OK:
-        raise NothingSelected("No tool was fuzzed, so this proves nothing.")
-    sys.exit(status)
+    sys.exit(destinations.deliver(report))
 
 
 def _check_can_save(path: Path, servers: list["Server"]) -> None:

@@ -1,6 +1,7 @@
 """`mcproof coverage`"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def command(**options: Any) -> None:
         {figure: options[key] for figure, key in _FLOORS.items() if options[key] is not None},
     )
     if options["check"]:
-        sys.exit(destinations.deliver(gate.check_record()))
+        sys.exit(destinations.deliver(replace(gate.check_record(), min_succeeded=options["min_succeeded"])))
     # A damaged record should cost no run.
     gate.stored_floors()
     if options["reports"]:
@@ -72,7 +73,9 @@ def command(**options: Any) -> None:
         from mcproof.cli.interrupts import run
         from mcproof.engine.suites import runner
 
-        report = run(runner.run(suites, run_options_of(options, coverage=True)))
+        with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
+            report = run(runner.run(suites, run_options_of(options, coverage=True)))
+    report.min_succeeded = options["min_succeeded"] or report.min_succeeded
     gate.judge_run(report, record=records, ratchet=options["ratchet"])
     sys.exit(destinations.deliver(report))
 

@@ -1,5 +1,6 @@
 """`mcproof init`"""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -86,7 +87,10 @@ def _from_recording(recording: Path, output: Path, options: dict[str, Any]) -> N
 
 def _conclude(lines: list[str], output: Path, broken_rules: list[str], variables: list[str]) -> None:
     if broken_rules:
-        lines.append(escape(f"It waives {series(broken_rules)}, which the server breaks. `mcproof check` shows how."))
+        broken = f"the server breaks {series(broken_rules)} outside any one call. `mcproof check` shows how."
+        lines.append(escape(f"The suite will fail until this is fixed: {broken}"))
+    if waivers := len(re.findall(r"^ +waive:", read_text(output), re.MULTILINE)):
+        lines.append(f"A rule that its call breaks is waived in {count(waivers, 'test')}. `mcproof check` shows how.")
     if variables:
-        lines.append(f"It holds no secrets: set {series(variables)}, in the environment or in .env.")
+        lines.append(f"Variables stand for what may be secret: set {series(variables)}, in the environment or in .env.")
     show("\n".join([*lines, f"Run it with: mcproof run {shlex.quote(str(output))}"]) + "\n")

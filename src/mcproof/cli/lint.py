@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from mcproof.cli.catalogs import catalog_option
-from mcproof.cli.options import ServerCommand, one_server_of, privacy_of, rule_options, server_options
+from mcproof.cli.options import (
+    ServerCommand,
+    min_succeeded_option,
+    one_server_of,
+    privacy_of,
+    rule_options,
+    server_options,
+)
 from mcproof.cli.output import Destinations, report_options, show
 from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.hosts import HOSTS
@@ -21,6 +28,7 @@ from mcproof.report.terminal import escape
 @click.option("--host", type=click.Choice(HOSTS), multiple=True, help="Also apply what this host demands.")
 @click.option("--fix", is_flag=True, help="Print the catalog tightened, or write it to --output.")
 @rule_options
+@min_succeeded_option("tools are judged")
 @report_options
 def command(**options: Any) -> None:
     """Judge the tools of a server, or of a catalog saved by `list --json`, and call none of them.
@@ -61,7 +69,9 @@ def command(**options: Any) -> None:
         _fix(document, output)
         return
     selection = Selection(options["only"], options["ignore"])
-    report = lint.lint(document, file.name if file else "", options["host"], selection, privacy)
+    with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
+        report = lint.lint(document, file.name if file else "", options["host"], selection, privacy)
+    report.min_succeeded = options["min_succeeded"]
     report.remarks += remarks
     sys.exit(destinations.deliver(report))
 

@@ -11,6 +11,7 @@ import click
 from mcproof.cli.call import parse_arguments
 from mcproof.cli.options import (
     ServerCommand,
+    min_succeeded_option,
     one_server_of,
     positive,
     privacy_of,
@@ -50,6 +51,7 @@ def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @server_options
 @tool_options
 @click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none.")
+@min_succeeded_option("tools have a successful call")
 @seed_option
 @report_options
 def command(**options: Any) -> None:
@@ -80,11 +82,13 @@ def command(**options: Any) -> None:
         rate_limit=options["rate_limit"] and Limit(*options["rate_limit"]),
         other=_other_headers(options, server.url or ""),
         dry_run=options["dry_run"],
+        min_succeeded=options["min_succeeded"],
         privacy=privacy_of(options),
         seed=options["seed"],
         on_progress=show_progress,
     )
-    sys.exit(destinations.deliver(run(load(server, settings))))
+    with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
+        sys.exit(destinations.deliver(run(load(server, settings))))
 
 
 def _check_together(options: dict[str, Any]) -> None:

@@ -48,15 +48,18 @@ def command(**options: Any) -> None:
         most_per_reply=options["max_mutants"],
     )
     score = run(mutate(suites, settings))
-    status = ExitStatus.OK if floor is None or score.reaches(floor) else ExitStatus.FAILED
-    if (first := score.first_pass) is not None:
-        # A test that fails is only left out. A run that could not be made, or kept, is another matter.
-        broke = first.exit_status() > ExitStatus.FAILED or any(r.verdict == "error" for r in first.results)
-        if broke:
-            show(render("text", first, view_for(sys.stderr)), sys.stderr)
-            status = first.exit_status()
+    status, incomplete = ExitStatus.OK, score.why_incomplete(options["min_succeeded"])
+    if incomplete:
+        status = ExitStatus.INCOMPLETE
+    elif score.failing or (floor is not None and not score.reaches(floor)):
+        status = ExitStatus.FAILED
+    first = score.first_pass
+    # The score lists the tests that fail. A run that could not be made, or kept, needs its own report.
+    if first is not None and (first.interrupted or first.summary["error"]):
+        show(render("text", first, view_for(sys.stderr)), sys.stderr)
+        status, incomplete = first.exit_status(), ""
     if options["as_json"]:
-        show(json.dumps(score.as_json(), indent=2) + "\n")
+        show(json.dumps({**score.as_json(), "incomplete": incomplete or None}, indent=2) + "\n")
     elif status is not ExitStatus.INTERRUPTED:
-        show(render_score(score, view_for(sys.stdout, options["verbose"]), floor))
+        show(render_score(score, view_for(sys.stdout, options["verbose"]), floor, incomplete))
     sys.exit(status)

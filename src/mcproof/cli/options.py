@@ -13,6 +13,7 @@ import click
 
 from mcproof.cli import credentials
 from mcproof.cli.claims import ClaimedFile, claim_server, claim_suite
+from mcproof.model.completeness import checked_minimum
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.shards import parse_shard
@@ -144,12 +145,22 @@ suite_options = group(
 
 shard_option = click.option("--shard", type=parse_shard, metavar="I/N", help="Do only this share of the work.")
 
+
+def min_succeeded_option(things: str) -> _Decorator:
+    return click.option(
+        "--min-succeeded",
+        metavar="N[%]",
+        callback=lambda _ctx, _param, text: checked_minimum(text),
+        help=f"Exit 7 unless so many {things}. 0 asks for none.  [default: 1]",
+    )
+
+
 redact_option = click.option("--redact", metavar="PATH", multiple=True, help="Mask this part of each message.")
 
 
 def privacy_of(options: dict[str, Any]) -> "Privacy":
-    from mcproof.engine.redact import Privacy
     from mcproof.model.paths import parse_path
+    from mcproof.redaction.results import Privacy
 
     try:
         return Privacy(tuple(map(parse_path, options["redact"])), bodies=not options.get("no_bodies"))

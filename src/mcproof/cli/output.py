@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from mcproof.cli.options import group, redact_option
-from mcproof.model.errors import UsageError
+from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.results import ExitStatus, Report
 from mcproof.model.words import QUOTED, clip, did_you_mean
@@ -62,8 +64,15 @@ def show(text: str, stream: TextIO | None = None) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), stream, nl=False, color=True)
 
 
-def complain(message: str) -> None:
-    show(defuse("\n".join(escape_lines("Error: " + QUOTED.sub(r"\1", message)))) + "\n", sys.stderr)
+def complain(message: str, headline: str = "Error:") -> None:
+    """An error may quote a setting before any run has learnt its secrets."""
+    from mcproof.heuristics.secrets import secrets_of
+    from mcproof.model.server import Server
+    from mcproof.redaction.secrets import Secrets
+
+    secrets = Secrets(secrets_of(Server(command=tuple(sys.argv)), os.environ))
+    text = secrets.mask_stably(QUOTED.sub(r"\1", message))
+    show(defuse("\n".join(escape_lines(f"{headline} {text}"))) + "\n", sys.stderr)
 
 
 class Destinations:
@@ -98,6 +107,18 @@ class Destinations:
         if file and Path(file).is_dir():
             raise click.UsageError(f"{file} is a folder, and --reporter needs a file.")
         return kind, Path(file) if file else None
+
+    @contextmanager
+    def even_if_nothing_is_selected(self, minimum: str | None) -> Iterator[None]:
+        """Write the reports for programs in that case too, or an earlier green one would be left in their place."""
+        try:
+            yield
+        except NothingSelected as reason:
+            self._chosen = [choice for choice in self._chosen if choice != ("text", None)]
+            if self.deliver(Report(untested=str(reason), min_succeeded=minimum)):
+                raise
+            show(f"{escape(str(reason))}\n", sys.stderr)
+            sys.exit(ExitStatus.OK)
 
     def deliver(self, report: Report) -> ExitStatus:
         status = report.exit_status(strict=self._strict)

@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
+from mcproof.cli.options import min_succeeded_option
 from mcproof.cli.output import Destinations, format_options
 
 
 @click.command("report")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@min_succeeded_option("tools or tests succeeded")
 @format_options
 def command(files: tuple[Path, ...], **options: Any) -> None:
     """Merge JSON reports, such as those of a run's shards, and write them in any format.
@@ -28,7 +30,9 @@ def command(files: tuple[Path, ...], **options: Any) -> None:
 
     destinations = Destinations(options)
     paths = [path for file in files for path in _matches(file)]
-    sys.exit(destinations.deliver(merge([(str(path), read_report(path)) for path in paths])))
+    report = merge([(str(path), read_report(path)) for path in paths])
+    report.min_succeeded = options["min_succeeded"] or report.min_succeeded
+    sys.exit(destinations.deliver(report))
 
 
 def _matches(file: Path) -> list[Path]:

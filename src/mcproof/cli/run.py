@@ -37,7 +37,8 @@ def command(**options: Any) -> None:
     """
     destinations = Destinations(options)
     if not options["watch"]:
-        sys.exit(_run_once(options, destinations))
+        with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
+            sys.exit(_run_once(options, destinations))
     from mcproof.cli.watching import watch
 
     paths = [Path(), *options["paths"], *options["config"]]

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcproof.cli.options import globs, group, max_calls_option, positive, privacy_of, seconds, seed_option
+from mcproof.cli.options import (
+    globs,
+    group,
+    max_calls_option,
+    min_succeeded_option,
+    positive,
+    privacy_of,
+    seconds,
+    seed_option,
+)
 from mcproof.cli.output import show_progress
 from mcproof.model.revisions import REVISIONS
 
@@ -32,6 +41,7 @@ running_options = group(
     click.option("--start-timeout", type=seconds, metavar="SECONDS", help="For start-up, on every server."),
     max_calls_option,
     click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
+    min_succeeded_option("tests pass"),
     seed_option,
 )
 
@@ -53,6 +63,7 @@ def run_options_of(options: dict[str, Any], **more: Any) -> "RunOptions":
         overrides={key: options[key] for key in _OVERRIDES if options[key]},
         jobs=options["jobs"],
         in_ci=ci_is_set if options["ci"] is None else options["ci"],
+        min_succeeded=options["min_succeeded"],
         seed=options["seed"],
         on_progress=show_progress,
         **more,

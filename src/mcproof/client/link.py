@@ -16,9 +16,10 @@ from mcproof.client.failures import (
     with_advice,
 )
 from mcproof.client.policy import Gate
+from mcproof.heuristics.secrets import secrets_of
+from mcproof.model.completeness import turned_away
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Observer, Phase, Session
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server, Transport
 from mcproof.model.values import JsonObject
 from mcproof.wire.base import ReplayedServer, TappedServer, Wire
@@ -71,6 +72,8 @@ class Link:
         self.signed_out = False
         #: The first call of each tool that drew a 401.
         self.turned_away: dict[str, Exchange] = {}
+        #: The status with which HTTP last turned away a call. 0 once any call has succeeded.
+        self.refusal_status: int | None = None
         self.replays = isinstance(server, ReplayedServer)
         by_stdio = server.url is None and not self.replays
         self.transport = Transport.STDIO if by_stdio else server.transport or Transport.HTTP
@@ -105,6 +108,8 @@ class Link:
         """Hold back whatever comes next if the server says that it is busy, whichever message drew that."""
         if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
             self._unauthorized(exchange)
+        if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
+            self.refusal_status = 0 if exchange.succeeded else turned_away(exchange) or self.refusal_status
         pause = requested_pause(exchange)
         self._busy_replies = 0 if pause is None or exchange.intent.pressing else self._busy_replies + 1
         if pause is None:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from mcproof.engine.ledger import Ledger
-from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.selection import Selection
 from mcproof.model.errors import NothingSelected, StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.rule import Finding
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server, Transport
 from mcproof.model.words import fence
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.server import STARTS
 from mcproof.rules.site_headers import HEADERS, judge_headers
 
@@ -30,11 +29,12 @@ async def audit_headers(
     if not rules:
         raise NothingSelected("No rule is selected. This audit's rules are `headers.*`.")
     report, started = Report(is_audit=True, remarks=selection.misspellings()), time.monotonic()
+    redactor = Redactor(privacy)
     for page in pages:
-        redactor = Redactor(secrets_of(page, {}), privacy or Privacy())
+        redactor.secrets.learn(page)
         # Pages may differ in nothing but their query.
         query = urlsplit(page.url or "").query
-        ledger, name = Ledger(redactor), redactor.text(page.address + (f"?{query}" if query else ""))
+        ledger, name = Ledger(), page.address + (f"?{query}" if query else "")
         # A page has no revision, but None would say that it was never reached.
         session = Session("", Transport.HTTP, {})
         try:
@@ -54,7 +54,7 @@ async def audit_headers(
         if status >= 300:
             report.remarks.append(f"{name} answered HTTP {status}, and the headers of that answer were judged.")
     report.seconds = time.monotonic() - started
-    return report
+    return redactor.report(report)
 
 
 async def _fetch_by(page: Server, deadline: float) -> tuple[int, dict[str, list[str]]]:

@@ -8,15 +8,16 @@ import json
 from pathlib import Path
 
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_json, write_atomically
+from mcproof.model.files import locked, read_json, write_atomically
 from mcproof.model.results import KEY_FIELDS, Key, Report, Result, Verdict
 from mcproof.model.revisions import REVISIONS
 from mcproof.model.values import as_object
 from mcproof.model.words import count, did_you_mean
 
 FORMAT = 1
-#: The values of an entry's `input`. An entry without one accepts the finding on any input.
+#: The values of an entry's `input`. An entry without one accepts a crash or a hang as unusual, and the rest as any.
 _UNUSUAL, _ANY = "unusual", "any"
+_FATAL = ("server.survives", "server.responds")
 
 
 class Baseline:
@@ -25,6 +26,8 @@ class Baseline:
         self._path = path
         #: Each entry's `input`, or None.
         self._accepted: dict[Key, str | None] = {}
+        #: The entries that accept a finding only as long as it is a warning.
+        self._warnings: set[Key] = set()
         if path.exists():
             self._accepted = self._read()
         elif not may_be_new:
@@ -54,25 +57,22 @@ class Baseline:
             if fields.get("input") not in (None, _UNUSUAL, _ANY):
                 raise UsageError(f"{self._path}: entry {number}: `input` must be {_UNUSUAL} or {_ANY}")
             accepted[key] = fields.get("input")
+            self._warnings |= {key} if fields.get("verdict") == Verdict.WARN else set()
         return accepted
 
     def apply(self, report: Report) -> None:
         for result in report.results:
-            result.baselined = result.verdict.is_finding and result.key in self._accepted
-            if not (result.baselined and _is_on_valid_input(result, report)):
+            is_worse = result.verdict is Verdict.FAIL and result.key in self._warnings
+            result.baselined = result.verdict.is_finding and result.key in self._accepted and not is_worse
+            if not (result.baselined and result.on_plain_call):
                 continue
-            what = f"{result.id} of {result.subject}"
-            if self._accepted[result.key] == _UNUSUAL:
+            allowed = self._accepted[result.key]
+            # An entry that does not say may be for a single input, and must not hide a tool that is wholly broken.
+            if allowed == _UNUSUAL or (allowed is None and result.id in _FATAL):
                 result.baselined = False
-                remark = f"{self._path} accepts {what} on unusual input only, and it now occurs on a plain valid call."
-            elif self._accepted[result.key] is None and result.verdict is Verdict.FAIL:
-                remark = (
-                    f"{self._path} accepts {what}, which occurs on a plain valid call. The entry does not say "
-                    "whether it always did; --update-baseline records that."
-                )
-            else:
-                continue
-            report.remarks += [] if remark in report.remarks else [remark]
+                remark = f"{self._path} accepts {result.id} of {result.subject} on unusual input only, "
+                remark += "and it now occurs on a plain valid call."
+                report.remarks += [] if remark in report.remarks else [remark]
         if stale := self._no_longer_found(report):
             report.remarks.append(
                 f"{self._path} accepts {count(len(stale), 'finding')} that did not come up. "
@@ -85,19 +85,28 @@ class Baseline:
             report.remarks.append(f"{self._path} was left as it is, because the run was not complete.")
             self.apply(report)
             return
+        with locked(self._path):
+            # Another shard may have updated the file meanwhile.
+            self._accepted = self._read() if self._path.exists() else {}
+            self._write(report)
+        self.apply(report)
+
+    def _write(self, report: Report) -> None:
         for key in self._no_longer_found(report):
             del self._accepted[key]
         for result in report.results:
             # The plain call may be another shard's work.
             if result.verdict.is_finding and not (report.shard and self._accepted.get(result.key) == _ANY):
-                self._accepted[result.key] = _input_of(result, report)
+                self._accepted[result.key] = _input_of(result)
+        self._warnings |= {result.key for result in report.results if result.verdict is Verdict.WARN}
+        self._warnings -= {result.key for result in report.results if result.verdict is Verdict.FAIL}
         entries = [
             {name: part for name, part in (*zip(KEY_FIELDS, key, strict=True), ("input", self._accepted[key])) if part}
+            | ({"verdict": Verdict.WARN} if key in self._warnings else {})
             for key in sorted(self._accepted, key=lambda key: [part or "" for part in key])
         ]
         write_atomically(self._path, json.dumps({"format": FORMAT, "accepted": entries}, indent=2) + "\n")
         report.remarks.append(f"{self._path} now accepts {count(len(entries), 'finding')}.")
-        self.apply(report)
 
     def _no_longer_found(self, report: Report) -> set[Key]:
         untested = (Verdict.SKIP, Verdict.INCONCLUSIVE, Verdict.ERROR)
@@ -108,16 +117,8 @@ class Baseline:
         return {key for key in self._accepted.keys() - found if key[:4] in tested and (*key[:3], key[4]) not in spared}
 
 
-def _input_of(result: Result, report: Report) -> str | None:
+def _input_of(result: Result) -> str | None:
     """None for a finding that no tool call caused."""
-    if _is_on_valid_input(result, report):
+    if result.on_plain_call:
         return _ANY
     return _UNUSUAL if result.subject and any(step.get("method") == "tools/call" for step in result.repro) else None
-
-
-def _is_on_valid_input(result: Result, report: Report) -> bool:
-    """Whether the finding names the tool's plain valid call, or the tool accepted none of its fuzz cases."""
-    if "a call with valid arguments" in result.message:
-        return True
-    sweeps = [server.fuzzed.get(result.subject or "") for server in report.servers if server.name == result.server]
-    return result.verdict is Verdict.FAIL and any(each and each["cases"] and not each["succeeded"] for each in sweeps)

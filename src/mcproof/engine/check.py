@@ -9,17 +9,18 @@ from dataclasses import dataclass, field, replace
 
 from mcproof.client.policy import refuse_misspelt_skips, unmatched
 from mcproof.engine.locked import check_locked
-from mcproof.engine.redact import Privacy
 from mcproof.engine.scratch import tidied
 from mcproof.engine.selection import Selection
 from mcproof.engine.visit import Visit
 from mcproof.model.catalog import TOOLS
+from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.shards import Shard
 from mcproof.model.words import did_you_mean
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.server import orderly_exits
 from mcproof.rules.table import passive_rules
@@ -39,6 +40,9 @@ class CheckOptions:
     budget: float = 60.0
     #: Only fuzz, in the server's newest revision. With no `cases`, until the budget is spent.
     fuzz_only: bool = False
+    #: How many tools must have a successful call, as a number or as `"80%"`. None asks for one, unless the
+    #: selection has `only`.
+    min_succeeded: int | str | None = None
     #: Do only this share of the work.
     shard: Shard | None = None
     #: How many servers to check side by side.
@@ -52,12 +56,18 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     of_named_hosts = {demand.rule for demand in DEMANDS if not demand.unasked}
     rules = [rule for rule in options.selection.rules() if rule not in of_named_hosts]
     report = Report(seed=options.seed, remarks=options.selection.misspellings(), shard=options.shard)
+    report.command, report.min_succeeded = (
+        "fuzz" if options.fuzz_only else "check",
+        checked_minimum(options.min_succeeded),
+    )
+    if report.min_succeeded is None and options.selection.only and not options.fuzz_only:
+        report.min_succeeded = "0"
     planned = probes = list(FUZZING) if options.fuzz_only else _probes_for(rules)
     if options.shard and not options.fuzz_only:
         probes = share_of(planned, options.shard)
     elsewhere = _rule_ids(planned) - _rule_ids(probes)
     started = time.monotonic()
-    parts = [Report() for _ in servers]
+    parts, redactor = [Report() for _ in servers], Redactor(options.privacy)
     places, turn = asyncio.Semaphore(options.jobs), asyncio.Lock()
     known_tools: set[str] = set()
 
@@ -66,7 +76,7 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
         shares = options.jobs > 1 and (server.policy.scratch or server.provider)
         async with turn if shares else nullcontext(), places:
             if not any(other.interrupted for other in parts):
-                await _check_one(server, probes, rules, options, part, known_tools)
+                await _check_one(Visit(server, redactor, known_tools), probes, rules, options, part, known_tools)
 
     try:
         known_tools |= await tools_of_all(servers)
@@ -82,8 +92,9 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
         report.results += [r for r in part.results if r.verdict is not Verdict.SKIP or r.id not in elsewhere]
         report.remarks += part.remarks
         report.interrupted |= part.interrupted
+        report.untested = f"{report.untested} {part.untested}".strip()
     report.seconds = time.monotonic() - started
-    return report
+    return redactor.report(report)
 
 
 async def tools_of_all(servers: Sequence[Server]) -> set[str]:
@@ -93,7 +104,7 @@ async def tools_of_all(servers: Sequence[Server]) -> set[str]:
         for server in servers:
             # A server that does not start is reported when its turn comes, and a glob may be for a later server.
             with suppress(StartError, NotSent, UsageError):
-                async with Visit(server, Privacy()) as visit:
+                async with Visit(server, Redactor()) as visit:
                     client = await visit.connect()
                     try:
                         await client.load(TOOLS)
@@ -105,13 +116,12 @@ async def tools_of_all(servers: Sequence[Server]) -> set[str]:
 
 
 async def _check_one(
-    server: Server, probes: list[Probe], rules: list[Rule], options: CheckOptions, report: Report, known_tools: set[str]
+    visit: Visit, probes: list[Probe], rules: list[Rule], options: CheckOptions, report: Report, known_tools: set[str]
 ) -> None:
-    visit = Visit(server, options.privacy, known_tools)
     effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
     locked = Report()
     try:
-        with tidied(server.policy.scratch):
+        with tidied(visit.server.policy.scratch):
             async with visit:
                 try:
                     await _Checker(visit, probes, options, effort).run()
@@ -120,10 +130,10 @@ async def _check_one(
                         locked = await check_locked(visit, rules)
     except asyncio.CancelledError:
         report.interrupted = True
-    swept = visit.redactor.value(effort.swept)
-    report.servers += (replace(summary, fuzzed=swept) for summary in visit.summaries())
+    report.servers += (replace(summary, fuzzed=effort.swept) for summary in visit.summaries())
     untested = None if options.fuzz_only else "the run was interrupted" if report.interrupted else ""
     report.results += [*visit.results(rules, untested), *locked.results]
+    report.untested = visit.why_untested()
     report.remarks += [*effort.remarks, *locked.remarks]
     report.remarks += [*_unknown_tools(visit, known_tools), *visit.dialer.gate.remarks(visit.name)]
     if visit.dialer.cut_short and visit.clients and not visit.dialer.lost:
@@ -135,7 +145,7 @@ def _unknown_tools(visit: Visit, known_tools: set[str]) -> Iterator[str]:
     policy, names = visit.server.policy, {name for client in visit.clients for name in client.session.tools}
     globs = dict.fromkeys((*policy.tools, *(() if known_tools else policy.skip_tools), *policy.read_only))
     for glob in unmatched(globs, names):
-        yield visit.redactor.prose(f"`{glob}` matches no tool of {visit.name}.{did_you_mean(glob, names)}")
+        yield f"`{glob}` matches no tool of {visit.name}.{did_you_mean(glob, names)}"
 
 
 def _rule_ids(probes: list[Probe]) -> set[str]:

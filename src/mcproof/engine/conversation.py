@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from mcproof.client.client import Client
 from mcproof.engine.ledger import Ledger
-from mcproof.engine.redact import Privacy
+from mcproof.engine.survival import GRACE, confirm_survival
 from mcproof.engine.visit import Visit
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, StartError, UsageError
@@ -16,6 +16,7 @@ from mcproof.model.lookup import Missing
 from mcproof.model.results import Key, Result, Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Server
+from mcproof.redaction.results import Redactor
 from mcproof.rules import RULES
 
 _Value = TypeVar("_Value")
@@ -40,12 +41,15 @@ class Conversation(Visit):
     """What no call drew, as at start-up, is kept for `collect`. Of that, and of warnings, each is told once."""
 
     def __init__(self, server: Server, waive: Iterable[str] = ()) -> None:
-        super().__init__(server, Privacy())
-        self.ledger: _Findings = _Findings(self.redactor)
+        super().__init__(server, Redactor())
+        self.ledger: _Findings = _Findings()
         self.waive = tuple(waive)
         #: By the id of the call's intent, oldest first.
         self._in_flight: dict[int, _Findings] = {}
         self._told: set[Key] = set()
+        #: What the calls so far have named, and after which of those the server was watched for a moment.
+        self._called: set[str | None] = set()
+        self._watched: set[str | None] = set()
         self._is_open = False
 
     @property
@@ -66,7 +70,7 @@ class Conversation(Visit):
             if not isinstance(error, StartError | NotSent):
                 raise
             failure = error if isinstance(error, StartError) else self.dialer.lost or StartError(str(error))
-            return Turn(findings=[self._start_result(failure, "", None)])
+            return Turn(findings=[self.redactor.result(self._start_result(failure, "", None))])
         self._is_open = True
         return Turn()
 
@@ -85,12 +89,13 @@ class Conversation(Visit):
 
     async def turn(self, work: Callable[[Client, Intent], Awaitable[_Value]]) -> Turn[_Value]:
         """`work` raises Missing if it got no answer. Naming a call is consent to it."""
-        client, intent, ledger = self.client, Intent(consent=True, phase=Phase.TEST), _Findings(self.redactor)
+        client, intent, ledger = self.client, Intent(consent=True, phase=Phase.TEST), _Findings()
         turn: Turn[_Value] = Turn()
         try:
             await client.ready()
             self._in_flight[id(intent)] = ledger
             turn.value = await work(client, intent)
+            self._called.add(client.connection.latest.target if client.connection.latest else None)
         except (Missing, NotSent) as reason:
             lost = self.dialer.lost
             turn.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
@@ -100,11 +105,16 @@ class Conversation(Visit):
         return turn
 
     async def collect(self) -> Turn[None]:
-        """What was found outside any call, since it was last asked."""
-        ledger, self.ledger = self.ledger, _Findings(self.redactor)
+        """What was found outside any call, since it was last asked. That includes a death after the last reply."""
+        if self._is_open and self.server.is_local:
+            await confirm_survival(self.client, GRACE if self._called - self._watched else 0)
+            self._watched |= self._called
+        ledger, self.ledger = self.ledger, _Findings()
         return Turn(findings=[result for result in self._read(ledger) if self._is_news(result)])
 
     async def finish(self, *, at_once: bool = False) -> Turn[None]:
+        if self._is_open and self._called and not at_once:
+            await confirm_survival(self.client)
         self._is_open = False
         await self.close(at_once=at_once)
         return await self.collect()
@@ -112,7 +122,8 @@ class Conversation(Visit):
     def _read(self, ledger: _Findings) -> list[Result]:
         if not ledger.has_findings or not self.clients:
             return []
-        return list(ledger.results(self.name, self.clients[0].session.revision, RULES.values(), None))
+        results = ledger.results(self.name, self.clients[0].session.revision, RULES.values(), None)
+        return list(map(self.redactor.result, results))
 
     def _is_news(self, result: Result) -> bool:
         known = len(self._told)

@@ -5,9 +5,6 @@ from mcproof.model.exchange import Exchange
 from mcproof.model.revisions import META_PREFIX
 from mcproof.model.values import Json, JsonObject, as_object
 
-_STDERR_LINES = 40
-_STDERR_LENGTH = 6000
-
 
 def repro_of(exchange: Exchange) -> list[JsonObject]:
     """The messages that bring the exchange about, without what every request has."""
@@ -46,7 +43,3 @@ def reply_of(exchange: Exchange) -> Json:
     if exchange.http is not None and exchange.change is not None:
         return f"HTTP {exchange.http.status} {exchange.http.media_type}".rstrip()
     return None
-
-
-def tail(stderr: str) -> str:
-    return "\n".join(stderr.rstrip().splitlines()[-_STDERR_LINES:])[-_STDERR_LENGTH:]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from mcproof.engine.evidence import reply_of, repro_of, tail
-from mcproof.engine.redact import Redactor
+from mcproof.engine.evidence import reply_of, repro_of
 from mcproof.model.exchange import Session
 from mcproof.model.results import Result, Verdict
 from mcproof.model.rule import Finding, Rule
@@ -17,10 +16,12 @@ _UNTESTED = "the server sent nothing that this rule judges"
 
 
 class Ledger:
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    """Its results hold raw evidence, which is masked as the report is handed over."""
+
+    def __init__(self) -> None:
         self._held: set[tuple[str, Rule]] = set()
         self._found: dict[tuple[str, Rule], dict[str | None, dict[str, Finding]]] = {}
+        self._on_plain_call: set[tuple[str | None, Rule, str | None, str]] = set()
 
     def add(self, finding: Finding, session: Session) -> None:
         rule, exchange = finding.rule, finding.exchange
@@ -32,6 +33,8 @@ class Ledger:
             finding = replace(finding, cause="undecided")
         subject = exchange.subject if finding.subject is None and exchange else finding.subject or None
         causes = self._found.setdefault((session.revision, rule), {}).setdefault(subject, {})
+        if exchange and exchange.intent.plain_call and finding.verdict.is_finding:
+            self._on_plain_call.add((session.revision, rule, subject, finding.cause))
         known = causes.get(finding.cause)
         if _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:
             causes[finding.cause] = finding
@@ -55,22 +58,18 @@ class Ledger:
             yield from (self.result(finding, server, revision, subject) for subject, finding in found)
 
     def result(self, finding: Finding, server: str, revision: str | None, subject: str | None) -> Result:
-        rule, exchange, redactor = finding.rule, finding.exchange, self._redactor
+        rule, exchange = finding.rule, finding.exchange
         result = Result(id=rule.id, name=rule.name, verdict=finding.verdict, server=server, revision=revision)
         result.spec = rule.url(revision)
         if finding.verdict is Verdict.PASS:
             return result
+        result.on_plain_call = (revision, rule, subject, finding.cause) in self._on_plain_call
         if finding.verdict not in (Verdict.SKIP, Verdict.INCONCLUSIVE):
             result.fix, result.sdk = finding.fix or rule.fix, finding.sdk
-        # Paths are masked first, since what they hold may be quoted in the rest.
-        reply = redactor.by_path(reply_of(exchange)) if exchange else None
-        result.repro = redactor.value([redactor.by_path(step) for step in _steps_of(finding)])
-        if redactor.privacy.bodies:
-            result.reply = redactor.value(reply if finding.seen is None else redactor.by_path(finding.seen) or None)
-            result.stderr = tail(redactor.text(finding.stderr or (exchange.stderr if exchange else "")))
-        result.subject = subject and redactor.text(subject)
-        result.cause = redactor.prose(finding.cause)
-        result.message = redactor.prose(finding.message)
+        result.repro, result.subject = _steps_of(finding), subject
+        result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
+        result.stderr = finding.stderr or (exchange.stderr if exchange else "")
+        result.cause, result.message = finding.cause, finding.message
         if finding.sdk:
             result.message += Result.SDK_REMARK
         return result

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mcproof.engine.ledger import Ledger
 from mcproof.engine.look import CATALOG_FORMAT, catalog
-from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.selection import Selection
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import UsageError
@@ -21,6 +20,7 @@ from mcproof.model.server import Server, Transport
 from mcproof.model.sizes import nests_deeper
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 from mcproof.model.words import compact
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.lint import place_of, tokens_of
 from mcproof.schema.tighten import tighten
 from mcproof.techniques.lint import strict_lint
@@ -73,18 +73,20 @@ def lint(document: Json, label: str, hosts: Sequence[str], selection: Selection,
     name = as_text(about.get("name")) or label
     revision = about["revision"] if about.get("revision") in REVISIONS else NEWEST_HANDSHAKE
     session = Session(revision, Transport.STDIO, {}, server_info={"name": as_text(about.get("name"))})
-    ledger = Ledger(Redactor({}, privacy))
+    ledger = Ledger()
     for finding in strict_lint(definitions, session, hosts):
         ledger.add(finding, session)
     summary = ServerSummary(name=name, transport=as_text(about.get("transport")) or "file", revision=revision)
     summary.version, summary.tools = as_text(about.get("version")), len(definitions)
     summary.tokens = {as_text(item.get("name")): tokens_of(Tool("", item)) for item in definitions}
-    report = Report(servers=[summary], remarks=selection.misspellings())
+    report = Report(command="lint", servers=[summary], remarks=selection.misspellings())
     if not definitions:
-        report.remarks.append("There are no tools, so nothing was judged.")
+        report.untested = "There are no tools, so nothing was judged. Check that this is the right server or catalog."
     report.results += ledger.results(name, revision, rules, None)
+    if definitions and not report.results:
+        report.untested = "None of the selected rules judges a catalog. Widen --only, or use `mcproof check`."
     report.seconds = time.monotonic() - started
-    return report
+    return Redactor(privacy).report(report)
 
 
 @dataclass

@@ -11,7 +11,6 @@ from pathlib import Path
 from mcproof.client.client import Client
 from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
 from mcproof.engine.evidence import reply_of, repro_of
-from mcproof.engine.redact import Privacy
 from mcproof.engine.scratch import tidied
 from mcproof.engine.suites.facts import constant
 from mcproof.engine.visit import Visit
@@ -20,6 +19,7 @@ from mcproof.expect.facts import failure_of
 from mcproof.expect.targets import Target
 from mcproof.model.auth import Auth
 from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NothingSelected, NotSent, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase
 from mcproof.model.halts import Skipped
@@ -28,6 +28,7 @@ from mcproof.model.server import Server
 from mcproof.model.source import Place, Source
 from mcproof.model.values import JsonObject
 from mcproof.model.words import did_you_mean, quote, series
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
 from mcproof.techniques.blocks import Outcome
@@ -54,6 +55,8 @@ class LoadOptions:
     rate_limit: Limit | None = None
     #: The headers of another identity, which the limit must leave alone.
     other: Mapping[str, str] = field(default_factory=dict)
+    #: How many of the tools must have a successful call, as a number or as `"80%"`. None asks for one.
+    min_succeeded: int | str | None = None
     #: Only say what would be called.
     dry_run: bool = False
     privacy: Privacy = field(default_factory=Privacy)
@@ -65,7 +68,8 @@ async def load(server: Server, options: LoadOptions) -> Report:
     """If it is cancelled, it cleans up and returns what it has measured. Raises UsageError or NothingSelected."""
     gates = [gate_of(text, "rate_limit" if options.rate_limit else "load") for text in options.expect]
     report, started = Report(seed=options.seed), time.monotonic()
-    visits = [Visit(server, options.privacy)]
+    report.command, report.min_succeeded = "" if options.dry_run else "load", checked_minimum(options.min_succeeded)
+    visits = [Visit(server, Redactor(options.privacy))]
     run = _Run(visits, options, gates, report)
     try:
         with tidied(server.policy.scratch):
@@ -76,12 +80,13 @@ async def load(server: Server, options: LoadOptions) -> Report:
     except asyncio.CancelledError:
         report.interrupted = True
     report.servers += visits[0].summaries()
+    report.untested = visits[0].why_untested() or report.untested
     for visit in visits:
         found = visit.results(list(RULES.values()), None) if visit.clients or visit is visits[0] else ()
         known = {result.key for result in report.results}
         report.results += [r for r in found if r.verdict.severity >= Verdict.WARN.severity and r.key not in known]
     report.seconds = time.monotonic() - started
-    return report
+    return visits[0].redactor.report(report)
 
 
 def gate_of(text: str, root: str) -> Assertion:
@@ -175,7 +180,7 @@ class _Run:
 
     def _rehearse(self, client: Client, calls: list[Call]) -> None:
         for call in calls[: 1 if self._options.rate_limit else None]:
-            arguments = self._visit.redactor.by_path({"params": call.params(1)})["params"]
+            arguments = self._visit.redactor.without_paths({"params": call.params(1)})["params"]
             said = f"would be called with {quote(arguments['arguments'])}"
             self._add("load.calls", "the load is sent", Verdict.SKIP, said, call.name)
 
@@ -196,6 +201,10 @@ class _Run:
         self._report.interrupted = outcome.interrupted
         if outcome.excuse or outcome.interrupted:
             outcome.undecided.append(outcome.excuse or "the load was interrupted")
+        if outcome.undecided and not outcome.samples:
+            self._report.untested = "No call succeeded, so nothing was measured. The result says why."
+        elif outcome.excuse and self._gates:
+            self._report.untested = "The limits of --expect could not be held against the server. The result says why."
         gates = [] if outcome.excuse or outcome.interrupted else self._gates
         self._conclude("load.calls", "calls succeed under load, within the limits set", outcome, gates)
 
@@ -205,11 +214,7 @@ class _Run:
         async with AsyncExitStack() as stack:
             other = None
             if options.other and client.server.url:
-                self._visits.append(visit := Visit(_as_the_other(client.server, options.other), options.privacy))
-                for secret in visit.dialer.secrets:
-                    self._visit.redactor.hide(secret)
-                for secret in client.dialer.secrets:
-                    visit.redactor.hide(secret)
+                self._visits.append(visit := Visit(_as_the_other(client.server, options.other), self._visit.redactor))
                 try:
                     other = await (await stack.enter_async_context(visit)).connect()
                 except StartError as error:
@@ -220,25 +225,27 @@ class _Run:
                 outcome = await check.run(options.pace.duration, options.pace.concurrency)
             except Skipped as reason:
                 raise UsageError(f"--rate-limit needs a URL: {reason}.") from None
+        if outcome.undecided:
+            self._report.untested = "The rate limit could not be put to the test. The result says why."
         self._conclude("load.rate-limit", name, outcome, self._gates)
 
     def _conclude(self, id: str, name: str, outcome: Outcome, gates: list[Assertion]) -> None:
-        redactor = self._visit.redactor
         missed = check_all(gates, {root: constant(value) for root, value in outcome.measures.items()}, Context())
         failures = [*(shortfall.message for shortfall in missed), *(trouble.message for trouble in outcome.problems)]
         verdict = Verdict.FAIL if failures else Verdict.INCONCLUSIVE if outcome.undecided else Verdict.PASS
         evidence = next((trouble.exchanges[0] for trouble in outcome.problems if trouble.exchanges), None)
-        # Paths are masked first, since what they hold may be quoted in the message.
-        replies = [redactor.by_path(reply_of(each)) for trouble in outcome.problems for each in trouble.exchanges]
-        repro = [redactor.by_path(step) for step in repro_of(evidence)] if evidence else []
+        # The message quotes these replies, so `--redact` has to see them all.
+        for exchange in (each for trouble in outcome.problems for each in trouble.exchanges):
+            self._visit.redactor.without_paths(reply_of(exchange))
         result = self._add(id, name, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
-        result.measures, result.repro = redactor.value(outcome.measures), redactor.value(repro)
-        result.reply = redactor.value(replies[0]) if replies and redactor.privacy.bodies else None
+        result.measures = outcome.measures
+        if evidence is not None:
+            result.repro, result.reply = repro_of(evidence), reply_of(evidence)
 
     def _add(self, id: str, name: str, verdict: Verdict, message: str, subject: str | None = None) -> Result:
         visit = self._visit
-        result = Result(id=id, name=name, verdict=verdict, server=visit.name, message=visit.redactor.prose(message))
-        result.revision, result.subject = visit.clients[0].session.revision, subject and visit.redactor.text(subject)
+        result = Result(id=id, name=name, verdict=verdict, server=visit.name, message=message)
+        result.revision, result.subject = visit.clients[0].session.revision, subject
         self._report.results.append(result)
         return result
 

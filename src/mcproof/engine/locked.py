@@ -18,7 +18,7 @@ async def check_locked(visit: Visit, rules: list[Rule]) -> Report:
     rules = [rule for rule in rules if rule in auth.ALL]
     if keeper is None or keeper.has_credentials or keeper.refusal is None or keeper.refusal.status != 401 or not rules:
         return report
-    session, ledger = Session(dialer.server.protocol or NEWEST_HANDSHAKE, dialer.transport, {}), Ledger(visit.redactor)
+    session, ledger = Session(dialer.server.protocol or NEWEST_HANDSHAKE, dialer.transport, {}), Ledger()
     untested = ""
     try:
         doors = [opening(dialer, session.revision)]

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mcproof.client.auth import store
-from mcproof.engine.redact import Privacy
 from mcproof.engine.visit import Visit
 from mcproof.model.auth import Auth, bearer_challenge
 from mcproof.model.errors import AuthError, StartError, UsageError
 from mcproof.model.server import INSECURE, Server, is_confidential
+from mcproof.redaction.results import Redactor
 
 if TYPE_CHECKING:
     from mcproof.client.auth.login import Browser
@@ -26,12 +26,11 @@ async def login(server: Server, browser: "Browser", challenge: Mapping[str, str]
         raise UsageError(f"{server.address}: {INSECURE}")
     earlier = store.load(server.url)
     # The client id is for the browser's flow here, and not for the client credentials grant.
-    async with Visit(replace(server, auth=Auth()), Privacy()) as visit:
-        for secret in server.auth.secrets:
-            visit.redactor.hide(secret)
+    async with Visit(replace(server, auth=Auth()), Redactor()) as visit:
+        visit.redactor.secrets.update(server.auth.secrets)
         try:
             challenge = await _challenge(visit) if challenge is None else challenge
-            grant = await authorize(server, challenge, earlier, browser, lambda secret, _: visit.redactor.hide(secret))
+            grant = await authorize(server, challenge, earlier, browser, visit.redactor.secrets.add)
         except AuthError as error:
             raise AuthError(visit.redactor.prose(str(error))) from None
     store.save(server.url, grant)

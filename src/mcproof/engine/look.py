@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mcproof.client.client import Client
 from mcproof.client.policy import TASK_ONLY
-from mcproof.engine.redact import Privacy
+from mcproof.engine.survival import confirm_survival
 from mcproof.engine.visit import Visit
 from mcproof.expect.facts import failure_of
 from mcproof.model.catalog import LISTINGS, TOOLS
@@ -16,6 +16,7 @@ from mcproof.model.results import Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.values import Json, JsonObject
 from mcproof.model.words import did_you_mean, series
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
 from mcproof.techniques.probes.base import Probing
@@ -36,7 +37,7 @@ class Look:
 @asynccontextmanager
 async def looking(server: Server, privacy: Privacy, look: Look) -> AsyncIterator[Visit]:
     """A visit that fills in `look` as it ends: its value masked, and what went wrong meanwhile."""
-    visit = Visit(server, privacy)
+    visit = Visit(server, Redactor(privacy))
     try:
         async with visit:
             yield visit
@@ -44,11 +45,12 @@ async def looking(server: Server, privacy: Privacy, look: Look) -> AsyncIterator
         look.problem = str(reason)
     except StartError:
         pass
-    look.value = visit.redactor.value(visit.redactor.by_path(look.value), whole=True)
+    look.value = visit.redactor.value(visit.redactor.without_paths(look.value), whole=True)
     look.problem = visit.redactor.prose(look.problem)
     look.report.servers += visit.summaries()
     results = visit.results(list(RULES.values()), None)
     look.report.results += [r for r in results if r.verdict in (Verdict.FAIL, Verdict.ERROR)]
+    visit.redactor.report(look.report)
 
 
 async def catalog(server: Server, privacy: Privacy) -> Look:
@@ -77,6 +79,7 @@ async def call(server: Server, name: str, arguments: JsonObject, privacy: Privac
         _require_tool(client, name)
         intent = Intent("the call", consent=True, phase=Phase.TEST)
         exchange = await client.call_tool(name, arguments, intent, progress=True)
+        await confirm_survival(client)
         look.value = exchange.reply
         if exchange.reply is None:
             refusal = exchange.http if exchange.http_refused else None

@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 
 from mcproof.client.client import Client
 from mcproof.engine.look import Look, looking
-from mcproof.engine.redact import Privacy
 from mcproof.expect.facts import failure_of, texts_of
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange
+from mcproof.model.lookup import parsed
+from mcproof.model.results import Result
 from mcproof.model.server import Server
-from mcproof.model.values import JsonObject, as_object, objects_in
-from mcproof.model.words import QUOTED
+from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
+from mcproof.model.words import quote
+from mcproof.redaction.results import Privacy
+from mcproof.rules import signs
 from mcproof.schema.build import Unbuildable
 from mcproof.techniques.probes.base import Probing
 
@@ -27,10 +30,19 @@ class Sample:
     #: Why a test of it would not pass. Empty if it would.
     problem: str = ""
     has_text: bool = False
+    #: It succeeded with no data, as a search with made-up arguments does.
+    is_empty: bool = False
+    #: The rules that its call fails, which its own test waives.
+    broken_rules: list[str] = field(default_factory=list)
 
     def note(self, exchange: Exchange) -> None:
-        self.problem = "" if exchange.succeeded else QUOTED.sub(r"\1", failure_of(exchange))
+        self.problem = "" if exchange.succeeded else failure_of(exchange)
+        if exchange.succeeded and self.kind == "tool" and signs.came_to_nothing(exchange):
+            self.problem = f"the call found nothing, or failed without saying so: {quote(exchange.texts[0])}"
         result = as_object(exchange.result)
+        self.is_empty = _is_empty([result.get("structuredContent"), *map(parsed, exchange.texts)]) and all(
+            block.get("type") == "text" for block in objects_in(result.get("content"))
+        )
         # The assertions on text come with one on `isError`, which a `null` there would fail.
         self.has_text = any(texts_of(result)) and result.get("isError", False) is False
 
@@ -42,6 +54,7 @@ class Survey:
     #: Those of the first page, which is all that one `tools/list` gives.
     tool_names: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    #: The rules that the server fails outside any call, as at start-up. The suite will fail for these.
     broken_rules: list[str] = field(default_factory=list)
 
 
@@ -58,10 +71,26 @@ async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
             found.samples.append(await _try_tool(probing, tool))
         await _try_the_rest(client, found.samples)
     if found is not None:
-        found.broken_rules = sorted({result.id for result in look.report.results})
+        tried = {sample.name for sample in found.samples}
+        found.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) not in tried})
         for sample in found.samples:
-            sample.problem = visit.redactor.text(sample.problem)
+            sample.problem = visit.redactor.prose(sample.problem)
+            sample.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) == sample.name})
     return found, look
+
+
+def _is_empty(value: Json) -> bool:
+    """An object that has lists is judged by them, since the rest is mostly counts and the query sent back."""
+    if isinstance(value, dict):
+        lists = [item for item in value.values() if isinstance(item, list)]
+        return not any(lists) if lists else _is_empty(list(value.values()))
+    return all(map(_is_empty, value)) if isinstance(value, list) else value in (None, "", "null")
+
+
+def _call_of(result: Result) -> str:
+    """The tool, resource or prompt whose call caused the finding."""
+    params = as_object(result.repro[-1].get("params")) if result.repro else {}
+    return as_text(params.get("name", params.get("uri")))
 
 
 async def _try_tool(probing: Probing, tool: Tool) -> Sample:

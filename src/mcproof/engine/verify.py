@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from mcproof.client.client import Client
-from mcproof.engine.redact import Privacy
 from mcproof.engine.visit import Visit
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.results import DEFAULT_SEED, ExitStatus, Result, Verdict
 from mcproof.model.server import Server
 from mcproof.model.values import JsonObject
 from mcproof.model.words import did_you_mean
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.techniques.probes.base import Probing
 from mcproof.techniques.probes.http_guards import why_host_is_not_tried
 from mcproof.techniques.verify import PROBES, Demands, decisive
@@ -74,11 +74,11 @@ async def verify(
     verification = Verification(left_out={} if probes else misfits)
     if not chosen:
         return verification
-    async with Visit(_with_own_origin(server) if require_origin else server, privacy or Privacy()) as visit:
+    async with Visit(_with_own_origin(server) if require_origin else server, Redactor(privacy)) as visit:
         try:
             clients = [await visit.connect()]
         except StartError:
-            start = next(visit.results([], None))
+            start = visit.redactor.result(next(visit.results([], None)))
             fix = start.fix or _UNJUDGED
             return Verification([ProbeResult(name, False, start.message, fix, start) for name in chosen], reached=False)
         # The eras are often served by different code. The user's tool is called only once, as it may write.
@@ -117,7 +117,7 @@ async def _run(name: str, demands: Demands, client: Client, visit: Visit) -> Pro
         return ProbeResult(name, False, visit.redactor.prose(f"not checked: {reason}"), _UNJUDGED)
     if (finding := decisive(findings)) is None:
         return ProbeResult(name, True)
-    result = visit.ledger.result(finding, visit.name, client.session.revision, None)
+    result = visit.redactor.result(visit.ledger.result(finding, visit.name, client.session.revision, None))
     undecided = finding.verdict in (Verdict.SKIP, Verdict.INCONCLUSIVE)
     error = f"not decided: {result.message}" if undecided else result.message
     return ProbeResult(name, False, error, result.fix or _UNJUDGED, result)

@@ -1,5 +1,6 @@
 """One server's part in a run: its clients, the rules that watch them, and what they found."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack
@@ -9,14 +10,17 @@ from typing import Self
 from mcproof.client.client import Client
 from mcproof.client.connection import Connection
 from mcproof.client.opening import Dialer
+from mcproof.client.policy import LEFT_OUT
 from mcproof.engine.ledger import Ledger
-from mcproof.engine.redact import Privacy, Redactor
+from mcproof.model.catalog import TOOLS
+from mcproof.model.completeness import advice_for
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
 from mcproof.model.values import as_text
+from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import STARTS, SURVIVES
 
@@ -24,12 +28,12 @@ from mcproof.rules.server import STARTS, SURVIVES
 class Visit:
     """Leaving the `async with` block ends every connection, whichever way it is left."""
 
-    def __init__(self, server: Server, privacy: Privacy, known_tools: Collection[str] = ()) -> None:
+    def __init__(self, server: Server, redactor: Redactor, known_tools: Collection[str] = ()) -> None:
         """`known_tools` are those of the other servers in the run."""
         self._known_tools = known_tools
-        self.redactor = Redactor({}, privacy)
+        self.redactor = redactor
         self._dial(server)
-        self.ledger = Ledger(self.redactor)
+        self.ledger = Ledger()
         self.clients: list[Client] = []
         self._provided = AsyncExitStack()
         self.start_error: StartError | None = None
@@ -41,10 +45,9 @@ class Visit:
         self.dialer = Dialer(server, self._monitor)
         self.server = self.dialer.server
         self.dialer.gate.known_tools.update(self._known_tools)
-        for secret in self.dialer.secrets:
-            self.redactor.hide(secret)
+        self.redactor.secrets.learn(server, os.environ)
         if self.dialer.keeper is not None:
-            self.dialer.keeper.tell(lambda secret, _: self.redactor.hide(secret))
+            self.dialer.keeper.tell(self.redactor.secrets.add)
 
     async def __aenter__(self) -> Self:
         return self
@@ -62,7 +65,7 @@ class Visit:
     @property
     def name(self) -> str:
         own = as_text(self.clients[0].session.server_info.get("name")) if self.clients else ""
-        return self.redactor.text(self.server.name or own[:100] or self.server.fallback_name)
+        return self.redactor.text(self.server.name or own or self.server.fallback_name)[:100]
 
     def observer(self) -> Monitor:
         return Monitor(self.record)
@@ -104,16 +107,28 @@ class Visit:
             yield ServerSummary(name=self.name, transport=transport)
         for session in self._sessions():
             uncalled = [tool for tool in session.tools.values() if not gate.calls[tool.name]]
+            withheld = Counter(filter(None, (gate.access(tool).withheld for tool in uncalled)))
             yield ServerSummary(
                 name=self.name,
                 transport=transport,
                 revision=session.revision,
-                version=self.redactor.text(as_text(session.server_info.get("version")))[:50],
+                version=as_text(session.server_info.get("version")),
                 tools=len(session.tools),
                 tools_called=len(session.tools) - len(uncalled),
                 tools_succeeded=len(self._monitor.tools_that_worked & session.tools.keys()),
-                tools_withheld=dict(Counter(filter(None, (gate.access(tool).withheld for tool in uncalled)))),
+                called={name: name in self._monitor.tools_that_worked for name in session.tools if gate.calls[name]},
+                tools_left_out=withheld[LEFT_OUT],
+                tools_withheld=dict(withheld),
             )
+
+    def why_untested(self) -> str:
+        """The cause and the next step, if no call could get through or the tools could not even be listed."""
+        if status := self.dialer.refusal_status:
+            return f"No call to {self.name} succeeded: they were refused with HTTP {status}. {advice_for(status)}"
+        listings = [client.walks[TOOLS] for client in self.clients if TOOLS in client.walks]
+        if listings and not any(listing.pages[0].succeeded for listing in listings):
+            return f"The tools of {self.name} could not be listed: {self.clients[0].catalog_gaps()}. Mend that first."
+        return ""
 
     def results(self, rules: list[Rule], untested: str | None) -> Iterator[Result]:
         """`untested` is why a rule may have no verdict. None leaves such rules out."""

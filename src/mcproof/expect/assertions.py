@@ -7,8 +7,9 @@ from typing import NamedTuple, Protocol
 
 from mcproof.expect.envelope import without_envelope
 from mcproof.expect.matchers import Mismatch, Unfit, match
-from mcproof.expect.snapshots import Snapshot, Snapshots
+from mcproof.expect.snapshots import Scrub, Snapshot, Snapshots, unscrubbed
 from mcproof.expect.targets import Facts, Target
+from mcproof.model.halts import Skipped
 from mcproof.model.lookup import Missing
 from mcproof.model.paths import show_path
 from mcproof.model.records import record
@@ -45,7 +46,7 @@ class Context:
 
     variables: dict[str, Json] = field(default_factory=dict)
     snapshots: Snapshots | None = None
-    scrub: Callable[[str], str] = str
+    scrub: Scrub = unscrubbed
     outside: Outside = ask_live
     #: The suite's top-level keys that belong to a technique, and the environment with its `.env` added.
     settings: Mapping[str, Json] = field(default_factory=dict)
@@ -115,7 +116,17 @@ def _wants_a_number(matcher: JsonObject) -> bool:
 
 
 def check_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -> list[Shortfall]:
-    return [shortfall for assertion in assertions if (shortfall := assertion.check(facts, context))]
+    """Raises Skipped if one of them cannot be judged, as in a replay, unless another fails."""
+    shortfalls: list[Shortfall] = []
+    skipped = None
+    for assertion in assertions:
+        try:
+            shortfalls += filter(None, [assertion.check(facts, context)])
+        except Skipped as reason:
+            skipped = reason
+    if skipped is not None and not shortfalls:
+        raise skipped
+    return shortfalls
 
 
 async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -> list[Shortfall]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path as FilePath
+from typing import Protocol
 
 from mcproof.expect.compare import difference
 from mcproof.expect.matchers import Mismatch
@@ -18,6 +19,7 @@ from mcproof.model.paths import EVERY, Path
 from mcproof.model.records import record
 from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import Json, JsonObject, as_object, is_number
+from mcproof.redaction.secrets import map_texts
 from mcproof.schema.roles import words_of
 
 FORMAT = 1
@@ -39,6 +41,17 @@ _JSON, _LINES = "$json", "$lines"
 _DEEPEST_TEXT = 50
 
 
+class Scrub(Protocol):
+    """Takes secrets, and whatever belongs to this run alone, out of text."""
+
+    def __call__(self, text: str, label: str | None = "", /) -> str:
+        """A password that is a word goes only where its place or its `label` gives it away; with None, anywhere."""
+
+
+def unscrubbed(text: str, label: str | None = "") -> str:
+    return text
+
+
 @record(frozen=True)
 class Snapshot:
     """One `snapshot` matcher."""
@@ -56,7 +69,7 @@ class Snapshots:
     def __init__(self, suite: FilePath, *, update: bool, in_ci: bool, mask_key: Callable[[str], str] = str) -> None:
         """`mask_key` takes secrets out of keys, which are made from the names of tests."""
         self._mask_key = mask_key
-        self.path = suite.parent / "__snapshots__" / f"{suite.name}.json"
+        self.path = snapshot_file(suite)
         self._update = update
         self._may_add = update or not in_ci
         claim_output(self.path, "the file of snapshots", updates=True)
@@ -77,8 +90,7 @@ class Snapshots:
         view._drafts = {}
         return view
 
-    def compare(self, snapshot: Snapshot, actual: Json, scrub: Callable[[str], str]) -> Mismatch | None:
-        """`scrub` takes secrets, and whatever belongs to this run alone, out of text."""
+    def compare(self, snapshot: Snapshot, actual: Json, scrub: Scrub) -> Mismatch | None:
         key, now = self._mask_key(snapshot.key), _Masker(snapshot, scrub).apply(actual, ())
         # Matchers may share a snapshot by name. The first sets it, and the others must agree.
         drafter, stored = self._drafts.get(key, (snapshot, self._stored.get(key)))
@@ -89,7 +101,8 @@ class Snapshots:
             if key not in self._stored:
                 return Mismatch("it has no snapshot, and CI makes none. Run --update-snapshots, and commit the file")
         found = difference(stored, now)
-        if found is None:
+        # A snapshot may have been stored by a run that took other text for secret.
+        if found is None or difference(_fully_scrubbed(stored, scrub), _fully_scrubbed(now, scrub)) is None:
             return None
         problem = f"{found[1]}. If the change is right, run --update-snapshots"
         return Mismatch(problem, plain_path(found[0]), (stored, now))
@@ -121,6 +134,10 @@ class Snapshots:
         return unused
 
 
+def snapshot_file(suite: FilePath) -> FilePath:
+    return suite.parent / "__snapshots__" / f"{suite.name}.json"
+
+
 def _read(path: FilePath) -> JsonObject:
     if not path.exists():
         return {}
@@ -130,7 +147,11 @@ def _read(path: FilePath) -> JsonObject:
     return dict(document["snapshots"])
 
 
-def steady(value: Json, mask: tuple[Path, ...], scrub: Callable[[str], str]) -> Json:
+def _fully_scrubbed(value: Json, scrub: Scrub) -> Json:
+    return map_texts(value, lambda text, _: scrub(text, None), MAX_STORED_DEPTH)
+
+
+def steady(value: Json, mask: tuple[Path, ...], scrub: Scrub) -> Json:
     """The value as a snapshot would hold it: without its times, its UUIDs and the masked paths."""
     return _Masker(Snapshot(mask=mask), scrub).apply(value, ())
 
@@ -142,7 +163,7 @@ def plain_path(path: Path) -> Path:
 
 
 class _Masker:
-    def __init__(self, snapshot: Snapshot, scrub: Callable[[str], str]) -> None:
+    def __init__(self, snapshot: Snapshot, scrub: Scrub) -> None:
         self._paths = snapshot.mask
         self._patterns = [pattern for name, pattern in _PATTERNS.items() if name not in snapshot.keep]
         self._masks_times = "times" not in snapshot.keep
@@ -163,14 +184,14 @@ class _Masker:
         if isinstance(value, str):
             if len(path) < _DEEPEST_TEXT and (inner := parsed(value)) is not value:
                 return {_JSON: self.apply(inner, path)}
-            text = self._text(value)
+            text = self._text(value, next((step for step in reversed(path) if isinstance(step, str)), ""))
             return {_LINES: text.split("\n")} if "\n" in text else text
         if self._masks_times and is_number(value) and (1e9 < value < 4e9 or 1e12 < value < 4e12):
             return "<time>" if path and _TIME_WORDS.intersection(words_of(str(path[-1]))) else value
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
-    def _text(self, text: str) -> str:
-        text = self._scrub(text)
+    def _text(self, text: str, label: str = "") -> str:
+        text = self._scrub(text, label)
         for mask, pattern in self._patterns:
             text = pattern.sub(mask, text)
         return text

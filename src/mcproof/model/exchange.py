@@ -46,6 +46,8 @@ class Intent:
     made_up: bool = False
     #: We send fast on purpose, so a run of "busy" replies is no reason to give up. Each pause is still kept.
     pressing: bool = False
+    #: It is a tool's first call, with the plainest valid arguments.
+    plain_call: bool = False
 
 
 class Outcome(Enum):
@@ -136,6 +138,8 @@ class Exchange:
     stderr: str = ""
     #: Why the connection was lost, for DROPPED and CLOSED.
     trouble: str = ""
+    #: It is certain that the server never read the request.
+    unread: bool = False
     started: float = 0.0
     elapsed: float = 0.0
     #: The part of `elapsed` in which mcproof was stalled. The answer may have been waiting for any of it.

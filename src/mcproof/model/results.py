@@ -5,6 +5,7 @@ from dataclasses import field
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
+from mcproof.model.completeness import why_incomplete
 from mcproof.model.records import record
 from mcproof.model.values import Json, JsonObject
 
@@ -41,6 +42,8 @@ class ExitStatus(IntEnum):
     FAILED = 1
     USAGE = 2
     NO_SERVER = 3
+    #: Nothing was tested, or too little. Selecting nothing is one way to that.
+    INCOMPLETE = 7
     NOTHING_SELECTED = 7
     INTERRUPTED = 130
 
@@ -87,6 +90,8 @@ class Result:
     stderr: str = ""
     #: The official SDKs behave like this.
     sdk: bool = False
+    #: The tool's plain valid call has it too, whichever call `repro` shows.
+    on_plain_call: bool = False
     #: A baseline accepts it, so it does not fail the run.
     baselined: bool = False
     #: For a suite's test, its `file:line:column`. None for a rule.
@@ -112,6 +117,10 @@ class ServerSummary:
     tools_called: int = 0
     #: How many of those gave a result that was no error.
     tools_succeeded: int = 0
+    #: The tools that were called, each with whether a call of it succeeded.
+    called: dict[str, bool] = field(default_factory=dict)
+    #: How many the user left out, which a run need not reach.
+    tools_left_out: int = 0
     #: How many tools the policy held back, by the reason.
     tools_withheld: dict[str, int] = field(default_factory=dict)
     #: For each tool that was fuzzed: its `cases`, how many `succeeded`, and why it was `cut_short`.
@@ -123,6 +132,12 @@ class ServerSummary:
 @record(slots=True, kw_only=True)
 class Report:
     seed: int = DEFAULT_SEED
+    #: `check`, `fuzz`, `lint`, `load` or `run`, each of which has to reach something. Otherwise empty.
+    command: str = ""
+    #: How many tools or tests must succeed, as `N` or `N%`. None asks for one.
+    min_succeeded: str | None = None
+    #: Why nothing was tested, with the next step, where the results and the counts of tools do not show it.
+    untested: str = ""
     #: The suites that were run, if that is what it reports on.
     suites: list[str] = field(default_factory=list)
     #: Its servers are web pages, which have no revisions or tools to tell of.
@@ -149,4 +164,8 @@ class Report:
             return ExitStatus.NO_SERVER
         failing = {Verdict.FAIL, Verdict.ERROR, *([Verdict.WARN] if strict else [])}
         failed = any(result.verdict in failing and not result.baselined for result in self.results)
-        return ExitStatus.FAILED if failed else ExitStatus.OK
+        return ExitStatus.FAILED if failed else ExitStatus.INCOMPLETE if why_incomplete(self) else ExitStatus.OK
+
+    def incomplete(self, *, strict: bool = False) -> str:
+        """The cause and the next step, if the exit status is INCOMPLETE."""
+        return why_incomplete(self) if self.exit_status(strict=strict) is ExitStatus.INCOMPLETE else ""

@@ -8,14 +8,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from mcproof.api import AsyncClient, Client, ServerLike
+    from mcproof.pytest_plugin.completeness import Completeness
     from mcproof.pytest_plugin.pool import Loans, Pool
 
 #: The title of the part of a test's report that holds remarks, which is how they get out of an xdist worker.
@@ -32,6 +32,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     add("--mcproof-var", metavar="NAME=VALUE", action="append", default=[], help="Set a variable of the suites.")
     add("--mcproof-update-snapshots", action="store_true", help="Store what the suites' snapshots see now.")
     add("--mcproof-seed", metavar="N", type=int, help="For the values that suites generate.")
+    add("--mcproof-min-succeeded", metavar="N[%]", help="Exit 7 unless so many of the suites' tests pass. Default: 1.")
     parser.addini("mcproof_server", "The default of --mcproof-server, relative to the root folder.")
     parser.addini("mcproof_files", "Globs for the names of suites to collect.", type="args", default=_SUITES)
     parser.addini("mcproof_waive", "Globs for rules that the fixtures' clients do not report.", type="args")
@@ -47,6 +48,29 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "mcproof(fresh=False, waive=()): a test of an MCP server. `fresh` gives it a server of its own."
     )
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_SuiteReports(config))
+
+
+class _SuiteReports:
+    """Loads the check for too few passes once a suite's test is reported."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._completeness = None if config.getoption("mcproof_min_succeeded") is None else self._load()
+
+    def _load(self) -> Completeness:
+        from mcproof.pytest_plugin.completeness import Completeness
+
+        completeness = Completeness(self._config.getoption("mcproof_min_succeeded"))
+        self._config.pluginmanager.register(completeness)
+        return completeness
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_decided = report.when == "call" or (report.when == "setup" and report.skipped)
+        if is_decided and is_suite(Path(report.fspath), self._config):
+            self._completeness = self._completeness or self._load()
+            self._completeness.add(report)
 
 
 def is_suite(path: Path, config: pytest.Config) -> bool:

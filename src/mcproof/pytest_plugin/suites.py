@@ -4,6 +4,7 @@ import os
 import textwrap
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,17 +58,23 @@ class SuiteFile(pytest.File):
 
     def setup(self) -> None:
         take_servers_along()
-        self.run, self.tried = SuiteRun(self.suite, self._options()), set()
+        self.run, self.tried = SuiteRun(self.suite, self._options(), reports_at_once=True), set()
         background.run(self.run.open())
         if self.run.set_up_failure:
             fail(text_of([self.run.set_up_failure]))
 
     def teardown(self) -> None:
-        with self._turn_to_write():
-            report = background.run(self.run.close())
+        try:
+            if not self.session.shouldstop:
+                background.run(self.run.take_stock())
+        finally:
+            with self._turn_to_write():
+                report = background.run(self.run.close())
         Loader.of(self.config).remarks += map(escape, report.remarks)
         # A failed set-up has been told with each test.
         found = [r for r in report.results if r is not self.run.set_up_failure and r.verdict.severity >= _WARN]
+        # pytest has reported these tests as passed already.
+        found += [replace(result, message=f"{result.name}: {result.message}") for result in self.run.amended]
         tell_pytest(found, f"Found outside the tests of {self.nodeid}:")
 
     def _turn_to_write(self) -> AbstractContextManager[None]:

@@ -98,4 +98,10 @@ def summary_line(report: Report, view: View) -> str:
         *([f"{counts[Verdict.INCONCLUSIVE]} inconclusive"] if counts[Verdict.INCONCLUSIVE] else []),
         *([f"{accepted} accepted by the baseline"] if accepted else []),
     ]
-    return f"Summary: {', '.join(parts)}"
+    incomplete = report.incomplete(strict=view.strict)
+    return f"Summary: {', '.join([*parts, view.paint('incomplete', 'yellow')] if incomplete else parts)}"
+
+
+def incomplete_headline(cause: str, view: View) -> str:
+    lines = f"\n{'':12}".join(view.wrap(escape(cause), 12))
+    return f"{view.paint('INCOMPLETE', 'yellow')}  {lines}\n"

@@ -19,6 +19,8 @@ def render(report: Report, view: View) -> str:
     lines = [_annotation(block, outline, view) for block in blocks]
     if report.interrupted:
         lines.insert(0, f"::error title=mcproof::{outline.outcome}\n")
+    if outline.incomplete:
+        lines.insert(0, f"::error title=INCOMPLETE::{escape(outline.incomplete).translate(_IN_MESSAGE)}\n")
     return defuse(text.render(report, view)) + "".join(lines)
 
 

@@ -18,6 +18,7 @@ def render(report: Report, view: View) -> str:
     document = {
         "format": FORMAT,
         "seed": report.seed,
+        "incomplete": report.incomplete(strict=view.strict) or None,
         "servers": [_as_object(server) for server in report.servers],
         "results": [
             {**_as_object(result), "failures": [_as_object(failure) for failure in result.failures]}
@@ -28,6 +29,9 @@ def render(report: Report, view: View) -> str:
         "remarks": report.remarks,
         "interrupted": report.interrupted,
         "seconds": round(report.seconds, 3),
+        "command": report.command,
+        "min_succeeded": report.min_succeeded,
+        "untested": report.untested,
         "is_audit": report.is_audit,
         "shard": None if report.shard is None else report.shard._asdict(),
         "coverage": None if report.coverage is None else report.coverage.as_json(),

@@ -41,7 +41,8 @@ def _unfinished(report: Report, view: View) -> list[Result]:
     explained = any(fails_the_run(result, view) for result in report.results) and not report.interrupted
     if explained or not report.exit_status(strict=view.strict):
         return []
-    message = Outline(report, view).outcome
+    outline = Outline(report, view)
+    message = ": ".join(filter(None, (outline.outcome, outline.incomplete)))
     return [Result(id="run.complete", name="", verdict=Verdict.ERROR, server="mcproof", message=message)]
 
 

@@ -35,7 +35,8 @@ def render(report: Report, view: View) -> str:
     shard = f", in shard {report.shard}" if report.shard else ""
     parts = [
         f"## {_MARKS[Verdict.FAIL if outline.status else Verdict.PASS]} mcproof{f': {names}' if names else ''}",
-        f"**{outline.outcome}.** {summary_line(report, View())} in {report.seconds:.1f} s{shard}.",
+        f"**{outline.outcome}.** {summary_line(report, View(strict=view.strict))} in {report.seconds:.1f} s{shard}.",
+        _fence([escape(outline.incomplete)] if outline.incomplete else []),
         "\n".join(_server(server, report) for server in report.servers),
         _fence([escape(remark) for remark in report.remarks]),
         *(_finding(block, outline, view) for block in grave),

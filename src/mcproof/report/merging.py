@@ -24,6 +24,9 @@ def merge(named: Named) -> Report:
     reports = sorted((report for _, report in named), key=lambda report: report.shard or (0, 0))
     merged = Report(
         seed=reports[0].seed,
+        command=next((report.command for report in reports if report.command), ""),
+        min_succeeded=next((report.min_succeeded for report in reports if report.min_succeeded), None),
+        untested=" ".join(dict.fromkeys(report.untested for report in reports if report.untested)),
         suites=list(dict.fromkeys(suite for report in reports for suite in report.suites)),
         is_audit=reports[0].is_audit,
         servers=_servers(reports),
@@ -137,15 +140,19 @@ def _servers(reports: list[Report]) -> list[ServerSummary]:
 
 
 def _both(one: ServerSummary, other: ServerSummary) -> ServerSummary:
-    """Counts do not say which tools they are of, so the result claims only what is certain."""
+    """A report without `called` has only counts, so the result then claims no more than is certain."""
     fuzzed = one.fuzzed | {name: _sweeps(one.fuzzed.get(name), sweep) for name, sweep in other.fuzzed.items()}
-    called, succeeded = (sum(sweep[name] > 0 for sweep in fuzzed.values()) for name in ("cases", "succeeded"))
+    called: dict[str, bool] = {}
+    swept = {name: sweep["succeeded"] > 0 for name, sweep in fuzzed.items() if sweep["cases"]}
+    for name, worked in (*one.called.items(), *other.called.items()) or swept.items():
+        called[name] = worked or called.get(name, False)
     withheld = Counter(one.tools_withheld) & Counter(other.tools_withheld)
     return replace(
         one,
         tools=max(one.tools, other.tools),
-        tools_called=max(one.tools_called, other.tools_called, called),
-        tools_succeeded=max(one.tools_succeeded, other.tools_succeeded, succeeded),
+        tools_called=max(one.tools_called, other.tools_called, len(called)),
+        tools_succeeded=max(one.tools_succeeded, other.tools_succeeded, sum(called.values())),
+        called=called,
         tools_withheld=dict(withheld),
         fuzzed=fuzzed,
         tokens=other.tokens if one.tokens is None else one.tokens | (other.tokens or {}),

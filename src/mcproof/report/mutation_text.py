@@ -7,16 +7,18 @@ from itertools import groupby
 from mcproof.config.yaml.writing import flow
 from mcproof.contract.mutation.score import Fate, Score, Survivor
 from mcproof.model.words import clip, count, series
+from mcproof.report.blocks import incomplete_headline
 from mcproof.report.terminal import View, defuse, escape
 
 #: How many are shown for one test, and how many of the tests that were left out, without -v.
 _MOST_SHOWN = 8
 
 
-def render(score: Score, view: View, floor: float | None) -> str:
+def render(score: Score, view: View, floor: float | None, incomplete: str) -> str:
     shown = [each for each in score.survivors if each.excuse is None or view.verbosity]
     parts = [list(_of_a_test(list(group), view)) for _, group in groupby(_by_test(shown), key=lambda each: each.test)]
     parts += [list(_left_out(score, view)), list(_summary(score, view, floor))]
+    parts.insert(0, [incomplete_headline(incomplete, view).rstrip()] if incomplete else [])
     return defuse("\n\n".join("\n".join(lines) for lines in parts if lines)) + "\n"
 
 
@@ -66,5 +68,7 @@ def _summary(score: Score, view: View, floor: float | None) -> Iterator[str]:
     figure = "none" if score.percent is None else f"{math.floor(round(score.percent * 10, 6)) / 10:g}%"
     extent = f"over {count(score.tests, 'test')} in {score.seconds:.1f} s"
     yield f"Mutation score: {view.paint(figure, 'bold')} ({counts}) {extent}"
-    if floor is not None and not score.reaches(floor):
+    if score.failing:
+        yield f"{view.paint('FAIL', 'red')}  There is no score while the suite fails, in {count(score.failing, 'test')}"
+    elif floor is not None and score.percent is not None and not score.reaches(floor):
         yield f"{view.paint('FAIL', 'red')}  --min-score asks for {floor:g}%"

@@ -54,7 +54,11 @@ OTHERS = {
     **_of("run --record", "recordings.md", Check("recording.written", "the recording can be saved")),
     **_of("proxy", "recordings.md", Check("proxy.follows", "the proxy can follow all the traffic that it passes on")),
     **_of("report", "reports.md", Check("report.shards-complete", "each shard's report is there, once")),
-    **_of("run --reporter junit", "reports.md", Check("run.complete", "the run reached its servers, and its end")),
+    **_of(
+        "run --reporter junit",
+        "reports.md",
+        Check("run.complete", "the run came to its end, and tested enough"),
+    ),
 }
 
 

@@ -16,6 +16,7 @@ _OUTCOMES = {
     ExitStatus.OK: "Passed",
     ExitStatus.FAILED: "Failed",
     ExitStatus.NO_SERVER: "A server could not be reached",
+    ExitStatus.INCOMPLETE: "INCOMPLETE",
     ExitStatus.INTERRUPTED: "Interrupted: this report is partial",
 }
 
@@ -26,6 +27,8 @@ class Outline:
     def __init__(self, report: Report, view: View) -> None:
         self.status = report.exit_status(strict=view.strict)
         self.outcome = _OUTCOMES.get(self.status, "Failed")
+        #: The cause and the next step, if too little was tested.
+        self.incomplete = report.incomplete(strict=view.strict)
         self._revisions: dict[str, set[str | None]] = {}
         for server in report.servers:
             self._revisions.setdefault(server.name, set()).add(server.revision)

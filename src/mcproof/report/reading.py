@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from mcproof.model.completeness import checked_minimum
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json
@@ -24,6 +25,9 @@ class _Document(msgspec.Struct, kw_only=True):
     summary: dict[str, int]
     suites: list[str] = []
     is_audit: bool = False
+    command: str = ""
+    min_succeeded: str | None = None
+    untested: str = ""
     remarks: list[str] = []
     seconds: float = 0.0
     interrupted: bool = False
@@ -53,6 +57,7 @@ def read_report(path: Path) -> Report:
 def _report(document: _Document) -> Report:
     plain = {field.name for field in fields(Report)} & set(document.__struct_fields__) - {"shard", "coverage"}
     report = Report(**{name: getattr(document, name) for name in plain})
+    report.min_succeeded = checked_minimum(report.min_succeeded)
     if document.shard is not None:
         report.shard = parse_shard(f"{document.shard.get('number')}/{document.shard.get('total')}")
     if document.coverage is not None:

@@ -22,10 +22,13 @@ def render(report: Report, view: View) -> str:
     indexes = {id: index for index, id in enumerate(sorted(rules))}
     status = report.exit_status(strict=view.strict)
     broke = any(result.verdict is Verdict.ERROR for result in found)
+    notices = [{"level": "note", "message": _message(remark)} for remark in report.remarks]
+    if cause := report.incomplete(strict=view.strict):
+        notices.insert(0, {"level": "error", "message": _message(f"INCOMPLETE: {cause}")})
     invocation = {
         "executionSuccessful": status in (ExitStatus.OK, ExitStatus.FAILED) and not broke,
         "exitCode": status,
-        "toolExecutionNotifications": [{"level": "note", "message": _message(remark)} for remark in report.remarks],
+        "toolExecutionNotifications": notices,
     }
     seen: Counter[Key] = Counter()
     results = []

@@ -7,7 +7,7 @@ from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.values import JsonObject
 from mcproof.model.words import clip, count, series
 from mcproof.report import audit_text
-from mcproof.report.blocks import block_lines, summary_line, title_of
+from mcproof.report.blocks import block_lines, incomplete_headline, summary_line, title_of
 from mcproof.report.folding import Block, fold
 from mcproof.report.suite_text import render_run
 from mcproof.report.terminal import View, escape
@@ -21,8 +21,11 @@ _BARELY = ", and the rest were barely tested: give real arguments in a suite. Pa
 
 def render(report: Report, view: View) -> str:
     if report.is_audit:
-        return audit_text.render(report, view)
-    return render_run(report, view) if report.suites else _render_check(report, view)
+        body = audit_text.render(report, view)
+    else:
+        body = render_run(report, view) if report.suites else _render_check(report, view)
+    cause = report.incomplete(strict=view.strict)
+    return f"{incomplete_headline(cause, view)}\n{body}" if cause else body
 
 
 def _render_check(report: Report, view: View) -> str:

@@ -1,13 +1,15 @@
 """What any server owes any client: it starts, lives, answers, and keeps its secrets."""
 
 import re
+from collections.abc import Iterable
 
+from mcproof.heuristics.secrets import is_distinctive
 from mcproof.model.exchange import Death, Exchange, Frame, Outcome, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
-from mcproof.model.secrets import is_distinctive
 from mcproof.model.values import Json, strings_in
 from mcproof.model.words import quote
+from mcproof.redaction.secrets import spans_of
 from mcproof.rules import signs
 from mcproof.rules.table import MUST, Judgement, on_death, on_exchange, on_frame, rule
 
@@ -137,8 +139,9 @@ def _trace_in(text: str, exchange: Exchange) -> Finding:
 
 
 def _secrets_in(raw: bytes, value: Json, exchange: Exchange | None, session: Session) -> list[Finding]:
-    # Searching the bytes is much faster, but misses a secret that JSON has escaped.
-    escaped = b"\\" in raw
+    text = raw.decode(errors="replace")
+    # Searching the message whole is much faster than searching each text in it, and finds as much.
+    present = [secret for secret in session.secrets if is_distinctive(secret) and _holds([text], secret)]
     return [
         NO_LEAK.broken(
             f"the reply holds the value of {name}",
@@ -147,9 +150,10 @@ def _secrets_in(raw: bytes, value: Json, exchange: Exchange | None, session: Ses
             seen=value,
             fix="Keep credentials out of results, errors and log messages.",
         )
-        for secret, name in session.secrets.items()
-        if (escaped or secret.encode(errors="replace") in raw)
-        and is_distinctive(secret)
-        and any(secret in text for text in strings_in(value))
-        and not (exchange and any(secret in sent for sent in strings_in(exchange.request)))
+        for secret, name in ((secret, session.secrets[secret]) for secret in present)
+        if _holds(strings_in(value), secret) and not (exchange and _holds(strings_in(exchange.request), secret))
     ]
+
+
+def _holds(texts: Iterable[str], secret: str) -> bool:
+    return any(True for text in texts for _ in spans_of(secret, text))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mcproof.client.policy import LEFT_OUT, Gate
@@ -14,10 +14,10 @@ from mcproof.model.server import Policy, Server
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 from mcproof.model.words import clip, compact
 from mcproof.suite.recorded_calls import Call, calls_in
-from mcproof.suite.starter import Starter
+from mcproof.suite.starter import Starter, waiver_lines
 from mcproof.wire.recording.aliases import ALIAS
 from mcproof.wire.recording.file import chosen_server, read_recording
-from mcproof.wire.recording.lines import succeeded
+from mcproof.wire.recording.lines import Line, succeeded
 
 _OF_EVERY_RUN = ("scratch", "suite_dir", "python")
 _SECTIONS = {"tool": "tools", "resource": "resources", "prompt": "prompts"}
@@ -38,9 +38,9 @@ class RecordedSuite:
         #: The variables that stand in for secrets, and that the environment does not have yet.
         self.variables_to_set: list[str] = []
         self.tests = self.held_back = 0
-        self.broken_rules = sorted(
-            {found["rule"] for line in self._lines for found in line.get("findings", ()) if found["verdict"] == "fail"}
-        )
+        in_calls = {id(call.line) for call in self._calls}
+        #: Those that were failed outside any call, as at start-up. The suite will fail for these.
+        self.broken_rules = _failed_rules(line for line in self._lines if id(line) not in in_calls and "result" in line)
         self._listings = [line for line in self._lines if line["method"] == TOOLS.method and succeeded(line)]
         if not self._calls and not self._listings:
             raise UsageError(f"{recording} has no calls to make tests of.")
@@ -67,9 +67,6 @@ class RecordedSuite:
     def text(self) -> str:
         lines = ["# Made from a recording. Each test expects what came back then: loosen what may rightly change."]
         lines += ["servers:", f"  {flow(self._name)}:", *self._settings]
-        if self.broken_rules:
-            lines += ["", "# The server broke these rules in the recording. Remove each once it is fixed."]
-            lines += ["waive:", *(f"  - {flow(rule)}" for rule in self.broken_rules)]
         lines += self._listing()
         calls = [call for call in self._calls if self._withheld(call) != LEFT_OUT]
         # From the first call that may change something on, each reply may depend on those before it.
@@ -100,6 +97,7 @@ class RecordedSuite:
     def _heading(self, name: str, calls: list[Call]) -> Iterator[str]:
         self.tests += 1
         yield f"  - name: {flow(name)}"
+        yield from waiver_lines(_failed_rules(call.line for call in calls), "    ")
         masked = [call.subject for call in calls if call.has_masks]
         if withheld := next((call for call in calls if self._withheld(call)), None):
             self.held_back += 1
@@ -140,6 +138,10 @@ class RecordedSuite:
             return f"${{{name}}}"
 
         return ALIAS.sub(variable, flow(value))
+
+
+def _failed_rules(lines: Iterable[Line]) -> list[str]:
+    return sorted({found["rule"] for line in lines for found in line.get("findings", ()) if found["verdict"] == "fail"})
 
 
 def _unique(name: str, taken: set[str]) -> str:

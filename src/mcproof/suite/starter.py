@@ -13,13 +13,19 @@ from mcproof.model.words import clip
 from mcproof.suite.placeholders import Placeholders
 
 
+def waiver_lines(rules: list[str], indent: str) -> list[str]:
+    """A test waives what its own call breaks, so that every other test still guards against it."""
+    advice = "# Its call breaks this today, as `mcproof check` shows. Remove the line once that is fixed."
+    return [f"{indent}{advice}", f"{indent}waive: {flow(rules)}"] if rules else []
+
+
 class Starter:
     def __init__(self, server: Server, survey: Survey, destination: Path) -> None:
         self._server = server
         self._survey = survey
         self._folder = destination.absolute().parent.resolve()
         self._placeholders = Placeholders(server)
-        self._literal = self._placeholders.in_tests
+        self._literal = self._placeholders.spelt
         #: The variables that stand in for secrets, and that the environment does not have yet.
         self.variables_to_set = self._placeholders.to_set
 
@@ -32,12 +38,6 @@ class Starter:
         survey = self._survey
         lines = ["# Run it with `mcproof run`. `mcproof schema` prints a JSON Schema for your editor."]
         lines += self.server_lines()
-        if survey.broken_rules:
-            lines += [
-                "",
-                "# The server breaks these rules today. `mcproof check` shows how. Remove each once it is fixed.",
-            ]
-            lines += ["waive:", *(f"  - {rule}" for rule in survey.broken_rules)]
         lines += ["", "requests:", "  - name: the server answers", f"    method: {survey.known_request}"]
         if survey.tool_names:
             lines[-2:] = ["  - name: the tools are all there", "    method: tools/list", "    expect:"]
@@ -69,9 +69,9 @@ class Starter:
             "rate": policy.rate,
         }
         settings = {
-            **self._placeholders.in_settings(place),
+            **self._placeholders.spelt(place),
             **{key: self._placeholders.in_table(table) for key, table in tables.items()},
-            **self._placeholders.in_settings(rest),
+            **self._placeholders.spelt(rest),
         }
         return {key: value for key, value in settings.items() if value}
 
@@ -82,6 +82,7 @@ class Starter:
             yield "  # With no `expect`, a test asserts that the call succeeded. Put in real arguments."
         for sample in sorted(samples, key=lambda sample: bool(sample.problem)):
             verb = {"tool": "works", "resource": "can be read", "prompt": "can be fetched"}[sample.kind]
+            verb = "answers, with no data" if sample.kind == "tool" and sample.is_empty else verb
             lines = [f"- name: {flow(self._literal(f'{sample.name} {verb}'))}"]
             lines += [f"  {sample.kind}: {flow(self._literal(sample.name))}"]
             lines += [f"  args: {flow(self._literal(sample.arguments))}"] if sample.arguments else []
@@ -89,6 +90,7 @@ class Starter:
                 why = clip("".join(filter(str.isprintable, " ".join(sample.problem.split()))), 100)
                 yield from (f"  # {line}" for line in (f"To finish by hand ({why}):", *lines))
                 continue
+            lines += waiver_lines(sample.broken_rules, "  ")
             if sample.has_text:
                 lines.append("  expect:")
                 if section == "tools":

@@ -96,6 +96,8 @@ class Trouble(NamedTuple):
     exchanges: tuple[Exchange, ...] = ()
     #: Two values to show as a diff.
     sides: tuple[Json, Json] | None = None
+    #: The one measure that counts it, so that a limit on another does not excuse it. Empty if all of them do.
+    measure: str = ""
 
 
 @record

@@ -67,6 +67,7 @@ class HttpWire(Wire):
         except NETWORK_ERRORS as error:
             if exchange is not None:
                 exchange.trouble = describe(error)
+                exchange.unread = exchange.http is None and isinstance(error, aiohttp.ClientConnectorError)
                 self._receiver.ended(exchange, Outcome.DROPPED)
 
     @abstractmethod

@@ -7,10 +7,10 @@ from contextlib import aclosing
 
 from mcproof.client.auth import store
 from mcproof.client.auth.store import Grant
+from mcproof.heuristics.secrets import credential_headers
 from mcproof.model.auth import bearer_challenge
 from mcproof.model.errors import AuthError
 from mcproof.model.exchange import HttpReply
-from mcproof.model.secrets import credential_headers
 from mcproof.model.server import Server, is_confidential
 
 #: Seconds for which no token is asked for, after asking did not help.

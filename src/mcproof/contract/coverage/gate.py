@@ -15,6 +15,7 @@ from mcproof.model.results import ExitStatus, Report, Result, Verdict
 from mcproof.model.words import count, series
 
 COMPLETE, FLOOR, EXCUSES, CURRENT = "coverage.complete", "coverage.floor", "coverage.excuses", "coverage.record"
+_NOTHING_TO_COVER = "The servers list no tool, resource or prompt to cover. Check that the suite starts the right ones."
 CHECKS = {
     COMPLETE: "everything is exercised on every surface",
     FLOOR: "coverage is at its floor or above",
@@ -40,7 +41,7 @@ class Gate:
         if report.coverage is None or report.interrupted:
             return
         coverage, floors = report.coverage, {**self.stored_floors(), **self.floors}
-        sound = report.exit_status() is ExitStatus.OK
+        sound = report.exit_status() is ExitStatus.OK and bool(coverage.entries)
         stale = list(self._stale_excuses(coverage))
         if record:
             self._require_every_test(report)
@@ -49,6 +50,7 @@ class Gate:
             reached = {figure: percent(part, whole) for figure, (part, whole) in tallies_of(coverage).items() if whole}
             floors |= {figure: max(floors.get(figure, 0), now) for figure, now in reached.items()}
         report.results += [*self._gaps(coverage, floors), *stale]
+        report.untested = report.untested or _NOTHING_TO_COVER * (not coverage.entries)
         if record and sound:
             write_record(self.record_path, Record(coverage, floors, outline_of(self.suites, coverage)))
             report.remarks.append(f"The record is written to {self.record_path}.")
@@ -74,6 +76,7 @@ class Gate:
             use.variants = use.variants if use.succeeded else dict.fromkeys(use.variants, False)
         stale = list(self._stale_excuses(coverage))
         report = Report(suites=[str(suite.path) for suite in self.suites], coverage=coverage)
+        report.untested = _NOTHING_TO_COVER * (not coverage.entries)
         report.results = [*self._gaps(coverage, {**floors, **self.floors}), *stale]
         for id in changed:
             what = (

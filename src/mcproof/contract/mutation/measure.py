@@ -98,8 +98,12 @@ class _Trials:
         has_calls = any(step.action in _CALLS and not step.blocks for step in flattened(test.steps))
         result = await self._run.run_test(test) if has_calls else self._run.result(test, Verdict.PASS)
         replies = self._replies() if has_calls and result.verdict is Verdict.PASS else []
-        if reason := self._why_not(self._live.get((result.id, result.cell), result), result, replies):
-            self._score.left_out.append(LeftOut(test=result.id, name=result.name, cell=result.cell, reason=reason))
+        live = self._live.get((result.id, result.cell), result)
+        if reason := self._why_not(live, result, replies):
+            fails = live.verdict in (Verdict.FAIL, Verdict.ERROR)
+            self._score.left_out.append(
+                LeftOut(test=result.id, name=result.name, cell=result.cell, reason=reason, fails=fails)
+            )
             return
         self._score.tests += 1
         self._measured[result.id] += 1

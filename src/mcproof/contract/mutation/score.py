@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
+from mcproof.model.completeness import needed
 from mcproof.model.results import Report
 from mcproof.model.values import JsonObject
+from mcproof.model.words import count
 
 FORMAT = 1
 
@@ -41,6 +43,7 @@ class LeftOut:
     name: str
     cell: str | None
     reason: str
+    fails: bool = False
 
 
 @dataclass
@@ -59,9 +62,23 @@ class Score:
 
     @property
     def percent(self) -> float | None:
-        """None if there was nothing to measure."""
+        """None if there was nothing to measure, or if the suite fails, since the rest of it would flatter the whole."""
         judged = self.fates[Fate.KILLED] + self.fates[Fate.SURVIVED]
-        return 100 * self.fates[Fate.KILLED] / judged if judged else None
+        return 100 * self.fates[Fate.KILLED] / judged if judged and not self.failing else None
+
+    @property
+    def failing(self) -> int:
+        """The tests that fail with no reply altered."""
+        return sum(each.fails for each in self.left_out)
+
+    def why_incomplete(self, minimum: str | None) -> str:
+        """The cause and the next step, if too few tests were measured."""
+        total = self.tests + len(self.left_out)
+        if self.failing or (self.tests if self.percent is not None else 0) >= needed(minimum, total):
+            return ""
+        if self.percent is None:
+            return "No mutant was judged. Add a test that passes, and that asserts on its own reply."
+        return f"{self.tests:,} of {count(total, 'test')} could be measured, and --min-succeeded is {minimum}."
 
     def reaches(self, floor: float) -> bool:
         return self.percent is not None and self.percent >= floor

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from mcproof.engine.recordings.masking import Masker
 from mcproof.engine.recordings.recorder import RecordingEstate, Shot
 from mcproof.engine.recordings.reels import aliases_of
-from mcproof.engine.redact import Privacy
 from mcproof.engine.suites.plan import RUN_VARIABLES
 from mcproof.model.results import Verdict
 from mcproof.model.values import Json, JsonObject, same
 from mcproof.model.words import compact
+from mcproof.redaction.results import Privacy
 from mcproof.wire.recording.file import Section, key_of
 from mcproof.wire.recording.lines import Line, outcome_of
 
@@ -67,7 +67,7 @@ def _variables(estate: RecordingEstate) -> JsonObject:
     # It would make every recording differ from the last.
     if any("started_at" in source.text for source in {test.place.source for test in suite.tests}):
         variables["started_at"] = estate.variables["started_at"]
-    given = {name: text for name, text in sorted(suite.given.items()) if any(secret in text for secret in secrets)}
+    given = {name: text for name, text in sorted(suite.given.items()) if secrets.find(text, "secret")}
     return {key: value for key, value in (("given", given), ("variables", variables)) if value}
 
 
@@ -99,7 +99,7 @@ def _gather_routine(home: Section, shots: list[Shot]) -> None:
 
 
 def _mask(sections: list[Section], estate: RecordingEstate, privacy: Privacy) -> None:
-    aliases = aliases_of(estate, estate.secrets() | estate.captured_secrets)
+    aliases = aliases_of(estate, estate.secrets().names | estate.captured_secrets)
     for port in estate.ports:
         aliases.steady(f":{port}", ":0")
     masked = iter(Masker(aliases, privacy.paths).lines(x for each in sections for x in (each.head, *each.lines)))

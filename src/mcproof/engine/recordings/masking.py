@@ -1,15 +1,15 @@
 """Takes secrets, and what `--redact` names, out of a recording's lines."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from mcproof.engine.recordings.copies import with_copy_changed
-from mcproof.engine.redact import MASK
+from mcproof.heuristics.secrets import secrets_of
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import Path, rewrite
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server
 from mcproof.model.values import Json, as_object, objects_in, same, strings_in
 from mcproof.model.words import compact
+from mcproof.redaction.secrets import MASK
 from mcproof.wire.recording.aliases import Aliases
 from mcproof.wire.recording.lines import Line
 
@@ -17,20 +17,11 @@ from mcproof.wire.recording.lines import Line
 _SAID = ("params", "result", "error", "http", "request", "response", "trouble")
 _SET_UP = ("variables", "given", "apart", "skip")
 _MESSAGES = ("before", "after")
-#: Shorter text is too common to mask inside other text.
-_SHORTEST = 4
-#: So is any part of these, and a recording without them would be no use.
+#: Any part of these is too common to mask inside other text, and a recording without them would be no use.
 _OF_THE_PROTOCOL = (
     f"{MASK} name arguments structuredContent contents messages type text image audio resource_link mimeType role user "
     "assistant tools prompts resources inputSchema outputSchema properties object string number isError complete code"
 )
-
-
-def add_secrets(aliases: Aliases, secrets: Mapping[str, str], variables: Mapping[str, str]) -> None:
-    """Each goes by the name of a variable that holds it, so that a replay can put in that variable's own value."""
-    holders = {value: name for name, value in sorted(variables.items(), reverse=True)}
-    for secret, name in sorted(secrets.items(), key=lambda item: item[0] not in holders):
-        aliases.add(secret, name if variables.get(name) == secret else holders.get(secret, name))
 
 
 class Masker:
@@ -78,23 +69,26 @@ class Masker:
 
     def _lose(self, value: Json) -> str:
         for text in strings_in(value):
-            if len(text) >= _SHORTEST and text not in _OF_THE_PROTOCOL:
-                self._aliases.add(text, None)
+            if text not in _OF_THE_PROTOCOL:
+                self._aliases.secrets.add_private(text)
         return MASK
 
     def _note_headers(self, value: Json) -> None:
         """A cookie that a server sets, or a key that it sends to a stub, is a secret that we were never told of."""
         headers = as_object(as_object(value).get("headers"))
         texts = {name: text for name, text in headers.items() if isinstance(text, str)}
-        for secret, name in secrets_of(Server(headers=texts), {}).items() if texts else ():
-            self._aliases.add(secret, name)
+        if texts:
+            self._aliases.add_secrets(secrets_of(Server(headers=texts), {}))
         for item in objects_in(value) if isinstance(value, list) else as_object(value).values():
             if isinstance(item, dict | list):
                 self._note_headers(item)
 
     def _concealed(self, line: Line) -> Line:
         conceal = self._aliases.conceal
-        masked = {**line, **{key: conceal(line[key]) for key in (*_SAID, *_SET_UP) if key in line}}
+        masked = {
+            **line,
+            **{key: conceal(line[key], is_a_setting=key == "given") for key in (*_SAID, *_SET_UP) if key in line},
+        }
         for key in _MESSAGES:
             masked |= {key: [self._concealed_in(message, "method") for message in line[key]]} if key in line else {}
         if "message" in line:

@@ -109,7 +109,7 @@ class _Track(Scribe):
 
 
 class RecordingEstate(Estate):
-    overlaps = False
+    repeats_calls = False
 
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], name: str) -> None:
         super().__init__(suite, overrides)
@@ -142,7 +142,7 @@ class RecordingEstate(Estate):
         finally:
             _SHOT.reset(before)
             shot.is_over, shot.was_told = True, bool(shot.section.lines or trial.witnesses)
-            self.captured_secrets |= self.secrets(trial.captured) if trial.captured else {}
+            self.captured_secrets |= self.secrets(trial.captured).names if trial.captured else {}
 
     def mark(self) -> int:
         return len((_SHOT.get() or self.rest).section.lines)

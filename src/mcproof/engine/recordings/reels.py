@@ -5,14 +5,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from mcproof.engine.recordings.masking import add_secrets
-from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.suites.estate import Estate
 from mcproof.engine.suites.plan import Suite, Test
+from mcproof.expect.snapshots import snapshot_file
 from mcproof.model.exchange import Exchange, Phase
+from mcproof.model.files import LARGEST_STORED, read_text
 from mcproof.model.halts import CouldNotRun, Skipped, Undecided
 from mcproof.model.lookup import Missing
-from mcproof.model.secrets import is_distinctive
 from mcproof.model.values import JsonObject
 from mcproof.wire.recording.aliases import Aliases
 
@@ -44,8 +43,14 @@ def whom_of(server: str, cell: str, identity: str, *, fresh: bool) -> JsonObject
 
 
 def aliases_of(estate: Estate, secrets: dict[str, str]) -> Aliases:
-    aliases, variables = Aliases(), estate.variables
-    add_secrets(aliases, secrets, {**os.environ, **estate.suite.environment, **estate.suite.given})
+    sources = {test.place.source for test in estate.suite.tests}
+    snapshots = snapshot_file(estate.suite.path)
+    public = [
+        *(source.text for source in sources),
+        read_text(snapshots, largest=LARGEST_STORED) if snapshots.is_file() else "",
+    ]
+    aliases, variables = Aliases("\n".join(public)), estate.variables
+    aliases.add_secrets(secrets, {**os.environ, **estate.suite.environment, **estate.suite.given})
     aliases.add(variables["run_id"], "run_id")
     aliases.add(variables["scratch"], "scratch", place=True)
     aliases.add(sys.executable, "python", place=True)
@@ -63,7 +68,7 @@ class Heads:
 
     def __init__(self, estate: Estate, suite: str) -> None:
         self._suite = suite
-        self._mask = Redactor({s: n for s, n in estate.secrets().items() if is_distinctive(s)}, Privacy()).text
+        self._mask = estate.mask_name
         self._runs: Counter[tuple[str, str | None]] = Counter()
 
     def of(self, test: Test, trial: int = 1) -> JsonObject:

@@ -96,7 +96,7 @@ class _Source:
 
 
 class ReplayEstate(Estate):
-    overlaps = waits = False
+    repeats_calls = waits = False
 
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], sections: list[Section], name: str) -> None:
         super().__init__(suite, overrides)
@@ -117,9 +117,9 @@ class ReplayEstate(Estate):
         ports = enumerate(self.suite.stubs, 1)
         self.variables["stubs"] = {name: {"url": f"http://127.0.0.1:{port}", "port": port} for port, name in ports}
         home = next((s.head for s in self._sections if s.key[:2] == (self._name, None)), {})
-        self.variables |= aliases_of(self, self.secrets()).reveal(home.get("variables", {}))
+        self.variables |= aliases_of(self, self.secrets().names).reveal(home.get("variables", {}))
         self._learn_secrets()
-        self.aliases = aliases_of(self, self.secrets())
+        self.aliases = aliases_of(self, self.secrets().names)
         self._load(self.aliases.reveal)
 
     def _load(self, reveal: Callable[[Json], Json]) -> None:

@@ -13,19 +13,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.suites.commands import run_command
 from mcproof.engine.suites.plan import NO_CELL, Readiness, ServerPlan, Suite, merged_settings
 from mcproof.engine.suites.settings import server_from
 from mcproof.engine.suites.shielding import see_through
 from mcproof.engine.suites.unrecorded import Unrecorded
 from mcproof.expect.assertions import Context, Outside, ask_live
+from mcproof.heuristics.secrets import is_distinctive, secrets_of
 from mcproof.model.errors import StartError
 from mcproof.model.lookup import Missing
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server
 from mcproof.model.templates import Unset, fill
 from mcproof.model.values import Json, JsonObject
+from mcproof.redaction.results import Redactor
+from mcproof.redaction.secrets import Secrets
 from mcproof.wire.process import Child, OwnServer
 from mcproof.wire.spawn import ahead_since
 
@@ -58,9 +59,13 @@ class Estate(Unrecorded):
         self._leaving = AsyncExitStack()
         self._set_up = False
         self._is_up = False
+        given = Server(command=("-",), env={**suite.environment, **suite.given})
         #: Those of the environment, and of every server described so far.
-        self._secrets = secrets_of(Server(command=("-",)), os.environ)
-        self._secrets |= secrets_of(Server(env={**suite.environment, **suite.given}), {})
+        self._secrets = Secrets()
+        self._secrets.learn(given, os.environ)
+        # A name may be made from a variable. Nothing but a certain secret may change an id, though.
+        certain = {secret: name for secret, name in secrets_of(given, os.environ).items() if is_distinctive(secret)}
+        self.mask_name = Secrets(certain, by_shape=False).mask
 
     async def open(self) -> None:
         """Raises StartError. `close` must follow in any case."""
@@ -138,11 +143,11 @@ class Estate(Unrecorded):
             text = text.replace(stub["url"], f"<stubs.{name}.url>")
         return text.replace(str(self._scratch), "<scratch>")
 
-    def secrets(self, captured: Mapping[str, Json] | None = None) -> dict[str, str]:
+    def secrets(self, captured: Mapping[str, Json] | None = None) -> Secrets:
         """The secrets among the variables, and among what the servers are given."""
         variables = {**self.variables, **(captured or {})}
         texts = {name: value for name, value in variables.items() if isinstance(value, str)}
-        return self._secrets | secrets_of(Server(env=texts), {})
+        return Secrets(self._secrets.names | secrets_of(Server(env=texts), {}))
 
     def outline(self, plan: ServerPlan, changes: JsonObject | None = None) -> Server:
         """As much of the server as is known, for reporting that it did not start."""
@@ -160,8 +165,8 @@ class Estate(Unrecorded):
             server = server_from(plan, fill(settings, context.variables), self.suite.environment)
         except Missing as missing:
             raise StartError(f"{plan.place}: {missing}") from None
-        self._secrets |= secrets_of(server, {})
-        return replace(server, auth=replace(server.auth, on_secret=self._secrets.__setitem__)), context
+        self._secrets.learn(server)
+        return replace(server, auth=replace(server.auth, on_secret=self._secrets.add)), context
 
     async def launch(self, plan: ServerPlan, changes: JsonObject | None = None) -> Launched:
         """Start what is behind the server's URL, if that is the suite's job, and wait for it. Raises StartError."""
@@ -205,7 +210,9 @@ def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = 
         finally:
             await see_through(estate.close())
             for failure in estate.failures:
-                warn(Redactor(estate.secrets(), Privacy()).prose(f"the suite's teardown failed: {failure}"))
+                redactor = Redactor()
+                redactor.secrets = estate.secrets()
+                warn(redactor.prose(f"the suite's teardown failed: {failure}"))
 
     return replace(adjust(Estate(suite).outline(suite.servers[name])), provider=provide)
 

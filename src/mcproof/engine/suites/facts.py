@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from mcproof.model.lookup import Missing
 from mcproof.model.values import Json
 
 if TYPE_CHECKING:
@@ -10,12 +11,14 @@ if TYPE_CHECKING:
 
 #: These arrive beside the reply and not in it, so they may be a moment late.
 LAGGING = frozenset({"notifications", "stderr", "stubs"})
-#: These say nothing of whether the call worked.
-INCIDENTAL = frozenset({"latency_ms", "progress"})
 
 
 def constant(value: Json) -> Callable[[], Json]:
     return lambda: value
+
+
+def no_stderr() -> Json:
+    raise Missing("there is no `stderr`: mcproof did not start this server")
 
 
 def facts_of_surroundings(

@@ -3,19 +3,19 @@
 import asyncio
 from dataclasses import replace
 
-from mcproof.engine.redact import Privacy
 from mcproof.engine.suites.estate import Estate
 from mcproof.engine.suites.hosts import Host
 from mcproof.engine.suites.plan import ServerPlan, Test, merged_settings
 from mcproof.model.values import JsonObject
+from mcproof.redaction.results import Redactor
 
 
 class Fleet:
-    def __init__(self, estate: Estate, privacy: Privacy) -> None:
+    def __init__(self, estate: Estate, redactor: Redactor) -> None:
         #: Every host there has been, for the report.
         self.hosts: list[Host] = []
         self._estate = estate
-        self._privacy = privacy
+        self._redactor = redactor
         #: By the server's name, the identity, and the id of a test that has a fresh server.
         self._open: dict[tuple[str, str, int], Host] = {}
 
@@ -32,7 +32,7 @@ class Fleet:
             if identity:
                 plan = _as_identity(plan, fresh or {}, self._estate.suite.identities[identity])
                 fresh, owner = None, self.host(test, server) if "url" in plan.settings else None
-            self._open[key] = Host(self._estate, plan, self._privacy, fresh, cell=cell, identity=identity, owner=owner)
+            self._open[key] = Host(self._estate, plan, self._redactor, fresh, cell=cell, identity=identity, owner=owner)
             self._open[key].is_fresh = bool(key[2])
             self.hosts.append(self._open[key])
         return self._open[key]

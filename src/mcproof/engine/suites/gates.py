@@ -16,11 +16,16 @@ def troubles_to_report(outcome: Outcome, expect: Sequence[Assertion], failed: Se
     if outcome.firm:
         return [*outcome.problems, *outcome.details] if failed or outcome.problems else []
     limits = {
-        assertion.place
+        assertion.place: assertion.target.path[1:2]
         for assertion in expect
         if assertion.target.root in outcome.measures
         and _AMOUNTS.isdisjoint((assertion.target.root, *assertion.target.path[:2]))
     }
     if any(shortfall.place in limits for shortfall in failed):
         return [*outcome.problems, *outcome.details]
-    return [] if limits else outcome.problems
+    limited = set(limits.values())
+    return [
+        trouble
+        for trouble in outcome.problems
+        if not limits or (trouble.measure and limited.isdisjoint({(), (trouble.measure,)}))
+    ]

@@ -2,18 +2,19 @@
 
 import asyncio
 import contextlib
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import field, replace
+import time
+from collections import deque
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from itertools import product
+from typing import NamedTuple
 
 from mcproof.client.client import Client
 from mcproof.engine.ledger import as_binding
-from mcproof.engine.redact import Privacy
 from mcproof.engine.suites.estate import Estate
-from mcproof.engine.suites.plan import Cell, ServerPlan
+from mcproof.engine.suites.plan import Cell, ServerPlan, Test
 from mcproof.engine.visit import Visit
-from mcproof.model.catalog import TOOLS
+from mcproof.model.catalog import LISTINGS, TOOLS
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
 from mcproof.model.records import record
@@ -21,11 +22,14 @@ from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
 from mcproof.model.values import JsonObject
+from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
+from mcproof.rules.server import SURVIVES
 from mcproof.rules.table import RULES, all_watches
 from mcproof.wire.base import NotRecorded, ReplayedServer, TappedServer, Wire
 from mcproof.wire.process import Child
 
+_CALLS_KEPT = 4096
 _NOTIFICATIONS_KEPT = 10_000
 
 
@@ -33,13 +37,46 @@ _NOTIFICATIONS_KEPT = 10_000
 class Witness:
     """What a server does while one test runs."""
 
-    waive: tuple[str, ...]
-    enforce: tuple[str, ...]
+    test: Test
     #: Where its stderr comes from, and how much of it there had been when the test began.
     log: Wire | Child
     mark: int
     faults: list[Finding] = field(default_factory=list)
     notifications: list[JsonObject] = field(default_factory=list)
+
+
+class AnsweredCall(NamedTuple):
+    test: Test
+    request: JsonObject
+    started: float
+    #: It only reads, so sending it again does no harm.
+    repeatable: bool
+
+
+class SeenDeath(NamedTuple):
+    finding: Finding
+    at: float
+    #: What the process had answered before, oldest first.
+    calls: list[AnsweredCall]
+    #: The test that it was reported to, if one was running.
+    during: Test | None
+
+
+@dataclass
+class History:
+    """What it takes to trace a server's death to a call that was answered before it."""
+
+    calls: deque[AnsweredCall] = field(default_factory=lambda: deque(maxlen=_CALLS_KEPT))
+    deaths: list[SeenDeath] = field(default_factory=list)
+    #: The tools, resources and prompts after whose first call the server was watched.
+    watched: set[str] = field(default_factory=set)
+
+
+def only_reads(exchange: Exchange, session: Session) -> bool:
+    if exchange.method != "tools/call":
+        return exchange.method in ("resources/read", "prompts/get", "ping", *LISTINGS)
+    tool = session.tool_of(exchange)
+    return tool is not None and tool.hint("readOnlyHint") is True
 
 
 class _Listener(Monitor):
@@ -51,6 +88,17 @@ class _Listener(Monitor):
         if frame.kind is Kind.NOTIFICATION:
             self._hear(frame)
         super().frame(frame, session)
+
+    def exchange(self, exchange: Exchange, session: Session) -> None:
+        witness = self._visit.witness
+        if witness and exchange.intent.test and exchange.reply is not None and self._diverted is None:
+            call = AnsweredCall(witness.test, exchange.request, exchange.started, only_reads(exchange, session))
+            self._visit.history.calls.append(call)
+        super().exchange(exchange, session)
+
+    def death(self, death: Death, session: Session) -> None:
+        super().death(death, session)
+        self._visit.history.calls.clear()
 
     def _hear(self, notification: Frame) -> None:
         witness = self._visit.witness
@@ -85,31 +133,45 @@ class _Recaller(_Listener):
 class SuiteVisit(Visit):
     """A passive `fail` goes to the test that is running. With none, as at start-up, it goes to the ledger."""
 
-    def __init__(self, server: Server, privacy: Privacy, waive: tuple[str, ...]) -> None:
+    def __init__(self, server: Server, redactor: Redactor, waive: tuple[str, ...], history: History) -> None:
         self.server = server
-        super().__init__(server, privacy)
+        self.history = history
+        super().__init__(server, redactor)
         self.witness: Witness | None = None
         self._waive = waive
 
     def observer(self) -> Monitor:
         return _Recaller(self, self.server) if isinstance(self.server, ReplayedServer) else _Listener(self)
 
-    def waives(self, rule: Rule) -> bool:
-        waived = (*self._waive, *(self.witness.waive if self.witness else ()))
+    def waives(self, rule: Rule, test: Test | None = None) -> bool:
+        test = test or (self.witness.test if self.witness else None)
+        waived = (*self._waive, *(test.waive if test else ()))
         return any(fnmatchcase(rule.id, glob) for glob in waived)
 
     def record(self, finding: Finding, session: Session) -> None:
+        if finding.verdict is Verdict.PASS:
+            return
+        is_traced = finding.rule is SURVIVES and self._keep_death(finding)
         if not finding.verdict.is_finding:
             return
         if isinstance(self.server, TappedServer):
             self.server.on_finding(finding)
-        if self.waives(finding.rule):
+        if self.waives(finding.rule) or (is_traced and self.witness is None):
             return
-        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in (self.witness.enforce if self.witness else ()))
+        enforce = self.witness.test.enforce if self.witness else ()
+        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
         if self.witness is None or not (enforced or as_binding(finding, session).verdict is Verdict.FAIL):
             super().record(finding, session)
         elif len(self.witness.faults) < 100 or all(known.rule is not finding.rule for known in self.witness.faults):
             self.witness.faults.append(finding)
+
+    def _keep_death(self, finding: Finding) -> bool:
+        """Returns whether an answered call may have caused it. A lost session, which is a warning, is not traced."""
+        if not self.history.calls or finding.verdict is Verdict.WARN or self.dialer.signed_out:
+            return False
+        during = self.witness.test if self.witness else None
+        self.history.deaths.append(SeenDeath(finding, time.perf_counter(), list(self.history.calls), during))
+        return True
 
 
 class Host:
@@ -119,7 +181,7 @@ class Host:
         self,
         estate: Estate,
         plan: ServerPlan,
-        privacy: Privacy,
+        redactor: Redactor,
         changes: JsonObject | None = None,
         *,
         cell: Cell | None = None,
@@ -135,8 +197,9 @@ class Host:
         self.is_fresh = False
         #: What its surface has listed.
         self.actions: Container[str] = ()
+        self.history = History()
         self._estate = estate
-        self._privacy = privacy
+        self._redactor = redactor
         self._changes = changes
         self._owner = owner or self
         self._sharers: list[Host] = owner._sharers if owner else []
@@ -227,7 +290,7 @@ class Host:
             await child.stop(0)
 
     def _begin(self, server: Server) -> SuiteVisit:
-        visit = SuiteVisit(server, self._privacy, (*self._estate.suite.waive, *self.plan.waive))
+        visit = SuiteVisit(server, self._redactor, (*self._estate.suite.waive, *self.plan.waive), self.history)
         self._visits.append(visit)
         return visit
 
@@ -237,11 +300,6 @@ class Host:
                 await self.visit.close(at_once=await self._is_down() or at_once)
         finally:
             await self._stop_child()
-
-    def hide(self, secrets: Iterable[str]) -> None:
-        """Keep these out of the summaries and the results."""
-        for secret, visit in product(secrets, self._visits):
-            visit.redactor.hide(secret)
 
     def summaries(self) -> Iterator[ServerSummary]:
         return (summary for visit in self._visits for summary in visit.summaries())

@@ -5,12 +5,12 @@ from dataclasses import field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcproof.engine.redact import Privacy
 from mcproof.engine.suites.plan import Test
 from mcproof.model.records import record
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.shards import Shard
 from mcproof.model.values import Json
+from mcproof.redaction.results import Privacy
 
 
 @record(frozen=True, kw_only=True, public=True)
@@ -53,8 +53,10 @@ class RunOptions:
     #: Settings that replace those of every server, by their keys in a suite.
     overrides: Mapping[str, Json] = field(default_factory=dict)
     fail_fast: bool = False
-    #: How many files and servers may run side by side. None is one, as is 1, which also overlaps no calls.
+    #: How many files and servers may run side by side. None is one.
     jobs: int | None = None
+    #: How many tests must pass, as a number or as `"80%"`. None asks for one.
+    min_succeeded: int | str | None = None
     update_snapshots: bool = False
     #: A missing snapshot fails, and is not written.
     in_ci: bool = False

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from dataclasses import dataclass, replace
 
 from yarl import URL
@@ -11,7 +10,8 @@ from mcproof.client.client import Client
 from mcproof.client.envelope import CLIENT_INFO, headers_for
 from mcproof.engine.suites.hosts import Host
 from mcproof.expect.assertions import Outside
-from mcproof.expect.targets import Facts
+from mcproof.expect.targets import FAILURE, STALL_MS, Facts
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange, HttpReply, Intent
 from mcproof.model.halts import Undecided
 from mcproof.model.lookup import Missing, parsed
@@ -38,6 +38,8 @@ class Fetched:
     what: str
     reply: HttpReply
     seconds: float
+    #: What `seconds` leaves out because mcproof was stalled.
+    stalled: float = 0.0
 
     @property
     def succeeded(self) -> bool:
@@ -68,6 +70,8 @@ class Fetched:
             "json": json,
             "outcome": lambda: "success" if self.succeeded else "refused",
             "latency_ms": lambda: round(self.seconds * 1000, 3),
+            STALL_MS: lambda: self.stalled * 1000,
+            FAILURE: lambda: "" if self.succeeded else self.outcome,
         }
 
 
@@ -103,7 +107,7 @@ async def fetch(client: Client, request: JsonObject, timeout: float | None) -> F
     tokens = None if "Authorization" in given else server.tokens
     timeout = timeout or server.timeout
     await client.dialer.spend()
-    started = time.perf_counter()
+    started, stalled = clock.now(), clock.stalled()
     http = HttpSession(replace(server, headers=headers, tokens=tokens))
     try:
         if (url := same_origin(http.url, path) if path else http.url) is None:
@@ -111,7 +115,9 @@ async def fetch(client: Client, request: JsonObject, timeout: float | None) -> F
         async with asyncio.timeout(timeout), await http.request(method, url, {}, data) as response:
             # An event stream need never end.
             body = b"" if response.content_type == EVENT_STREAM else await read_body(response, _BODY_KEPT)
-            return Fetched(what, replace(reply_of(response), body=body), time.perf_counter() - started)
+            return Fetched(
+                what, replace(reply_of(response), body=body), clock.now() - started, clock.stalled() - stalled
+            )
     except TimeoutError:
         raise NoReply(f"no answer to {what} in {timeout:g} s") from None
     except NETWORK_ERRORS as error:

@@ -8,12 +8,13 @@ from typing import Any
 
 from mcproof.engine.suites.estate import Estate
 from mcproof.engine.suites.options import RunOptions
-from mcproof.engine.suites.overlap import MOST_AT_ONCE
 from mcproof.engine.suites.plan import Suite, Test
 from mcproof.engine.suites.selecting import nothing_selected, selected
 from mcproof.engine.suites.shielding import see_through
 from mcproof.engine.suites.suite_run import SuiteRun
+from mcproof.model.completeness import checked_minimum
 from mcproof.model.results import Report, Result, Verdict
+from mcproof.redaction.results import Redactor
 
 _FAILING = (Verdict.FAIL, Verdict.ERROR)
 
@@ -28,15 +29,17 @@ async def run(suites: Sequence[Suite], options: RunOptions) -> Report:
 
 
 async def run_in(estates: Sequence[Estate], options: RunOptions) -> Report:
-    suites = [estate.suite for estate in estates]
-    runs = [SuiteRun(estate.suite, options, estate) for estate in estates]
+    suites, minimum = [estate.suite for estate in estates], checked_minimum(options.min_succeeded)
+    redactor = Redactor(options.privacy)
+    runs = [SuiteRun(estate.suite, options, estate, redactor) for estate in estates]
     # A shard may happen to get no test, which is no mistake.
     if not any(each.tests for each in runs) and not any(selected(s, replace(options, shard=None)) for s in suites):
         raise nothing_selected(suites, options)
     started = time.monotonic()
     report = await _Schedule(options).run([each for each in runs if each.tests or options.coverage])
     report.suites, report.seconds = [str(suite.path) for suite in suites], time.monotonic() - started
-    return report
+    report.command, report.min_succeeded = "run", minimum
+    return redactor.report(report)
 
 
 class _Schedule:
@@ -105,13 +108,12 @@ class _Schedule:
 
     async def _run_lane(self, each: SuiteRun, tests: list[Test]) -> None:
         async with self._lanes:
-            done = 0
-            while done < len(tests) and not self._why_stop():
-                coming = tests[done : done + MOST_AT_ONCE]
-                self._options.on_progress(f"{len(self._results) + 1} {each.mask_name(coming[0].name)}")
-                async for result in each.run_some(coming, self._why_stop):
-                    self._results[id(tests[done])], done = result, done + 1
-                    self._has_failed |= result.verdict in _FAILING
+            for test in tests:
+                if self._why_stop():
+                    break
+                self._options.on_progress(f"{len(self._results) + 1} {each.mask_name(test.name)}")
+                result = self._results[id(test)] = await each.run_test(test)
+                self._has_failed |= result.verdict in _FAILING or bool(each.amended)
 
 
 def _lanes_of(suite: Suite, tests: list[Test]) -> list[list[Test]]:

@@ -8,7 +8,7 @@ from functools import partial
 
 from mcproof.client.failures import requested_pause
 from mcproof.engine.suites.calls import NotListed, send
-from mcproof.engine.suites.facts import INCIDENTAL, LAGGING, constant, facts_of_surroundings
+from mcproof.engine.suites.facts import LAGGING, constant, facts_of_surroundings, no_stderr
 from mcproof.engine.suites.gates import troubles_to_report
 from mcproof.engine.suites.judging import Judge
 from mcproof.engine.suites.plan import Action, Step
@@ -16,7 +16,7 @@ from mcproof.engine.suites.shielding import see_through
 from mcproof.engine.suites.trial import Reached, Trial
 from mcproof.expect.assertions import Shortfall
 from mcproof.expect.facts import facts_of_exchange, failure_of
-from mcproof.expect.targets import Facts
+from mcproof.expect.targets import Facts, available
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.halts import CouldNotRun, Skipped, Undecided
@@ -178,6 +178,8 @@ class Steps:
         for block, bench in zip(step.blocks, benches, strict=True):
             bench.prepared = await block.prepare(bench, fill(block.settings, self._variables))
         facts = self._surroundings(step, at)
+        if at is not None and at.host.process is None and self._estate.waits:
+            facts = {**facts, "stderr": no_stderr}
         if at is None or step.action is Action.WATCH:
             return await self._apply_blocks(step, benches, None, facts)
         if step.action in (Action.HTTP, Action.PINS_HOST):
@@ -195,16 +197,13 @@ class Steps:
         if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
             explained = any(fault.rule in (SURVIVES, RESPONDS) for fault in at.witness.faults)
             return [] if explained else [Shortfall(step.place, failure_of(exchange))]
-        if (
-            not exchange.succeeded
-            and not step.blocks
-            and all(assertion.target.root in INCIDENTAL for assertion in step.expect)
-        ):
-            return [Shortfall(step.place, failure_of(exchange))]
         facts = {**facts_of_exchange(exchange), **facts}
         if unasked:
             self._judge.capture(step, facts)
-            return [Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked")]
+            why = "" if exchange.succeeded else f": {failure_of(exchange)}"
+            return [
+                Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked{why}")
+            ]
         return await self._apply_blocks(step, benches, exchange, facts)
 
     async def _call(self, step: Step, at: Reached) -> tuple[Exchange, list[str]]:
@@ -241,8 +240,6 @@ class Steps:
         roots = {assertion.target.root for assertion in step.expect}
         if page.reply.status == 429 and "http" not in roots:
             raise Undecided(f"the server is busy: {page.outcome}")
-        if step.action is Action.HTTP and not page.succeeded and roots.isdisjoint(("http", "outcome")):
-            return [Shortfall(step.place, page.outcome)]
         return await self._judge.judge(step, {**page.facts(), **facts})
 
     async def _apply_blocks(
@@ -251,7 +248,7 @@ class Steps:
         if not step.blocks:
             return await self._judge.judge(step, facts)
         # What the call itself caused is read now, before the blocks' calls add to it.
-        trial, known, outcomes = self._trial, {name: facts[name]() for name in LAGGING if call}, []
+        trial, known, outcomes = self._trial, available({name: facts[name] for name in LAGGING if call}), []
         for block, bench in zip(step.blocks, benches, strict=True):
             bench.call = call
             outcome = await block.run(bench, fill(block.settings, self._variables))

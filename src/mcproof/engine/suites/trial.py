@@ -52,6 +52,8 @@ class Trial:
         self.undecided: list[str] = []
         #: Its failure stands, whatever other trials show.
         self.decisive = False
+        #: An earlier test's call ended the server under it, and its own calls are safe to send again.
+        self.runs_again = False
         self.captured: dict[str, Json] = {}
         self.witnesses: dict[Host, Witness] = {}
         #: Every call, and whatever else that assertions could see.
@@ -83,7 +85,7 @@ class Trial:
         client = await host.client()
         await client.ready()
         if witness is None:
-            witness = self.witnesses[host] = Witness(self.test.waive, self.test.enforce, host.log, host.log.stderr_mark)
+            witness = self.witnesses[host] = Witness(self.test, host.log, host.log.stderr_mark)
         elif witness.log is not host.log:
             witness.log, witness.mark = host.log, 0
         host.visit.witness = witness

@@ -18,8 +18,8 @@ _NOTHING = nullcontext()
 
 
 class Unrecorded:
-    #: The calls of several tests may be in flight together.
-    overlaps = True
+    #: A call that only reads may be sent again, to find out whether it ends the server.
+    repeats_calls = True
     #: What has not happened yet still may, so it is worth polling and waiting.
     waits = True
 

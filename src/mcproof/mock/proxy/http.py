@@ -10,11 +10,11 @@ from aiohttp import web
 from yarl import URL
 
 from mcproof.client.auth.keeper import Keeper
+from mcproof.heuristics.secrets import secrets_of
 from mcproof.mock.listening import is_foreign, serve
 from mcproof.mock.proxy.requests import Conversations, Overheard
 from mcproof.mock.proxy.watch import Watch
 from mcproof.model.errors import StartError
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server
 from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, reply_of
 

@@ -4,13 +4,11 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from mcproof.engine.recordings.masking import Masker, add_secrets
-from mcproof.engine.redact import Privacy
+from mcproof.engine.recordings.masking import Masker
 from mcproof.model.errors import UsageError
 from mcproof.model.files import LARGEST_STORED, is_stream, locked, read_text, write_atomically
-from mcproof.model.secrets import is_distinctive, secrets_of
 from mcproof.model.server import Server
-from mcproof.model.templates import escaped
+from mcproof.redaction.results import Privacy
 from mcproof.suite.placeholders import Placeholders
 from mcproof.wire.recording.aliases import Aliases
 from mcproof.wire.recording.file import HEADER, read_if_there, read_recording, text_of
@@ -48,17 +46,12 @@ class Journal:
 
     def describe(self, server: Server, name: str) -> None:
         """What `init --from` needs in order to name the server in a suite."""
-        add_secrets(self.aliases, secrets_of(server, os.environ), os.environ)
         folder = os.path.relpath(server.cwd or Path.cwd(), self.path.absolute().parent)
         cwd = server.command and folder != "." and Path(folder).as_posix()
-        settings = self.aliases.conceal({"command": server.command, "cwd": cwd, "url": server.url})
-        # These also tell a secret by its looks, and by its name where it is too short to look for.
         spelling = Placeholders(server)
-        for key, table in (("env", server.env), ("headers", server.headers)):
-            settings[key] = spelling.in_table(table)
-            for label, value in table.items():
-                if settings[key][label] != escaped(value) and is_distinctive(last := value.rpartition(" ")[2]):
-                    self.aliases.add(last, label)
+        tables = {"env": spelling.in_table(server.env), "headers": spelling.in_table(server.headers)}
+        self.aliases.add_secrets(spelling.secrets.names, os.environ)
+        settings = self.aliases.conceal({"command": server.command, "cwd": cwd, "url": server.url}) | tables
         self._head = {"proxy": name, **{key: value for key, value in settings.items() if value}}
 
     def write(self, line: Line) -> None:

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mcproof.engine.ledger import Ledger, as_binding
-from mcproof.engine.redact import Privacy, Redactor
 from mcproof.engine.selection import Selection
+from mcproof.heuristics.secrets import secrets_of
 from mcproof.mock.proxy.journal import Journal
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding
-from mcproof.model.secrets import secrets_of
 from mcproof.model.server import Server
 from mcproof.model.values import as_text
 from mcproof.model.words import count
+from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.server import STARTS
 
@@ -41,17 +41,16 @@ class Watch:
         of_named_hosts = {demand.rule for demand in DEMANDS if not demand.unasked}
         self._rules = [rule for rule in selection.rules() if rule not in of_named_hosts]
         self._on_failure = on_failure
-        self._redactor = Redactor({}, privacy)
-        self._ledger = Ledger(self._redactor)
+        self._redactor = Redactor(privacy)
+        self._ledger = Ledger()
         self._told: set[tuple[str, str | None]] = set()
         self._transport = ""
         self._broke = ""
         self._started = time.monotonic()
 
     def describe(self, server: Server, name: str | None) -> None:
-        for secret, origin in secrets_of(server, os.environ).items():
-            self.secrets[secret] = origin
-            self._redactor.hide(secret)
+        self.secrets |= secrets_of(server, os.environ)
+        self._redactor.secrets.learn(server, os.environ)
         own = re.sub(r"[^A-Za-z0-9]+", "-", self._redactor.text(server.fallback_name)).strip("-")
         # A URL's port may differ from one day to the next.
         self.name = name or server.name or (own if server.url is None and own else "server")
@@ -62,9 +61,9 @@ class Watch:
     def hide(self, secret: str, name: str) -> None:
         if secret not in self.secrets:
             self.secrets[secret] = name
-            self._redactor.hide(secret)
+            self._redactor.secrets.add(secret, name)
             if self.journal is not None:
-                self.journal.aliases.add(secret, name)
+                self.journal.aliases.add_secrets({secret: name})
 
     @contextmanager
     def overhearing(self) -> Iterator[None]:
@@ -72,7 +71,7 @@ class Watch:
         try:
             yield
         except Exception as error:
-            self._broke = self._broke or self._redactor.text(f"mcproof itself broke in following a message: {error!r}")
+            self._broke = self._broke or f"mcproof itself broke in following a message: {error!r}"
 
     def record(self, finding: Finding, session: Session) -> None:
         self._ledger.add(finding, session)
@@ -80,12 +79,13 @@ class Watch:
             subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
             if (finding.rule.id, subject) not in self._told:
                 self._told.add((finding.rule.id, subject))
-                self._on_failure(self._ledger.result(finding, self.name, session.revision, subject or None))
+                result = self._ledger.result(finding, self.name, session.revision, subject or None)
+                self._on_failure(self._redactor.result(result))
 
     def report(self) -> Report:
         report = Report(remarks=self._selection.misspellings(), seconds=time.monotonic() - self._started)
         for revision, session in sorted(self.sessions.items(), reverse=True):
-            version = self._redactor.text(as_text(session.server_info.get("version")))[:50]
+            version = as_text(session.server_info.get("version"))
             summary = ServerSummary(name=self.name, transport=session.transport, revision=revision, version=version)
             summary.tools, summary.tools_called = len(self.tools | self.called), len(self.called)
             summary.tools_succeeded = len(self.succeeded)
@@ -105,4 +105,4 @@ class Watch:
             )
         if self.journal is not None and self.journal.calls:
             report.remarks.append(f"{count(self.journal.calls, 'call')} recorded in {self.journal.path}")
-        return report
+        return self._redactor.report(report)

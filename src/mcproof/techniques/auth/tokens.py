@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from mcproof.client.opening import Dialer
+from mcproof.heuristics.secrets import credential_headers
 from mcproof.model.auth import bearer_challenge
 from mcproof.model.exchange import Exchange
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
-from mcproof.model.secrets import credential_headers
 from mcproof.model.server import INSECURE, is_confidential
 from mcproof.model.words import series
 from mcproof.rules import auth

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mcproof.client.failures import requested_pause
 from mcproof.expect.assertions import Assertion, Context, check_all, judge_all
 from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.refusals import expects_failure
 from mcproof.expect.targets import Facts, target_of
 from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.exchange import Exchange
@@ -78,10 +79,9 @@ class _Evaluation:
         call = await bench.test.call(written, bench.server, bench.identity)
         if requested_pause(call) is not None:
             raise Undecided(f"the server is busy: {failure_of(call)}")
-        # A case may expect a refusal, but an assertion on its speed alone does not.
-        judged = "fields" not in case and any(each.target.root not in ("latency_ms", "progress") for each in expect)
-        problems = [] if call.succeeded or (judged and call.refused) else [failure_of(call)]
-        return facts_of_exchange(call), problems, [(bench.server, call)]
+        facts = facts_of_exchange(call)
+        may_fail = call.refused and "fields" not in case and expects_failure(expect, facts, self._context.variables)
+        return facts, [] if call.succeeded or may_fail else [failure_of(call)], [(bench.server, call)]
 
     async def _ask(
         self, case: JsonObject, expect: Sequence[Assertion], row: JsonObject

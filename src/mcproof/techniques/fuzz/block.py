@@ -5,6 +5,7 @@ import math
 
 from mcproof.model.results import Verdict
 from mcproof.model.values import JsonObject
+from mcproof.model.words import count
 from mcproof.rules import arguments, failures, server, tools
 from mcproof.rules.monitor import Monitor
 from mcproof.techniques.blocks import Bench, Outcome, Trouble
@@ -47,11 +48,14 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
             continue
         message = f"fuzz (seed {seed}): {finding.rule.id}: {finding.message}"
         if finding.verdict is Verdict.FAIL:
-            outcome.problems.append(Trouble(message, (finding.exchange,) if finding.exchange else ()))
+            evidence, measure = (finding.exchange,) if finding.exchange else (), _MEASURES.get(finding.rule)
+            outcome.problems.append(Trouble(message, evidence, measure=measure or "protocol_violations"))
         elif finding.verdict is Verdict.INCONCLUSIVE and finding.rule in (server.SURVIVES, server.RESPONDS):
             outcome.undecided.append(message)
         else:
             monitor.sink(finding, client.session)
     if sweep.cut_short and "cases" in settings and not outcome.problems:
         outcome.undecided.append(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
+    elif not sweep.succeeded and not outcome.problems:
+        outcome.undecided.append(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")
     return outcome

@@ -49,7 +49,7 @@ async def each_tool(probing: Probing) -> Findings:
 async def _exercise(probing: Probing, tool: Tool) -> Findings:
     client, arguments = probing.client, probing.arguments(tool)
     valid = arguments.valid()
-    call = await _call(client, tool, valid, Intent("a call with valid arguments"), progress=True)
+    call = await _call(client, tool, valid, Intent("a call with valid arguments", plain_call=True), progress=True)
     if call.http_refused and (undecided := unjudgeable(tools.LISTED_SERVED, call, tool.name)):
         yield undecided
         return

@@ -2,13 +2,15 @@
 
 import itertools
 import json
-import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from urllib.parse import quote
 
+from mcproof.heuristics.secrets import is_a_default_password, is_a_word
 from mcproof.model.files import DEEPEST
 from mcproof.model.values import Json
+from mcproof.redaction.secrets import MASK, Found, Secrets, map_texts, replaced
 
 #: What replay gives for a name that it has no text for, and what `--redact` leaves. In a request it matches anything.
 MASKED = re.compile(r"\[masked(?::[\w.-]+)?\]")
@@ -20,30 +22,49 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
     "|url": lambda text: quote(text, safe="", errors="replace"),
 }
 ALIAS = re.compile(r"\$\$\{|\$\{([\w.-]+)(\|json|\|ascii|\|url)?\}")
+#: A line adds a few levels of its own, and must still be readable.
+_DEEPEST = DEEPEST - 10
 
 
 class Aliases:
-    def __init__(self) -> None:
+    def __init__(self, public: str = "") -> None:
+        """`public` is text that is committed beside the recording. A word or a token that it holds is no secret."""
+        self.secrets = Secrets()
+        self._public = public
         self._texts: dict[str, str] = {}
-        #: What to write for each spelling of each text.
+        self._names: dict[str, str] = {}
+        #: What to write for each spelling of each text that is no secret.
         self._written = {"${": "$${"}
         self._places: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
-    def add(self, text: str, name: str | None, *, place: bool = False) -> None:
-        """With no name, the text is lost for good. A `place` is a path or an address, and no part of a longer one."""
-        if not text or text in self._written:
-            return
-        if name is not None:
-            name = stem = re.sub(r"[^\w.-]+", "_", name.removeprefix("the ")).strip("_") or "secret"
-            numbers = itertools.count(2)
-            while name in self._texts:
-                name = f"{stem}_{next(numbers)}"
-            self._texts[name] = text
-        for suffix, spell in _SPELLINGS.items():
-            self._written.setdefault(spell(text), "[masked]" if name is None else f"${{{name}{suffix}}}")
-            self._places |= {spell(text)} if place else set()
-        self._pattern = None
+    def add_secrets(self, secrets: Mapping[str, str], variables: Mapping[str, str] | None = None) -> None:
+        """Each goes by the name of a variable that holds it, so that a replay can put in that variable's own value."""
+        variables = variables or {}
+        holders = {value: name for name, value in sorted(variables.items(), reverse=True)}
+        for secret, name in sorted(secrets.items(), key=lambda item: item[0] not in holders):
+            if secret not in self._names:
+                self._names[secret] = self._name(
+                    secret, name if variables.get(name) == secret else holders.get(secret, name)
+                )
+                self.secrets.add(secret, name)
+
+    def add(self, text: str, name: str, *, place: bool = False) -> None:
+        """Text that only this run has. A `place` is a path or an address, and no part of a longer one."""
+        if text and text not in self._written:
+            name = self._name(text, name)
+            for suffix, spell in _SPELLINGS.items():
+                self._written.setdefault(spell(text), f"${{{name}{suffix}}}")
+                self._places |= {spell(text)} if place else set()
+            self._pattern = None
+
+    def _name(self, text: str, wanted: str) -> str:
+        name = stem = re.sub(r"[^\w.-]+", "_", wanted.removeprefix("the ")).strip("_") or "secret"
+        numbers = itertools.count(2)
+        while name in self._texts:
+            name = f"{stem}_{next(numbers)}"
+        self._texts[name] = text
+        return name
 
     def steady(self, place: str, written: str) -> None:
         """For a place that no test can name, and that so needs no way back."""
@@ -51,8 +72,8 @@ class Aliases:
         self._places.add(place)
         self._pattern = None
 
-    def conceal(self, value: Json) -> Json:
-        """A copy that is fit to write."""
+    def conceal(self, value: Json, *, is_a_setting: bool = False) -> Json:
+        """A copy that is fit to write. A setting that is nothing but a secret is concealed, however common a word."""
         if self._pattern is None:
             # Longest first, so that a text inside another does not spoil the match.
             self._pattern = re.compile(
@@ -61,27 +82,38 @@ class Aliases:
                     for text in sorted(self._written, key=len, reverse=True)
                 )
             )
-        pattern = self._pattern
-        return _each_text(value, lambda text: pattern.sub(lambda found: self._written[found[0]], text), 0)
+        rest = partial(self._pattern.sub, lambda found: self._written[found[0]])
+
+        def change(text: str, label: str) -> str:
+            found = self.secrets.find(text, "secret" if is_a_setting and label else label, self._is_common)
+            return replaced(text, filter(partial(self._is_secret, text), found), partial(self._alias, text), rest)
+
+        return map_texts(value, change, _DEEPEST)
+
+    def _is_common(self, secret: str) -> bool:
+        return is_a_word(secret) and (is_a_default_password(secret) or secret in self._public)
+
+    def _is_secret(self, text: str, found: Found) -> bool:
+        if found.secret is None:
+            return text[found.start : found.end] not in self._public
+        # A password that is a word may by chance be a part of a longer name, such as a tool's.
+        around = text[max(found.start - 1, 0) : found.start] + text[found.end : found.end + 1]
+        return not (found.secret in self._names and is_a_word(found.secret) and re.search(r"\w", around))
+
+    def _alias(self, text: str, found: Found) -> str:
+        """A spelling that a replay cannot make is given the nearest one that it can."""
+        if found.secret is None or found.secret not in self._names:
+            return MASK
+        spelt = text[found.start : found.end]
+        exact = [suffix for suffix, spell in _SPELLINGS.items() if spell(found.secret) == spelt]
+        nearest = ["|json"] if "\\" in spelt else ["|url"] if "%" in spelt else []
+        return next((f"${{{self._names[found.secret]}{suffix}}}" for suffix in (*exact, *nearest)), MASK)
 
     def reveal(self, value: Json) -> Json:
         """A copy with this run's own texts put in."""
-        return _each_text(value, lambda text: ALIAS.sub(self._text_for, text) if "${" in text else text, 0)
+        return map_texts(value, lambda text, _: ALIAS.sub(self._text_for, text) if "${" in text else text, _DEEPEST)
 
     def _text_for(self, alias: re.Match[str]) -> str:
         if alias[1] is None:
             return "${"
         return _SPELLINGS[alias[2] or ""](self._texts[alias[1]]) if alias[1] in self._texts else f"[masked:{alias[1]}]"
-
-
-def _each_text(value: Json, change: Callable[[str], str], depth: int) -> Json:
-    if isinstance(value, str):
-        return change(value)
-    # A line adds a few levels of its own, and must still be readable.
-    if isinstance(value, dict | list) and depth > DEEPEST - 10:
-        return "…"
-    if isinstance(value, dict):
-        return {change(key): _each_text(item, change, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_each_text(item, change, depth + 1) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from mcproof.model.secrets import is_distinctive, secrets_of
+from mcproof.heuristics.secrets import is_distinctive, secrets_of
 from mcproof.model.server import Server
 
 SECRET = "made-up-0123456789"

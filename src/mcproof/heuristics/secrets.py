@@ -1,0 +1,236 @@
+"""Tells which values are secrets: by the name of a setting, by the syntax around them, or by their own shape."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from urllib.parse import unquote, unquote_plus
+
+from mcproof.model.server import Server
+from mcproof.model.values import Json
+
+_SECRET_NAME = re.compile(
+    r"(?:^|[_.-])(?:\w*(?:key|token|secret|password|passwd|passphrase)s?|credentials?|creds?|pass|pat|bearer|jwt"
+    r"|(?<=[_.-])pwd?|auth|authorization|cookie|sig|signature)(?:$|[_.-])",
+    re.IGNORECASE,
+)
+_ABOUT_A_SECRET = re.compile(
+    r"public|publishable|(?:project|space|issue|sort|partition|primary|foreign|routing|cache|object)[_.-]?keys?$"
+    r"|(?:page|next|continuation|sync|cursor|progress)[_.-]?token$"
+    r"|[_.-](?:file|path|dir|sock|url|uri|host|id|name|user|username|type|mode|method|env"
+    r"|prefix|ttl|limit|provider|helper)$",
+    re.IGNORECASE,
+)
+_SWITCH = re.compile(r"|true|false|none|null|yes|no|on|off|enabled|disabled|\d", re.IGNORECASE)
+_NUMBER_OR_URL = re.compile(r"[\d.]{1,9}|\w+://.*", re.DOTALL)
+_PATH = re.compile(r"(?:~|\.{0,2})/[\w ./@()-]*|[a-z]:[\\/].*|[\w ./\\-]+\.(?:json|pem|key|p12|pfx|txt|ya?ml)", re.I)
+_PUBLIC_KEY = re.compile(r"pk[._]|phc_|sb_publishable_|ssh-(?:rsa|ed25519) |-----BEGIN (?:PUBLIC|CERTIFICATE)")
+#: `name=value` in a query, a libpq DSN or an ADO.NET connection string. A `;` ends the value only where it began one.
+_PAIR = re.compile(
+    r"""(?:(?<=;)\s*|^(?=[^;]*;))([\w -]{1,40}?)\s*=\s*('[^']*'|"[^"]*"|\{[^}]*\}|[^;]*)"""
+    r"""|(?:^|(?<=[\s?&#,]))([\w.-]{1,40}) ?= ?('[^']*'|"[^"]*"|[^\s&#]*)"""
+)
+_HEADER = re.compile(r"^(?:--?[\w-]+=)?([\w-]+):(?!//) *(.+)", re.MULTILINE)
+_USER_INFO = re.compile(r"(?:\w://|^(?=[^/\s]*@(?:tcp|unix)?[(/]))([^/:\s@]*)(?::([^/\s]+))?@")
+_RUN = re.compile(r"[A-Za-z0-9+_-]{20,}=*")
+_PATH_INSIDE = re.compile(r"""(?:(?<=[=\s"',])|(?<=://))/[\w./-]*""")
+#: Tokens that their issuers made easy to recognise.
+_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?<!pk\.)(?:gh[pousr]_\w{30,}|github_pat_\w{30,}|gl(?:pat|dt|rt)-[\w-]{20,}"
+    r"|x(?:ox[abeprs]|app)-\d[\w-]{15,}|sk-(?=[\w-]{0,24}[A-Z\d][A-Za-z\d]{15})[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}"
+    r"|whsec_\w{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|pypi-Ag[\w-]{40,}"
+    r"|(?:npm|hf|ntn|secret|lin_api|shpat|dop_v1|sbp|gsk)_[A-Za-z0-9]{30,}|tvly-[\w-]{24,}|ATATT3[\w=-]{40,}"
+    r"|SG\.[\w-]{16,}\.[\w-]{16,}|sk\.eyJ[\w.-]{20,}|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{20,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?)"
+    r"|(?<=[?&#;])(?P<name>[\w.-]{1,40})=(?P<query>[\w.~%+/=-]{8,})"
+    r"|(?<=://)[^/:\s@\"']{0,80}:(?P<password>[^/\s@\"'$<{\[*][^/\s@\"']{0,200})@"
+    r"|(?<=Bearer )(?P<bearer>[\w.~+/-]{16,}=*)",
+    re.ASCII,
+)
+#: One of these is in any text that `_TOKEN` matches, and searching for them is much faster.
+_TOKEN_HINT = re.compile(r"[_=@-]|eyJ|AKIA|ASIA|AIza|ya29|ATATT|SG\.|Bearer")
+_LABEL = re.compile(
+    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|auth(?:orization)?|bearer|credentials?)(?:\W{1,8}is)?\W{1,8}$",
+    re.IGNORECASE,
+)
+_PLAIN_SETTING = re.compile(
+    r"[A-Za-z]+(?:[ _.,/:@*-]+(?:[A-Za-z]+|\d{1,5}[a-z]?))*|v?\d{1,6}(?:[.:-]\d{1,5})*[a-z]{0,2}"
+)
+_DEFAULT_PASSWORDS = frozenset(
+    "postgres postgresql password default example changeme secret testing mariadb mongodb rabbitmq elastic "  # noqa: SIM905
+    "clickhouse oracle docker administrator".split()
+)
+#: A shorter secret is masked only where a label or a URL's syntax shows it to be one.
+SHORTEST = 6
+
+
+def secrets_of(server: Server, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The name of each secret, by its value. A child also gets the `inherited` environment."""
+    settings = [*({**inherited, **server.env} if server.command else server.env).items(), *server.headers.items()]
+    settings += [("the URL", server.url or ""), ("the proxy", server.proxy or "")]
+    found = [pair for name, value in settings for pair in _in_setting(name, value.strip(), 0)]
+    return {secret: name for secret, name in (*found, *_in_words(server.command, 0)) if secret} | server.auth.secrets
+
+
+def possible_secrets_of(server: Server) -> dict[str, str]:
+    """Random-looking text in the server's own settings. It is kept out of what we write, but proves no leak."""
+    settings = [*server.env.items(), *server.headers.items(), ("the URL", server.url or "")]
+    settings += [
+        (before if before.startswith("--") and "=" not in before else "the argument", word)
+        for before, word in pairwise(server.command)
+    ]
+    return {
+        run: name
+        for name, value in settings
+        if not _ABOUT_A_SECRET.search(name) or "://" in value
+        if not _is_path(value) and not _PUBLIC_KEY.match(value)
+        for run in _RUN.findall(_PATH_INSIDE.sub(lambda path: "" if _is_path(path[0]) else path[0], value))
+        if _looks_random(run)
+    }
+
+
+def credential_headers(server: Server) -> dict[str, str]:
+    """The headers by which the server knows us. Beside `Authorization`, any other is taken to be a gateway's."""
+    headers = {name.title(): value for name, value in server.headers.items()}
+    if "Authorization" in headers:
+        return {"Authorization": headers["Authorization"]}
+    return {name: value for name, value in headers.items() if names_a_secret(name)}
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def is_distinctive(secret: str) -> bool:
+    """Whether finding the text in a reply proves anything. `postgres` and `changeme` do not."""
+    return len(secret) >= 16 or (len(secret) >= 8 and not secret.isdigit() and any(map(str.isdigit, secret)))
+
+
+def is_a_word(secret: str) -> bool:
+    """Whether other text may well hold it by chance."""
+    return len(secret) < 16 and bool(re.fullmatch(r"[A-Za-z][a-z]*|\d{1,6}", secret))
+
+
+def is_a_default_password(secret: str) -> bool:
+    return secret.lower() in _DEFAULT_PASSWORDS
+
+
+def is_labelled_secret(before: str, after: str) -> bool:
+    """Whether the text around a value shows that it stands there as a credential."""
+    if before[-1:].isalnum() or after[:1].isalnum() or after[:1] == "_":
+        return False
+    return (before.endswith(":") and after.startswith("@")) or bool(_LABEL.search(before[-40:]))
+
+
+def is_harmless_setting(name: str, value: str) -> bool:
+    """Whether a variable or a header is known to hold no secret as a whole. It may still have one inside."""
+    if _SWITCH.fullmatch(value) or _is_path(value) or _PUBLIC_KEY.match(value) or re.match(r"\w+://", value):
+        return True
+    if names_a_secret(name):
+        return bool(re.fullmatch(r"\d+", value) and name.lower().endswith("s"))
+    return bool(_ABOUT_A_SECRET.search(name) or (_PLAIN_SETTING.fullmatch(value) and not _looks_random(value)))
+
+
+def tokens_in(text: str) -> Iterator[tuple[int, int]]:
+    """The spans of what anyone would take for a credential, though we were never given it."""
+    for match in _TOKEN.finditer(text) if len(text) > 10 and _TOKEN_HINT.search(text) else ():
+        group = match.lastgroup or 0
+        if _PUBLIC_KEY.match(match[group]) or (group == "bearer" and not _looks_random(match[group])):
+            continue
+        # `key=` also names a record, a column or an issue.
+        if group != "query" or (names_a_secret(match["name"]) and (match["name"] != "key" or _looks_random(match[0]))):
+            yield match.span(group)
+        else:
+            yield from ((match.start(group) + a, match.start(group) + b) for a, b in tokens_in(match[group][:4096]))
+
+
+def _looks_random(text: str) -> bool:
+    """Generated text changes between digits, small letters and capitals far more often than words do."""
+    kinds = [char.isdigit() + 2 * char.isupper() for char in text if char.isalnum()]
+    changes = sum(a != b and (a, b) != (2, 0) for a, b in pairwise(kinds))
+    return len(kinds) >= 12 and changes >= len(kinds) / 4.5
+
+
+def _is_path(value: str) -> bool:
+    """A base64 key may start with a slash too."""
+    is_base64 = re.fullmatch(r"/[A-Za-z0-9+/]{19,}=*", value) and _looks_random(value)
+    return bool(_PATH.fullmatch(value)) and not is_base64
+
+
+def _in_setting(name: str, value: str, depth: int) -> Iterator[tuple[str, str]]:
+    """Each secret with its name. The value may be JSON, a URL, a DSN, a header or another `NAME=value`."""
+    if depth > 6:
+        return
+    if value[:1] in ("{", "["):
+        try:
+            yield from _in_json(name, json.loads(value), depth + 1)
+            return
+        except (ValueError, RecursionError):
+            pass
+    if (names_a_secret(name) and not _is_about_a_secret(name, value)) or re.match(r"(?:Bearer|Basic) \S{12,}$", value):
+        yield from ((secret, name) for secret in _without_scheme(name, value))
+    yield from ((value[start:end], name) for start, end in tokens_in(value) if "://" not in value)
+    for user, password in _USER_INFO.findall(value):
+        for secret in [password] + [user] * _looks_random(user):
+            yield from ((spelling, f"the password in {name}") for spelling in (secret, unquote(secret)))
+    for match in _PAIR.finditer(value) if "=" in value else ():
+        key, item = (match[1] or match[3]).strip().replace(" ", "_"), (match[2] or match[4] or "").strip()
+        item = item[1:-1] if item[:1] + item[-1:] in ("''", '""') or re.fullmatch(r'\{[^"]*\}', item) else item
+        key = "password" if key.lower() == "pwd" else key
+        for spelling in dict.fromkeys((item, unquote(item), unquote_plus(item)) if "://" in value else (item,)):
+            yield from _in_setting(key, spelling, depth + 1)
+    for header, item in _HEADER.findall(value) if not _USER_INFO.search(value) else ():
+        yield from _in_setting(header, item.strip(), depth + 1)
+
+
+def _is_about_a_secret(name: str, value: str) -> bool:
+    """Whether a setting with a secret's name holds a switch, a limit, a place or the name of a header."""
+    if name.lower().endswith("header") and re.fullmatch(r"[A-Za-z-]+", value):
+        return True
+    is_number = _NUMBER_OR_URL.fullmatch(value) and not ("pass" in name.lower() and value.isdigit())
+    return bool(_SWITCH.fullmatch(value) or is_number or _PUBLIC_KEY.match(value) or _is_path(value))
+
+
+def _in_json(name: str, value: Json, depth: int) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield from _in_setting(name, value.strip(), depth)
+    elif isinstance(value, dict) and depth <= 6:
+        for key, item in value.items():
+            inherits = names_a_secret(name) and isinstance(item, str) and _looks_random(item)
+            yield from _in_json(name if inherits and not names_a_secret(key) else key, item, depth + 1)
+    elif isinstance(value, list) and depth <= 6:
+        yield from _in_words([item for item in value if isinstance(item, str)], depth + 1)
+        for item in value:
+            yield from _in_json(name, item, depth + 1)
+
+
+def _in_words(words: Sequence[str], depth: int) -> Iterator[tuple[str, str]]:
+    """The words of a command. One word may be a whole command line, as after `sh -c`."""
+    for before, word in pairwise(("", *words)):
+        is_its_value = before.startswith("--") and "=" not in before and not word.startswith("-")
+        name, equals, value = word.partition("=")
+        if equals and re.fullmatch(r"[\w.-]+", name) and not (is_its_value and names_a_secret(before)):
+            yield from _in_setting(name, value.strip(), depth + 1)
+        yield from _in_setting(before if is_its_value else "the command", word.strip(), depth + 1)
+        if " --" in word and not depth:
+            yield from _in_words([part.strip("'\"") for part in word.split()], depth + 1)
+
+
+def _without_scheme(name: str, value: str) -> Iterator[str]:
+    scheme, _, token = value.partition(" ")
+    if header := re.fullmatch(r"([\w-]+): +(.+)", value):
+        yield from _without_scheme(header[1], header[2])
+    elif name.lower() == "cookie":
+        cookies = (cookie.partition("=")[2].strip() for cookie in value.split(";"))
+        yield from (cookie for cookie in cookies if len(cookie) >= SHORTEST)
+    elif token and scheme.lower() in ("bearer", "basic", "token"):
+        yield token.strip()
+        if scheme.lower() == "basic":
+            try:
+                user, _, password = base64.b64decode(token).decode().partition(":")
+            except ValueError:
+                return
+            yield password or user
+    else:
+        yield value

@@ -1,0 +1,160 @@
+"""Masks results and reports: their secrets, what `--redact` names and, with `--no-bodies`, all of a server's words.
+
+The engine builds results from raw evidence, and every report passes through `Redactor.report` as it is handed over.
+"""
+
+import json
+import re
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from itertools import islice
+
+from mcproof.heuristics.secrets import SHORTEST
+from mcproof.model.lookup import parsed
+from mcproof.model.paths import Path, rewrite
+from mcproof.model.results import Failure, Report, Result
+from mcproof.model.values import Json
+from mcproof.model.words import QUOTED, clip, compact, fence, quote
+from mcproof.redaction.secrets import MASK, Secrets, map_texts
+
+_QUOTE_LENGTH = 240
+_STRING_LENGTH = 20_000
+_MOST_ITEMS = 2000
+_DEEPEST = 60
+_STDERR_LINES = 40
+_STDERR_LENGTH = 6000
+
+
+@dataclass(frozen=True)
+class Privacy:
+    #: Paths into a message, such as `result.content[*].text`.
+    paths: tuple[Path, ...] = ()
+    bodies: bool = True
+
+
+class Redactor:
+    """One for a run. Whatever learns of a secret adds it to `secrets`."""
+
+    def __init__(self, privacy: Privacy | None = None) -> None:
+        self.privacy = privacy or Privacy()
+        self.secrets = Secrets()
+        #: The keys that each value at a path had. None stands for any key.
+        self._keys: dict[str, set[str | None]] = {}
+
+    def report(self, report: Report) -> Report:
+        """Mask it in place."""
+        for result in report.results:
+            self._note_paths(result)
+        for result in report.results:
+            self.result(result, is_of_a_suite=result.server in report.suites)
+        for summary in report.servers:
+            for name in (field.name for field in fields(summary) if field.name not in ("transport", "revision")):
+                setattr(summary, name, self.value(getattr(summary, name)))
+            summary.version = summary.version[:50]
+        report.remarks, report.untested = list(map(self.prose, report.remarks)), self.prose(report.untested)
+        return report
+
+    def result(self, result: Result, *, is_of_a_suite: bool = False) -> Result:
+        """Mask it in place, and bound its size. Doing so twice does no harm."""
+        self._note_paths(result)
+        if result.location is None:
+            result.server = result.server if is_of_a_suite else self.text(result.server)
+            result.subject = result.subject and self.text(result.subject)
+        result.cause = result.cause and self._cause(self.prose(result.cause))
+        result.message = result.message and self.prose(result.message)
+        result.fix = result.fix and self.secrets.mask_stably(result.fix)
+        result.failures = tuple(map(self._failure, result.failures))
+        result.repro = result.repro and self.value([self.without_paths(step) for step in result.repro])
+        result.measures = result.measures and self.value(result.measures)
+        if not self.privacy.bodies:
+            result.reply, result.stderr = None, ""
+        elif result.reply is not None or result.stderr:
+            result.reply = self.value(self.without_paths(result.reply))
+            lines = self.text(result.stderr).rstrip().splitlines()
+            result.stderr = "\n".join(lines[-_STDERR_LINES:])[-_STDERR_LENGTH:]
+        return result
+
+    def _failure(self, failure: Failure) -> Failure:
+        excerpt, diff = (tuple(map(self.text, lines)) for lines in (failure.excerpt, failure.diff))
+        return replace(failure, message=self.prose(failure.message), excerpt=excerpt, diff=diff * self.privacy.bodies)
+
+    def _cause(self, cause: str) -> str:
+        """A cause may hold the gist of an error, in which a secret has lost its digits and perhaps its end."""
+        for remains in (re.sub(r"-?\d[\d.e+]*", "_", secret).rstrip("_") for secret in self.secrets.names):
+            if len(remains) > SHORTEST and (at := cause.find(remains[: SHORTEST + 1])) >= 0:
+                cause = cause[:at] + MASK if remains.startswith(cause[at:]) else cause.replace(remains, MASK)
+        return cause
+
+    def text(self, text: str) -> str:
+        return self.secrets.mask(text)
+
+    def prose(self, message: str) -> str:
+        """One of our messages, in which the server's own words are fenced. They are masked before they are cut."""
+        if not self.privacy.bodies:
+            return self.text(QUOTED.sub("[withheld]", message))
+        if self._keys:
+            message = QUOTED.sub(lambda match: self._quoted(match[1]), message)
+        return QUOTED.sub(lambda match: clip(match[1], _QUOTE_LENGTH), self.text(message))
+
+    def value(self, value: Json, *, whole: bool = False) -> Json:
+        """A copy that is masked, fit to write as JSON and, unless wanted `whole`, of bounded size."""
+
+        def change(text: str, label: str) -> str:
+            text = self.secrets.mask(text, label)
+            return text if whole or len(text) <= _STRING_LENGTH else f"{text[:200]}… ({len(text):,} characters)"
+
+        return map_texts(value, change, _DEEPEST * 4) if whole else map_texts(_fewer(value, _DEEPEST), change, _DEEPEST)
+
+    def without_paths(self, message: Json) -> Json:
+        """The message with its named paths masked. What was there is masked from then on wherever else it shows."""
+        for path in self.privacy.paths:
+            key = path[-1] if isinstance(path[-1], str) else None
+            message = rewrite(message, path, partial(self._note, key=key, depth=0))
+        return message
+
+    def picked(self, value: Json) -> Json:
+        """The same for a part of a message that an assertion picked out, joined, or parsed from text."""
+        return self.value(self._cover(value, None, 0) if self._keys else value, whole=True)
+
+    def _note_paths(self, result: Result) -> None:
+        for message in (result.reply, *result.repro) if self.privacy.paths else ():
+            self.without_paths(message)
+
+    def _note(self, value: Json, key: str | None, depth: int) -> str:
+        if not isinstance(value, dict | list):
+            self._keys.setdefault(compact(value), set()).add(key)
+        if isinstance(value, str) and value != MASK:
+            # A snapshot keeps text line by line.
+            for text in {value, *value.split("\n")}:
+                self._keys.setdefault(compact(text), set()).add("$lines")
+                self.secrets.add_private(text)
+            value = parsed(value)
+        if isinstance(value, dict | list) and depth < _DEEPEST * 2:
+            for name, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
+                self._note(item, name, depth + 1)
+        return MASK
+
+    def _quoted(self, text: str) -> str:
+        try:
+            return quote(self._cover(json.loads(text), None, 0))
+        except (ValueError, RecursionError):
+            # JSON that was cut short cannot be searched.
+            return fence(MASK if text.startswith(("{", "[", '"')) else text)
+
+    def _cover(self, value: Json, key: str | None, depth: int) -> Json:
+        if depth >= _DEEPEST * 2:
+            return MASK
+        if isinstance(value, dict):
+            return {name: self._cover(item, name, depth + 1) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._cover(item, key, depth + 1) for item in value]
+        keys = self._keys.get(compact(value), set())
+        return MASK if keys and (key is None or key in keys or None in keys) else value
+
+
+def _fewer(value: Json, deepest: int) -> Json:
+    if deepest < 0 or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_fewer(item, deepest - 1) for item in value[:_MOST_ITEMS]]
+    return {key: _fewer(item, deepest - 1) for key, item in islice(value.items(), _MOST_ITEMS)}
