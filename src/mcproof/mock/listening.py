@@ -9,6 +9,7 @@ from aiohttp import web
 from mcproof.model.errors import UsageError
 from mcproof.model.server import is_loopback
 from mcproof.wire.codec import MAX_MESSAGE
+from mcproof.wire.serving import SERVER_SETTINGS
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -17,7 +18,7 @@ async def serve(handle: Handler, port: int, on_ready: Callable[[str], None], rou
     """Until it is cancelled. `on_ready` is given the origin. Raises UsageError."""
     app = web.Application(client_max_size=MAX_MESSAGE)
     app.router.add_route("*", route, handle)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    runner = web.AppRunner(app, shutdown_timeout=0.1, **SERVER_SETTINGS)
     await runner.setup()
     try:
         try:

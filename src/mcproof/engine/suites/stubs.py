@@ -11,6 +11,7 @@ from mcproof.model.lookup import parsed
 from mcproof.model.templates import as_words
 from mcproof.model.values import JsonObject
 from mcproof.model.words import compact
+from mcproof.wire.serving import SERVER_SETTINGS
 
 _REQUESTS_KEPT = 10_000
 _LARGEST_BODY = 16 * 1024 * 1024
@@ -26,7 +27,7 @@ class Stub:
         self.port: int = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._behaviour: JsonObject = {}
-        self._handlers = web.Server(self._handle, access_log=None, handler_cancellation=True)
+        self._handlers = web.Server(self._handle, **SERVER_SETTINGS)
         self._listener: asyncio.Server | None = None
         self._released = asyncio.Event()
 
