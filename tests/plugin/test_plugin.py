@@ -268,15 +268,19 @@ def test_a_cell_is_held_against_the_first_also_when_another_worker_has_that(proj
 
 
 @needs_linux
-def test_terminating_pytest_takes_its_servers_along(project):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGQUIT"])
+def test_terminating_pytest_runs_teardown_and_takes_its_servers_along(project, name):
+    number = signal.Signals[name]
     project.write(
-        "tools: [{name: a, tool: hang, timeout: 60}]",
+        "tools: [{name: a, tool: hang, timeout: 60}]\nteardown: [{run: touch down}]",
         servers="servers: {a: {command: '${puppet}', url: 'http://127.0.0.1:${port}/mcp', env: {PORT: '${port}'}}}",
     )
-    with subprocess.Popen([sys.executable, "-m", "pytest", *PLUGIN]) as process:
+    command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", sys.executable, "-m", "pytest", *PLUGIN]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         assert eventually(lambda: project.plain.events("hanging"))
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM and project.left_nothing_running()
+        process.send_signal(number)
+    assert process.returncode == -number and project.left_nothing_running()
+    assert (project.folder / "down").exists()
 
 
 def test_a_run_that_does_not_use_it_imports_two_small_modules_and_no_library(project):

@@ -18,7 +18,10 @@ ONE_TEST = "tools: [{name: a, tool: mirror}]"
 WATCHED = """
 import sys
 from mcproof.cli import main
-sys.addaudithook(lambda event, _: event == "subprocess.Popen" and print("asyncio" in sys.modules, file=sys.stderr))
+def hook(event, details):
+    if event == "subprocess.Popen" and "watchdog" not in details[1]:
+        print("asyncio" in sys.modules, file=sys.stderr)
+sys.addaudithook(hook)
 main(["run"])
 """
 

@@ -217,3 +217,11 @@ def test_check_borrows_a_server_with_all_that_the_suite_sets_up(suite):
     assert (done.returncode, json.loads(done.stdout)["servers"][0]["revision"]) == (0, HANDSHAKE)
     assert (suite.folder / "down").exists()
     assert suite.left_nothing_running()
+
+
+def test_a_variable_that_no_process_can_have_is_named(suite):
+    report = suite.run("""
+        servers: {puppet: {command: '${puppet}', env: {CITY: "a\\0b"}}}
+        tools: [{name: a, tool: mirror}]
+    """)
+    assert any("the variable 'CITY' has a NUL character" in result.message for result in report.results)

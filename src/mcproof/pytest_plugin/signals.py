@@ -1,12 +1,18 @@
-"""Servers run in sessions of their own, so a signal that ends pytest on the spot would leave them running."""
+"""A signal that ended pytest on the spot would skip each suite's teardown, and could leave servers running."""
 
+import atexit
 import os
 import signal
+import sys
 import threading
+from contextlib import suppress
 from functools import cache
 
 from mcproof.wire.platform import STOP_SIGNALS
 from mcproof.wire.spawn import kill_all
+
+#: Seconds for teardown, in case a test swallows the interruption or a thread never ends.
+_GRACE = 60
 
 
 @cache
@@ -15,10 +21,22 @@ def take_servers_along() -> None:
     if threading.current_thread() is threading.main_thread():
         for number in STOP_SIGNALS:
             if signal.getsignal(number) is signal.SIG_DFL:
-                signal.signal(number, _leave)
+                signal.signal(number, _interrupt)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """pytest tears down as after Ctrl-C, and then dies of the signal. A second one ends it at once."""
+    signal.signal(number, _leave)
+    atexit.register(_leave, number, None)
+    timer = threading.Timer(_GRACE, os.kill, [os.getpid(), number])
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
 
 
 def _leave(number: int, frame: object) -> None:
     kill_all()
+    with suppress(OSError, ValueError, RuntimeError):
+        sys.stdout.flush()
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)

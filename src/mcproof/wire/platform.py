@@ -6,13 +6,14 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mcproof.model.files import locked as locked
+from mcproof.wire.watchdog import WATCHDOG
+
 if sys.platform == "win32":
     import ctypes
-    import msvcrt
     import shutil
     from asyncio import windows_utils
     from ctypes import wintypes
@@ -65,18 +66,10 @@ if sys.platform == "win32":
         # A backslash is a path separator here, not an escape.
         return shlex.split(line.replace("\\", "\\\\"))
 
-    def _lock(descriptor: int) -> None:
-        while True:
-            # It gives up after ten seconds.
-            with contextlib.suppress(OSError):
-                return msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
-
 else:
-    import fcntl
-
     Popen = subprocess.Popen
     SPAWN_OPTIONS: dict[str, Any] = {"start_new_session": True}
-    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
     class ProcessTree:
         """The child's process group and, on Linux, the groups that its descendants have started."""
@@ -84,10 +77,11 @@ else:
         def __init__(self, pid: int) -> None:
             self._pid = pid
             self._groups = {pid}
+            WATCHDOG.update(add=self._groups)
 
         def survey(self) -> None:
             """Note the descendants now: once their parents exit, nothing links them to the child."""
-            parents = [self._pid]
+            parents, known = [self._pid], len(self._groups)
             while parents:
                 with contextlib.suppress(OSError):
                     pid = parents.pop()
@@ -97,12 +91,15 @@ else:
                         with contextlib.suppress(OSError):
                             parents += map(int, (thread / "children").read_text().split())
             self._groups.discard(os.getpgrp())
+            if len(self._groups) > known:
+                WATCHDOG.update(add=self._groups)
 
         def terminate(self) -> None:
             self.send(signal.SIGTERM)
 
         def kill(self) -> None:
             self.send(signal.SIGKILL)
+            WATCHDOG.update(remove=self._groups)
             self._groups.clear()
 
         def send(self, number: int) -> None:
@@ -118,17 +115,6 @@ else:
 
     def split_command(line: str) -> list[str]:
         return shlex.split(line)
-
-    def _lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """One process at a time is inside. The system frees the lock of one that dies."""
-    with path.open("ab") as file:
-        _lock(file.fileno())
-        yield
 
 
 def describe_exit(status: int) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from mcproof.model.errors import StartError
 from mcproof.model.server import Server
 from mcproof.wire.platform import SPAWN_OPTIONS, Popen, ProcessTree, locate
+from mcproof.wire.watchdog import WATCHDOG
 
 _IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
 
@@ -26,7 +27,14 @@ class Process:
             raise StartError(f"cannot start the server: the folder {cwd} does not exist")
         self.recipe = tuple(command), dict(env), cwd
         self.started_at = datetime.now(UTC)
-        environment = {**os.environ, **env}
+        for name, value in env.items():
+            if "\0" in name + value or "=" in name:
+                flaw = "a NUL character" if "\0" in name + value else "`=` in its name"
+                raise StartError(f"cannot start `{command[0]}`: the variable {name!r} has {flaw}")
+        for number, word in enumerate(command, 1):
+            if "\0" in word:
+                raise StartError(f"cannot start the server: word {number} of its command has a NUL character")
+        environment = {**os.environ, **env, **WATCHDOG.marker()}
         program, *arguments = command
         words = [locate(program, environment.get("PATH")), *arguments]
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
