@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from mcproof.engine.suites.plan import Suite
     from mcproof.model.server import Server
 
+_IN_COMMAND, _IN_VARIABLES = "a file in the server's command", "a file in the server's variables"
+#: The roles of inputs that only the server opens, and so may write.
+UNREAD_ROLES = (_IN_COMMAND, _IN_VARIABLES)
 _INTERPRETER = r"(python[\d.]*|node|deno|bun|tsx|ruby|perl|php|(ba|z|da)?sh|pwsh)(\.exe)?"
 
 
@@ -52,9 +55,9 @@ def claim_redirected_stdout() -> None:
 def claim_server(server: "Server") -> None:
     from mcproof.model.files import claim_input
 
-    _claim_named(server.command, server.cwd or Path(), "a file in the server's command")
+    _claim_named(server.command, server.cwd or Path(), _IN_COMMAND)
     if server.provider is None:
-        _claim_named(server.env.values(), server.cwd or Path(), "a file in the server's variables")
+        _claim_named(server.env.values(), server.cwd or Path(), _IN_VARIABLES)
     if server.url is not None:
         from mcproof.client.auth.store import token_file
 
@@ -69,8 +72,8 @@ def claim_suite(suite: "Suite") -> None:
         for settings in (plan.settings, *suite.identities.values(), *own):
             folder = _folder(plan.place.folder, settings.get("cwd", plan.settings.get("cwd")))
             words = [*settings.get("command", ()), *settings.get("args", ())]
-            _claim_named(words, folder, "a file in the server's command")
-            _claim_named(settings.get("env", {}).values(), folder, "a file in the server's variables")
+            _claim_named(words, folder, _IN_COMMAND)
+            _claim_named(settings.get("env", {}).values(), folder, _IN_VARIABLES)
             _claim_named([settings.get("ca_cert")], plan.place.folder, "the server's `ca_cert`")
     for command in (*suite.setup, *suite.teardown):
         words = command.run.split() if isinstance(command.run, str) else command.run

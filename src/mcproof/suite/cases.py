@@ -10,7 +10,7 @@ from mcproof.config.scalars import TEXT, Value
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_json
+from mcproof.model.files import claim_input, read_json
 from mcproof.model.lookup import Missing, look_up
 from mcproof.model.paths import parse_path
 from mcproof.model.source import Place
@@ -19,16 +19,19 @@ from mcproof.suite.steps import Written, captured_by
 
 #: A mistake in the test shows in every row, so a few rows say all that there is to say.
 _MOST_BAD_ROWS = 20
+_ROLE = "a file of cases"
 
 
 def _rows_from(found: JsonObject, place: Place) -> list[JsonObject]:
     pattern = found["from"]
     folder = place.source.path.parent
+    # So that --watch knows a new file that matches.
+    claim_input(folder / pattern, _ROLE)
     names = sorted(glob.glob(pattern, root_dir=folder, recursive=True)) or [pattern]  # noqa: PTH207
     rows: list[Json] = []
     for path in (folder / name for name in names):
         try:
-            value = look_up(read_json(path, role="a file of cases"), found.get("path", ()))
+            value = look_up(read_json(path, role=_ROLE), found.get("path", ()))
         except (UsageError, Missing) as error:
             raise ValueError(f"{path}: " * isinstance(error, Missing) + str(error)) from None
         rows += (

@@ -8,13 +8,14 @@ from os.path import commonpath
 from pathlib import Path
 
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_json
+from mcproof.model.files import claim_input, read_json
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_integer
 from mcproof.model.words import clip, compact, count, did_you_mean
 from mcproof.techniques.transcripts.plan import CODE, FINAL_STATE, Fixture, Message
 
 _EXPECTATION = re.compile(r"expect(?:ed)?_.")
 _MOST_PROBLEMS = 8
+_ROLE = "a transcript fixture"
 
 
 def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str]) -> list[Fixture]:
@@ -27,7 +28,7 @@ def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str])
         if any(fnmatchcase(text, glob) for glob in exclude for text in (name.as_posix(), file.name)):
             continue
         try:
-            if not _is_a_schema(written := read_json(file, role="a transcript fixture")):
+            if not _is_a_schema(written := read_json(file, role=_ROLE)):
                 fixtures.append(_fixture(file, name.with_suffix("").as_posix(), written))
         except UsageError as error:
             problems.append(str(error))
@@ -43,6 +44,8 @@ def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str])
 def _files(folder: Path, pattern: str) -> list[Path]:
     path = folder / pattern
     try:
+        # So that --watch knows a new file that matches.
+        claim_input(path / "*.json" if path.is_dir() else path, _ROLE)
         if path.is_file():
             return [path]
         if path.is_dir():
