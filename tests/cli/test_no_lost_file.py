@@ -123,6 +123,21 @@ def test_a_catalog_that_could_not_be_read_back_does_not_replace_a_good_one(proje
     assert "could not be read back: catalog.json: tool 1 has no `name`" in done.stderr
 
 
+@pytest.mark.parametrize("key", ["k" * 2000, "a\x7f\x85\u2028b"], ids=["long", "control characters"])
+def test_the_mock_serves_a_saved_catalog_with_keys_that_yaml_would_refuse(project, key):
+    tool = {"name": "a", "inputSchema": {"type": "object", "properties": {key: {"description": key}}}}
+    Path("catalog.json").write_text(json.dumps({"tools": [tool]}, ensure_ascii=False), encoding="utf-8")
+    done = cli("list", "--json", "--", *MCPROOF, "mock", "--tools-from", "catalog.json")
+    assert json.loads(done.stdout)["tools"] == [tool]
+
+
+def test_a_page_that_is_edited_during_the_work_keeps_the_edit(suite):
+    Path("page.md").write_text("<!-- mcproof:guarantees -->\n<!-- /mcproof:guarantees -->\n")
+    suite.write(ONE_TEST + "\nsetup: [{run: 'echo An edit.>> page.md'}]")
+    assert cli("guarantees", "-o", "page.md").returncode == 0
+    assert Path("page.md").read_text().endswith("- a\n\n<!-- /mcproof:guarantees -->\nAn edit.\n")
+
+
 def test_a_report_larger_than_any_suite_is_read_back(suite):
     suite.write(ONE_TEST)
     report = json.loads(suite.cli("--json").stdout)

@@ -23,6 +23,23 @@ def saved(suite):
     return path
 
 
+def test_the_diff_of_a_fix_has_the_lines_of_both_catalogs_at_their_numbers(tmp_path):
+    properties = {"a": True, "b": {}, "c": {"type": "array"}, "d": {"enum": list(range(9))}}
+    tools = [{"name": name, "inputSchema": {"type": "object", "properties": properties}} for name in "xy"]
+    file, before = tmp_path / "tools.json", json.dumps({"tools": tools}, indent=2)
+    file.write_text(before)
+    diff = cli("lint", file, "--fix", "-o", file).stdout.partition("\n\n")[0]
+
+    patched = before.split("\n")
+    for hunk in diff.split("\n@@ ")[1:]:
+        numbers, *rows = hunk.split("\n")
+        start = int(numbers.split("+")[1].split(",")[0]) - 1
+        old, new = ([row[1:] for row in rows if row[0] != other] for other in "+-")
+        assert patched[start : start + len(old)] == old
+        patched[start : start + len(old)] = new
+    assert patched == file.read_text().splitlines()
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("form", [TOOLS, {"tools": TOOLS}, {"jsonrpc": "2.0", "id": 1, "result": {"tools": TOOLS}}])
 def test_a_catalog_is_read_in_each_form(saved, form, encoding):

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcproof.engine.suites.options import RunOptions
 from mcproof.engine.suites.plan import Suite
 from mcproof.model.errors import UsageError
-from mcproof.model.files import read_json, write_atomically
+from mcproof.model.files import locked, read_json, write_atomically
 from mcproof.model.results import Report, Verdict
 from mcproof.model.values import as_list
 
@@ -18,10 +18,13 @@ FOLDER = ".mcproof_cache"
 class LastFailed:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FOLDER / "last-failed.json"
+        self._ids = self._read()
+
+    def _read(self) -> set[str]:
         try:
-            self._ids = {id for id in as_list(read_json(self._path)) if isinstance(id, str)}
+            return {id for id in as_list(read_json(self._path)) if isinstance(id, str)}
         except UsageError:
-            self._ids = set()
+            return set()
 
     def among(self, suites: Sequence[Suite], options: RunOptions) -> frozenset[str]:
         """The ids of the selected tests that failed."""
@@ -35,7 +38,9 @@ class LastFailed:
         tests = [result for result in report.results if result.location is not None]
         passed = {result.id for result in tests if result.verdict is Verdict.PASS} if self._ids else set()
         failed = {result.id for result in tests if result.verdict in (Verdict.FAIL, Verdict.ERROR)}
-        if (ids := (self._ids - passed) | failed) != self._ids:
-            with contextlib.suppress(UsageError):
+        if (self._ids - passed) | failed != self._ids:
+            with contextlib.suppress(UsageError), locked(self._path):
+                # Another shard may have noted its failures meanwhile.
+                ids = (self._read() - passed) | failed
                 write_atomically(self._path.with_name(".gitignore"), "*\n")
                 write_atomically(self._path, json.dumps(sorted(ids), indent=2) + "\n")

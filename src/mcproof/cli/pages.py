@@ -47,11 +47,11 @@ class PageDestination:
             # As bytes, so that `> page.md` gives the same file in any locale.
             click.echo(whole_page(self._command, title, fill).encode(), nl=False)
             return ExitStatus.OK
-        fresh = self._page.fresh(title, fill)
-        if self._check and (drift := self._page.drift(fresh)):
+        if self._check and (drift := self._page.drift(self._page.fresh(title, fill))):
             more = [f"… and {len(drift) - _MOST_SHOWN:,} more lines"] if len(drift) > _MOST_SHOWN else []
             lines = [*drift[:_MOST_SHOWN], *more, "Run the same command without --check to write it."]
             show(defuse("".join(f"{escape(line)}\n" for line in lines)))
             return ExitStatus.FAILED
-        say(f"Wrote {self._page.path}." if self._page.write(fresh) else f"{self._page.path} is up to date.")
+        written = not self._check and self._page.write(title, fill)
+        say(f"Wrote {self._page.path}." if written else f"{self._page.path} is up to date.")
         return ExitStatus.OK

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mcproof.model.errors import UsageError
-from mcproof.model.files import write_atomically
+from mcproof.model.files import is_stream, locked, write_atomically
 
 FORMAT = 1
 FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?!.*`)|~{3,})(.*)")
@@ -43,7 +43,7 @@ class Page:
         self.path, self._command = path, command
         try:
             # Line ends and a byte-order mark are the user's, and stay as they are.
-            self.text = path.read_bytes().decode() if path.is_file() else ""
+            self.text = path.read_bytes().decode() if path.is_file() and not is_stream(path) else ""
         except UnicodeDecodeError:
             raise UsageError(f"{path}: the file is not UTF-8; save it as UTF-8") from None
         except OSError as error:
@@ -103,8 +103,11 @@ class Page:
         changes = difflib.unified_diff(before, after, "in the file", "as it should be", lineterm="", n=1)
         return [f"DRIFT: {self.path} is out of date", *changes]
 
-    def write(self, fresh: str) -> bool:
+    def write(self, title: str, fill: Fill) -> bool:
         """Whether there was anything to change."""
-        if fresh != self.text:
-            write_atomically(self.path, fresh)
-        return fresh != self.text
+        with locked(self.path):
+            # The user, or a command that fills another region, may have changed the file during the work.
+            page = Page(self.path, self._command)
+            if (fresh := page.fresh(title, fill)) != page.text:
+                write_atomically(self.path, fresh)
+        return fresh != page.text

@@ -8,7 +8,7 @@ from typing import Any
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.mock.document import MOCK_FILE, SAVED
-from mcproof.model.files import read_text
+from mcproof.model.files import LARGEST_FILE, LARGEST_STORED, read_text
 from mcproof.model.source import BadFiles, Place, Problem, Source, noting
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.schema.build import Builder, Unbuildable
@@ -48,8 +48,9 @@ _CAMEL_CASE = {
 def load_mock(path: Path) -> MockCatalog:
     """Raises UsageError."""
     problems: list[Problem] = []
+    largest = LARGEST_STORED if path.suffix.lower() == ".json" else LARGEST_FILE
     with noting(problems, path):
-        document, place = read_yaml(Source(path, read_text(path)), problems)
+        document, place = read_yaml(Source(path, read_text(path, largest=largest)), problems)
         written = _read(document, place, Scope(problems, later=frozenset({"args"})))
         if not problems:
             return _catalog(written)

@@ -4,8 +4,10 @@ PyYAML only parses. Values are built here from its events, since its own loader 
 accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
 """
 
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -26,6 +28,8 @@ _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "
 # An escaped backslash is matched too, so that its second half is not taken for the start of an escape.
 _SURROGATE_PAIR = lazy_pattern(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _SURROGATE = lazy_pattern(r"\\u[dD][89a-fA-F]")
+_JSON_STRING = re.compile(r"""("(?:[^"\\]++|\\.)*+")(\s*:)?""")
+_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def read_fully(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
@@ -54,11 +58,21 @@ def _events_of(text: str) -> Callable[[], Any]:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs between tokens and the way that it escapes emoji."""
+    """JSON is YAML, but for tabs between tokens, the way that it escapes emoji, long keys and control characters."""
 
     def joined(match: re.Match[str]) -> str:
         return bytes.fromhex(match[1] + match[2]).decode("utf-16-be") if match[1] else match[0]
 
+    def respelt(match: re.Match[str]) -> str:
+        string = _ONLY_IN_JSON.sub(lambda character: f"\\u{ord(character[0]):04x}", match[1])
+        # YAML looks no further than one line and 1,024 characters for the colon of a key that has no `?`.
+        colon = match[2] or ""
+        return ("? " if colon and (len(string + colon) > 1000 or "\n" in colon) else "") + string + colon
+
+    # In YAML that only starts like JSON, a double quote need not start a string.
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        text = _JSON_STRING.sub(respelt, text)
     return _SURROGATE_PAIR.sub(joined, text.replace("\t", " "))
 
 
