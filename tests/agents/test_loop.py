@@ -9,6 +9,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.providers.models import model_named
 from mcproof.providers.prices import cost_of
 from mcproof.providers.turns import usage_of
+from mcproof.redaction.secrets import Secrets
 from mcproof.techniques.agents.results import text_of
 from mcproof.techniques.agents.toolbox import safe_names
 
@@ -259,4 +260,10 @@ def test_a_script_that_runs_out_is_an_error(suite):
     ids=range(7),
 )
 def test_a_model_is_told_of_every_kind_of_content(result, text):
-    assert text_of(Exchange({}, Intent(), reply={"result": result})) == text
+    assert text_of(Exchange({}, Intent(), reply={"result": result}), Secrets()) == text
+
+
+def test_a_model_is_not_shown_the_secrets_that_a_server_was_given(suite):
+    script = [{"call": {"tool": "env", "args": {"name": "API_KEY"}}}, {"say": "It is {{result}}"}]
+    servers = {"puppet": {**PUPPET, "env": {"API_KEY": "made-up-0123456789"}, "waive": ["server.no-leak"]}}
+    assert passed(run(suite, script, {"expect": [holds("answer", exact="It is [masked]")]}, servers=servers))

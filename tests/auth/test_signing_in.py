@@ -242,3 +242,12 @@ def test_login_check_refresh_and_forget_work_with_the_official_sdk(token_file):
 
         assert cli("login", "--forget", url).returncode == 0
         assert call(url, tool="greet").report.exit_status() == 3
+
+
+def test_the_secret_goes_to_a_remote_issuer_only_if_that_is_named(guarded, monkeypatch):
+    server = guarded()
+    # The issuer is on loopback all the same, and only counts as remote.
+    monkeypatch.setattr("mcproof.client.auth.discovery.is_loopback", lambda host: False)
+    (result,) = quick_check(Server(url=server.url, auth=CLIENT)).results
+
+    assert "name it with --issuer" in result.message and server.token_requests() == []

@@ -88,3 +88,12 @@ def test_the_table_takes_measures_of_any_shape_and_escapes_names(measures):
     text = "\n".join(table(measures, View()))
 
     assert "- calls" in text and "\x1b" not in text
+
+
+def test_one_long_stall_of_ours_excuses_the_longest_call():
+    strain = Strain()
+    for lag in (*[0.0] * 5000, 0.6):
+        strain.note_lag(lag)
+
+    assert "stalled for 600 ms" in strain.why_bottleneck(histogram([*[0.001] * 5000, 0.6]), scheduled=False)
+    assert strain.why_bottleneck(histogram([*[0.001] * 5000, 5]), scheduled=False) == ""

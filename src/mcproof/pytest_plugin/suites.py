@@ -3,7 +3,6 @@
 import os
 import textwrap
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ from mcproof.pytest_plugin.signals import take_servers_along
 from mcproof.pytest_plugin.verdicts import fail, tell_pytest
 from mcproof.report.suite_text import render_run
 from mcproof.report.terminal import View, defuse, escape, escape_lines
-from mcproof.wire.platform import locked
 
 _WARN = Verdict.WARN.severity
 
@@ -68,21 +66,13 @@ class SuiteFile(pytest.File):
             if not self.session.shouldstop:
                 background.run(self.run.take_stock())
         finally:
-            with self._turn_to_write():
-                report = background.run(self.run.close())
+            report = background.run(self.run.close())
         Loader.of(self.config).remarks += map(escape, report.remarks)
         # A failed set-up has been told with each test.
         found = [r for r in report.results if r is not self.run.set_up_failure and r.verdict.severity >= _WARN]
         # pytest has reported these tests as passed already.
         found += [replace(result, message=f"{result.name}: {result.message}") for result in self.run.amended]
         tell_pytest(found, f"Found outside the tests of {self.nodeid}:")
-
-    def _turn_to_write(self) -> AbstractContextManager[None]:
-        """xdist's workers share the file of snapshots, and the parent of their temporary folders."""
-        own_folder = self.config.getoption("basetemp", None)
-        if _is_worker(self.config) and own_folder and any(a.snapshot for t in self.suite.tests for a in t.assertions()):
-            return locked(Path(own_folder).parent / "mcproof.lock")
-        return nullcontext()
 
 
 class SuiteTest(pytest.Item):

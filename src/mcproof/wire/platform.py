@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mcproof.model.files import locked as locked
 from mcproof.wire.watchdog import WATCHDOG
 
 if sys.platform == "win32":
@@ -133,3 +132,13 @@ def why_not_signal(name: str) -> str:
     if signal.getsignal(signal.Signals[name]) is signal.SIG_IGN:
         return f"mcproof was started with {name} ignored, and the server inherits that"
     return ""
+
+
+def unread_in(pipe: Any) -> int:
+    """How many of the bytes that we wrote to a pipe are still in it. Only Linux tells the writer."""
+    if sys.platform != "linux" or pipe.closed:
+        return 0
+    import fcntl
+    import termios
+
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)

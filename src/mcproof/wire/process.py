@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from mcproof.model.records import record
 from mcproof.model.server import Server
+from mcproof.wire.platform import unread_in
 from mcproof.wire.spawn import Process, spawn
 
 STDERR_KEPT = 64 * 1024
@@ -35,6 +36,20 @@ class _Output(asyncio.Protocol):
             self._closed.set_result(None)
 
 
+class _Input(asyncio.BaseProtocol):
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+        self._left_unread = 0
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # asyncio closes the pipe right after this.
+        self._left_unread = unread_in(self._pipe)
+
+    @property
+    def unread(self) -> int:
+        return self._left_unread or unread_in(self._pipe)
+
+
 class Child:
     _stdin: asyncio.WriteTransport
 
@@ -51,6 +66,9 @@ class Child:
         self._has_spoken = False
         #: How many bytes of stderr there have been.
         self.stderr_mark = 0
+        #: How many bytes its stdin has accepted.
+        self.written = 0
+        self._input = _Input(process.popen.stdin)
 
     @classmethod
     async def start(
@@ -76,7 +94,7 @@ class Child:
         loop, popen = asyncio.get_running_loop(), self._process.popen
         threading.Thread(target=self._await_exit, args=(loop,), name=f"mcproof-wait-{popen.pid}", daemon=True).start()
         self._keep_surveying()
-        self._stdin = (await loop.connect_write_pipe(asyncio.BaseProtocol, popen.stdin))[0]
+        self._stdin = (await loop.connect_write_pipe(lambda: self._input, popen.stdin))[0]
         self._pipes.append(self._stdin)
         stderr, stdout = _Output(self._keep, self._stderr_closed), _Output(self._hear, self.stdout_closed)
         self._pipes.append((await loop.connect_read_pipe(lambda: stderr, popen.stderr))[0])
@@ -120,6 +138,12 @@ class Child:
     def write(self, data: bytes) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(data)
+            self.written += 0 if self._stdin.is_closing() else len(data)
+
+    @property
+    def read_at_most(self) -> int:
+        """An upper bound on the bytes that it has read from its stdin."""
+        return self.written - self._input.unread
 
     @property
     def pid(self) -> int:

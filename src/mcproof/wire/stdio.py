@@ -1,6 +1,7 @@
 """The stdio transport: a line of JSON for each message."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -28,6 +29,8 @@ class StdioWire(Wire):
         self._leaving = False
         self._backlog = b""
         self._burst: list[bytes] | None = None
+        #: The latest messages, each with its offset in the server's stdin.
+        self._latest: deque[tuple[Exchange, int]] = deque(maxlen=4)
         self._reader = LineReader(most_strays=_MOST_STRAYS)
 
     async def open(self, receiver: Receiver) -> None:
@@ -49,12 +52,16 @@ class StdioWire(Wire):
             for frame in self._reader.finish():
                 self._receiver.received(frame)
         if not self._leaving:
+            for exchange, offset in self._latest:
+                exchange.unread = child.read_at_most <= offset
             how = "closed its stdout" if status is None else describe_exit(status)
             self._receiver.closed(how, orderly=status == 0)
 
     def send(self, data: bytes, exchange: Exchange | None, headers: Mapping[str, str]) -> None:
         if exchange is None and self.child.unsent + len(self._backlog) > MAX_UNSENT:
             return
+        if exchange is not None:
+            self._latest.append((exchange, self.child.written))
         if self._backlog:
             self._backlog += data + b"\n"
         elif self._burst is not None:

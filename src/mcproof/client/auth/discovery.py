@@ -158,6 +158,12 @@ class Discovery:
         issuer = next((name for name in named if not pinned or name.rstrip("/") == pinned.rstrip("/")), None)
         if issuer is None:
             raise AuthError(f"the server's authorization servers are {quote(named)}" + f", not {pinned}" * bool(pinned))
+        # The server names the issuer, so it could have the secret sent to itself.
+        if self.server.auth.client_secret and not pinned and not is_loopback(urlsplit(issuer).hostname or ""):
+            raise AuthError(
+                f"the server wants the client secret sent to {quote(issuer)}. If that is the authorization server "
+                "which issued it, name it with --issuer, or with `issuer` in a suite's `auth`"
+            )
         found = await (self.issuer(issuer) if document.body else self.own_issuer())
         if not found.body and (document.body or found.in_doubt):
             raise AuthError(f"the authorization server's metadata did not load: {found.trouble}")

@@ -17,6 +17,7 @@ from mcproof.model.errors import AuthError
 from mcproof.model.server import Server
 from mcproof.model.values import as_list, as_text
 from mcproof.model.words import fence, quote
+from mcproof.wire.serving import SERVER_SETTINGS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +107,7 @@ async def _listening(port: int, state: str) -> AsyncIterator[tuple[str, asyncio.
         returned.set_result(dict(request.query))
         return web.Response(text="You can close this page, and go back to mcproof.")
 
-    runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=1)
+    runner = web.ServerRunner(web.Server(handle, **SERVER_SETTINGS), shutdown_timeout=1)
     await runner.setup()
     try:
         try:

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from mcproof.model.errors import AuthError
+from mcproof.model.errors import AuthError, UsageError
+from mcproof.model.files import locked
 
 
 class OAuthClient(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,21 +54,27 @@ def load(url: str) -> Grant | None:
 def save(url: str, grant: Grant | None) -> None:
     """None forgets the server. Raises AuthError."""
     path, key = token_file(), canonical(url)
-    grants = {name: kept for name, kept in {**_read(), key: grant}.items() if kept}
     try:
         if path.exists() and not path.is_file():
             raise AuthError(f"cannot keep tokens in {path}: it is not a regular file")
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # This has mode 0600 from the start, so there is no moment at which others could open it.
-        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(grants)))
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with locked(path):
+            _write(path, {name: kept for name, kept in {**_read(), key: grant}.items() if kept})
     except OSError as error:
         raise AuthError(f"cannot write {path}: {error.strerror}") from None
+    except UsageError as error:
+        raise AuthError(str(error)) from None
+
+
+def _write(path: Path, grants: dict[str, Grant]) -> None:
+    # This has mode 0600 from the start, so there is no moment at which others could open it.
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(msgspec.json.format(msgspec.json.encode(grants)))
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def _read() -> dict[str, Grant]:

@@ -97,7 +97,7 @@ class Watch:
             report.servers.append(ServerSummary(name=self.name, transport=self._transport))
             report.results.append(self._ledger.result(finding, self.name, None, None))
         elif not self.sessions:
-            report.remarks.append("No client opened a session, so nothing was checked.")
+            report.untested = "No client opened a session, so nothing was checked. See that the host uses the proxy."
         if self._broke:
             name = "the proxy follows every message"
             report.results.append(

@@ -170,7 +170,7 @@ class Run:
             exchange = await self._bench.test.call(written, offered.server, self._bench.identity)
             if requested_pause(exchange) is not None:
                 raise Undecided(f"the server is busy: {failure_of(exchange)}")
-            entry.update(status="ok" if exchange.succeeded else "error", text=text_of(exchange))
+            entry.update(status="ok" if exchange.succeeded else "error", text=text_of(exchange, offered.secrets))
             entry |= {key: value for key, value in (exchange.reply or {}).items() if key in ("result", "error")}
             return offered.server, exchange
         return None

@@ -11,7 +11,9 @@ from mcproof.client.paging import Ending
 from mcproof.client.policy import LEFT_OUT, TASK_ONLY
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.halts import Undecided
+from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import JsonObject, as_text
+from mcproof.redaction.secrets import Secrets, map_texts
 from mcproof.techniques.blocks import Bench
 
 _LONGEST_NAME = 64
@@ -25,6 +27,7 @@ _TASK = {
 class ServerTool(NamedTuple):
     server: str
     tool: Tool
+    secrets: Secrets
 
 
 class Toolbox:
@@ -40,6 +43,8 @@ class Toolbox:
         self.withheld: list[ServerTool] = []
         #: What the servers tell a model about their use.
         self.instructions: list[str] = []
+        #: Those that the servers were given, which no provider may see. A token that a tool makes may be needed.
+        self.secrets = Secrets(by_shape=False)
 
     async def refresh(self) -> None:
         """Before each turn, since a call may have changed a server's tools. Raises StartError or Undecided."""
@@ -49,8 +54,9 @@ class Toolbox:
             client = await self._bench.test.reach(server, self._bench.identity)
             for tool in await self._tools_of(server, client):
                 kept_back = client.gate.access(tool).withheld in (LEFT_OUT, TASK_ONLY)
-                (self.withheld if kept_back else tools).append(ServerTool(server, tool))
-            self.instructions += filter(None, [client.session.instructions])
+                (self.withheld if kept_back else tools).append(ServerTool(server, tool, self.secrets))
+            self.secrets.update(client.session.secrets)
+            self.instructions += filter(None, [self.secrets.mask_stably(client.session.instructions)])
         wanted = [(each.server, each.tool.name) for each in tools]
         wanted += [("", f"delegate_to_{name}") for name in self._colleagues]
         self.offered = dict(zip(safe_names(wanted), [*tools, *self._colleagues], strict=True))
@@ -70,7 +76,8 @@ class Toolbox:
             about = f"Hand a task to the agent `{each}`, and get its answer. {self._colleagues[each]}"
             return {"name": name, "description": about.strip(), "schema": _TASK}
         about = as_text(each.tool.definition.get("description")) or as_text(each.tool.definition.get("title"))
-        return {"name": name, "description": about, "schema": each.tool.input_schema}
+        said = {"description": about, "schema": each.tool.input_schema}
+        return {"name": name, **map_texts(said, self.secrets.mask_stably, MAX_STORED_DEPTH)}
 
 
 def safe_names(tools: Iterable[tuple[str, str]]) -> list[str]:

@@ -14,6 +14,7 @@ _TICK = 0.02
 _FULL_CPU = 90
 _SOME_CPU = 25
 #: Timers are late by less than this on a machine that has time to spare.
+_LONG_STALL_MS = 500
 _NOTABLE_LAG_MS = 10
 #: Over a shorter time, the share of a core says little.
 _SHORTEST = 0.2
@@ -83,6 +84,8 @@ class Strain:
         """Empty if we were not. Only calls on a schedule each feel a rare stall, so only there is p99 compared."""
         if self._seconds >= _SHORTEST and self.cpu_percent >= _FULL_CPU:
             return f"it used {self.cpu_percent:.0f}% of its one core"
+        if self.lag.count and (longest := self.lag.percentile(100)) >= max(_LONG_STALL_MS, times.percentile(100) / 2):
+            return f"it was stalled for {longest:.0f} ms"
         for percent in (50, 95, 99) if scheduled else (50, 95):
             lag, latency = self.lag.percentile(percent), times.percentile(percent)
             if times.count and lag >= max(_NOTABLE_LAG_MS, latency / 2):
