@@ -85,8 +85,8 @@ def test_consent_opens_no_more_than_it_says(consent, subject, access):
     [
         tool("resetDatabase"),
         tool("tidy", destructive=True),
-        tool("clear", {"confirm": {"type": "boolean"}}),
-        tool("drop", {"what": {"enum": ["all", "old"]}}),
+        tool("reset", destructive=False),
+        tool("presets"),
         Tool("purge", {}),
     ],
     ids=lambda subject: subject.name,
@@ -96,13 +96,20 @@ def test_a_destructive_tool_that_picks_nothing_out_is_called_only_when_named(sub
     assert gate(tools=(subject.name,), **WRITES).access(subject) == WRITTEN
 
 
+@pytest.mark.parametrize("needs", [{"confirm": {"type": "boolean"}}, {"what": {"enum": ["all", "old"]}}], ids=str)
+def test_a_flag_or_a_choice_picks_nothing_out(needs):
+    assert f"`{next(iter(needs))}`" in gate(tools=("*",), **WRITES).access(tool("drop", needs)).withheld
+    assert gate(tools=("drop",), **WRITES).access(tool("drop", needs)) == WRITTEN
+
+
 def test_vouching_by_glob_does_not_name_a_destructive_tool():
-    assert gate(read_only=("*",)).access(tool("reset")) == Access(NEEDS_NAMING)
+    assert gate(read_only=("*",)).access(tool("reset")) == Access(NOT_READ_ONLY)
+    assert gate(read_only=("*",), **WRITES).access(tool("reset")) == Access(NEEDS_NAMING)
     assert gate(read_only=("reset",)).access(tool("reset")) == A_HANDFUL
 
 
 @pytest.mark.parametrize(
-    "subject", [tool("delete", {"id": {"type": "string"}}), tool("reset", destructive=False), tool("presets")]
+    "subject", [tool("delete", {"id": {"type": "string"}}), tool("presets", destructive=False), tool("list_presets")]
 )
 def test_other_tools_that_write_need_no_naming(subject):
     assert gate(**WRITES).access(subject) == WRITTEN

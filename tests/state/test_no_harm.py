@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from mcproof import api
+from mcproof.heuristics.parameters import Role
 from mcproof.model.catalog import Tool
 from mcproof.schema.nodes import Document
-from mcproof.schema.roles import Role
 from mcproof.techniques.state.actions import Action, Step, Style
 from mcproof.techniques.state.facts import Fact
 from mcproof.techniques.state.feeding import Feeder

@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 import pytest
 
+from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.rules import signs
 from mcproof.techniques.state.facts import returned
-from mcproof.techniques.state.naming import Verb, verb_of
 from mcproof.techniques.state.samples import WIDE
 from mcproof.techniques.state.texts import Fate, fate_of, split_character
 
@@ -33,7 +33,7 @@ def reply(*texts, **result):
         ("find_and_remove", "", Verb.DELETE),
         ("get_create_statement", "", Verb.READ),
         ("planning", "Register a new request.", Verb.ADD),
-        ("dequeue", "Get the next job.", Verb.OTHER),
+        ("dequeue", "Get the next job.", Verb.UNKNOWN),
     ],
 )
 def test_a_tools_verb_is_read_from_its_name_and_else_its_description(name, description, verb):

@@ -2,28 +2,31 @@
 
 Hosts are under `.invalid`. Paths are inside the scratch folder, or else relative and unused. A tool that
 may write gets only fresh names and ids: never a default, an example, or a gap that a default would fill.
+One that may change or remove things is held to its `Restrictions` as well.
 """
 
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from random import Random
 
-from mcproof.client.policy import has_a_destructive_name
+from mcproof.client.restrictions import Allowed, Values, restrictions_of
+from mcproof.heuristics.parameters import Role, role_of, wants_a_folder
+from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
-from mcproof.model.values import Json, JsonObject, type_name
+from mcproof.model.paths import Path as Place
+from mcproof.model.values import Json, JsonObject, same, type_name
 from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near
 from mcproof.schema.formats import plain_value
 from mcproof.schema.nodes import Document, Node, Variant
 from mcproof.schema.patterns import sample
-from mcproof.schema.roles import Role, role_of, words_of
 from mcproof.schema.validate import UnusableSchema, Validator, validator_of
 
 _ATTEMPTS = 40
 _OUTSIDE = (Role.PATH, Role.URL, Role.HOST, Role.EMAIL)
 WAITS = (Role.SECONDS, Role.MILLISECONDS)
-_FOLDER_WORDS = frozenset({"dir", "directory", "folder", "tree", "list", "search", "repo", "root"})
 _EXAMPLE = re.compile(r"""(?:e\.g\.|such as|for example|example|like)[:,]? *\(?["'`]([^"'`]{1,60})["'`]""", re.I)
 _REACHES_OUT = re.compile(
     r"://|^[~/\\]|^[A-Za-z]:[\\/]|\.\.|[\w-]\.[a-z]{2,}(?:$|[/:])"
@@ -32,15 +35,28 @@ _REACHES_OUT = re.compile(
 )
 _LAYOUTS = {"ISO 8601": "2024-01-15T12:30:00Z", "YYYY-MM-DD": "2024-01-15", "HH:MM:SS": "12:30:00", "HH:MM": "12:30"}
 _LEAST_FRESH_ID = 1_000_000
+_UNUSED_ID = 2_123_456_789
 _WRONG_TYPES: tuple[Json, ...] = ({"mcproof": True}, ["mcproof"], "mcproof")
 
 
+class NoHarmlessValue(Unbuildable):
+    def __init__(self, parameter: str) -> None:
+        super().__init__(f"no value for `{parameter}` is known to be harmless")
+        self.parameter = parameter
+
+
 class SafeBuilder(Builder):
-    def __init__(self, owner: str, rng: Random, *, writes: bool, scratch: Path | None) -> None:
+    def __init__(
+        self, tool: Tool, rng: Random, *, writes: bool, scratch: Path | None, has_real_target: bool = False
+    ) -> None:
         super().__init__(rng)
-        self._owner = owner
+        self._owner = tool.name
         self.writes = writes
-        self._destroys = writes and has_a_destructive_name(owner)
+        restrictions = restrictions_of(tool, has_real_target=has_real_target) if writes else None
+        #: None unless the tool may change or remove things.
+        self.restrictions = restrictions if restrictions and restrictions.apply else None
+        self._destroys = writes and verb_of(tool.name) is Verb.DELETE
+        self._restricted: dict[tuple[str, Node], bool] = {}
         self._picks_out: dict[tuple[str, Node], bool] = {}
         self._roles: dict[tuple[Variant, str], Role] = {}
         self._waits: dict[tuple[str, Node], bool] = {}
@@ -64,9 +80,19 @@ class SafeBuilder(Builder):
             else role
         )
 
+    def allowed(self, variant: Variant, name: str) -> Allowed:
+        return self.restrictions.allowed(variant, name) if self.restrictions else Values.ANY
+
+    def restricts(self, name: str, node: Node) -> bool:
+        if self.restrictions and (name, node) not in self._restricted:
+            self._restricted[name, node] = self.restrictions.restricts(name, node)
+        return self._restricted.get((name, node), False)
+
     def picks_something_out(self, name: str, node: Node, depth: int = 0) -> bool:
         """Whether the property is, or holds, an id, a path or an address."""
         for variant in node.variants if depth < 3 else ():
+            if self.allowed(variant, name) == () and variant.choices is None:
+                continue
             if self.role(variant, name) in (*_OUTSIDE, Role.ID):
                 return True
             inner = [(name, variant.item(0))] if variant.type == "array" else variant.properties.items()
@@ -77,7 +103,8 @@ class SafeBuilder(Builder):
     def is_guarded(self, variant: Variant, name: str) -> bool:
         """Whether only a value of our own making may go here."""
         role = self.role(variant, name)
-        return role in (*_OUTSIDE, *WAITS) or (self.writes and role is Role.ID)
+        is_restricted = self.allowed(variant, name) is not Values.ANY
+        return is_restricted or role in (*_OUTSIDE, *WAITS) or (self.writes and role is Role.ID)
 
     def guards_something(self, name: str, node: Node) -> bool:
         forms = [form for v in node.variants for form in (v.item(0).variants if v.type == "array" else [v])]
@@ -93,7 +120,8 @@ class SafeBuilder(Builder):
 
     def needs(self, name: str, node: Node) -> bool:
         if self.writes and (name, node) not in self._picks_out:
-            self._picks_out[name, node] = self.picks_something_out(name, node)
+            has_a_harmful_default = self.restrictions is not None and self.restrictions.must_give(name, node)
+            self._picks_out[name, node] = has_a_harmful_default or self.picks_something_out(name, node)
         return self.writes and self._picks_out[name, node]
 
     def includes(self, name: str, node: Node) -> bool:
@@ -116,18 +144,46 @@ class SafeBuilder(Builder):
     def size(self, variant: Variant, depth: int) -> int:
         return max(super().size(variant, depth), self.writes and depth < 6)
 
+    def of_variant(self, variant: Variant, name: str, depth: int) -> Json:
+        allowed = self.allowed(variant, name)
+        names_something = variant.choices is not None and self.role(variant, name) in (*_OUTSIDE, Role.ID)
+        if isinstance(allowed, Values):
+            return super().of_variant(variant, name, depth)
+        if not allowed or names_something:
+            raise NoHarmlessValue(name)
+        return self.rng.choice(allowed) if self.varied else allowed[0]
+
+    def mistyped_safely(self, name: str, node: Node) -> list[Json]:
+        """Values of other types, for a tool that may change things, that no lax server reads as a real target.
+
+        Any text or object is true as a flag, and position 0 as a number; as a pattern, its brackets match anything.
+        """
+        if self.restricts(name, node):
+            return []
+        if not self.guards_something(name, node):
+            return list(_WRONG_TYPES)
+        types = {variant.type for variant in node.variants}
+        # A server that takes an unusable id for none may take none for all.
+        is_optional = self.restrictions is not None and name in self.restrictions.optional
+        items = {item.type for variant in node.variants if variant.type == "array" for item in variant.item(0).variants}
+        if is_optional or types & {"null", "object"} or items & {"integer", "number"} or self.is_a_wait(name, node):
+            return []
+        if types & {"integer", "number"}:
+            return [[_UNUSED_ID]]
+        return [{"mcproof": True}, *([] if "array" in types else [[self.token()]])]
+
     def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
         role = self.role(variant, name)
         if variant.choices is not None:
             if (self.writes and role in (*_OUTSIDE, Role.ID)) or role in (Role.URL, Role.HOST):
-                raise Unbuildable(f"every value allowed for `{name}` names something real")
+                raise NoHarmlessValue(name)
             yield from super().candidates(variant, name)
         elif role in _OUTSIDE:
             yield from self._addresses(variant, role, name)
-            raise Unbuildable(f"no harmless value fits `{name}`")
-        elif role is Role.ID and self.writes:
+            raise NoHarmlessValue(name)
+        elif (role is Role.ID and self.writes) or self.allowed(variant, name) is Values.FRESH:
             yield from self._fresh_ids(variant)
-            raise Unbuildable(f"no value for `{name}` is sure to be unused")
+            raise NoHarmlessValue(name)
         elif role in WAITS:
             # Long enough to be cancelled in flight, and no longer.
             yield from numbers_near(200 if role is Role.MILLISECONDS else 0.2, variant)
@@ -153,8 +209,7 @@ class SafeBuilder(Builder):
         elif role is Role.EMAIL:
             yield f"{token}@mcproof.invalid"
         else:
-            wants_folder = not _FOLDER_WORDS.isdisjoint((*words_of(name), *words_of(self._owner)))
-            if self.scratch and wants_folder and self.hinted and not self.varied:
+            if self.scratch and wants_a_folder(f"{name} {self._owner}") and self.hinted and not self.varied:
                 yield str(self.scratch)
             suffixes = ["", *(f".{s}" for p in variant.patterns for s in re.findall(r"[a-z0-9]{2,5}", p))]
             for file in (token + suffix for suffix in suffixes):
@@ -196,11 +251,19 @@ class Arguments:
     """The arguments for one tool. The same seed gives the same ones."""
 
     def __init__(
-        self, tool: Tool, seed: object, *, writes: bool, scratch: Path | None, builder: type[SafeBuilder] = SafeBuilder
+        self,
+        tool: Tool,
+        seed: object,
+        *,
+        writes: bool,
+        scratch: Path | None,
+        builder: type[SafeBuilder] = SafeBuilder,
+        has_real_target: bool = False,
     ) -> None:
+        """With `has_real_target`, they will be mixed with the user's own, which may name things that exist."""
         self.root = Document({**tool.input_schema, "type": "object"}).root
         rng = Random(f"{seed}/{tool.name}".encode(errors="backslashreplace"))
-        self.builder = builder(tool.name, rng, writes=writes, scratch=scratch)
+        self.builder = builder(tool, rng, writes=writes, scratch=scratch, has_real_target=has_real_target)
         try:
             self.validator: Validator | None = validator_of(tool.input_schema)
         except UnusableSchema:
@@ -225,13 +288,11 @@ class Arguments:
     def leaves_a_gap(self, arguments: JsonObject, like: JsonObject) -> bool:
         """Whether the tool might fall back on a default that we must not let it use, where for `like` it would not.
 
-        That is an id or a path of a tool that writes, or any tool's time to wait.
+        That is an id, a path or a restricted value of a tool that writes, or any tool's time to wait.
         """
         if any(name in like and arguments.get(name) is None for name in self.waits):
             return True
-        return (
-            self.builder.writes and self._has_gap(arguments, self.root, "") and not self._has_gap(like, self.root, "")
-        )
+        return self.builder.writes and not set(self._gaps(arguments, self.root)) <= set(self._gaps(like, self.root))
 
     @cached_property
     def waits(self) -> list[str]:
@@ -243,38 +304,82 @@ class Arguments:
             if name not in variant.required and self.builder.is_a_wait(name, node)
         ]
 
-    def _has_gap(self, value: Json, node: Node, name: str) -> bool:
-        if name and not self.builder.needs(name, node):
-            return False
+    def _gaps(self, value: Json, node: Node, place: Place = ()) -> Iterator[Place]:
+        """The places, without their indexes, that matter and that are absent, null or empty."""
+        name = str(place[-1]) if place else ""
+        if place and not (self.builder.needs(name, node) or self.builder.restricts(name, node)):
+            return
         forms = [variant for variant in node.variants if variant.type == type_name(value)]
-        if isinstance(value, dict) and forms:
-            return all(
-                any(
-                    self._has_gap(value[key], inner, key) if key in value else self.builder.needs(key, inner)
-                    for key, inner in variant.properties.items()
-                )
-                for variant in forms
-            )
-        if isinstance(value, list) and value and forms:
-            return any(self._has_gap(item, forms[0].item(index), name) for index, item in enumerate(value))
-        return value is None or value in ("", [], {})
+        if isinstance(value, dict) and forms and (value or not place):
+            gaps = [
+                [
+                    gap
+                    for key, inner in form.properties.items()
+                    for gap in self._gaps(value.get(key), inner, (*place, key))
+                ]
+                for form in forms
+            ]
+            yield from min(gaps, key=len)
+        elif isinstance(value, list) and value and forms:
+            for index, item in enumerate(value):
+                yield from self._gaps(item, forms[0].item(index), place)
+        elif value is None or value in ("", [], {}):
+            yield place
+
+    def is_harmless(self, candidate: JsonObject, like: JsonObject) -> bool:
+        """Whether generated arguments leave no gap, and differ from `like` only in values that are allowed."""
+        if self.leaves_a_gap(candidate, like):
+            return False
+        trusted = list(self._guarded(like, [self.root], "")) if self.builder.restrictions else []
+        for name, value, forms in self._guarded(candidate, [self.root], "") if self.builder.restrictions else ():
+            fitting = [form for form in forms if form.admits(value)] or forms
+            allowed = [self.builder.allowed(form, name) for form in fitting]
+            listed = [choice for each in allowed if isinstance(each, tuple) for choice in each]
+            listed += [other for key, other, _ in trusted if key == name]
+            if all(isinstance(each, tuple) for each in allowed) and not any(same(value, other) for other in listed):
+                return False
+        return True
 
     def is_as_harmless(self, candidate: JsonObject, original: JsonObject) -> bool:
-        """Whether arguments made by cutting others down still have only guarded values that those had."""
-        allowed = list(self._guarded(original, [self.root], ""))
-        kept = all(value in allowed for value in self._guarded(candidate, [self.root], ""))
-        return kept and not self.leaves_a_gap(candidate, original)
+        """Whether arguments made by changing others still have only guarded values that those had."""
+        had = list(self._guarded(original, [self.root], ""))
+        return not self.leaves_a_gap(candidate, original) and all(
+            any(name == key and same(value, other) for key, other, _ in had)
+            for name, value, _ in self._guarded(candidate, [self.root], "")
+        )
 
-    def _guarded(self, value: Json, nodes: list[Node], name: str) -> Iterator[Json]:
-        forms = [variant for node in nodes for variant in node.variants]
-        if isinstance(value, dict):
+    def _guarded(self, value: Json, nodes: list[Node], name: str) -> Iterator[tuple[str, Json, list[Variant]]]:
+        forms = [variant for node in nodes for variant in node.variants if variant.type != "null"]
+        if forms and all(isinstance(self.builder.allowed(form, name), tuple) for form in forms):
+            yield name, value, forms
+        elif isinstance(value, dict):
             for key, item in value.items():
                 yield from self._guarded(item, [v.property(key) for v in forms if v.type == "object"] or nodes, key)
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 yield from self._guarded(item, [v.item(index) for v in forms if v.type == "array"] or nodes, name)
         elif any(self.builder.is_guarded(variant, name) for variant in forms):
-            yield value
+            yield name, value, forms
+
+    @cached_property
+    def _properties(self) -> dict[str, Node]:
+        return {key: node for variant in self.root.variants for key, node in variant.properties.items()}
+
+    def with_one_left_out(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+        """Each property that it is harmless to leave out, and the arguments without it."""
+        for name in valid:
+            draft = {key: value for key, value in valid.items() if key != name}
+            if not (self.builder.writes and self.leaves_a_gap(draft, valid)):
+                yield name, draft
+
+    def with_one_mistyped(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+        """Each property, and the arguments with a harmless value of another type for it."""
+        for name in dict.fromkeys((*valid, *self._properties)):
+            wrong = list(_WRONG_TYPES)
+            if self.builder.restrictions:
+                wrong = self.builder.mistyped_safely(name, self._properties[name]) if name in self._properties else []
+            drafts = ({**valid, name: value} for value in wrong)
+            yield from ((name, draft) for draft in drafts if self.is_harmless(draft, valid))
 
     def invalid(self, valid: JsonObject) -> tuple[str, JsonObject] | None:
         """The arguments with one plain mistake, and what it is. None if the schema forbids nothing.
@@ -283,11 +388,8 @@ class Arguments:
         """
         if self.validator is None:
             return None
-        mistakes: list[tuple[str, JsonObject]] = []
-        properties = {key: node for variant in self.root.variants for key, node in variant.properties.items()}
-        for name in valid:
-            if not (name in properties and self.builder.needs(name, properties[name])):
-                mistakes.append((f"`{name}` left out", {k: v for k, v in valid.items() if k != name}))
-        for name in (*valid, *properties):
-            mistakes += [(f"`{name}` of the wrong type", {**valid, name: wrong}) for wrong in _WRONG_TYPES]
+        mistakes = chain(
+            ((f"`{name}` left out", draft) for name, draft in self.with_one_left_out(valid)),
+            ((f"`{name}` of the wrong type", draft) for name, draft in self.with_one_mistyped(valid)),
+        )
         return next((mistake for mistake in mistakes if not self.validator.is_valid(mistake[1])), None)

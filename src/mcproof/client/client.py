@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from mcproof.client.budget import BUDGETED
 from mcproof.client.connection import Connection
@@ -11,6 +12,7 @@ from mcproof.client.envelope import params_for
 from mcproof.client.failures import LONGEST_PAUSE, requested_pause
 from mcproof.client.opening import Dialer
 from mcproof.client.paging import Ending, Walk, walk
+from mcproof.client.policy import HANDFUL
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TEMPLATES, TOOLS, Catalog, Listing, Tool
 from mcproof.model.errors import NotSent, StartError
@@ -18,6 +20,8 @@ from mcproof.model.exchange import Death, Exchange, Intent, Outcome, Phase, Sess
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject, as_object, as_text
 from mcproof.model.words import fence
+from mcproof.wire.network import listeners_on
+from mcproof.wire.stdio import StdioWire
 
 PLAIN = Intent()
 _LIVENESS = Intent(phase=Phase.LIVENESS)
@@ -45,6 +49,7 @@ class Client:
 
     def _use(self, connection: Connection) -> None:
         self.connection = connection
+        self._listeners: tuple[int, ...] | None = None
         if connection.session.transport is Transport.SSE:
             connection.on_death = self._lose_stream
 
@@ -194,7 +199,10 @@ class Client:
         """Send any message at all, if the policy and the budget allow. `finish` or `give_up` must follow."""
         tool = self.session.tool_of(exchange)
         if tool and not exchange.intent.consent:
-            self.gate.admit(tool)
+            if self.session.transport is Transport.STDIO:
+                # Over HTTP, our own connections come with the calls.
+                await self.gate.network.rule_out_chance()
+            self.gate.admit(tool, self.session.revision)
         if exchange.method in BUDGETED:
             self.gate.budget.refuse_if_spent()
             self.gate.budget.start(exchange)
@@ -204,6 +212,8 @@ class Client:
         except NotSent:
             self.gate.budget.stop(exchange)
             raise
+        if tool and not exchange.intent.consent and self.gate.watches_network:
+            self.gate.network.start(exchange, self._processes(), closely=self.gate.calls[tool.name] < HANDFUL)
         if tool:
             self.gate.calls[tool.name] += 1
         self._sent_on[exchange] = self.connection
@@ -211,9 +221,20 @@ class Client:
         self.connection.send(exchange, headers)
         return exchange
 
+    def _processes(self) -> tuple[int, ...]:
+        """The ids of a local server's processes, without their descendants. Empty if they cannot be found."""
+        if isinstance(wire := self.connection.wire, StdioWire):
+            return (wire.child.pid,)
+        if self._listeners is None:
+            address = urlsplit(self.server.url or "")
+            port = address.port or (443 if address.scheme == "https" else 80)
+            self._listeners = listeners_on(port) if self.server.url and not self.dialer.replays else ()
+        return self._listeners
+
     def _release(self, exchange: Exchange) -> Connection:
         """End the wait for an exchange, and return the connection that it was sent on."""
         self.gate.budget.stop(exchange)
+        self.gate.network.stop(exchange)
         return self._sent_on.pop(exchange)
 
     async def deliver(self, exchange: Exchange) -> None:

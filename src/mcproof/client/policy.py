@@ -5,16 +5,19 @@ import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from mcproof.client.budget import Budget
+from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent, UsageError
+from mcproof.model.halts import CouldNotRun
 from mcproof.model.records import record
 from mcproof.model.server import Policy, Server
 from mcproof.model.values import as_object
-from mcproof.model.words import did_you_mean
-from mcproof.schema.roles import words_of
+from mcproof.model.words import clip, did_you_mean, series
+from mcproof.wire.network import NetworkWatch
 
 REMOTE_CALLS = 200
 REMOTE_RATE = 5.0
@@ -23,15 +26,14 @@ REMOTE_RATE = 5.0
 HANDFUL = 5
 
 NOT_READ_ONLY = "not marked read-only"
-NEEDS_NAMING = "destructive with no arguments"
+NEEDS_NAMING = "possibly destructive with no arguments that pick something out"
+NO_HARMLESS_VALUE = "not known to be harmless with any value of {}"
 LEFT_OUT = "left out by --tools or --skip-tools"
 TASK_ONLY = "runs only as a task"
 
-_DESTRUCTIVE_WORDS = frozenset(
-    """delete del remove rm drop destroy purge wipe clear clean cleanup reset truncate erase kill terminate
-    shutdown shut stop halt quit exit reboot restart flush prune revoke uninstall nuke discard rollback
-    revert empty evict forget""".split()  # noqa: SIM905
-)
+
+class MisspeltSkip(UsageError, CouldNotRun):
+    """It stops a command. In a suite, it is an error of each test of that server."""
 
 
 @record(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Access:
     sweep: bool = False
     #: It may change things, so its arguments must name nothing that already exists.
     writes: bool = True
+    #: It is withheld for lack of a fresh value, but may still be called on something that this run made.
+    takes_own_values: bool = False
 
 
 class Gate:
@@ -59,6 +63,12 @@ class Gate:
         self.budget = Budget()
         #: The tools of every server in the run, as far as they are known. A glob may be meant for another server.
         self.known_tools: set[str] = set()
+        #: A peer that the server has connected to, once it has been seen to. Its tools then get only a handful.
+        self.upstream = ""
+        # A disposable instance may have a database beside it, but what is off this machine is not disposable.
+        self.network = NetworkWatch(self._limit_calls, counts_loopback=not policy.allow_writes)
+        self.watches_network = local and not (policy.allow_writes and policy.max_calls)
+        self._revisions: set[str] = set()
         self.sent = 0
         self.calls: Counter[str] = Counter()
         #: Tools that hung. Calling them again would cost another timeout and tell nothing new.
@@ -67,16 +77,31 @@ class Gate:
     def note_tools(self, names: Collection[str]) -> None:
         """Raises UsageError if the listing shows that `--skip-tools` is misspelt."""
         self.known_tools.update(names)
-        refuse_misspelt_skips(self.policy, self.known_tools)
+        try:
+            refuse_misspelt_skips(self.policy, self.known_tools)
+        except MisspeltSkip as error:
+            self.stop(str(error))
+            raise
+
+    def _limit_calls(self, upstream: str) -> None:
+        self.upstream = upstream
+        self._access = {tool: replace(access, sweep=False) for tool, access in self._access.items()}
 
     def remarks(self, server: str) -> Iterator[str]:
         """Sentences for the report on why calls were limited."""
+        if self.upstream:
+            given = "--max-calls N" if self.policy.allow_writes else "--allow-writes"
+            yield (
+                f"{server} opened a network connection, to {self.upstream}, so from then on each tool was limited to "
+                f"{HANDFUL} calls. If what it connects to is disposable, {given} lifts the limit."
+            )
         if self.budget.refusal:
             yield f"Some calls to {server} were not made: {self.budget.refusal}."
 
     def access(self, tool: Tool) -> Access:
         if tool not in self._access:
-            self._access[tool] = self._decide(tool)
+            access = self._decide(tool)
+            self._access[tool] = replace(access, sweep=False) if self.upstream else access
         return self._access[tool]
 
     def _decide(self, tool: Tool) -> Access:
@@ -88,20 +113,42 @@ class Gate:
         marked = tool.hint("readOnlyHint")
         # Vouching covers unmarked tools. It does not overrule a server that says "this one writes".
         vouched = marked is None and tool.hint("destructiveHint") is not True and _matches(tool, policy.read_only)
-        if not (marked is True or vouched or policy.allow_writes):
-            return Access(NOT_READ_ONLY)
         # A glob such as `*` may take in a `reset` that the user never saw, so it does not count as naming.
-        named = tool.name in policy.tools or (vouched and tool.name in policy.read_only)
-        if marked is not True and not named and is_destructive(tool) and _needs_no_arguments(tool):
-            return Access(NEEDS_NAMING)
+        if vouched and tool.name not in policy.read_only and verb_of(tool.name) in (Verb.CHANGE, Verb.DELETE):
+            vouched = False
         if marked is True or vouched:
             return Access(sweep=policy.allow_writes or tool.hint("openWorldHint") is False, writes=False)
-        return Access(sweep=True)
+        return self._decide_on_writes(tool) if policy.allow_writes else Access(NOT_READ_ONLY)
 
-    def can_spare(self, tool: Tool, calls: int) -> bool:
-        """Whether a technique may spend this many optional calls on the tool."""
+    def _decide_on_writes(self, tool: Tool) -> Access:
+        # Imported late: most suites make up no arguments.
+        from mcproof.client.arguments import Arguments, NoHarmlessValue
+        from mcproof.schema.build import Unbuildable
+
+        source = Arguments(tool, 0, writes=True, scratch=self.policy.scratch)
+        is_unconfined = source.builder.restrictions is not None and source.builder.restrictions.is_unconfined
+        arguments = {}
+        try:
+            arguments = source.valid()
+        except NoHarmlessValue as lack:
+            reason = NO_HARMLESS_VALUE.format(f"`{clip(lack.parameter, 60)}`")
+            return Access(reason, sweep=True, takes_own_values=not is_unconfined)
+        except Unbuildable:
+            pass
+        if not is_unconfined or tool.name in self.policy.tools:
+            return Access(sweep=True)
+        if not arguments:
+            return Access(NEEDS_NAMING)
+        names = series([f"`{clip(name, 60)}`" for name in arguments])
+        return Access(f"{NO_HARMLESS_VALUE.format(names)}, and not named with --tools")
+
+    def can_spare(self, tool: Tool, calls: int, *, own_values: bool = False) -> bool:
+        """Whether a technique may spend this many optional calls on the tool.
+
+        With `own_values`, the technique has ids of things that this run made.
+        """
         access = self.access(tool)
-        if access.withheld or tool.name in self.stuck:
+        if (access.withheld and not (own_values and access.takes_own_values)) or tool.name in self.stuck:
             return False
         return access.sweep or self.calls[tool.name] + calls <= HANDFUL
 
@@ -113,9 +160,14 @@ class Gate:
     def messages_left(self) -> float:
         return math.inf if self._max_calls is None else self._max_calls - self.sent
 
-    def admit(self, tool: Tool) -> None:
-        if reason := self.access(tool).withheld:
-            raise NotSent(f"not called: {reason}")
+    def admit(self, tool: Tool, revision: str = "") -> None:
+        """Raises NotSent if the tool may not be called now."""
+        access = self.access(tool)
+        if access.withheld and not access.takes_own_values:
+            raise NotSent(f"not called: {access.withheld}")
+        self._revisions.update([revision] if revision else ())
+        if self.upstream and self.calls[tool.name] >= HANDFUL + 2 * max(len(self._revisions) - 1, 0):
+            raise NotSent(f"the server opens network connections, so a tool gets only {HANDFUL} calls")
 
     async def spend(self) -> None:
         """Account for one message, and wait for its turn."""
@@ -155,29 +207,4 @@ def unmatched(globs: Iterable[str], names: Collection[str]) -> list[str]:
 def refuse_misspelt_skips(policy: Policy, names: Collection[str]) -> None:
     """With writes allowed, a misspelt glob would expose the very tool that it was meant to protect."""
     for glob in unmatched(policy.skip_tools, names) if policy.allow_writes else ():
-        raise UsageError(f"--skip-tools `{glob}` matches no tool, so no tool was called.{did_you_mean(glob, names)}")
-
-
-def is_destructive(tool: Tool) -> bool:
-    marked = tool.hint("destructiveHint")
-    if isinstance(marked, bool):
-        return marked
-    return tool.hint("readOnlyHint") is not True and has_a_destructive_name(tool.name)
-
-
-def has_a_destructive_name(name: str) -> bool:
-    return not _DESTRUCTIVE_WORDS.isdisjoint(words_of(name))
-
-
-def _needs_no_arguments(tool: Tool) -> bool:
-    """True also where the arguments pick nothing out, as in `reset(confirm: boolean)`."""
-    from mcproof.schema.nodes import Document
-
-    return any(
-        not any(
-            form.type not in ("boolean", "null") and form.choices is None
-            for name in variant.required
-            for form in variant.properties[name].variants
-        )
-        for variant in Document(tool.input_schema).root.variants
-    )
+        raise MisspeltSkip(f"--skip-tools `{glob}` matches no tool, so no tool was called.{did_you_mean(glob, names)}")

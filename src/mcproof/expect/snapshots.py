@@ -11,6 +11,7 @@ from typing import Protocol
 
 from mcproof.expect.compare import difference
 from mcproof.expect.matchers import Mismatch
+from mcproof.heuristics.words import words_of
 from mcproof.model.errors import UsageError
 from mcproof.model.files import claim_output, locked, read_json, write_atomically
 from mcproof.model.lazy import lazy_pattern
@@ -20,7 +21,6 @@ from mcproof.model.records import record
 from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.redaction.secrets import map_texts
-from mcproof.schema.roles import words_of
 
 FORMAT = 1
 

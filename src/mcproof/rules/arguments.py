@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from mcproof.heuristics import error_text
 from mcproof.model import codes
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.lookup import Missing, look_up, parsed
 from mcproof.model.paths import Path
 from mcproof.model.results import Verdict
@@ -50,32 +50,6 @@ ORDER_IGNORED = rule(
 )
 # fmt: on
 
-# Words that show the arguments were being validated, and not something else inside the tool.
-_ABOUT_ARGUMENTS = lazy_pattern(
-    r"validation errors? for (?:\w+Arguments|call\[)|Input validation error|Invalid arguments"
-)
-# The TypeScript SDK refuses a tool's own result with the code for invalid params.
-_ABOUT_THE_RESULT = lazy_pattern(r"Invalid tools/call result|Output validation error|Invalid structured content")
-_WRONG_SHAPE = lazy_pattern(
-    r"""\[type=(?:missing|missing_argument|extra_forbidden|unexpected_keyword_argument|literal_error|enum
-        |union_tag_\w+|int_from_float|(?:string|int|float|bool|list|dict|model|model_attributes)_type)\b  # pydantic
-    | "code":\ "(?:invalid_(?:type|literal|enum_value|union_discriminator)|unrecognized_keys)"              # zod
-    | \bRequired\ at\  | Expected\ \w+,\ received\ \w+ | Invalid\ input:\ expected\ \w+,\ received
-    | Invalid\ (?:discriminator\ value|enum\ value|literal\ value|option:) | Unrecognized\ key | No\ matching\ discrim
-    | is\ a\ required\ property | is\ not\ of\ type\ ['"] | Additional\ properties\ are\ not\ allowed       # jsonschema
-    | must\ have\ required\ property | must\ NOT\ have\ additional | missing\ field\ `                      # ajv, serde
-    """,
-    re.VERBOSE,
-)
-_OUT_OF_BOUNDS = lazy_pattern(
-    r"""\[type=(?:(?:greater|less)_than(?:_equal)?|(?:string_)?too_(?:short|long))\b | "code":\ "too_(?:small|big)"
-    | (?:Number\ must\ be\ (?:greater|less)|(?:String|Array)\ must\ contain\ at) | Too\ (?:small|big):\ expected
-    | is\ (?:less|greater)\ than\ the\ (?:min|max)imum\ of
-    """,
-    re.VERBOSE,
-)
-_HAND_WRITTEN = lazy_pattern(r"missing (?:a )?required (?:argument|parameter|field|property)s?\b", re.IGNORECASE)
-_CONDITIONAL = lazy_pattern(r"\b(?:when|if|for|either|or|unless|with|without|one of)\b", re.IGNORECASE)
 #: pydantic reads a number as any of these.
 _TIMES = {"date", "date-time", "time", "duration"}
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off"}
@@ -113,21 +87,21 @@ def agrees_with_its_schema(exchange: Exchange, session: Session) -> Judgement:
 def _refused_valid(exchange: Exchange) -> Judgement:
     said = exchange.complaint[:4000]
     by_code = exchange.code == codes.INVALID_PARAMS
-    if not (by_code or _ABOUT_ARGUMENTS.search(said)) or _ABOUT_THE_RESULT.search(said):
+    if not (by_code or error_text.is_about_the_arguments(said)) or error_text.is_about_the_result(said):
         return ACCEPTS_VALID.held
     leaves = list(_leaves(exchange.params.get("arguments")))
     if any(is_number(leaf) and abs(leaf) > ORDINARY for leaf in leaves):
         return ACCEPTS_VALID.held
-    cause = "shape" if signs.unechoed(_WRONG_SHAPE, said, exchange) else ""
+    cause = "shape" if signs.unechoed(error_text.rejects_a_shape, said, exchange) else ""
     # A server may well take an empty value for a missing one, or trim text before it measures it.
     plain = all(
         leaf and len(leaf) < 1000 and leaf.isascii() and leaf == leaf.strip()
         for leaf in leaves
         if isinstance(leaf, str)
     )
-    if not cause and plain and signs.unechoed(_OUT_OF_BOUNDS, said, exchange):
+    if not cause and plain and signs.unechoed(error_text.rejects_a_bound, said, exchange):
         cause = "bounds"
-    if not cause and plain and all(leaves) and _HAND_WRITTEN.search(said) and not _CONDITIONAL.search(said):
+    if not cause and plain and all(leaves) and error_text.demands_an_argument(said):
         cause = "shape"
     if not cause:
         return ACCEPTS_VALID.held

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
+from mcproof.heuristics.words import words_of
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Frame, Session
 from mcproof.model.lazy import lazy_pattern
@@ -12,7 +13,6 @@ from mcproof.model.values import JsonObject, as_list, as_object, as_text, string
 from mcproof.model.words import quote
 from mcproof.rules.asking import ELICITATION, Ask, on_ask
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_frame, on_message, rule
-from mcproof.schema.roles import words_of
 
 _BY_NAME = "A MUST, but judged by names alone, so this is a note."
 

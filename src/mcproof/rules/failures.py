@@ -1,16 +1,14 @@
 """Whether a tool that fails says so, and says why."""
 
-import re
-
+from mcproof.heuristics.error_text import explains_nothing
+from mcproof.heuristics.tools import returns_errors_as_data
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.results import Verdict
 from mcproof.model.values import as_object
 from mcproof.model.words import quote
 from mcproof.rules import signs
 from mcproof.rules.arguments import violations_of
 from mcproof.rules.table import MUST, SHOULD, Judgement, on_result, rule
-from mcproof.schema.roles import words_of
 
 # fmt: off
 ERROR_FLAGGED = rule(
@@ -28,11 +26,6 @@ ERROR_EXPLAINED = rule(
 )
 # fmt: on
 
-_SAYS_NOTHING = lazy_pattern(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
-_ERRORS_ARE_DATA = frozenset(
-    "log error exception crash trace traceback stacktrace diagnostic explain lint validate verify check tail".split()  # noqa: SIM905
-)
-
 
 @on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")
 def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
@@ -42,7 +35,7 @@ def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
             # That is a fault of the result's shape, and reported as one.
             return None
         said = exchange.complaint[:200]
-        if not _SAYS_NOTHING.fullmatch(said) or result.get("structuredContent"):
+        if not explains_nothing(said) or result.get("structuredContent"):
             return ERROR_FLAGGED.held, ERROR_EXPLAINED.held
         return ERROR_EXPLAINED.broken(
             f"the error says only {quote(said)}" if said else "the error has no text", exchange
@@ -51,7 +44,7 @@ def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
     if not said or exchange.intent.rude:
         return None
     tool = session.tool_of(exchange)
-    if tool is not None and not _ERRORS_ARE_DATA.isdisjoint(words_of(tool.name)):
+    if tool is not None and returns_errors_as_data(tool.name):
         return None
     certain = exchange.intent.made_up or bool(violations_of(exchange, tool))
     message = f"the result is a success, but reads {quote(said)}"

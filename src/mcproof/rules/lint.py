@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import Path, show_path
@@ -16,7 +17,6 @@ from mcproof.model.words import compact, count, quote, series
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
 from mcproof.schema.effort import Effort
 from mcproof.schema.nodes import Document, Node
-from mcproof.schema.roles import words_of
 from mcproof.schema.tighten import gaps, partial_paths
 from mcproof.schema.validate import UnusableSchema, Validator
 from mcproof.schema.walk import resolve, subschemas

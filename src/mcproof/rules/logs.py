@@ -137,7 +137,7 @@ def asked_for(frame: Frame, session: Session) -> Judgement:
 @on_message(NO_SECRETS, _LOG)
 def no_credentials(frame: Frame, session: Session) -> Judgement:
     text, exchange = compact(as_object(frame.value.get("params")).get("data"))[:20_000], frame.exchange
-    if signs.unechoed(_CREDENTIAL, text, exchange) if exchange else _CREDENTIAL.search(text):
+    if signs.unechoed(_CREDENTIAL.search, text, exchange) if exchange else _CREDENTIAL.search(text):
         # The message is not shown: we cannot mask a secret that we were never told of.
         return NO_SECRETS.broken("a log message holds what looks like a credential", exchange, seen="")
     return NO_SECRETS.held

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import Path, show_path
@@ -12,7 +13,6 @@ from mcproof.model.values import JsonObject, as_list
 from mcproof.model.words import quote
 from mcproof.rules.names import listed
 from mcproof.rules.table import MUST, SHOULD, on_result, rule
-from mcproof.schema.roles import words_of
 from mcproof.schema.walk import subschemas
 
 _KEYWORD = "x-mcp-header"

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from mcproof.heuristics import error_text
 from mcproof.model import codes
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
@@ -125,11 +126,6 @@ LISTED_SERVED = rule(
 # fmt: on
 
 _NAME = lazy_pattern(r"[A-Za-z0-9_.-]*")
-_BAD_RESULT = lazy_pattern("Invalid tools/call result")
-_SDK_CAUGHT_OUTPUT = lazy_pattern(
-    rf"Output validation error|Invalid structured content for tool|{_BAD_RESULT.pattern}"
-    r"|has an output schema but no structured content|validation errors? for \w+Output\n"
-)
 
 
 @on_result(NAME_LENGTH, NAME_CHARSET, NAME_UNIQUE, TOOLS.method)
@@ -147,7 +143,7 @@ def names(page: Exchange, session: Session) -> Iterator[Finding]:
 
 
 def _sdk_caught_output(exchange: Exchange, session: Session) -> bool:
-    if signs.unechoed(_SDK_CAUGHT_OUTPUT, exchange.complaint, exchange):
+    if signs.unechoed(error_text.sdk_rejects_the_output, exchange.complaint, exchange):
         return True
     tool = session.tool_of(exchange)
     title = as_object(tool.output_schema if tool else None).get("title")
@@ -197,7 +193,7 @@ def result_refused_by_sdk(exchange: Exchange, session: Session) -> Judgement:
     # With an `outputSchema`, the same refusal is reported under STRUCTURED_CONFORMS.
     if not exchange.refused or tool is None or tool.output_schema is not None:
         return None
-    if not signs.unechoed(_BAD_RESULT, exchange.complaint, exchange):
+    if not signs.unechoed(error_text.sdk_rejects_the_result, exchange.complaint, exchange):
         return None
     message = f"the server's SDK refused the tool's own result: {quote(exchange.complaint)}"
     return RESULT_SHAPE.broken(message, exchange, cause="refused by the SDK")
@@ -261,7 +257,7 @@ def internal_error(exchange: Exchange, session: Session) -> Judgement:
         message = f"the tool seems to have thrown: all that the model is told is {quote(said)}"
         fix = "Raise the SDK's ToolError with a message that says what was wrong with the call."
         return NO_INTERNAL_ERROR.broken(message, exchange, cause="no reason", at_most=Verdict.WARN, fix=fix)
-    if exchange.code == codes.INTERNAL_ERROR and signs.reads_as_a_refusal(said):
+    if exchange.code == codes.INTERNAL_ERROR and error_text.reads_as_a_refusal(said):
         return EXECUTION_ERROR_IN_RESULT.broken(f"a refusal came as -32603: {quote(said)}", exchange)
     if exchange.code == codes.INTERNAL_ERROR or (exchange.http is not None and exchange.http.status == 500):
         channel = "HTTP 500" if exchange.code is None else f"error {exchange.code}"

@@ -6,19 +6,17 @@ from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from mcproof.expect.facts import texts_of
+from mcproof.heuristics.parameters import is_a_cursor, is_id
+from mcproof.heuristics.volatility import has_volatile_text, is_volatile
+from mcproof.heuristics.words import words_of
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import Path, show_path
 from mcproof.model.values import Json, JsonObject, as_object, is_number, objects_in, strings_in
 from mcproof.model.words import clip, compact
-from mcproof.schema.roles import words_of
 from mcproof.wire.recording.aliases import ALIAS, MASKED
 from mcproof.wire.recording.lines import Line, succeeded, was_turned_away
 
 _KINDS = {"tools/call": ("tool", "name"), "resources/read": ("resource", "uri"), "prompts/get": ("prompt", "name")}
-#: Times, dates, UUIDs and long runs of digits or hex, which are seldom the same twice.
-_PASSING = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|[0-9a-f]{8}-[0-9a-f]{4}-|\d{10}|(?=[a-f]*\d)[0-9a-f]{16}", re.I)
-_ID_WORDS = frozenset({"id", "uuid", "uid", "handle", "token", "cursor"})
-_PASSING_WORDS = _ID_WORDS | {"at", "time", "timestamp", "elapsed", "duration", "ms", "uptime", "pid", "etag", "now"}
 _LONGEST_TEXT = 200
 _MOST_ITEMS = 5
 
@@ -106,8 +104,13 @@ def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
         yield path, value
 
 
-def _words(path: Path) -> list[str]:
-    return list(words_of(next((step for step in reversed(path) if isinstance(step, str)), "")))
+def _name(path: Path) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
+def _is_handed_out(path: Path) -> bool:
+    """Whether the server makes the value up, so that it will be another next time."""
+    return is_id(_name(path)) or is_a_cursor(_name(path)) or words_of(_name(path))[-1:] == ("handle",)
 
 
 def _link(calls: list[Call]) -> set[str]:
@@ -122,12 +125,12 @@ def _link(calls: list[Call]) -> set[str]:
         if isinstance(value, list):
             return [linked(item, path) for item in value]
         # A small number is an id only where its name says so.
-        if (key := compact(value)) not in sources or (len(key) < 8 and _ID_WORDS.isdisjoint(_words(path))):
+        if (key := compact(value)) not in sources or (len(key) < 8 and not _is_handed_out(path)):
             given.add(key)
             return value
         if key not in variables:
             source, where = sources[key]
-            stem = re.sub(r"\W", "_", "_".join(_words(where)), flags=re.ASCII)
+            stem = re.sub(r"\W", "_", "_".join(words_of(_name(where))), flags=re.ASCII)
             variables[key] = f"made_{stem}_{len(variables) + 1}"
             source.capture[variables[key]] = show_path(where)
         return f"${{{variables[key]}}}"
@@ -136,7 +139,7 @@ def _link(calls: list[Call]) -> set[str]:
         call.args = linked(call.args, ())
         root, data = _data_of(call.line)
         for path, value in _leaves(data, root):
-            if type(value) in (str, int) and not _ID_WORDS.isdisjoint(_words(path)[-1:]):
+            if type(value) in (str, int) and _is_handed_out(path):
                 key = compact(value)
                 sources |= {} if key in given or key in sources or MASKED.search(key) else {key: (call, path)}
     return {key.strip('"') for key in variables}
@@ -165,13 +168,13 @@ def _lasting(value: Json, path: Path, made: set[str]) -> Json:
         return {key: item for key, item in members.items() if item is not None} or None
     if isinstance(value, list):
         return [kept for item in value[:_MOST_ITEMS] if (kept := _lasting(item, path, made)) is not None] or None
-    if not _PASSING_WORDS.isdisjoint(_words(path)[-1:]) or (is_number(value) and abs(value) >= 1e9):
+    if _is_handed_out(path) or is_volatile(_name(path)) or (is_number(value) and abs(value) >= 1e9):
         return None
     return value if not isinstance(value, str) or _lasts(value, made) else None
 
 
 def _lasts(text: str, made: set[str]) -> bool:
-    if len(text) > _LONGEST_TEXT or _PASSING.search(text) or MASKED.search(text):
+    if len(text) > _LONGEST_TEXT or has_volatile_text(text) or MASKED.search(text):
         return False
     return made.isdisjoint(re.findall(r"[\w-]+", text)) and not any(len(id) >= 8 and id in text for id in made)
 

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.paging import Ending
-from mcproof.client.policy import is_destructive
 from mcproof.expect.facts import facts_of_exchange, failure_of, texts_of
+from mcproof.heuristics.tools import is_destructive
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.exchange import Exchange
 from mcproof.model.halts import Undecided

@@ -21,20 +21,21 @@ _MEGABYTE = 1024 * 1024
 
 
 def _missing_required(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
-    # An id is left out only if nothing else can be, lest a server that checks nothing fall back on a default.
-    drafts = [{key: value for key, value in valid.items() if key != name} for name in valid]
-    yield from sorted(drafts, key=lambda draft: source.leaves_a_gap(draft, valid))
+    yield from (draft for _, draft in source.with_one_left_out(valid))
+    if not source.builder.restrictions:
+        # A server that checks nothing may fall back on a default id, which is harmless only where it just adds.
+        yield from ({key: value for key, value in valid.items() if key != name} for name in valid)
 
 
 def _wrong_type(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
-    names = [*valid, *(name for variant in source.root.variants for name in variant.properties)]
-    return ({**valid, name: wrong} for name in names for wrong in ({"mcproof": True}, ["mcproof"], "mcproof"))
+    return (draft for _, draft in source.with_one_mistyped(valid))
 
 
 def _oversized(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
     texts = [name for name, value in valid.items() if isinstance(value, str)]
-    for name in texts or ["mcproof_extra"]:
-        yield {**valid, name: valid.get(name, "") + "x" * _MEGABYTE}
+    drafts = ({**valid, name: valid.get(name, "") + "x" * _MEGABYTE} for name in texts)
+    yield from (draft for draft in drafts if source.is_harmless(draft, valid))
+    yield {**valid, "mcproof_extra": "x" * _MEGABYTE}
 
 
 #: Each check's fault id, the drafts of its arguments, and the keywords of which a draft must break one.
@@ -83,7 +84,8 @@ def _arguments_for(name: str, bench: Bench) -> JsonObject | None:
     if bench.tool is None:
         return None
     gate, (_, drafts, keywords) = bench.client.gate, _CHECKS[name]
-    source = Arguments(bench.tool, bench.seed, writes=gate.access(bench.tool).writes, scratch=gate.policy.scratch)
+    writes = gate.access(bench.tool).writes
+    source = Arguments(bench.tool, bench.seed, writes=writes, scratch=gate.policy.scratch, has_real_target=True)
     valid, validator = bench.arguments, source.validator
     if validator is not None and not validator.is_valid(valid):
         try:

@@ -166,7 +166,8 @@ def answer(method, params):
         about = {"name": "planted", "version": "1"}
         return {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about}}
     if method == "tools/list":
-        tools = [{"name": name, "description": name, "inputSchema": TOOLS[name][1]} for name in sys.argv[1:]]
+        marks = {"annotations": {"destructiveHint": False}}
+        tools = [{"name": name, "description": name, "inputSchema": TOOLS[name][1], **marks} for name in sys.argv[1:]]
         return {"result": {"tools": tools}}
     if method == "tools/call":
         if "CALLS" in os.environ:

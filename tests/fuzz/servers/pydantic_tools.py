@@ -7,6 +7,7 @@ from enum import Enum, IntEnum
 from typing import Annotated, Literal
 from uuid import UUID
 
+from mcp.types import ToolAnnotations
 from pydantic import AnyUrl, BaseModel, ConfigDict, Field, StrictInt, field_validator
 
 if sys.argv[1] == "mcp1":
@@ -20,6 +21,7 @@ else:
     from fastmcp.exceptions import ToolError
 
 server = Server("rich")
+HARMLESS = ToolAnnotations(destructiveHint=False)
 Colour = Enum("Colour", {"RED": "red", "BLUE": "blue"})
 Rank = IntEnum("Rank", {"LOW": 1, "HIGH": 2})
 
@@ -47,27 +49,27 @@ class Tree(BaseModel):
         return label
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def unions(pet: Annotated[Cat | Dog, Field(discriminator="kind")], age: int | str | None = None) -> str:
     return pet.kind
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def recursion(tree: Tree) -> int:
     return len(tree.children)
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def containers(pair: tuple[int, str], tags: set[str], counts: dict[str, int], ranks: dict[Colour, Rank]) -> str:
     return "Done."
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def formats(day: date, moment: datetime, hour: time, span: timedelta, id: UUID, link: AnyUrl, price: Decimal) -> str:
     return "Done."
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def constraints(
     code: Annotated[str, Field(pattern=r"^[A-Z]{2}-\d{3}$")],
     share: Annotated[float, Field(gt=0, lt=1)] = 0.5,
@@ -80,7 +82,7 @@ def constraints(
     return code
 
 
-@server.tool()
+@server.tool(annotations=HARMLESS)
 def refusals(words: str, divisor: float, note: str | None = None) -> str:
     if not words or divisor == 0:
         raise ToolError("Give some words, and a divisor other than zero.")
@@ -89,19 +91,19 @@ def refusals(words: str, divisor: float, note: str | None = None) -> str:
 
 if "--bugs" in sys.argv:
 
-    @server.tool()
+    @server.tool(annotations=HARMLESS)
     def initial(words: str, loud: bool = False) -> str:
         return words.split()[0]
 
-    @server.tool()
+    @server.tool(annotations=HARMLESS)
     def encode(words: str) -> str:
         return words.encode("ascii").hex()
 
-    @server.tool()
+    @server.tool(annotations=HARMLESS)
     def tomorrow(day: date) -> str:
         return str(day + timedelta(1))
 
-    @server.tool()
+    @server.tool(annotations=HARMLESS)
     def area(width: float, height: float) -> int:
         return round(width * height)
 

@@ -5,8 +5,9 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 
 const { z } = await import(`zod/${process.argv[2]}`);
 const server = new McpServer({ name: "rich", version: "1.0.0" });
+const annotations = { destructiveHint: false };
 const tool = (name, inputSchema, run = () => "Done.") =>
-  server.registerTool(name, { description: name, inputSchema }, async (given) => ({
+  server.registerTool(name, { description: name, inputSchema, annotations }, async (given) => ({
     content: [{ type: "text", text: run(given) }],
   }));
 
@@ -46,7 +47,7 @@ if (process.argv.includes("--bugs")) {
 if (process.argv.includes("--habits")) {
   tool("root_union", z.discriminatedUnion("kind", [cat, dog]));
   tool("unflagged", { table: z.string() }, ({ table }) => `Error: no such table: ${table}`);
-  const shapes = { inputSchema: { depth: z.number() }, outputSchema: { tree: z.string() } };
+  const shapes = { inputSchema: { depth: z.number() }, outputSchema: { tree: z.string() }, annotations };
   server.registerTool("wrong_output", shapes, () => ({ content: [], structuredContent: { tree: [] } }));
 }
 

@@ -5,21 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from mcproof.contract.audits.names import prefixes_of, singular, words_of
+from mcproof.contract.audits.names import prefixes_of
 from mcproof.contract.audits.prose import NAME, Line, Mention
 from mcproof.contract.catalogs import SavedCatalog
+from mcproof.heuristics.tools import is_a_verb
+from mcproof.heuristics.words import singular, split
 from mcproof.model.catalog import LISTINGS, PROMPTS, TEMPLATES
 from mcproof.model.values import as_list, as_object, as_text, objects_in, strings_in
 from mcproof.schema.inputs import choices_of
 from mcproof.schema.walk import subschemas
 
-#: What names of tools start with, and names of settings and fields seldom do.
-_VERBS = frozenset(
-    """add append apply approve cancel clear click close convert copy create delete describe disable download edit
-    enable execute export fetch find generate get import insert install list load merge modify move open publish pull
-    push put read remove rename replace reset restart restore retrieve revert run save search send set show stop submit
-    update upload validate write""".split()  # noqa: SIM905 - a list would take a line a word
-)
 _OF_ANOTHER_TIME = re.compile(
     r"\b(renamed|renaming|deprecated|formerly|previously|no longer|(was|were|been|be) (removed|replaced|dropped|called)"
     r"|replaces|replaced by|superseded|used to be|legacy|planned|not yet|coming soon|there is no)\b|~~",
@@ -72,13 +67,13 @@ class Vocabulary:
         self.actions = {
             (name, a) for name, tool in catalog.tools.items() for a in choices_of(tool.input_schema, action_argument)
         }
-        compound = {action for _, action in self.actions if len(words_of(action)) > 1}
-        self.names = {name: words_of(name) for name in sorted({*catalog.tools, *compound}) if words_of(name)}
+        compound = {action for _, action in self.actions if len(split(action)) > 1}
+        self.names = {name: split(name) for name in sorted({*catalog.tools, *compound}) if split(name)}
         self._styles = {_style(name) for name, words in self.names.items() if len(words) > 1}
-        self._prefixes = prefixes_of(self.names) - _VERBS
+        self._prefixes = {word for word in prefixes_of(self.names) if not is_a_verb(word)}
         self._bare = {_style(name) for name, words in self.names.items() if len(words) == 1}
-        self._nouns = {singular(words[-1]) for words in self.names.values() if len(words) > 1 and words[0] in _VERBS}
-        self._own_name = "".join(words_of(catalog.about("name")))
+        self._nouns = {singular(words[-1]) for words in self.names.values() if len(words) > 1 and is_a_verb(words[0])}
+        self._own_name = "".join(split(catalog.about("name")))
         self._known = {*self.names, *(f"{tool}.{action}" for tool, action in self.actions), *_other_names(catalog)}
 
     def unknown(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Mention, str]]:
@@ -105,15 +100,15 @@ class Vocabulary:
                     yield line, mention, "".join(get_close_matches(mention.name, self.names, 1, 0.75))
 
     def _has_style(self, name: str) -> bool:
-        return _style(name) in self._styles and len(words_of(name)) > 1
+        return _style(name) in self._styles and len(split(name)) > 1
 
     def _could_be_tool(self, mention: Mention) -> bool:
         """For a name that its surroundings say is a tool's."""
-        return self._has_style(mention.name) or (mention.is_code and self._is_near(words_of(mention.name)))
+        return self._has_style(mention.name) or (mention.is_code and self._is_near(split(mention.name)))
 
     def _looks_like_tool(self, name: str, nearby: Sequence[Line]) -> bool:
         """For a name that stands alone."""
-        words = words_of(name)
+        words = split(name)
         # A server's name, its package's and its command's are often those of its tools, spelt another way.
         if not self._has_style(name) or "".join(words) in self._own_name or {"mcp", "server"} & {words[0], words[-1]}:
             return False
@@ -122,10 +117,10 @@ class Vocabulary:
         if any(_LOOK_ALIKES.search(line.text) for line in nearby if line.headings == nearby[-1].headings):
             return False
         if words[0] in self._prefixes:
-            return words[1] in _VERBS or words[-1] in _VERBS
+            return is_a_verb(words[1]) or is_a_verb(words[-1])
         # `pull_requests` starts with a verb, and is a thing, as `list_pull_requests` shows.
         is_thing = any(other[1:] == words for other in self.names.values())
-        return words[0] in _VERBS and not is_thing and singular(words[-1]) in self._nouns
+        return is_a_verb(words[0]) and not is_thing and singular(words[-1]) in self._nouns
 
     def _is_near(self, words: tuple[str, ...]) -> bool:
         """The same words in another order or number, or one slip of the keys away, or with one word misspelt."""
@@ -152,7 +147,7 @@ def _is_slip(one: str, other: str) -> bool:
 def _is_misspelling(words: tuple[str, ...], other: tuple[str, ...]) -> bool:
     """The same verb, and one other word that starts alike and ends at most two letters on, as `graf` for `graph`."""
     differing = [pair for pair in zip(words, other, strict=False) if pair[0] != pair[1]]
-    if len(words) != len(other) or len(differing) != 1 or words[0] != other[0] or words[0] not in _VERBS:
+    if len(words) != len(other) or len(differing) != 1 or words[0] != other[0] or not is_a_verb(words[0]):
         return False
     return _shared_start(*differing[0]) >= max(3, max(map(len, differing[0])) - 2)
 

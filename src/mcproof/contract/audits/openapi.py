@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.contract.audits.lists import Entry
-from mcproof.contract.audits.names import prefixes_of, singular, words_of
+from mcproof.contract.audits.names import prefixes_of
 from mcproof.contract.audits.operations import METHODS, Operation
 from mcproof.contract.catalogs import SavedCatalog
 from mcproof.contract.findings import Check, report_of
+from mcproof.heuristics.words import singular, split
 from mcproof.model.errors import NothingSelected
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.words import count, did_you_mean
@@ -134,7 +135,7 @@ class _Pairing:
         self._prefixes = prefixes_of(actions)
         self._by_name: dict[str, list[Operation]] = {}
         for operation in operations:
-            self._by_name.setdefault(_key(*words_of(operation.id or operation.route)), []).append(operation)
+            self._by_name.setdefault(_key(*split(operation.id or operation.route)), []).append(operation)
 
     def by_mapping(self, key: str, entry: Entry) -> Iterator[Result]:
         operations = _operations_named(key, self._all)
@@ -177,13 +178,13 @@ class _Pairing:
 
     def _names(self, tool: str) -> Iterator[_Words]:
         """As it is, and without the word that the server puts before its names."""
-        yield (words := words_of(tool))
+        yield (words := split(tool))
         if len(words) > 1 and words[0] in self._prefixes:
             yield words[1:]
 
     def _spellings(self, offer: Offer) -> Iterator[_Words]:
         """`pets` with `get_photo` may be `pets_get_photo`, `getPetPhoto`, `getPhotoPets` or `getPhoto`."""
-        action = words_of(offer.action)
+        action = split(offer.action)
         for noun in filter(None, self._names(offer.tool)):
             yield from ((*form, *action) for form in _numbers(noun))
             yield from _verb_first(noun, action)
@@ -195,4 +196,4 @@ class _Pairing:
         found = [operations for key, operations in self._by_name.items() if key.startswith(tuple(starts))]
         if len(tool) >= _SHORTEST_CUT and len(found) == 1:
             return found[0]
-        return [o for same in found for o in same if "__" in o.id and _key(*words_of(o.id.split("__")[0])) in starts]
+        return [o for same in found for o in same if "__" in o.id and _key(*split(o.id.split("__")[0])) in starts]

@@ -39,7 +39,9 @@ class Cases:
         self, tool: Tool, seed: object, *, writes: bool, scratch: Folder | None, given: JsonObject | None = None
     ) -> None:
         """`given` are arguments known to work, which the cases are variations of."""
-        self.source = Arguments(tool, seed, writes=writes, scratch=scratch, builder=FuzzBuilder)
+        self.source = Arguments(
+            tool, seed, writes=writes, scratch=scratch, builder=FuzzBuilder, has_real_target=given is not None
+        )
         assert isinstance(self.source.builder, FuzzBuilder)
         self._builder, self._root = self.source.builder, self.source.root
         self._builder.is_slow = any(
@@ -77,7 +79,7 @@ class Cases:
 
     def _case(self, arguments: JsonObject) -> Case | None:
         key = hash(encode(arguments))
-        if key in self._seen or self.source.leaves_a_gap(arguments, self.base):
+        if key in self._seen or not self.source.is_harmless(arguments, self.base):
             return None
         if len(self._seen) >= _REMEMBERED:
             self._seen.clear()

@@ -36,12 +36,15 @@ async def fuzzing(probing: Probing) -> Findings:
     waiting = list(filter(effort.takes, waiting))
     swept = [tool for tool in waiting if gate.access(tool).sweep]
     deadline = time.monotonic() + gate.budget.left * (1 if effort.fuzz_only else _SHARE_OF_TIME)
-    if len(swept) < len(waiting) and effort.fuzz_only:
+    if len(swept) < len(waiting) and effort.fuzz_only and not gate.upstream:
         effort.remarks.append(
             f"{count(len(waiting) - len(swept), 'tool')} may reach the outside world, and got no more than {HANDFUL} "
             "calls. To sweep them, mark them `openWorldHint: false`, or use --allow-writes on a disposable instance."
         )
     for done, tool in enumerate(swept):
+        if not gate.access(tool).sweep:
+            break
+        gate.budget.refuse_if_spent()
         if not effort.fuzz_only and gate.calls[tool.name] and tool not in probing.valid_calls:
             # If that call brought the server down, more would only cost more restarts.
             _leave_out(effort, tool, "even its plainest call was not served")

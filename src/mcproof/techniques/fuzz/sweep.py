@@ -109,16 +109,24 @@ class Sweeper:
             self._sweep.cases >= _OVERLAP_AFTER
             and self._slowest * _BATCH * 2 < client.server.timeout
             and client.session.transport is Transport.STDIO
+            and not client.gate.network.is_suspicious
             and not (client.gate.access(self._tool).writes or client.gate.is_limited or self._reason_to_stop())
         )
 
     async def _together(self, batch: list[Case], recent: deque[tuple[float, Case]]) -> tuple[list[Case], list[Finding]]:
         """Send the cases at once. Returns those to send again singly, and findings to keep if that shows none."""
         client, name = self._client, self._tool.name
-        with client.connection.wire.bursting():
-            calls = [
-                await client.begin("tools/call", {"name": name, "arguments": c.arguments}, self._intent) for c in batch
-            ]
+        calls: list[Exchange] = []
+        try:
+            with client.connection.wire.bursting():
+                for case in batch:
+                    calls.append(
+                        await client.begin("tools/call", {"name": name, "arguments": case.arguments}, self._intent)
+                    )
+        except NotSent:
+            for case, call in zip(batch, calls, strict=False):
+                self._count(case, await client.finish(call), recent)
+            raise
         answered = 0
         while answered < len(calls) and (await client.finish(calls[answered])).reply is not None:
             answered += 1

@@ -4,12 +4,13 @@ import string
 from collections.abc import Iterator
 
 from mcproof.client.arguments import WAITS, SafeBuilder
-from mcproof.model.values import Json
+from mcproof.client.restrictions import Values
+from mcproof.heuristics.parameters import Role
+from mcproof.model.values import Json, type_name
 from mcproof.schema import awkward
 from mcproof.schema.build import SHALLOW, Builder, Unbuildable, numbers_near
 from mcproof.schema.formats import random_value
 from mcproof.schema.nodes import Node, Variant
-from mcproof.schema.roles import Role
 
 _ALPHABETS = (
     string.ascii_lowercase,
@@ -32,6 +33,8 @@ class FuzzBuilder(SafeBuilder):
 
     def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
         role = self.role(variant, name)
+        if self.allowed(variant, name) is not Values.ANY:
+            return super().candidates(variant, name)
         if variant.choices is None and role is Role.PLAIN:
             return self.plain(variant, name)
         if variant.choices is None and role in WAITS:
@@ -102,7 +105,9 @@ class FuzzBuilder(SafeBuilder):
         except Unbuildable:
             return
         yield own
-        if role in WAITS:
+        if (allowed := self.allowed(variant, name)) is not Values.ANY:
+            yield from allowed if isinstance(allowed, tuple) else ()
+        elif role in WAITS:
             yield from (0, -1)
         elif isinstance(own, str) and variant.choices is None:
             stem = self.unused_path() if role is Role.PATH else own
@@ -115,6 +120,9 @@ class FuzzBuilder(SafeBuilder):
     def mistyped(self, node: Node, name: str) -> Iterator[Json]:
         """A value of each JSON type that the place does not take."""
         taken = {variant.type for variant in node.variants}
+        if self.restrictions and (self.restricts(name, node) or self.guards_something(name, node)):
+            yield from (wrong for wrong in self.mistyped_safely(name, node) if type_name(wrong) not in taken)
+            return
         values: dict[str, list[Json]] = {
             "null": [None],
             "boolean": [True],

@@ -1,6 +1,7 @@
 """Reading resources that are listed, and ones that are not."""
 
 from mcproof.client.client import Client
+from mcproof.heuristics import error_text
 from mcproof.model import codes
 from mcproof.model.catalog import RESOURCES, TEMPLATES
 from mcproof.model.errors import NotSent
@@ -44,7 +45,7 @@ async def _unreadable(client: Client, uri: str, exchange: Exchange) -> Finding:
         await client.load(RESOURCES)
         if uri in client.catalog.named(RESOURCES):
             return rule.broken(f"it is listed, but {message}", exchange, cause="not found")
-    if exchange.code == codes.INTERNAL_ERROR and not signs.reads_as_a_refusal(exchange.complaint):
+    if exchange.code == codes.INTERNAL_ERROR and not error_text.reads_as_a_refusal(exchange.complaint):
         return rule.broken(message, exchange, cause="internal error", at_most=Verdict.WARN)
     return rule.undecided(message, exchange)
 

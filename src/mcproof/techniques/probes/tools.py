@@ -35,7 +35,8 @@ async def each_tool(probing: Probing) -> Findings:
     # Reads go first, so that what one draws here takes no write to draw again.
     for tool in sorted(own, key=lambda tool: client.gate.access(tool).writes):
         try:
-            client.gate.admit(tool)
+            if withheld := client.gate.access(tool).withheld:
+                raise NotSent(f"not called: {withheld}")
             if tool.name in client.gate.stuck:
                 raise NotSent("not called again, since it hung")
             async for finding in _exercise(probing, tool):

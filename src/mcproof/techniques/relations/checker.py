@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from mcproof.client.arguments import Arguments
 from mcproof.client.client import Client
 from mcproof.expect.facts import facts_of_exchange, failure_of
 from mcproof.expect.targets import Target, paths_in_reply
@@ -52,6 +53,8 @@ class Checker:
         self._confirmations = confirmations
         #: The calls made so far, by their arguments. Those that are alike show what varies by itself.
         self._calls = {compact(self._arguments): [call]}
+        #: The arguments that the user wrote out, in the test and for the current relation.
+        self._written: list[JsonObject] = []
         self._left_out: dict[str, None] = {}
         forms = Document(tool.input_schema).root.variants
         self._properties = {name: node for variant in forms for name, node in variant.properties.items()}
@@ -67,6 +70,9 @@ class Checker:
         if name == "idempotent":
             return self._idempotent(await self._repeated(self._arguments, 3))
         given = self._arguments, settings, self._properties
+        written = [settings["value"]] if "value" in settings else []
+        self._written = [self._arguments, *({**self._arguments, settings["arg"]: value} for value in written)]
+        self._written += variants.invariant(*given) if name == "invariant" else ()
         if name in _EQUAL:
             return await self._each(((self._arguments, other) for other in _EQUAL[name](*given)), self._equal)
         if name == "noop_filter":
@@ -97,6 +103,13 @@ class Checker:
         except UnusableSchema:
             return True
 
+    def _is_harmless(self, arguments: JsonObject) -> bool:
+        """A tool that may change things gets no selector but those that the user wrote."""
+        if not self._client.gate.access(self._tool).writes:
+            return True
+        source = Arguments(self._tool, 0, writes=True, scratch=None, has_real_target=True)
+        return not source.builder.restrictions or any(source.is_as_harmless(arguments, own) for own in self._written)
+
     async def _each(self, pairs: Iterable[Pair], judge: _Judge, *, all_needed: bool = False) -> Trouble | None:
         """One pair that can be judged is enough, unless the user wrote each of them out."""
         held, obstacles = False, []
@@ -104,6 +117,8 @@ class Checker:
             try:
                 if not all(map(self._is_valid, pair)):
                     raise Unexercised(f"the schema refuses the call {_change(*pair)}")
+                if not all(map(self._is_harmless, pair)):
+                    raise Unexercised(f"the tool may change or remove other things if it is called {_change(*pair)}")
                 if trouble := await self._broken(pair, judge):
                     return trouble
                 held = True

@@ -4,22 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from mcproof.heuristics.parameters import is_a_cursor, is_id
+from mcproof.heuristics.volatility import counts_calls, has_volatile_text, identifies_the_request, is_volatile
 from mcproof.model.exchange import Exchange
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import EVERY, Path, rewrite, show_path
 from mcproof.model.values import Json, as_object, is_number, same
 from mcproof.model.words import quote
-from mcproof.schema.roles import words_of
 
 _ABSENT = object()
 _WORD = re.compile(r"(\s+)")
-_INCIDENTAL_NAMES = frozenset(
-    """at time timestamp date datetime now created updated elapsed duration latency took ms second uptime
-    request call trace span nonce uuid etag generated cache cached""".split()  # noqa: SIM905
-)
-# A clock, a UUID or a hash, a duration, or seconds since 1970.
-_INCIDENTAL_TEXT = re.compile(r"\d\d:\d\d|[0-9a-f]{8}-?[0-9a-f]{4}|\d ?(?:[mµun]?s)\b|\b1\d{9}", re.IGNORECASE)
-_COUNTER_NAMES = frozenset({"id", "counter", "seq", "sequence", "serial", "served", "hit", "token", "cursor"})
 _STRUCTURE = ("type", "isError", "mimeType")
 
 
@@ -121,12 +115,12 @@ class Noise:
         data = [path for path, value in self._steady() if not any(same(value, echo) for echo in echoes)]
         has_list = any(isinstance(step, int) for path in data for step in _inside(path))
         for path, positions in self.varying.items():
-            values, names = self._values(path), words_of(str(path[-1]))
-            if _INCIDENTAL_NAMES.intersection(names) or _looks_incidental(values, positions):
+            values, name = self._values(path), str(path[-1])
+            if _is_incidental(name) or _looks_incidental(values, positions):
                 continue
             lone = _inside(path) and all(isinstance(step, str) for step in _inside(path)) and positions is None
             counts = all(map(is_number, values)) and all(b - a == 1 for a, b in pairwise(values))
-            if not (lone and data and (has_list or counts or _COUNTER_NAMES.intersection(names))):
+            if not (lone and data and (has_list or counts or counts_calls(name) or is_id(name) or is_a_cursor(name))):
                 at = next(at for at, value in enumerate(values) if not same(value, values[0]))
                 return at, _contrast(self.show(path), values[0], values[at])
         return None
@@ -146,12 +140,15 @@ def _varying_words(values: list[Json]) -> set[int] | None:
     return {at for at, column in enumerate(zip(*texts, strict=True)) if len(set(column)) > 1}
 
 
+def _is_incidental(name: str) -> bool:
+    return is_volatile(name) or identifies_the_request(name)
+
+
 def _looks_incidental(values: list[Json], positions: set[int] | None) -> bool:
     if positions is None:
-        return all((isinstance(v, str) or is_number(v)) and _INCIDENTAL_TEXT.search(str(v)[:100]) for v in values)
+        return all((isinstance(v, str) or is_number(v)) and has_volatile_text(str(v)[:100]) for v in values)
     words = _WORD.split(values[0])
     return all(
-        _INCIDENTAL_TEXT.search("".join(words[at : at + 3]))
-        or _INCIDENTAL_NAMES.intersection(words_of("".join(words[max(at - 4, 0) : at + 3])))
+        has_volatile_text("".join(words[at : at + 3])) or _is_incidental("".join(words[max(at - 4, 0) : at + 3]))
         for at in positions
     )

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Callable, Iterator
 
+from mcproof.heuristics.parameters import is_a_filter
 from mcproof.model.values import Json, JsonObject, is_number, same
 from mcproof.schema.nodes import Node
-from mcproof.schema.roles import words_of
-
-_FILTER_WORDS = frozenset({"filter", "category", "tag", "label", "type", "kind", "status", "state", "only", "genre"})
 
 
 class Unexercised(Exception):
@@ -77,7 +75,7 @@ def filtered(arguments: JsonObject, settings: JsonObject, properties: Properties
         wide = {key: value for key, value in arguments.items() if key != settings["arg"]}
         yield wide, {**wide, settings["arg"]: settings["value"]}
         return
-    for name in [settings["arg"]] if "arg" in settings else [n for n in properties if _FILTER_WORDS & set(words_of(n))]:
+    for name in [settings["arg"]] if "arg" in settings else filter(is_a_filter, properties):
         if name in arguments:
             yield {key: value for key, value in arguments.items() if key != name}, arguments
         for variant in properties[name].variants if name in properties and name not in arguments else ():

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from mcproof.client.client import Client
+from mcproof.heuristics.tools import Verb, kind_of, verb_of
+from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import RESOURCES, TEMPLATES, Tool
 from mcproof.model.values import JsonObject, as_text
-from mcproof.techniques.state.naming import Verb, kind_of, verb_of, words
 
 _MOST_RESOURCES = 5
 _VARIABLE = re.compile(r"\{(\w+)\}")
@@ -47,13 +48,13 @@ class Action:
             return Verb.READ
         verb = verb_of(self.name, self.description)
         says_it_writes = self.tool.hint("readOnlyHint") is False or self.tool.hint("destructiveHint") is True
-        return Verb.OTHER if verb is Verb.READ and says_it_writes else verb
+        return Verb.UNKNOWN if verb is Verb.READ and says_it_writes else verb
 
     @cached_property
     def kind(self) -> tuple[str, ...]:
         if self.is_tool:
             return kind_of(self.name, is_a_tool=True)
-        return () if self.name.startswith("{") else words(self.name.partition("{")[0])[-1:]
+        return () if self.name.startswith("{") else words_of(self.name.partition("{")[0])[-1:]
 
     def params(self, arguments: JsonObject, safe: str = "") -> JsonObject | None:
         if self.is_tool:
@@ -81,7 +82,7 @@ def actions_of(client: Client) -> list[Action]:
     actions = [
         Action(tool, may_write=gate.access(tool).writes, is_free=gate.access(tool).sweep)
         for tool in client.session.tools.values()
-        if gate.can_spare(tool, 1)
+        if gate.can_spare(tool, 1, own_values=True)
     ]
     if RESOURCES in client.walks and client.walks[RESOURCES].pages[0].succeeded:
         listed = [uri for uri in client.catalog.named(RESOURCES) if "{" not in uri]

@@ -5,12 +5,12 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from functools import partial
 
+from mcproof.heuristics.parameters import Role
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.words import series
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.state import IDEMPOTENT, NO_LOST_WRITE, READ_ONLY, ROUND_TRIP
-from mcproof.schema.roles import Role
 from mcproof.techniques.probes.base import Findings, Probing
 from mcproof.techniques.state import read_only
 from mcproof.techniques.state.idempotent import repeats

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mcproof.heuristics.volatility import records_calls
 from mcproof.model.paths import Path
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject
@@ -9,19 +10,16 @@ from mcproof.rules import signs
 from mcproof.schema.build import TOKEN
 from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.lab import Abandoned, Call, Trial
-from mcproof.techniques.state.naming import vocabulary, words
-from mcproof.techniques.state.snapshots import changes, described, keeps_records, target_for
+from mcproof.techniques.state.snapshots import changes, described, target_for
 from mcproof.techniques.state.stories import told
 
 #: Where others write too, a change falls in just the middle of three spans once in seven times at most.
 ROUNDS = 6
-_OF_RECORDS = vocabulary("cache log history audit statistics metrics usage")
 
 
 def can_watch(read: Step) -> bool:
     action = read.action
-    is_a_record = keeps_records(action.name.partition("{")[0]) or _OF_RECORDS & set(words(action.description[:100]))
-    return action.is_free and not is_a_record
+    return action.is_free and not records_calls(action.name.partition("{")[0], action.description)
 
 
 @dataclass

@@ -5,22 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mcproof.expect.facts import texts_of
+from mcproof.heuristics.parameters import Role, is_a_cursor, kind_under, role_of
+from mcproof.heuristics.words import words_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import Path, general_path, show_path
 from mcproof.model.values import Json, JsonObject, as_object, objects_in, strings_in
 from mcproof.schema.build import TOKEN
-from mcproof.schema.roles import Role, role_of
-from mcproof.techniques.state.naming import kind_of, vocabulary, words
 
 _MOST_FACTS = 60
 _DEEPEST = 6
-#: Stands for a name that has no Latin letter or digit, and so no words that we know.
+#: Stands for a name that has no letter or digit.
 UNNAMED = ("unnamed",)
 _ITEMS_READ = 3
-_WRAPPERS = vocabulary("text item record entry row value created saved")
-CURSORS = vocabulary("cursor token continuation after")
-IDS = vocabulary("id uuid guid")
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 #: How prose gives an id, surest first. A pattern's group is the id.
 _IDS_IN_PROSE = (
@@ -125,22 +122,18 @@ def _in_data(value: Json, path: Path, top: int, kind: tuple[str, ...], marks: se
         for key, item in list(value.items())[:200]:
             yield from _fact(key, item, (*path, key), kind, beside)
         for key, item in list(value.items())[:200]:
-            yield from _in_data(item, (*path, key), top, _kind_under(key, kind), marks)
-
-
-def _kind_under(key: str, outer: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(word for word in kind_of(key) if word not in _WRAPPERS) or outer
+            yield from _in_data(item, (*path, key), top, kind_under(key) or kind, marks)
 
 
 def _fact(key: str, value: Json, path: Path, kind: tuple[str, ...], beside: frozenset[str] | None) -> Iterator[Fact]:
     if type(value) not in (str, int) or not 0 < len(str(value)) <= 500 or "\n" in str(value):
         return
-    name, role = words(key), role_of(key, "string", "", "", "")
-    if role is Role.PLAIN and not (name and name[-1] in CURSORS):
+    name, role = words_of(key), role_of(key, "string", "", "", "")
+    if role is Role.PLAIN and not is_a_cursor(key):
         # In a list of bare strings, as of `list_projects`, each is a name.
         if not (isinstance(path[-1], int) and isinstance(value, str)):
             return
-        name, kind, role = ("name",), _kind_under(key, kind), Role.ID
+        name, kind, role = ("name",), kind_under(key) or kind, Role.ID
     capture = {"target": show_path(path)}
     yield Fact(name or UNNAMED, kind, value, role, capture=capture, place=general_path(path), beside=beside)
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from mcproof.expect.facts import texts_of
+from mcproof.heuristics.parameters import is_id
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import as_object
@@ -10,10 +11,8 @@ from mcproof.model.words import fence
 from mcproof.rules.state import IDEMPOTENT
 from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.effects import ROUNDS, Effect, can_watch, effect_of
-from mcproof.techniques.state.facts import IDS
 from mcproof.techniques.state.lab import Lab, Trial
 from mcproof.techniques.state.learning import Chart, Write, after
-from mcproof.techniques.state.naming import words
 from mcproof.techniques.state.snapshots import changes, copies_of, differ_only_in_numbers
 from mcproof.techniques.state.stories import told
 
@@ -75,7 +74,7 @@ async def _repeat(lab: Lab, write: Write, read: Step) -> Effect | None:
         # A member such as `previous` changes with the first repeat, and with no other.
         effect.keep_what_agrees_with(await effect_of(trial, step.repeated(), after(read, step)))
     # Replacing a row may give it a new id.
-    effect.paths = {path for path in effect.paths if IDS.isdisjoint(words(str(path[-1]))[-1:])}
+    effect.paths = {path for path in effect.paths if not is_id(str(path[-1]))}
     return effect
 
 

@@ -8,6 +8,9 @@ from random import Random
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import Client
+from mcproof.heuristics.parameters import Role, is_id
+from mcproof.heuristics.tools import Verb
+from mcproof.heuristics.words import words_of
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.rule import Finding
@@ -15,11 +18,9 @@ from mcproof.model.server import Transport
 from mcproof.model.values import JsonObject
 from mcproof.rules import signs
 from mcproof.schema.build import TOKEN, Unbuildable
-from mcproof.schema.roles import Role
 from mcproof.techniques.state.actions import ON_THE_WEB, SAMPLE_FILE, Action, Step
-from mcproof.techniques.state.facts import IDS, Fact, marks_in, returned
+from mcproof.techniques.state.facts import Fact, marks_in, returned
 from mcproof.techniques.state.feeding import Feeder
-from mcproof.techniques.state.naming import Verb, words
 from mcproof.techniques.state.samples import Samples
 
 _INTENT = Intent("a call with valid arguments")
@@ -129,9 +130,9 @@ class Lab:
         """The values in a reply that look like the id of what the call made. `learning` puts them to the test."""
         action, fed = call.step.action, {str(fact.value) for _, fact, _ in call.fed}
         for fact in call.facts if action.verb in (Verb.ADD, Verb.PUT) else ():
-            is_an_id = fact.name[-1] in IDS or (fact.role in (Role.ID, Role.URL) and fact.is_unique)
+            is_an_id = is_id(fact.name[-1]) or (fact.role in (Role.ID, Role.URL) and fact.is_unique)
             # `owner_id` is somebody else's, and so is an id in a record that has none of our text.
-            is_its_own = set(fact.name[:-1]) <= {*fact.kind, *action.kind, *words(action.name)[:1], "new"}
+            is_its_own = set(fact.name[:-1]) <= {*fact.kind, *action.kind, *words_of(action.name)[:1], "new"}
             in_its_record = fact.beside is None or not fact.beside.isdisjoint(call.marks)
             if fact.capture is None or str(fact.value) in fed:
                 continue
@@ -174,7 +175,7 @@ def identity_of(finding: Finding) -> tuple[object, ...]:
 
 
 def _is_a_mark_as_id(fact: Fact) -> bool:
-    return fact.name[-1] in IDS and bool(marks_in(fact.value))
+    return is_id(fact.name[-1]) and bool(marks_in(fact.value))
 
 
 def _stays_here(fact: Fact) -> bool:
@@ -242,7 +243,7 @@ class Trial:
             await self.make(parent)
         lab.refuse_if_spent()
         # A tool with only a handful of calls is left one for the probes after this.
-        is_spent = action in lab.avoided or (action.is_tool and not gate.can_spare(action.tool, 2))
+        is_spent = action in lab.avoided or (action.is_tool and not gate.can_spare(action.tool, 2, own_values=True))
         if is_spent and not (self._is_replay and action.is_free):
             raise Abandoned(f"{action.name} may get no more calls")
         await lab.client.ready()

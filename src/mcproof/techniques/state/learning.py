@@ -4,12 +4,12 @@ import contextlib
 import re
 from dataclasses import dataclass, field, replace
 
+from mcproof.heuristics.parameters import Role, wants_a_folder
+from mcproof.heuristics.tools import Verb
 from mcproof.model.words import compact
-from mcproof.schema.roles import Role
 from mcproof.techniques.state.actions import SAMPLE_FILE, Action, Step, Style, actions_of
 from mcproof.techniques.state.facts import Fact
 from mcproof.techniques.state.lab import Abandoned, Call, Lab, Trial
-from mcproof.techniques.state.naming import Verb, words
 
 #: A workbook, a sheet in it, and a cell in that.
 _GENERATIONS = 3
@@ -153,8 +153,7 @@ class Chart:
         except OSError:
             return
         for action in filter(self._takes_a_path, self.readers):
-            wants_a_folder = {"directory", "dir", "folder", "list", "search", "tree"} & set(words(action.name))
-            for path in reversed(paths) if wants_a_folder else paths:
+            for path in reversed(paths) if wants_a_folder(action.name) else paths:
                 # A made call stands in for the step that would have written the file.
                 trial, file = Trial(lab), Step(SAMPLE_FILE)
                 facts = [Fact(("path",), ("file",), str(path), Role.PATH, ours=True)]

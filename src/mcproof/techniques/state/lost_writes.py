@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
+from mcproof.heuristics.error_text import words_of_doubt
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject
@@ -12,7 +13,6 @@ from mcproof.rules.state import NO_LOST_WRITE
 from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.lab import Call, Lab, Trial
 from mcproof.techniques.state.learning import Write, after
-from mcproof.techniques.state.naming import vocabulary, words
 from mcproof.techniques.state.stories import told
 
 WRITES = 5
@@ -21,9 +21,6 @@ _ATTEMPTS = 3
 #: How long a write that was answered gets to show.
 PATIENCE = 1.0
 _MOST_VIEWS = 3
-_NOT_DONE = vocabulary(
-    "false not busy conflict retry again locked skipped ignored rejected stale queued pending failed"
-)
 
 
 @dataclass
@@ -176,7 +173,7 @@ async def _confirm(lab: Lab, write: Write, which: int) -> Finding:
 
 
 def _misgivings(write: Call) -> set[str]:
-    return set(words(compact(write.exchange.texts)[:1000])) & _NOT_DONE
+    return words_of_doubt(compact(write.exchange.texts)[:1000])
 
 
 async def _doubt(race: _Race, before: _Look, look: _Look) -> str:

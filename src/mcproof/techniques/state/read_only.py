@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
+from mcproof.heuristics.tools import is_about_the_server
+from mcproof.heuristics.words import words_of
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.words import fence
@@ -12,10 +14,7 @@ from mcproof.techniques.state.actions import Step
 from mcproof.techniques.state.effects import ROUNDS, Effect, can_watch, effect_of
 from mcproof.techniques.state.lab import Abandoned, Call, Lab, Trial
 from mcproof.techniques.state.learning import Chart, Write, after
-from mcproof.techniques.state.naming import vocabulary, words
 from mcproof.techniques.state.snapshots import changes, differ_only_in_numbers
-
-_ABOUT_THE_SERVER = vocabulary("server status system")
 
 
 @dataclass
@@ -39,12 +38,12 @@ class _Scene:
             await trial.make(write)
         effect = await effect_of(trial, aim(act), aim(watch), setting=write)
         # A count of this tool's calls is kept under its name.
-        effect.paths = {path for path in effect.paths if words(act.action.name) not in map(_words_of, path)}
+        effect.paths = {path for path in effect.paths if words_of(act.action.name) not in map(_words_of, path)}
         return effect
 
 
 def _words_of(step: object) -> tuple[str, ...]:
-    return words(step) if isinstance(step, str) else ()
+    return words_of(step) if isinstance(step, str) else ()
 
 
 def _is_marked(read: Step) -> bool:
@@ -123,7 +122,7 @@ async def _attribute(scene: _Scene, watch: Step) -> AsyncIterator[Finding]:
             if any(other.paths & effect.paths for other in rivals):
                 continue
             is_alone = not watch.action.is_tool and len({read.action for read in suspects}) < 2
-            if is_alone or _ABOUT_THE_SERVER & set(words(watch.action.name)):
+            if is_alone or is_about_the_server(watch.action.name):
                 why = f"{effect.description} in {fence(watch.action.name)}, which may only count calls"
                 yield READ_ONLY.undecided(why, subject=act.action.name)
                 continue

@@ -1,10 +1,11 @@
 """`state.round-trip`: marked text, multi-byte and long, reads back whole, also through partial reads."""
 
 import contextlib
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
+from mcproof.heuristics.parameters import asks_for_a_part, is_a_search, is_a_title
+from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
 from mcproof.model.paths import show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
@@ -14,10 +15,8 @@ from mcproof.rules.state import ROUND_TRIP
 from mcproof.schema.nodes import Document
 from mcproof.techniques.state.actions import RETURNED_URI, SAMPLE_FILE, Action, Step, Text
 from mcproof.techniques.state.facts import body_of, readings
-from mcproof.techniques.state.feeding import is_a_search
 from mcproof.techniques.state.lab import Abandoned, Call, Lab, Trial
 from mcproof.techniques.state.learning import Chart, Write, after
-from mcproof.techniques.state.naming import vocabulary, words
 from mcproof.techniques.state.samples import WIDE, wide_lines
 from mcproof.techniques.state.stories import told
 from mcproof.techniques.state.texts import Fate, fate_of, says_it_is_shortened, split_character
@@ -29,10 +28,6 @@ _LONG = " ".join(f"Word{number:04}" for number in range(600))
 _LINES = wide_lines(100)
 _MOST_PARAMETERS = 3
 _MOST_VIEWS = 5
-_PARTS = vocabulary("head tail first last offset start end from to length limit lines bytes chars characters size max")
-_BRIEF = vocabulary("summary summarize brief overview preview peek head info metadata")
-_STATES_A_LIMIT = re.compile(r"truncat|shorten|\b(?:at most|up to|first|max\w*\.?(?: of)?) \d", re.IGNORECASE)
-_STATES_A_CHANGE = re.compile(r"(?<!non-)ascii|latin-?1|transliterat|saniti[sz]", re.IGNORECASE)
 
 
 @dataclass
@@ -125,8 +120,9 @@ def _judge(chart: Chart, trip: _Trip) -> Finding | None:
         f"{quote(middle)} in `{fence(parameter)}` comes back from {fence(reader)} as {quote(between[:60].strip())}"
     )
     was_announced = fate_of(trip.text, readings(trip.write.exchange))[0] is fate
-    is_tidied = fate is not Fate.GARBLED and (fate is not Fate.THINNED or was_announced or _is_a_title(parameter))
-    if is_tidied or _STATES_A_CHANGE.search(compact(trip.write.step.action.tool.definition)):
+    # A server may well tidy a title, to make a file's name of it.
+    is_tidied = fate is not Fate.GARBLED and (fate is not Fate.THINNED or was_announced or is_a_title(parameter))
+    if is_tidied or states_a_conversion(compact(trip.write.step.action.tool.definition)):
         return ROUND_TRIP.undecided(f"{message}, which may be meant", subject=name)
     at_most = Verdict.FAIL if fate is Fate.GARBLED else Verdict.WARN
     finding = ROUND_TRIP.broken(message, read.exchange, subject=name, cause=f"{parameter} garbled", at_most=at_most)
@@ -147,9 +143,9 @@ def _judge_cut(chart: Chart, trip: _Trip) -> Finding:
     said = compact([between[-200:], read.exchange.result, trip.write.exchange.result, read.step.action.description])
     if (
         says_it_is_shortened(said)
-        or _is_a_title(parameter)
-        or not _BRIEF.isdisjoint(words(read.step.action.name))
-        or _STATES_A_LIMIT.search(compact([writer.tool.definition, read.step.action.tool.definition]))
+        or is_a_title(parameter)
+        or gives_a_summary(read.step.action.name)
+        or states_a_length_limit(compact([writer.tool.definition, read.step.action.tool.definition]))
         or (_parts_of(read.step.action) if _is_by_key(read) else others or read.fed)
     ):
         return ROUND_TRIP.undecided(f"{message}, which may be meant", subject=writer.name)
@@ -157,11 +153,6 @@ def _judge_cut(chart: Chart, trip: _Trip) -> Finding:
         f"{message}, and nothing says so", read.exchange, subject=writer.name, cause=f"{parameter} cut"
     )
     return trip.told(finding, read, {"contains": trip.text.split()[-1]})
-
-
-def _is_a_title(parameter: str) -> bool:
-    """A server may well tidy one, to make a file's name of it."""
-    return words(parameter)[-1:] in (("title",), ("name",))
 
 
 def _may_show_more(reader: Action) -> bool:
@@ -182,7 +173,7 @@ def _parts_of(reader: Action) -> list[str]:
         name
         for variant in Document(reader.tool.input_schema).root.variants[:1]
         for name, node in variant.properties.items()
-        if not _PARTS.isdisjoint(words(name)) and any(form.type in ("integer", "number") for form in node.variants)
+        if asks_for_a_part(name) and any(form.type in ("integer", "number") for form in node.variants)
     ]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from mcproof.heuristics.tools import Verb
 from mcproof.techniques.state.actions import SAMPLE_FILE, Step
 from mcproof.techniques.state.lab import Abandoned, Lab, Trial
 from mcproof.techniques.state.learning import Chart, Write, after
-from mcproof.techniques.state.naming import Verb
 
 _MOST_THINGS = 6
 _MOST_USES = 6

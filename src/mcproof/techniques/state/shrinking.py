@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from mcproof.heuristics.tools import Verb
 from mcproof.model.errors import NotSent
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
@@ -12,7 +13,6 @@ from mcproof.techniques.state.actions import SAMPLE_FILE, Step
 from mcproof.techniques.state.facts import marks_in
 from mcproof.techniques.state.lab import Abandoned, Call, Lab, Trial, identity_of
 from mcproof.techniques.state.learning import Chart
-from mcproof.techniques.state.naming import Verb
 from mcproof.techniques.state.stories import told
 
 #: Each step of shrinking a crash or a hang costs a restart or a wait.

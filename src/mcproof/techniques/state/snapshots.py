@@ -6,38 +6,19 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import TypeAlias
 
+from mcproof.heuristics.volatility import counts_calls, records_calls, without_volatile_text
 from mcproof.model.paths import EVERY, Path, show_path
 from mcproof.model.values import Json, is_number
 from mcproof.model.words import fence, quote
 from mcproof.schema.build import TOKEN
 from mcproof.techniques.state.facts import body_of
 from mcproof.techniques.state.lab import Call
-from mcproof.techniques.state.naming import vocabulary, words
 
 #: The values at each place, with indexes blurred, since the order of a list is seldom promised.
 Snapshot: TypeAlias = dict[Path, Counter[str]]
 
-#: A tool, a resource or a member with one of these in its name records the calls, and is right to.
-_RECORDS = vocabulary(
-    """log history audit stats statistics metrics usage cache cached recent last trace event activity telemetry
-    health uptime version revision rev etag updated modified accessed atime mtime ctime time timestamp elapsed
-    duration latency ttl expires quota remaining session connection connected loaded initialized timeline changelog
-    notification diagnostics debug"""
-)
-#: A number with one of these in its name counts the calls.
-_TALLIES = vocabulary(
-    "call request hit miss view viewed access read write query lookup served seq sequence ms heap rss"
-)
-_VARYING = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*)?|\d\d?:\d\d(?::[\d.]+)?|\b1\d{9}[\d.]*|[\d.]+ ?(?:ms|s|seconds?)\b"
-    r"|(?<!mcproof-)\b[0-9a-f-]{16,}\b"
-)
 _NUMBER = re.compile(r"(?<![\w-])-?\d+(?:\.\d+)?(?![\w-])")
 _MOST_LEAVES = 20_000
-
-
-def keeps_records(name: str) -> bool:
-    return not _RECORDS.isdisjoint(words(name))
 
 
 def snapshot_of(call: Call) -> Snapshot:
@@ -55,17 +36,17 @@ def _leaves(value: Json, path: Path, name: str) -> Iterator[tuple[Path, str]]:
         return
     if isinstance(value, dict):
         for key, item in value.items():
-            if not keeps_records(key):
+            if not records_calls(key):
                 yield from _leaves(item, (*path, key), f"{name} {key}")
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(item, (*path, EVERY), name)
     elif isinstance(value, str):
-        for line in _VARYING.sub("_", value).splitlines():
-            if not keeps_records(line.partition(":")[0][:60] if ":" in line else ""):
-                is_a_tally = keeps_records(line[:200]) or not _TALLIES.isdisjoint(words(line[:200]))
+        for line in without_volatile_text(value).splitlines():
+            if not records_calls(line.partition(":")[0][:60] if ":" in line else ""):
+                is_a_tally = records_calls(line[:200]) or counts_calls(line[:200])
                 yield path, _NUMBER.sub("_", line) if is_a_tally else line
-    elif not (is_number(value) and (abs(value) > 1e9 or not _TALLIES.isdisjoint(words(name)))):
+    elif not (is_number(value) and (abs(value) > 1e9 or counts_calls(name))):
         yield path, repr(value)
 
 

@@ -1,0 +1,215 @@
+"""Which values are known to be harmless for a tool that may change or remove things. What is unknown is not.
+
+A call is *anchored* if a required key of our own making confines it to something that this run made, or to nothing.
+Only then may its other parameters vary.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from mcproof.heuristics import selectors, tools
+from mcproof.heuristics.parameters import is_a_bare_key, is_a_name
+from mcproof.heuristics.selectors import Use
+from mcproof.heuristics.tools import Verb
+from mcproof.heuristics.words import words_of
+from mcproof.model.catalog import Tool
+from mcproof.model.values import Json, as_text
+from mcproof.schema.inputs import as_arguments
+from mcproof.schema.nodes import Document, Node, Variant
+
+_DEEPEST = 4
+_MOST_PLACES = 2000
+
+
+class Values(Enum):
+    #: Whatever the parameter's role allows: an id, a path or an address is still one of our own making.
+    ANY = auto()
+    #: A fresh token or a fresh large number, with nothing added to it.
+    FRESH = auto()
+
+
+#: A tuple lists the only harmless values, and is empty if there is none.
+Allowed: TypeAlias = Values | tuple[Json, ...]
+
+
+class _Place(NamedTuple):
+    name: str
+    variant: Variant
+    use: Use
+    is_required: bool
+    is_in_a_list: bool
+
+
+class Restrictions:
+    def __init__(self, tool: Tool, *, has_real_target: bool = False) -> None:
+        """With `has_real_target`, the keys are the user's, and so name things that exist."""
+        self._name, self._description = tool.name, as_text(tool.definition.get("description"))
+        self._verb = verb = tools.verb_of(self._name, self._description)
+        self._has_real_target = has_real_target
+        self._allowed: dict[tuple[Variant, str], Allowed] = {}
+        self._places_left = _MOST_PLACES
+        roots = Document(as_arguments(tool.input_schema)).root.variants
+        forms = [list(self._places(root)) for root in roots]
+        self._only_adds = tools.only_reads_or_adds(tool)
+        #: Whether the tool may change or remove things. If not, nothing is restricted.
+        self.apply = not self._only_adds or any(_asks_for_removal(place) for form in forms for place in form)
+        self.optional = {place.name for form in forms for place in form if not place.is_required}
+        self._sets_attributes = verb in (Verb.ADD, Verb.PUT, Verb.CHANGE)
+        self._is_known_to_change = tools.replaces_or_removes(tool)
+        if tools.spares_its_argument(self._name, self._description):
+            forms = [[]]
+        self._selects = all(any(map(self._is_a_selector, form)) for form in forms)
+        self._is_anchored = all(any(map(self._is_an_anchor, form)) for form in forms)
+        self._has_an_id = all(any(self._is_an_anchor(p) and not is_a_name(p.name) for p in form) for form in forms)
+        has_a_payload = not self._is_known_to_change and all(any(map(_is_a_payload, form)) for form in forms)
+        #: No argument confines a call, so whatever it does, it may do to everything.
+        self.is_unconfined = self.apply and not (self._selects or has_a_payload or self._only_adds)
+
+    def _use(self, variant: Variant, name: str) -> Use:
+        return selectors.use_of(name, variant.type, variant.format, variant.description, self._name)
+
+    def _places(self, owner: Variant, required: bool = True, listed: bool = False, depth: int = 0) -> Iterator[_Place]:
+        for name, node in owner.properties.items() if depth < _DEEPEST else ():
+            is_required = required and name in owner.required
+            for outer in node.variants:
+                is_a_list = outer.type == "array"
+                if (is_a_list or outer.type == "object") and self._use(outer, name) is Use.RANGE:
+                    yield _Place(name, outer, Use.RANGE, is_required, listed)
+                    continue
+                for form in outer.item(0).variants if is_a_list else [outer]:
+                    self._places_left -= 1
+                    if self._places_left < 0:
+                        return
+                    yield _Place(name, form, self._use(form, name), is_required, listed or is_a_list)
+                    if form.type == "object":
+                        yield from self._places(form, is_required, listed or is_a_list, depth + 1)
+
+    def _is_a_selector(self, place: _Place) -> bool:
+        variant = place.variant
+        if variant.type not in ("string", "integer", "number") or variant.choices is not None:
+            return False
+        if place.is_in_a_list and tools.replaces_the_whole(self._name):
+            # The list is what will be left.
+            return False
+        is_a_name_of_one = place.is_required and variant.type == "string" and not tools.acts_on_many(self._name)
+        return place.use in (Use.KEY, Use.PATTERN) or (place.use is Use.UNKNOWN and is_a_name_of_one)
+
+    def _is_an_anchor(self, place: _Place) -> bool:
+        if not (place.is_required and place.use is Use.KEY and self._is_a_selector(place)):
+            return False
+        if self._sets_attributes:
+            # In `update_users(name, status)`, the name may be what is written.
+            return not (is_a_name(place.name) and is_a_bare_key(place.name) and tools.acts_on_many(self._name))
+        subject = words_of(f"{self._name} {self._description[:200]}")
+        return is_a_bare_key(place.name) or words_of(place.name)[0] in subject
+
+    def allowed(self, variant: Variant, name: str) -> Allowed:
+        if not self.apply or variant.type == "null" or (not name and variant.type == "object"):
+            return Values.ANY
+        if (variant, name) not in self._allowed:
+            self._allowed[variant, name] = self._decide(variant, name, self._use(variant, name))
+        return self._allowed[variant, name]
+
+    def _decide(self, variant: Variant, name: str, use: Use) -> Allowed:
+        anchored = self._is_anchored and (self._sets_attributes or not self._has_real_target)
+        if variant.choices is not None or variant.type == "boolean":
+            return self._switch(variant, name, use, anchored)
+        if use is Use.RANGE:
+            # In `create_backup(name, keep)`, the name does not confine what is not kept.
+            return Values.ANY if anchored and not (self._sets_attributes and tools.asks_for_removal(name)) else ()
+        if variant.type == "array":
+            return Values.ANY
+        if variant.type == "object":
+            is_content = use is Use.CONTENT and not self._is_known_to_change
+            return Values.ANY if anchored or is_content or (variant.properties and self._selects) else ()
+        if use is Use.KEY or (anchored and use in (Use.ATTRIBUTE, Use.CONTENT)):
+            return Values.ANY
+        if variant.type != "string":
+            is_an_update = anchored and self._has_an_id and self._verb in (Verb.PUT, Verb.CHANGE)
+            if is_an_update and not tools.involves_two_things(self._name):
+                return Values.ANY
+            # It may be a second id. Without an anchor it may be a count, and then a large number is the worst.
+            return Values.FRESH if anchored else ()
+        if use in (Use.CONTENT, Use.REMARK):
+            return Values.ANY
+        return () if use is Use.QUERY and self._is_known_to_change and not anchored else Values.FRESH
+
+    def _switch(self, variant: Variant, name: str, use: Use, anchored: bool) -> Allowed:
+        """The values of a flag or an enum."""
+        choices = variant.choices or [False, True]
+        wide = [choice for choice in choices if isinstance(choice, str) and selectors.widens(choice)]
+        is_an_attribute = use in (Use.ATTRIBUTE, Use.CONTENT) or (
+            self._sets_attributes and variant.type != "boolean" and not selectors.is_about_scope(name)
+        )
+        if anchored and is_an_attribute and not selectors.widens(name):
+            return tuple(choice for choice in choices if choice not in wide) if wide else Values.ANY
+        if self._has_real_target:
+            return ()
+        if self.is_unconfined:
+            # Such a tool is called only where the user has named it.
+            return Values.ANY
+        if variant.type == "boolean" and selectors.only_steers_the_call(name):
+            return Values.ANY
+        if not (self._selects or self._only_adds):
+            return ()
+        if not self._selects and variant.type != "boolean":
+            return tuple(choice for choice in choices if choice not in wide and not tools.asks_for_removal(str(choice)))
+        if variant.type == "boolean":
+            usual = not selectors.widens(name) and not tools.asks_for_removal(name) and True in variant.defaults
+            return tuple(choice for choice in choices if choice is (selectors.is_a_safeguard(name) or usual))
+        if len(choices) == 1 and anchored and not wide:
+            return tuple(choices)
+        return tuple(c for c in choices if isinstance(c, str) and selectors.is_a_narrow_choice(c, self._name))
+
+    def restricts(self, name: str, node: Node, depth: int = 0) -> bool:
+        """Whether some value of the property, or of one inside it, may do harm."""
+        return self.apply and any(
+            self.allowed(variant, name) is not Values.ANY
+            or (
+                depth < _DEEPEST - 1
+                and any(self.restricts(key, inner, depth + 1) for key, inner in _inside(variant, name))
+            )
+            for variant in node.variants
+        )
+
+    def must_give(self, name: str, node: Node, depth: int = 0) -> bool:
+        """Whether it may do harm to leave an optional property out, since a default or "all" would stand in."""
+        for variant in node.variants if self.apply and not self.is_unconfined and depth < _DEEPEST - 1 else ():
+            allowed, use = self.allowed(variant, name), self._use(variant, name)
+            if allowed is Values.FRESH and use is Use.PATTERN:
+                return True
+            if isinstance(allowed, tuple):
+                if not (self._selects or self._only_adds) and use in (Use.RANGE, Use.QUERY):
+                    return True
+                defaults = [value for value in variant.defaults if value not in allowed]
+                if any(_is_wide(name, value) for value in defaults):
+                    return True
+            elif any(self.must_give(key, inner, depth + 1) for key, inner in _inside(variant, name)):
+                return True
+        return False
+
+
+def _inside(variant: Variant, name: str) -> list[tuple[str, Node]]:
+    return [(name, variant.item(0))] if variant.type == "array" else list(variant.properties.items())
+
+
+def _is_wide(name: str, value: Json) -> bool:
+    if isinstance(value, bool):
+        return value and (selectors.widens(name) or tools.asks_for_removal(name))
+    return isinstance(value, str) and bool(value) and selectors.widens(value)
+
+
+def _is_a_payload(place: _Place) -> bool:
+    is_text = place.variant.type == "string" and place.variant.choices is None
+    return is_text and place.is_required and place.use not in (Use.RANGE, Use.REMARK, Use.ATTRIBUTE)
+
+
+def _asks_for_removal(place: _Place) -> bool:
+    if place.variant.choices is not None and selectors.is_about_scope(place.name):
+        return any(isinstance(choice, str) and tools.asks_for_removal(choice) for choice in place.variant.choices)
+    return place.variant.type != "string" and tools.asks_for_removal(place.name)
+
+
+restrictions_of = lru_cache(maxsize=256)(Restrictions)

@@ -1,0 +1,244 @@
+"""What a server's error texts say. Each sign is one that people do not write on purpose."""
+
+import re
+
+from mcproof.heuristics.words import Vocabulary, words_of
+
+_STACK_TRACE = re.compile(
+    r"""Traceback\ \(most\ recent\ call\ last\)
+    | File\ \\?"[^"\n]{1,300}\.py\\?",\ line\ \d+,\ in\                         # Python
+    | (?:\n|\\n)\s{1,8}at\ [^\n]{0,300}?(?:\.[cm]?[jt]sx?|node:[\w/]+):\d+:\d+  # Node
+    | \sat\ [\w$.<>/]{1,300}\(\w+\.(?:java|kt|scala):\d+\)                      # JVM
+    | \sat\ [^\n]{1,300}\ in\ [^\n]{1,300}\.cs:line\ \d+                        # .NET
+    | goroutine\ \d+\ \[running\] | panicked\ at\ \S{1,300}\.rs:\d+             # Go, Rust
+    | \.rb:\d+:in\ [`'] | \#\d+\ \S{1,300}\.php\(\d+\):                         # Ruby, PHP
+    """,
+    re.VERBOSE,
+)
+
+_RUNTIME_ERROR = re.compile(
+    r"""'\w+'\ object\ (?:has\ no\ attribute|is\ not\ (?:subscriptable|iterable|callable)|does\ not\ support
+        |cannot\ be\ interpreted)
+    | (?:list|tuple|string)\ (?:assignment\ )?index\ out\ of\ range | (?:list|tuple|string)\ indices\ must\ be
+    | unsupported\ operand\ type | not\ supported\ between\ instances\ of | can\ only\ concatenate\ \w+\ \(not
+    | unhashable\ type: | object\ of\ type\ '\w+'\ has\ no\ len | argument\ of\ type\ '\w+'\ is\ not
+    | cannot\ unpack\ non-iterable | (?:not\ enough|too\ many)\ values\ to\ unpack | pop\ from\ empty\ list
+    | \(\)\ argument\ must\ be\ a | can't\ multiply\ sequence\ by | expected\ string\ or\ bytes-like\ object
+    | (?<!\w\ )name\ '\w+'\ is\ not\ defined | cannot\ access\ local\ variable | maximum\ recursion\ depth\ exceeded
+    | \(\)\ missing\ \d+\ required\ (?:positional|keyword) | \(\)\ got\ an\ unexpected\ keyword\ argument
+    | Object\ of\ type\ \w+\ is\ not\ JSON\ serializable | \(\)\ (?:arg\ is\ an\ empty|iterable\ argument\ is\ empty)
+    | \b(?:KeyError|IndexError|AttributeError|NameError|ZeroDivisionError|UnboundLocalError)(?::\ |\()
+    | Cannot\ (?:read|set)\ propert(?:y|ies)\ [^\n]{0,80}of\ (?:undefined|null) | Cannot\ destructure\ property
+    | Cannot\ convert\ undefined\ or\ null\ to\ object | [\w)\]]\.[\w$]+\ is\ not\ a\ function
+    | [\w)\]]\ is\ not\ iterable | is\ not\ an\ object\ \(evaluating | Maximum\ call\ stack\ size\ exceeded
+    | ReferenceError:\  | Invalid\ array\ length(?![:,;.(\ ]*\w) | Converting\ circular\ structure\ to\ JSON
+    | runtime\ error:\ (?:index|slice|invalid\ memory|integer\ divide) | interface\ conversion:\ interface
+    | assignment\ to\ entry\ in\ nil\ map | Cannot\ invoke\ "[^"\n]{1,300}"\ because\ [^\n]{1,300}\ is\ null
+    | Index\ -?\d+\ out\ of\ bounds\ for\ length\ \d+ | class\ [\w.$]+\ cannot\ be\ cast\ to\ class
+    | called\ `\w+::unwrap\(\)` | (?:NullPointer|NullReference|IndexOutOfBounds|IndexOutOfRange|ClassCast)Exception
+    | Object\ reference\ not\ set\ to\ an\ instance | undefined\ method\ [`'][^\n]{1,80}\ for\ nil
+    """,
+    re.VERBOSE,
+)
+
+# People catch these on purpose, and may add the runtime's words to their own.
+_CAUGHT_ON_PURPOSE = re.compile(r"(?:Key|Index|ZeroDivision)Error|.* out of (?:range|bounds)|.* unpack$|pop from")
+_CATCH_ALL = re.compile(r"error|exception|fail|unexpected|internal|panic|wrong|could ?n|unable", re.IGNORECASE)
+
+# The Python SDKs put one of these before the text of whatever a tool raised.
+_WRAPPER = re.compile(r"Error (?:executing|calling) tool \S+?(?:: (?P<said>.*))?", re.DOTALL)
+# All that Python says of a KeyError, and of a division by zero. A person might write either.
+_TERSE_EXCEPTION = re.compile(r"'[^'\n]*'|(?:float |integer )?(?:floor )?(?:division|modulo)(?: or modulo)? by zero")
+# What a runtime says of a value that it cannot handle. With words of the server's own around it, it was caught.
+_UNGUARDED_VALUE = re.compile(
+    r"""'[\w-]+'\ codec\ can't\ encode\ .* | cannot\ convert\ float\ (?:infinity|NaN)\ to\ integer
+    | (?:Python\ )?int\ too\ (?:large|big)\ to\ convert.* | cannot\ fit\ 'int'\ into\ an\ index-sized\ integer
+    | date\ value\ out\ of\ range | math\ (?:domain|range)\ error | \(34,\ '[\w\ ]+'\) | range\(\)\ arg\ 3\ must\ .*
+    | Invalid\ (?:count\ value:\ \S+|string\ length|time\ value) | to\w+\(\)\ (?:\w+\ )?argument\ must\ be\ between\ .*
+    | Reduce\ of\ empty\ array\ with\ no\ initial\ value
+    """,
+    re.VERBOSE,
+)
+_LOGGED_BUG = re.compile(
+    r"^[\s|│]*((?:Key|Index|Attribute|Name|ZeroDivision|UnboundLocal|Type|Overflow|Recursion|Assertion"
+    r"|UnicodeEncode|UnicodeDecode|Memory)Error\b.*)",
+    re.MULTILINE,
+)
+
+_UPSTREAM = re.compile(
+    r"""upstream | rate[\ _-]?limit | too\ many\ requests | quota | timed?[\ -]?out | unavailable | bad\ gateway
+    | ECONN\w+ | ENOTFOUND | EAI_AGAIN | ENETUNREACH | getaddrinfo | fetch\ failed | network | name\ resolution
+    | connection\ (?:refused|reset|error|attempts\ failed) | (?:not|n't|to)\ (?:connect|reach) | unreachable
+    | unauthori[sz]ed | not\ authenticated | forbidden | api[\ _-]?key | credentials | backend
+    | (?:HTTP|status|code|returned|responded\ with)[\ :]+(?:40[13]|429|5\d\d)\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+_REFUSAL = re.compile(
+    r"""invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such | unknown | unsupported
+    | required | missing | must | should | expected | denied | already | validation | n't\ exist | cannot | can't
+    | too\ (?:long|large|small|big|many|short) | out\ of\ range | exceed | empty | no\ \w+\ (?:found|with|named)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+# A line of a log opens with `ERROR:` too, so most of these count only where a refusal follows.
+_ERROR_OPENING = re.compile(
+    r"""\s*(?:(?P<sure>Traceback\ \(most|Unknown\ tool\b|Error\ (?:executing|calling|processing)\b)
+    | (?:❌\ *)?(?:[A-Z]\w{1,20}\ )?(?:\w{0,20}(?:Error|Exception)|error)(?:\ \w+ing\b[^:\n]{0,60})?:
+    | (?:❌\ *)?(?:An\ error\ occurred|Failed\ to)\b | \{\s*"error"\s*:\s*"(?=[^"]*"\s*\}\s*$))""",
+    re.VERBOSE,
+)
+_NOTHING_DONE = re.compile(
+    r"""not[\ _]found | no\ such | (?:not|n't)\ exist | already\ exists | ^[^\w{]*(?:error|invalid|unknown|only)\b
+    | "(?:success|ok)":\s*false | "status":\s*"(?:error|fail) | "error":\s*["{]
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_UNDEFINED_NAME = re.compile(r"\b(\w++)'? is not defined")
+_FIRST_WORD = re.compile(r"\W*+(\w*)")
+_NO_SUCH = r"(?:unknown|no such|unrecogni[sz]ed) {0}\b|(?<![\w-]){0}(?: \S+)? not found"
+# Words that show the arguments were being validated, and not something else inside the tool.
+_ABOUT_ARGUMENTS = re.compile(
+    r"validation errors? for (?:\w+Arguments|call\[)|Input validation error|Invalid arguments"
+)
+# The TypeScript SDK refuses a tool's own result with the code for invalid params.
+_ABOUT_THE_RESULT = re.compile(r"Invalid tools/call result|Output validation error|Invalid structured content")
+_WRONG_SHAPE = re.compile(
+    r"""\[type=(?:missing|missing_argument|extra_forbidden|unexpected_keyword_argument|literal_error|enum
+        |union_tag_\w+|int_from_float|(?:string|int|float|bool|list|dict|model|model_attributes)_type)\b  # pydantic
+    | "code":\ "(?:invalid_(?:type|literal|enum_value|union_discriminator)|unrecognized_keys)"              # zod
+    | \bRequired\ at\  | Expected\ \w+,\ received\ \w+ | Invalid\ input:\ expected\ \w+,\ received
+    | Invalid\ (?:discriminator\ value|enum\ value|literal\ value|option:) | Unrecognized\ key | No\ matching\ discrim
+    | is\ a\ required\ property | is\ not\ of\ type\ ['"] | Additional\ properties\ are\ not\ allowed       # jsonschema
+    | must\ have\ required\ property | must\ NOT\ have\ additional | missing\ field\ `                      # ajv, serde
+    """,
+    re.VERBOSE,
+)
+_OUT_OF_BOUNDS = re.compile(
+    r"""\[type=(?:(?:greater|less)_than(?:_equal)?|(?:string_)?too_(?:short|long))\b | "code":\ "too_(?:small|big)"
+    | (?:Number\ must\ be\ (?:greater|less)|(?:String|Array)\ must\ contain\ at) | Too\ (?:small|big):\ expected
+    | is\ (?:less|greater)\ than\ the\ (?:min|max)imum\ of
+    """,
+    re.VERBOSE,
+)
+_HAND_WRITTEN = re.compile(r"missing (?:a )?required (?:argument|parameter|field|property)s?\b", re.IGNORECASE)
+_CONDITIONAL = re.compile(r"\b(?:when|if|for|either|or|unless|with|without|one of)\b", re.IGNORECASE)
+_BAD_RESULT = re.compile("Invalid tools/call result")
+_SDK_CAUGHT_OUTPUT = re.compile(
+    rf"Output validation error|Invalid structured content for tool|{_BAD_RESULT.pattern}"
+    r"|has an output schema but no structured content|validation errors? for \w+Output\n"
+)
+_SAYS_NOTHING = re.compile(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
+_NOT_DONE = Vocabulary(
+    "false not busy conflict retry again locked skipped ignored rejected stale queued pending failed"
+)
+_READ_AT_MOST = 100_000
+
+
+def find_stack_trace(text: str, start: int = 0) -> re.Match[str] | None:
+    return _STACK_TRACE.search(text, start, _READ_AT_MOST)
+
+
+def find_runtime_error(text: str) -> re.Match[str] | None:
+    """The words in which a language's runtime reports a bug."""
+    return _RUNTIME_ERROR.search(text, 0, _READ_AT_MOST)
+
+
+def logged_exception(stderr: str) -> str:
+    """The last exception in a log that is of a kind that nobody raises on purpose."""
+    return next(reversed(_LOGGED_BUG.findall(stderr)), "")
+
+
+def is_an_undefined_name(sent: str, error: str) -> bool:
+    """Whether the error says that the first word of the text that was sent is not defined."""
+    match = _UNDEFINED_NAME.search(error, 0, _READ_AT_MOST)
+    return match is not None and _FIRST_WORD.findall(sent[:_READ_AT_MOST])[0] == match[1]
+
+
+def was_expected(line: str, thrown: str) -> bool:
+    """Whether a sentence of the server's own leads up to the runtime's words, and not just "Failed to..."."""
+    own = unwrapped(line).partition(thrown)[0]
+    is_a_sentence = len(own.split()) >= 3 and not _CATCH_ALL.search(own)
+    return is_a_sentence and bool(_CAUGHT_ON_PURPOSE.match(thrown))
+
+
+def unwrapped(text: str) -> str:
+    """The text without what an SDK put before it."""
+    return wrapped["said"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
+
+
+def may_be_an_exception(text: str) -> bool:
+    """Whether an SDK's wrapper holds nothing, or no more than a bare exception would leave."""
+    wrapped = _WRAPPER.fullmatch(text)
+    return wrapped is not None and (not wrapped["said"] or bool(_TERSE_EXCEPTION.fullmatch(wrapped["said"])))
+
+
+def is_an_unguarded_value(text: str) -> bool:
+    return bool(_UNGUARDED_VALUE.fullmatch(text))
+
+
+def error_opening(text: str) -> str:
+    """The opening of a text that is nothing but an error message. Empty for any other text."""
+    if not (opening := _ERROR_OPENING.match(text)):
+        return ""
+    said = text.strip()
+    is_thrown = said.startswith("Traceback") or find_runtime_error(said)
+    is_refused = said.count("\n") < 12 and (opening["sure"] or reads_as_a_refusal(said[opening.end() :]))
+    return opening[0] if is_thrown or is_refused else ""
+
+
+def reads_as_a_refusal(text: str) -> bool:
+    return bool(_REFUSAL.search(text, 0, 2000))
+
+
+def says_nothing_was_done(text: str) -> bool:
+    return bool(_NOTHING_DONE.search(text, 0, _READ_AT_MOST))
+
+
+def words_of_doubt(text: str) -> set[str]:
+    """The words of a success that suggest that the work was not done after all."""
+    return {word for word in words_of(text) if word in _NOT_DONE}
+
+
+def says_no_such(kind: str, text: str) -> bool:
+    return bool(re.search(_NO_SUCH.format(kind), text, re.IGNORECASE))
+
+
+def blames_upstream(text: str) -> bool:
+    return bool(_UPSTREAM.search(text, 0, 2000))
+
+
+def explains_nothing(text: str) -> bool:
+    return bool(_SAYS_NOTHING.fullmatch(text))
+
+
+def is_about_the_arguments(text: str) -> bool:
+    return bool(_ABOUT_ARGUMENTS.search(text))
+
+
+def is_about_the_result(text: str) -> bool:
+    return bool(_ABOUT_THE_RESULT.search(text))
+
+
+def rejects_a_shape(text: str) -> bool:
+    """Whether it is a validator's complaint about a missing field, a type or a choice."""
+    return bool(_WRONG_SHAPE.search(text, 0, _READ_AT_MOST))
+
+
+def rejects_a_bound(text: str) -> bool:
+    return bool(_OUT_OF_BOUNDS.search(text, 0, _READ_AT_MOST))
+
+
+def demands_an_argument(text: str) -> bool:
+    """Whether a server's own words say that an argument is always required."""
+    return bool(_HAND_WRITTEN.search(text)) and not _CONDITIONAL.search(text)
+
+
+def sdk_rejects_the_result(text: str) -> bool:
+    return bool(_BAD_RESULT.search(text, 0, _READ_AT_MOST))
+
+
+def sdk_rejects_the_output(text: str) -> bool:
+    return bool(_SDK_CAUGHT_OUTPUT.search(text, 0, _READ_AT_MOST))

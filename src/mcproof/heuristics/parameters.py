@@ -1,0 +1,184 @@
+"""What a parameter or a field stands for, from its name, format and description."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+from mcproof.heuristics.tools import Verb, acts_on_many, kind_of, verb_of
+from mcproof.heuristics.words import Vocabulary, is_plural, words_of
+
+
+class Role(Enum):
+    """What kind of value it takes."""
+
+    PLAIN = auto()
+    PATH = auto()
+    URL = auto()
+    HOST = auto()
+    EMAIL = auto()
+    #: It picks out something that exists on the server.
+    ID = auto()
+    MILLISECONDS = auto()
+    SECONDS = auto()
+
+
+_PATHS = Vocabulary("path file filename filepath dir dirname directory folder cwd workdir")
+_ENDS = Vocabulary("source src destination dest dst target output input from to root location")
+_URLS = Vocabulary("url uri href link endpoint webhook website")
+_HOSTS = Vocabulary("host hostname domain ip")
+_OWN_IDS = Vocabulary("id uuid guid identifier")
+#: A thing may have one of these beside its id, with another value.
+_OTHER_IDS = Vocabulary("uid pid gid oid pk rowid userid")
+_NUMBERINGS = Vocabulary("number num no nr")
+_NAMES = Vocabulary("name title key slug")
+_HANDLES = Vocabulary("handle ref index idx sku table branch row username")
+_CURSORS = Vocabulary("cursor token continuation after")
+_MILLISECONDS = Vocabulary("ms msec milli millisecond")
+_SECONDS = Vocabulary("second sec duration delay sleep wait")
+_FOLDERS = Vocabulary("dir directory folder tree list search repo root")
+_PROSE = Vocabulary("text content body description desc note data value comment summary details message")
+_SEARCHES = Vocabulary("query q search keyword term pattern filter text contains")
+_FILTERS = Vocabulary("filter category tag label type kind status state only genre")
+_OLD = Vocabulary("old search find")
+_NEW = Vocabulary("new replacement replace destination dest dst")
+_RELATIVES = Vocabulary("from to source target parent old existing next page")
+_MORE = Vocabulary("include full verbose")
+_PARTS = Vocabulary("head tail first last offset start end from to length limit lines bytes chars characters size max")
+_WRAPPERS = Vocabulary("text item record entry row value created saved")
+_FALLS_BACK = re.compile(r"default|current|active|\blast\b|latest|\ball\b", re.IGNORECASE)
+_COUNTS = re.compile(r"\b(?:number of|how many|count|amount|maximum|at most)\b", re.IGNORECASE)
+_FORMATS = {
+    **dict.fromkeys(("uri", "url", "iri", "uri-reference", "iri-reference", "uri-template"), Role.URL),
+    **dict.fromkeys(("hostname", "idn-hostname", "ipv4", "ipv6"), Role.HOST),
+    **dict.fromkeys(("email", "idn-email"), Role.EMAIL),
+    **dict.fromkeys(("path", "file-path", "directory-path"), Role.PATH),
+    "uuid": Role.ID,
+}
+
+
+def is_id(name: str) -> bool:
+    """Whether it holds an id that a server hands out, as opposed to a name that a user chooses."""
+    return _OWN_IDS.ends(name) or _OTHER_IDS.ends(name) or _NUMBERINGS.ends(name)
+
+
+def are_the_same_id(first: str, second: str) -> bool:
+    """`id` and `uuid` are. `id` and `number` need not be: an issue has both."""
+    return _OWN_IDS.ends(first) and _OWN_IDS.ends(second)
+
+
+def is_a_name(name: str) -> bool:
+    return _NAMES.ends(name)
+
+
+def is_a_cursor(name: str) -> bool:
+    return _CURSORS.ends(name)
+
+
+@lru_cache(maxsize=4096)
+def role_of(name: str, type: str, format: str, description: str, owner: str) -> Role:
+    """`owner` is the name of the tool: in `delete_user(user)`, the parameter is an id."""
+    words = words_of(name)
+    last = words[-1] if words else ""
+    said = description[:200]
+    opening = set(words_of(description[:40]))
+    is_a_key = (is_id(name) and last not in _NUMBERINGS) or is_a_name(name) or _HANDLES.ends(name)
+    is_numbered = last in _NUMBERINGS and (len(words) > 1 or not owner or _targets_one(owner))
+    is_implied = last in words_of(owner)[1:] or _OWN_IDS.occurs_in(said)
+    if type in ("integer", "number"):
+        if _MILLISECONDS.occurs_in(name) or ("millisecond" in words_of(said) and _SECONDS.occurs_in(name)):
+            return Role.MILLISECONDS
+        if _SECONDS.occurs_in(name):
+            return Role.SECONDS
+        return Role.ID if is_a_key or is_numbered or is_implied else Role.PLAIN
+    if type != "string":
+        return Role.PLAIN
+    if format in _FORMATS:
+        return _FORMATS[format]
+    if _URLS.ends(name) or (opening & {"url", "uri"} and not _PATHS.ends(name)):
+        return Role.URL
+    if _PATHS.ends(name) or (last == "name" and _PATHS.occurs_in(name)) or "path" in opening:
+        return Role.PATH
+    if _ENDS.ends(name) and _PATHS.occurs_in(f"{said} {owner}"):
+        return Role.PATH
+    if _HOSTS.ends(name) or "hostname" in opening:
+        return Role.HOST
+    if "email" in words[-2:] and last in ("email", "address"):
+        return Role.EMAIL
+    return Role.ID if is_a_key or is_numbered or is_implied else Role.PLAIN
+
+
+def _targets_one(tool: str) -> bool:
+    return verb_of(tool) in (Verb.PUT, Verb.CHANGE, Verb.DELETE) and not acts_on_many(tool)
+
+
+def is_surely_a_numeric_id(name: str, description: str, owner: str) -> bool:
+    """Whether a number whose role is an id cannot be an amount, as that of `delete_rows(rows)` may be."""
+    if _COUNTS.search(description[:200]) and not _NUMBERINGS.ends(name):
+        return False
+    if _NUMBERINGS.ends(name):
+        return _targets_one(owner) or (len(words_of(name)) > 1 and not _COUNTS.search(description[:200]))
+    is_described = _OWN_IDS.occurs_in(description[:40])
+    return is_id(name) or is_described or (not is_plural(name) and not acts_on_many(owner))
+
+
+def qualifier_of(name: str) -> tuple[str, ...]:
+    """The kind of thing that a key is of: `task` of `parent_task_id`. Empty for `id` or `file_path`."""
+    return tuple(word for word in words_of(name)[:-1] if word not in _RELATIVES)
+
+
+def is_a_bare_key(name: str) -> bool:
+    """Whether the name says only what sort of key it is, and so is that of the tool's own subject."""
+    return all(is_id(word) or word in _NAMES or word in _PATHS or word in _ENDS for word in words_of(name))
+
+
+def kind_under(key: str) -> tuple[str, ...]:
+    """The kind of thing that a field of a reply holds. Empty for a mere wrapper, such as `items`."""
+    return tuple(word for word in kind_of(key) if word not in _WRAPPERS)
+
+
+def wants_a_folder(name: str) -> bool:
+    return _FOLDERS.occurs_in(name)
+
+
+def is_prose(name: str) -> bool:
+    return _PROSE.ends(name)
+
+
+def is_the_whole_text(name: str) -> bool:
+    return words_of(name) in (("text",), ("content",), ("body",), ("description",), ("value",))
+
+
+def is_a_title(name: str) -> bool:
+    return words_of(name)[-1:] in (("title",), ("name",))
+
+
+def is_a_search(name: str) -> bool:
+    return _SEARCHES.occurs_in(name)
+
+
+def is_a_filter(name: str) -> bool:
+    return _FILTERS.occurs_in(name)
+
+
+def is_the_old_value(name: str) -> bool:
+    return _OLD.starts(name)
+
+
+def is_the_new_value(name: str) -> bool:
+    return _NEW.starts(name)
+
+
+def asks_for_more(name: str) -> bool:
+    return _MORE.starts(name)
+
+
+def asks_for_a_part(name: str) -> bool:
+    return _PARTS.occurs_in(name)
+
+
+def is_a_page_size(name: str) -> bool:
+    return words_of(name) in (("limit",), ("page", "size"), ("per", "page"), ("max", "result"))
+
+
+def hints_at_a_default(description: str) -> bool:
+    return bool(_FALLS_BACK.search(description))
