@@ -24,6 +24,35 @@ if TYPE_CHECKING:
 _Shared = TypeVar("_Shared")
 
 
+class CaseLog:
+    """The cases that one block generated. A recording keeps them, so that its replay does not need the generator.
+
+    A case is the arguments of one tool call, or of several that are compared. This class is for a plain run.
+    """
+
+    #: The recording has the block's calls, but not its settings nor which calls were cases.
+    is_inferred = False
+
+    def recorded(
+        self, group: str, is_case: Callable[[JsonObject], bool] | None = None
+    ) -> list[list[JsonObject]] | None:
+        """The cases to replay, or None if the block must generate them.
+
+        Where they have to be inferred, they are the next calls, for as long as `is_case` accepts their params.
+        """
+        return None
+
+    def add(self, group: str, *arguments: JsonObject) -> None:
+        """Note a case that the block sends."""
+
+    def may_send(self, arguments: JsonObject, *, exclusive: bool = False) -> bool:
+        """Whether an optional call, such as a step of shrinking, can be answered now.
+
+        Unless it is `exclusive`, its recorded reply stays available to a later call with the same arguments.
+        """
+        return True
+
+
 class Surroundings(Protocol):
     """The running test, as a block sees it. An empty `server` is the step's own, or else the test's."""
 
@@ -41,6 +70,9 @@ class Surroundings(Protocol):
         """None for a server that the suite did not start."""
 
     def waives(self, rule: Rule, server: str = "") -> bool: ...
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        """Call it once, before the block's calls. Raises Skipped if the block was recorded with other settings."""
 
     async def shared(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[_Shared]]) -> _Shared:
         """Something that is made when a test first asks for it, and left when the suite is taken down."""

@@ -7,6 +7,7 @@ them or captures them, and just as that step saw them.
 from collections.abc import Iterator
 
 from mcproof.engine.suites.plan import Step, Test
+from mcproof.expect.targets import Target
 from mcproof.model.paths import Path
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, as_object
@@ -48,16 +49,19 @@ def setting_of(test: Test) -> JsonObject:
     """What makes a test's server differ from that of the other tests, as it is written. Mostly nothing."""
     stubs = [step.stubs for step in (*test.steps, *test.cleanup)]
     found = {"fresh": test.fresh, "stubs": test.stubs or None, "stubs_of_steps": stubs if any(stubs) else None}
-    return {key: _written(value) for key, value in found.items() if value is not None}
+    return {key: as_written(value) for key, value in found.items() if value is not None}
 
 
-def _written(value: Json) -> Json:
+def as_written(value: Json) -> Json:
+    """Settings from a suite, as plain JSON."""
+    if isinstance(value, Target):
+        return value.text
     if isinstance(value, Template):
         return "".join(p if isinstance(p, str) else f"<{'.'.join(map(str, p.path))}>" for p in value.parts)
     if isinstance(value, dict):
-        return {key: _written(item) for key, item in value.items()}
+        return {key: as_written(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_written(item) for item in value]
+        return [as_written(item) for item in value]
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

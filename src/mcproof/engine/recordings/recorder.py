@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from mcproof.engine.recordings import glimpses
+from mcproof.engine.recordings.cases import RecordingCaseLog
 from mcproof.engine.recordings.reels import RAISED, Heads, is_routine, whom_of
 from mcproof.engine.suites.estate import Estate, Launched
 from mcproof.engine.suites.plan import ServerPlan, Step, Suite, Test
@@ -20,6 +21,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Server
 from mcproof.model.subscriptions import LISTEN
 from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.techniques.blocks import CaseLog
 from mcproof.wire.base import TappedServer
 from mcproof.wire.recording.file import Section
 from mcproof.wire.recording.lines import Line
@@ -38,6 +40,7 @@ class Shot:
     was_told: bool = False
     #: Its calls that have not ended.
     in_flight: dict[Exchange, Line] = field(default_factory=dict)
+    case_logs: list[RecordingCaseLog] = field(default_factory=list)
 
 
 _SHOT: ContextVar[Shot | None] = ContextVar("shot", default=None)
@@ -141,8 +144,15 @@ class RecordingEstate(Estate):
             yield
         finally:
             _SHOT.reset(before)
+            for log in shot.case_logs:
+                log.finish()
             shot.is_over, shot.was_told = True, bool(shot.section.lines or trial.witnesses)
             self.captured_secrets |= self.secrets(trial.captured).names if trial.captured else {}
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        shot = _SHOT.get() or self.rest
+        shot.case_logs.append(log := RecordingCaseLog(shot.section, block, settings))
+        return log
 
     def mark(self) -> int:
         return len((_SHOT.get() or self.rest).section.lines)

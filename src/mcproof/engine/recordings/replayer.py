@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from mcproof.engine.recordings import glimpses
+from mcproof.engine.recordings.cases import ReplayCaseLog
 from mcproof.engine.recordings.reels import RAISED, Heads, aliases_of, is_routine, whom_of
 from mcproof.engine.suites.estate import Estate, Launched
 from mcproof.engine.suites.plan import ServerPlan, Step, Suite, Test, flattened
@@ -24,6 +25,7 @@ from mcproof.model.server import Server, Transport
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.model.words import series
 from mcproof.rules import RULES
+from mcproof.techniques.blocks import CaseLog
 from mcproof.wire.base import NotRecorded, ReplayedServer
 from mcproof.wire.recording.aliases import Aliases
 from mcproof.wire.recording.file import Section, key_of
@@ -189,6 +191,9 @@ class ReplayEstate(Estate):
             raise Skipped(f"not replayed: its `fresh` or `stubs` are not those that were recorded. {_AGAIN}")
         has_blocks = any(step.blocks for step in flattened(test.steps))
         return Take(self._playback, section, may_borrow=not setting and not test.trials, may_repeat=has_blocks)
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        return ReplayCaseLog((_REPLAY.get() or self._rest).take, block, settings)
 
     def strays(self, *, excused: bool) -> list[str]:
         replay = _REPLAY.get() or self._rest

@@ -14,7 +14,8 @@ from mcproof.engine.suites.plan import Step, Test
 from mcproof.expect.assertions import Context, Shortfall
 from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.rule import Finding, Rule
-from mcproof.model.values import Json
+from mcproof.model.values import Json, JsonObject
+from mcproof.techniques.blocks import CaseLog
 from mcproof.wire.process import Child
 
 
@@ -101,6 +102,9 @@ class Trial:
     def waives(self, rule: Rule, server: str = "") -> bool:
         name = server or self.test.server
         return any(host.visit.waives(rule) for host in self.witnesses if host.plan.name == name)
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        return self.estate.case_log(block, settings)
 
     async def shared(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[Any]]) -> Any:
         return await self.estate.shared(key, make)

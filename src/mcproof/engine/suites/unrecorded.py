@@ -10,6 +10,8 @@ from mcproof.engine.suites.plan import Step
 from mcproof.expect.targets import Facts
 from mcproof.model.results import Result
 from mcproof.model.server import Server
+from mcproof.model.values import JsonObject
+from mcproof.techniques.blocks import CaseLog
 
 if TYPE_CHECKING:
     from mcproof.engine.suites.trial import Trial
@@ -34,6 +36,10 @@ class Unrecorded:
     def looked_at(self, step: Step, facts: Facts) -> Facts:
         """The facts to judge the step by."""
         return facts
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        """Raises Skipped."""
+        return CaseLog()
 
     def mark(self) -> int:
         return 0

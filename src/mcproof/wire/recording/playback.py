@@ -4,7 +4,8 @@ A test hears its own section, in order. What our client asks of its own accord (
 still lives) is `routine`: it depends on which tests ran before, so it is answered as of that point in the recording.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from mcproof.model.values import Json, as_object, same
 from mcproof.model.words import count
@@ -28,6 +29,7 @@ class Playback:
             id(line) for each in sections if each.head.keys().isdisjoint(("apart", "skip")) for line in each.lines
         }
         self._spare = {id(line) for section in orphans for line in section.lines} & self._ordinary
+        self._orphans = orphans
         self._indexes: dict[Section, Index] = {}
         self._lent: set[int] = set()
         self._lent_until = 0
@@ -39,6 +41,11 @@ class Playback:
 
     def end_of(self, section: Section | None) -> int:
         return self._lent_until if section is None else self._ends[section]
+
+    def former_test_of(self, line: Line | None) -> Section | None:
+        """The section that holds a lent line, if it is that of a test which has since been renamed."""
+        tests = (section for section in self._orphans if "test" in section.head)
+        return next((section for section in tests if any(each is line for each in section.lines)), None)
 
     def lend(self, asked: Line, *, is_first: bool) -> Line | None:
         """A line for a test that has none of its own."""
@@ -75,6 +82,22 @@ class Take:
         self._may_repeat = may_repeat
         self._played: set[int] = set()
         self._latest: Line | None = None
+        self._shared: set[int] = set()
+
+    def source(self) -> Section | None:
+        """The section that this test was recorded in, also under a former name."""
+        return self.section or self._playback.former_test_of(self._latest)
+
+    def upcoming(self, section: Section) -> Iterator[Line]:
+        """The section's tool calls after the latest one that was answered."""
+        position = self._playback.position
+        start = position[id(section.lines[0])] if section.lines else 0
+        now = position[id(self._latest)] + 1 - start if self._latest else 0
+        return filter(is_tool_call, islice(section.lines, max(now, 0), None))
+
+    def share(self, line: Line) -> None:
+        """Let a later call have this line too: the caller that is about to use it may not be the one that made it."""
+        self._shared.add(id(line))
 
     def call(self, asked: Line) -> Line:
         """Raises NotRecorded."""
@@ -82,6 +105,8 @@ class Take:
         line = next((line for line in own if id(line) not in self._played), None)
         if line is None and own and self._may_repeat and own[-1] is self._latest:
             line = own[-1]
+        if line is None and own and id(own[-1]) in self._shared:
+            line = self._latest = own[-1]
         if line is None and own:
             times = count(len(own), "time")
             raise NotRecorded(f"this call was recorded {times} in this test, and is now made again: {described(asked)}")
@@ -129,6 +154,10 @@ class Take:
         meta = as_object(asked.get("params")).get("_meta")
         found = self._playback.index_of(self.section).find(asked) if self.section else []
         return [line for line in found if same(as_object(line.get("params")).get("_meta"), meta)]
+
+
+def is_tool_call(line: Line) -> bool:
+    return line.get("method") == "tools/call" and not line.get("routine")
 
 
 def _answer(line: Line) -> Json:
