@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from mcproof.client.arguments import Arguments
+from mcproof.client.restrictions import restrictions_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.values import JsonObject
 from mcproof.model.words import fence
@@ -59,7 +60,9 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
         fault = _CHECKS[name][0]
         arguments = _arguments_for(name, bench)
         if arguments is None or bench.tool is None:
-            outcome.remarks += [f"{name} does not apply to this schema"] if "checks" in settings else []
+            outcome.remarks += (
+                [f"{name} does not apply to this schema{_or_harmlessly(bench)}"] if "checks" in settings else []
+            )
             continue
         unknown = name == "unknown_tool"
         intent = replace(bench.intent, label=f"the `{name}` check", made_up=unknown)
@@ -77,6 +80,11 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
     gate_passed = not failures and not outcome.undecided
     outcome.measures["negative_path"] = {"checks_run": checks_run, "failures": failures, "gate_passed": gate_passed}
     return outcome
+
+
+def _or_harmlessly(bench: Bench) -> str:
+    may_change = bench.tool and bench.client.gate.access(bench.tool).writes and restrictions_of(bench.tool).apply
+    return ", or is not known to be harmless" if may_change else ""
 
 
 def _arguments_for(name: str, bench: Bench) -> JsonObject | None:

@@ -56,6 +56,16 @@ class Cases:
         self._given = given or {}
         self._seen: set[int] = set()
 
+    @property
+    def fixed(self) -> list[str]:
+        """The parameters that are not varied, since no other value of them is known to be harmless."""
+        return [
+            name
+            for variant in self._root.variants[:1]
+            for name, node in variant.properties.items()
+            if all(self._builder.allowed(form, name) == () for form in node.variants if form.type != "null")
+        ]
+
     def systematic(self) -> Iterator[Case]:
         """Its sources take turns, so that even the first few cases are of every kind."""
         self._builder.varied = False

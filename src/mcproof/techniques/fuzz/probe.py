@@ -6,7 +6,7 @@ import time
 from mcproof.client.policy import HANDFUL
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Intent
-from mcproof.model.words import count
+from mcproof.model.words import count, series
 from mcproof.rules import arguments, failures, server, tools
 from mcproof.schema.build import Unbuildable
 from mcproof.techniques.fuzz.cases import Cases
@@ -54,6 +54,9 @@ async def fuzzing(probing: Probing) -> Findings:
         except Unbuildable as reason:
             _leave_out(effort, tool, str(reason))
             continue
+        if source.fixed:
+            names = series([f"`{name}`" for name in source.fixed])
+            effort.remarks.append(f"{tool.name} was fuzzed without {names}: no value is known to be harmless.")
         effort.on_progress(f"fuzzing {tool.name} ({done + 1}/{len(swept)})")
         cases = itertools.chain(
             itertools.islice(source.systematic(), None if effort.fuzz_only else MOST_SYSTEMATIC),
