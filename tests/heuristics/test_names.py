@@ -37,6 +37,7 @@ NAMES = """
     unlink_all             DELETE   no   pattern           string   PLAIN    PATTERN
     expunge                DELETE   no   olderThanSeconds  number   SECONDS  RANGE
     find_and_replace       CHANGE   no   userIDs           string   ID       KEY
+    relate                 UNKNOWN  no   from_id           integer  ID       KEY
     browser_navigate       UNKNOWN  no   url               string   URL      KEY
     sequentialthinking     UNKNOWN  no   totalThoughts     integer  PLAIN    UNKNOWN
 """

@@ -82,6 +82,9 @@ def use_of(name: str, type: str, format: str, description: str, owner: str) -> U
         # `new_owner: 1` would name something that exists.
         return Use.CONTENT if type == "string" else Use.UNKNOWN
     if type in ("integer", "number"):
+        if words == ("from", "id") and verb not in (Verb.CHANGE, Verb.DELETE):
+            # As in `relate(from_id, to_id)`. Even as a lower bound, a fresh or new id takes in nothing old.
+            return Use.KEY
         is_an_end = words[:1] in (("from",), ("to",), ("first",), ("last",))
         if (
             role is Role.ID

@@ -27,8 +27,10 @@ _INTERVAL = 0.02
 _CLOSE_WATCH = 0.2
 #: For how many calls the watch stays close, once something on the machine has connected during one.
 _SUSPECT_CALLS = 5
-#: Reading the table takes no more than one part in so many of the time.
-_TABLE_SHARE = 10
+#: Reading the table takes no more than one part in so many of the time, and may save up for so many seconds.
+_TABLE_SHARE, _TABLE_SAVINGS = 10, 5.0
+#: A connection to one of our ports may leave no trace if it is reset. So many in a row are not that.
+_MOST_UNTRACED = 2
 #: So many calls in close succession must move the count, with a quiet pause after each but the first.
 _COINCIDENCES = 4
 #: A pause is this many times as long as the call, and between these seconds.
@@ -55,6 +57,8 @@ class NetworkWatch:
         #: The sockets open at the latest look, and the protocols of new ones that the table has yet to explain.
         self._sockets: set[str] = set()
         self._unexplained: set[str] = set()
+        self._own_connections: set[object] = set()
+        self._untraced = 0
         self._is_done = False
 
     @property
@@ -145,7 +149,7 @@ class NetworkWatch:
             return
         peer = self._peer(saw_tcp="TCP" in self._unexplained)
         self._unexplained.clear()
-        self._next_table = now + (time.monotonic() - now) * _TABLE_SHARE
+        self._next_table = max(self._next_table, now - _TABLE_SAVINGS) + (time.monotonic() - now) * _TABLE_SHARE
         if peer:
             self._is_done = True
             self._on_connection(peer)
@@ -157,20 +161,21 @@ class NetworkWatch:
         servers = _connections_of(self._roots, with_descendants=True)
         ours = _connections_of((os.getpid(),), with_descendants=False)
         listening = {each.laddr.port for each in (*servers, *ours) if each.status == psutil.CONN_LISTEN}
-        connected = [each for each in servers if each.raddr]
-        for each in connected:
+        for each in (each for each in servers if each.raddr):
             is_here = is_loopback(each.raddr.ip) or each.raddr.ip == each.laddr.ip
             is_own = each.laddr.port in listening or (is_here and each.raddr.port in listening)
             if not is_own and (self._counts_loopback or not is_here):
                 return f"{each.raddr.ip}:{each.raddr.port}"
         opened, before = _connections_opened(), self._opened_at_last_look
         self._opened_at_last_look = opened
-        if not (saw_tcp and self._counts_loopback) or connected or opened == before:
+        if not (saw_tcp and self._counts_loopback) or opened == before:
             return ""
-        # The socket has closed since it was seen. What is left of a connection to a port of ours would explain it.
-        remains = [each for each in psutil.net_connections("tcp") if each.raddr] if listening else []
-        is_explained = any(end and end.port in listening for each in remains for end in (each.laddr, each.raddr))
-        return "" if is_explained else _UNSEEN_PEER
+        # The socket has closed since it was seen. A new connection to a port of ours, or its remains, would explain it.
+        table = psutil.net_connections("tcp") if listening else []
+        own = {(c.laddr, c.raddr) for c in table if c.laddr and c.raddr and listening & {c.laddr.port, c.raddr.port}}
+        self._untraced = 0 if own - self._own_connections else self._untraced + 1
+        self._own_connections = {*own}
+        return _UNSEEN_PEER if not listening or self._untraced > _MOST_UNTRACED else ""
 
 
 def listeners_on(port: int) -> tuple[int, ...]:
