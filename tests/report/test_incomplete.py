@@ -142,8 +142,15 @@ def test_calls_that_http_turns_away_test_nothing(suite, turning_away, status):
     servers = f"servers: {{s: {{url: '{url}'}}}}"
     for test in ("fuzz: {cases: 3}", "expect: {target: outcome, matcher: {exact: refused}}"):
         assert suite.run(f"tools: [{{name: a, tool: get, {test}}}]", servers=servers).exit_status() == 7
+    assert cli("mutate").returncode == 7
     about_http = f"tools: [{{name: a, tool: get, expect: {{target: http.status, matcher: {{exact: {status}}}}}}}]"
     assert suite.run(about_http, servers=servers).exit_status() == 0
+
+
+def test_a_load_of_calls_that_only_say_not_found_is_incomplete(tmp_path):
+    command = tiny_server(tmp_path, "@tool()\ndef lost(): return text('User not found')\n")
+    code, line = headline(cli("load", "--count", "3", "--", *command))
+    assert code == 7 and "User not found" in line
 
 
 def test_tools_that_cannot_be_listed_are_not_taken_for_none(turning_away):
@@ -225,7 +232,11 @@ def test_pytest_exits_7_where_too_few_of_the_suites_tests_passed(pytester, optio
 
 
 def test_init_waives_a_rule_only_in_the_test_that_breaks_it_and_claims_no_more_than_it_saw(suite):
-    tools = WORKS + "@tool()\ndef chats():\n    print('hello', flush=True)\n    return text('fine')\n"
+    tools = (
+        WORKS
+        + "@tool()\ndef none(): return text('No results found.')\n"
+    tools += "@tool()\ndef chats():\n    print('hello', flush=True)\n    return text('fine')\n"
+    )
     tools += "@tool()\ndef lost(): return text('Record not found')\n@tool()\ndef bare(): return text({'items': []})\n"
     done = cli("init", "--", *tiny_server(suite.folder, tools))
     tests = {test.name: test.waive for test in api.load_suites([suite.path])[0].tests}
@@ -236,6 +247,7 @@ def test_init_waives_a_rule_only_in_the_test_that_breaks_it_and_claims_no_more_t
         "works works": (),
         "chats works": ("stdio.stdout-only-mcp",),
         "bare answers, with no data": (),
+        "none answers, with no data": (),
     }
     assert suite.cli().returncode == 0
 

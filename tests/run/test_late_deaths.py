@@ -140,3 +140,20 @@ def test_in_pytest_the_item_that_ended_the_server_fails(pytester):
     result = pytester.runpytest_subprocess("-rf")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["FAILED mcproof.yml::at once*"])
+
+
+def test_a_later_call_of_a_tool_that_writes_is_watched_before_another_tool_is_tested(run):
+    assert verdicts(run(("write", "first"), ("write", "soon"), ("read", "slow"))) == ["pass", "fail", "pass"]
+
+
+def test_where_the_cause_cannot_be_told_the_other_suspects_are_named(run):
+    report = run(("write", "first"), ("write", "second"), ("write", "in the call"))
+    assert verdicts(report) == ["pass", "pass", "fail"]
+    assert report.results[2].message.endswith("the cause may also be the earlier test `test 1`")
+
+
+def test_load_and_init_see_a_late_death(suite):
+    command = tiny_server(suite.folder, TOOLS + "@tool()\ndef bad(): return act('soon')\n")
+    assert cli("load", "--count", "2", "--call", "bad", "--", *command).returncode == 1
+    cli("init", "--", *command)
+    assert [test.name for test in api.load_suites([suite.path])[0].tests] == ["the tools are all there", "read works"]

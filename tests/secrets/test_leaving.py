@@ -76,6 +76,9 @@ def test_an_escaped_secret_is_a_leak_and_stays_out_of_the_report_and_the_recordi
         f"https://h.invalid/a?next=https://i.invalid/?token={CORE}",
         f"mysql://app:{CORE}@db.invalid/x",
         f"Authorization: Bearer {CORE}",
+        *(f"{before}{TOKENS[0]}" for before in ("line\\n", "\x1b[32m", "t%3D")),
+        f"https://h.invalid/a?x=1\\u0026token={CORE}",
+        f"mysql:\\/\\/app:{CORE}@db.invalid",
         f"-----BEGIN RSA PRIVATE KEY-----\n{CORE}\n{CORE}\n-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -121,6 +124,7 @@ def test_a_token_in_a_reply_reaches_no_report_snapshot_or_recording_and_the_test
         ([], [f"--env=SOME_TOKEN={CORE}"]),
         ([], [f"serve --api-key {CORE} --port 1"]),
         ([], [CORE]),
+        ([], ["-p", "Vb7made3Up!"]),
     ],
 )
 def test_a_secret_in_any_setting_stays_out_of_a_suite_a_report_a_baseline_and_a_proxy_s_recording(
@@ -145,12 +149,13 @@ def test_a_secret_in_any_setting_stays_out_of_a_suite_a_report_a_baseline_and_a_
 def test_a_setting_is_written_out_only_if_it_is_known_to_be_harmless(suite):
     plain = {"REGION": "eu-west-1", "DEBUG": "true", "PORT": "8080", "DATA": "/var/data", "MAX_TOKENS": "1000"}
     unsure = {"DB_PASSWORD": "abc", "CODE": "x7!Kq", "DB": "postgres://me:abc@db/x"}
+    unsure |= {"VAULT_SECRET_ID": "abc-1", "PGPASS": "abc-def", "PIN": "4829", "PHRASE": "abc d e f g h"}
     env = [f"--env={name}={value}" for name, value in (plain | unsure).items()]
     cli("init", *env, "--", *tiny_server(suite.folder, DIES))
     text = suite.path.read_text()
 
     assert all(value in text for value in plain.values()) and "postgres://me:${" in text
-    assert "abc" not in text and "x7!Kq" not in text
+    assert "abc" not in text and "x7!Kq" not in text and "4829" not in text
 
 
 @pytest.mark.parametrize("password", ["postgres", "library"])
@@ -196,3 +201,20 @@ def test_an_error_about_a_setting_does_not_show_its_secret():
 @pytest.mark.parametrize("unit", ["?a=", "://a:", "eyJ-", "sk-", "=;", "Bearer ", "-----BEGIN PRIVATE KEY-----", "\\"])
 def test_the_search_ends_on_hostile_text(unit):
     assert Secrets({KEY: "API_KEY"}).mask(f"{CORE} {unit * 100_000} {KEY}").endswith("[masked]")
+
+
+def test_a_password_that_is_a_word_renames_no_key_of_a_recording(suite, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "content")
+    saying(suite, "fine", "{target: text, matcher: {exact: fine}}")
+    assert suite.cli("--record", "r.jsonl").returncode == 0
+    monkeypatch.delenv("DB_PASSWORD")
+    assert suite.cli("--replay", "r.jsonl").returncode == 0
+
+
+def test_a_secret_in_an_enum_stays_out_of_the_coverage(suite, monkeypatch):
+    monkeypatch.setenv("API_KEY", CORE)
+    enum = "TOOLS['say'][0]['inputSchema']['properties']['key'] = {'enum': ['a', os.environ['API_KEY']]}\n"
+    servers = "servers: " + json.dumps({"s": {"command": tiny_server(suite.folder, SAYS + enum)}})
+    suite.write("requests: [{name: a, method: ping}]\nwaive: [server.no-leak]", servers=servers)
+    report = suite.cli("--coverage", "--json").stdout
+    assert "key = " in report and CORE not in report

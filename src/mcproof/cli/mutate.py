@@ -58,6 +58,8 @@ def command(**options: Any) -> None:
     if first is not None and (first.interrupted or first.summary["error"]):
         show(render("text", first, view_for(sys.stderr)), sys.stderr)
         status, incomplete = first.exit_status(), ""
+    elif first is not None and first.incomplete() and not score.failing:
+        status, incomplete = ExitStatus.INCOMPLETE, first.incomplete()
     if options["as_json"]:
         show(json.dumps({**score.as_json(), "incomplete": incomplete or None}, indent=2) + "\n")
     elif status is not ExitStatus.INTERRUPTED:

@@ -13,6 +13,7 @@ from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
 from mcproof.engine.evidence import reply_of, repro_of
 from mcproof.engine.scratch import tidied
 from mcproof.engine.suites.facts import constant
+from mcproof.engine.survival import confirm_survival
 from mcproof.engine.visit import Visit
 from mcproof.expect.assertions import Assertion, Context, check_all
 from mcproof.expect.facts import failure_of
@@ -127,6 +128,8 @@ class _Run:
                 await self._check_limit(client, calls[0], options.rate_limit)
             else:
                 await self._measure(client, calls)
+            if not self._report.interrupted:
+                await confirm_survival(client)
         except NotSent as reason:
             self._add("load.calls", "the load is sent", Verdict.ERROR, str(reason))
 
@@ -203,6 +206,9 @@ class _Run:
             outcome.undecided.append(outcome.excuse or "the load was interrupted")
         if outcome.undecided and not outcome.samples:
             self._report.untested = "No call succeeded, so nothing was measured. The result says why."
+        elif outcome.samples and not any(summary.tools_succeeded for summary in self._visit.summaries()):
+            reply = quote("\n".join(outcome.samples[0].texts))
+            self._report.untested = f"Every call failed or found nothing, as with {reply}. Give others with --call."
         elif outcome.excuse and self._gates:
             self._report.untested = "The limits of --expect could not be held against the server. The result says why."
         gates = [] if outcome.excuse or outcome.interrupted else self._gates

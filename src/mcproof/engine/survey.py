@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from mcproof.client.client import Client
 from mcproof.engine.look import Look, looking
+from mcproof.engine.survival import confirm_survival
 from mcproof.expect.facts import failure_of, texts_of
+from mcproof.heuristics.error_text import says_no_matches
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange
@@ -84,7 +86,9 @@ def _is_empty(value: Json) -> bool:
     if isinstance(value, dict):
         lists = [item for item in value.values() if isinstance(item, list)]
         return not any(lists) if lists else _is_empty(list(value.values()))
-    return all(map(_is_empty, value)) if isinstance(value, list) else value in (None, "", "null")
+    if isinstance(value, str):
+        return value in ("", "null") or says_no_matches(value)
+    return all(map(_is_empty, value)) if isinstance(value, list) else not value
 
 
 def _call_of(result: Result) -> str:
@@ -101,6 +105,9 @@ async def _try_tool(probing: Probing, tool: Tool) -> Sample:
         # A test has to pass more than once, and making the same thing twice often does not.
         if not sample.problem and client.gate.access(tool).writes:
             sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
+        await confirm_survival(client)
+        if client.connection.ended_by and not sample.problem:
+            sample.problem = f"the server {client.connection.ended_by} just after it had answered"
     except (NotSent, Unbuildable) as reason:
         sample.problem = str(reason)
     return sample

@@ -130,6 +130,11 @@ _SDK_CAUGHT_OUTPUT = re.compile(
     rf"Output validation error|Invalid structured content for tool|{_BAD_RESULT.pattern}"
     r"|has an output schema but no structured content|validation errors? for \w+Output\n"
 )
+_NO_MATCHES = re.compile(
+    r"\W*(?:nothing\b|(?:found |there (?:are|were) )?(?:no|0) \w.{0,80}(?:found|match|available|exist|yet)"
+    r"|(?:found |there (?:are|were) )(?:no|0) |no (?:results?|matches|data|items|entries|records)\b)",
+    re.IGNORECASE,
+)
 _SAYS_NOTHING = re.compile(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
 _NOT_DONE = Vocabulary(
     "false not busy conflict retry again locked skipped ignored rejected stale queued pending failed"
@@ -195,6 +200,11 @@ def reads_as_a_refusal(text: str) -> bool:
 
 def says_nothing_was_done(text: str) -> bool:
     return bool(_NOTHING_DONE.search(text, 0, _READ_AT_MOST))
+
+
+def says_no_matches(text: str) -> bool:
+    """Whether a short success only says that a search or a listing is empty."""
+    return len(text) < 200 and bool(_NO_MATCHES.match(text))
 
 
 def words_of_doubt(text: str) -> set[str]:

@@ -11,14 +11,15 @@ from mcproof.model.server import Server
 from mcproof.model.values import Json
 
 _SECRET_NAME = re.compile(
-    r"(?:^|[_.-])(?:\w*(?:key|token|secret|password|passwd|passphrase)s?|credentials?|creds?|pass|pat|bearer|jwt"
+    r"(?:^|[_.-])(?:\w*(?:key|token|secret|pass(?:word|wd|phrase|code))s?|\w*(?<!by)(?<!com)pass"
+    r"|credentials?|creds?|pat|bearer|jwt|mnemonic|pin|session_?id"
     r"|(?<=[_.-])pwd?|auth|authorization|cookie|sig|signature)(?:$|[_.-])",
     re.IGNORECASE,
 )
 _ABOUT_A_SECRET = re.compile(
     r"public|publishable|(?:project|space|issue|sort|partition|primary|foreign|routing|cache|object)[_.-]?keys?$"
     r"|(?:page|next|continuation|sync|cursor|progress)[_.-]?token$"
-    r"|[_.-](?:file|path|dir|sock|url|uri|host|id|name|user|username|type|mode|method|env"
+    r"|[_.-](?:file|path|dir|sock|url|uri|host|(?<!secret_)(?<!session_)id|name|user|username|type|mode|method|env"
     r"|prefix|ttl|limit|provider|helper)$",
     re.IGNORECASE,
 )
@@ -34,22 +35,30 @@ _PAIR = re.compile(
 _HEADER = re.compile(r"^(?:--?[\w-]+=)?([\w-]+):(?!//) *(.+)", re.MULTILINE)
 _USER_INFO = re.compile(r"(?:\w://|^(?=[^/\s]*@(?:tcp|unix)?[(/]))([^/:\s@]*)(?::([^/\s]+))?@")
 _RUN = re.compile(r"[A-Za-z0-9+_-]{20,}=*")
+_LIKE_A_PASSWORD = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[^\s/\\.:=-]{8,}")
 _PATH_INSIDE = re.compile(r"""(?:(?<=[=\s"',])|(?<=://))/[\w./-]*""")
 #: Tokens that their issuers made easy to recognise.
 _TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?<!pk\.)(?:gh[pousr]_\w{30,}|github_pat_\w{30,}|gl(?:pat|dt|rt)-[\w-]{20,}"
-    r"|x(?:ox[abeprs]|app)-\d[\w-]{15,}|sk-(?=[\w-]{0,24}[A-Z\d][A-Za-z\d]{15})[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}"
-    r"|whsec_\w{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|pypi-Ag[\w-]{40,}"
-    r"|(?:npm|hf|ntn|secret|lin_api|shpat|dop_v1|sbp|gsk)_[A-Za-z0-9]{30,}|tvly-[\w-]{24,}|ATATT3[\w=-]{40,}"
-    r"|SG\.[\w-]{16,}\.[\w-]{16,}|sk\.eyJ[\w.-]{20,}|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{20,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?)"
-    r"|(?<=[?&#;])(?P<name>[\w.-]{1,40})=(?P<query>[\w.~%+/=-]{8,})"
-    r"|(?<=://)[^/:\s@\"']{0,80}:(?P<password>[^/\s@\"'$<{\[*][^/\s@\"']{0,200})@"
-    r"|(?<=Bearer )(?P<bearer>[\w.~+/-]{16,}=*)",
+    r"gh[pousr]_\w{30,}|github_pat_\w{30,}|gl(?:pat|dt|rt)-[\w-]{20,}|x(?:ox[abeprs]|app)-\d[\w-]{15,}"
+    r"|sk-(?=[\w-]{0,24}[A-Z\d][A-Za-z\d]{15})[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}"
+    r"|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|pypi-Ag[\w-]{40,}|tvly-[\w-]{24,}"
+    r"|(?:npm|hf|ntn|secret|lin_api|shpat|dop_v1|sbp|gsk)_[A-Za-z0-9]{30,}|ATATT3[\w=-]{40,}"
+    r"|SG\.[\w-]{16,}\.[\w-]{16,}|sk\.eyJ[\w.-]{20,}|eyJ(?<![_-]eyJ)[\w-]{8,500}\.eyJ[\w-]{8,}\.[\w-]{8,}"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{20,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
     re.ASCII,
 )
-#: One of these is in any text that `_TOKEN` matches, and searching for them is much faster.
-_TOKEN_HINT = re.compile(r"[_=@-]|eyJ|AKIA|ASIA|AIza|ya29|ATATT|SG\.|Bearer")
+#: One of these is in any text that `_TOKEN` matches, and looking for them is much faster.
+_TOKEN_HINTS = tuple(
+    "ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat- gldt- glrt- xox xapp- sk- k_live k_test whsec_ AKIA ASIA AIza ya29 GOCSPX "  # noqa: SIM905
+    "pypi-Ag tvly- npm_ hf_ ntn_ secret_ lin_api shpat_ dop_v1 sbp_ gsk_ ATATT3 SG. eyJ PRIVATE".split()
+)
+#: What comes before a token: no letter or digit, unless that ends an escape or a terminal's colour code.
+_BEFORE_A_TOKEN = re.compile(r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2}|[\d\[]m)(?<!pk\.)\Z")
+_IN_A_QUERY = re.compile(
+    r"(?:[?&#;]|\\u0026|%3F|%26)([\w.-]{1,40})(?:=|\\u003[dD]|%3D)((?:[\w.~+/=-]|%(?!26)){8,})", re.ASCII
+)
+_IN_A_URL = re.compile(r""":\\{0,3}/\\{0,3}/[^/:\s@"']{0,80}:([^/\s@"'$<{\[*][^/\s@"']{0,200})@""")
+_AFTER_BEARER = re.compile(r"Bearer ([\w.~+/-]{16,}=*)", re.ASCII)
 _LABEL = re.compile(
     r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|auth(?:orization)?|bearer|credentials?)(?:\W{1,8}is)?\W{1,8}$",
     re.IGNORECASE,
@@ -80,7 +89,8 @@ def possible_secrets_of(server: Server) -> dict[str, str]:
         (before if before.startswith("--") and "=" not in before else "the argument", word)
         for before, word in pairwise(server.command)
     ]
-    return {
+    options = [(before, word) for before, word in pairwise(server.command) if re.fullmatch(r"-\w", before)]
+    return {word: f"the option {option}" for option, word in options if _LIKE_A_PASSWORD.fullmatch(word)} | {
         run: name
         for name, value in settings
         if not _ABOUT_A_SECRET.search(name) or "://" in value
@@ -129,20 +139,26 @@ def is_harmless_setting(name: str, value: str) -> bool:
         return True
     if names_a_secret(name):
         return bool(re.fullmatch(r"\d+", value) and name.lower().endswith("s"))
-    return bool(_ABOUT_A_SECRET.search(name) or (_PLAIN_SETTING.fullmatch(value) and not _looks_random(value)))
+    is_plain = _PLAIN_SETTING.fullmatch(value) and value.count(" ") < 4
+    return bool(is_plain or _ABOUT_A_SECRET.search(name)) and not _looks_random(value)
 
 
-def tokens_in(text: str) -> Iterator[tuple[int, int]]:
-    """The spans of what anyone would take for a credential, though we were never given it."""
-    for match in _TOKEN.finditer(text) if len(text) > 10 and _TOKEN_HINT.search(text) else ():
-        group = match.lastgroup or 0
-        if _PUBLIC_KEY.match(match[group]) or (group == "bearer" and not _looks_random(match[group])):
-            continue
-        # `key=` also names a record, a column or an issue.
-        if group != "query" or (names_a_secret(match["name"]) and (match["name"] != "key" or _looks_random(match[0]))):
-            yield match.span(group)
-        else:
-            yield from ((match.start(group) + a, match.start(group) + b) for a, b in tokens_in(match[group][:4096]))
+def tokens_in(text: str) -> list[tuple[int, int]]:
+    """The spans of what anyone would take for a credential, though we were never given it. They may overlap."""
+    if len(text) <= 10:
+        return []
+    spans = [match.span(1) for match in _IN_A_URL.finditer(text)] if "@" in text else []
+    spans += [match.span(1) for match in _AFTER_BEARER.finditer(text) if _looks_random(match[1])]
+    # `key=` also names a record, a column or an issue.
+    spans += [
+        match.span(2)
+        for match in _IN_A_QUERY.finditer(text)
+        if names_a_secret(match[1]) and (match[1] != "key" or _looks_random(match[2]))
+    ]
+    if any(hint in text for hint in _TOKEN_HINTS):
+        matches = _TOKEN.finditer(text)
+        spans += [m.span() for m in matches if _BEFORE_A_TOKEN.search(text[max(m.start() - 6, 0) : m.start()])]
+    return [(start, end) for start, end in spans if not _PUBLIC_KEY.match(text, start)]
 
 
 def _looks_random(text: str) -> bool:
@@ -188,7 +204,7 @@ def _is_about_a_secret(name: str, value: str) -> bool:
     """Whether a setting with a secret's name holds a switch, a limit, a place or the name of a header."""
     if name.lower().endswith("header") and re.fullmatch(r"[A-Za-z-]+", value):
         return True
-    is_number = _NUMBER_OR_URL.fullmatch(value) and not ("pass" in name.lower() and value.isdigit())
+    is_number = _NUMBER_OR_URL.fullmatch(value) and not (re.search("pass|pin", name.lower()) and value.isdigit())
     return bool(_SWITCH.fullmatch(value) or is_number or _PUBLIC_KEY.match(value) or _is_path(value))
 
 

@@ -22,6 +22,8 @@ from mcproof.model.values import Json
 from mcproof.model.words import compact
 
 MASK = "[masked]"
+#: The label of a text that is itself a key. A password that is a word must not rename one.
+KEY = "(key)."
 _SHORTEST_PRIVATE = 4
 _ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 
@@ -71,6 +73,8 @@ class Secrets:
         A secret that is very short or `is_common` counts only where the text around it, or the `label` of the whole
         text, shows it to be a credential.
         """
+        if label == KEY:
+            label, is_common = "", is_a_word
         found = [
             Found(start, end, secret)
             for secret in self.names
@@ -109,13 +113,13 @@ def replaced(
 
 
 def map_texts(value: Json, change: Callable[[str, str], str], deepest: int, label: str = "") -> Json:
-    """A copy that is fit to write as JSON. `change` gets each text, and its key or the item before it."""
+    """A copy that is fit to write as JSON. `change` gets each text, and its key, the option before it, or KEY."""
     if isinstance(value, str):
         return change(value, label)
     if isinstance(value, dict | list | tuple) and deepest < 0:
         return "…"
     if isinstance(value, dict):
-        return {change(key, ""): map_texts(item, change, deepest - 1, key) for key, item in value.items()}
+        return {change(key, KEY): map_texts(item, change, deepest - 1, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
         labels = (label, *(item if isinstance(item, str) and item[:1] == "-" else label for item in value))
         return [map_texts(item, change, deepest - 1, before) for item, before in zip(value, labels, strict=False)]

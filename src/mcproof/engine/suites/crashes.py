@@ -3,13 +3,15 @@
 Waiting after every test would be slow, so the evidence is of three kinds:
 
 - Calls that only read are sent again to a new process, and halved until one is left.
-- A call that may write is never sent again. The server is watched for a moment after the first one of each tool.
+- A call that may write is never sent again. The server is watched for a moment after the first one of each tool, and
+  before a test of another tool, for as long as a few seconds in all allow.
 - A request that the process never read did not end it.
 """
 
 import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from mcproof.engine.suites.estate import Estate
@@ -21,13 +23,14 @@ from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
-from mcproof.model.words import compact
+from mcproof.model.words import compact, series
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
 
 #: A call that was sent more than this many seconds before the last one is not suspected.
 _WINDOW = 1.0
 _LONGEST_WAIT = 2.0
+_MOST_WATCHES = 25
 _INTENT = Intent(consent=True, phase=Phase.TEST)
 
 
@@ -43,13 +46,24 @@ class CrashTracer:
         """`after_each_test` spends a request on each test, so that fewer results need changing later."""
         self._estate = estate
         self._after_each_test = after_each_test
+        self._watches_left = _MOST_WATCHES
+
+    async def before_test(self, test: Test, hosts: Iterable[Host]) -> list[Crash]:
+        """Watch each server whose latest call cannot be sent again, unless the test calls the same tool."""
+        subject = test.steps[0].subject if test.steps else None
+        for host in (watched := [host for host in hosts if host.history.calls and host.plan.name == test.server]):
+            last = host.history.calls[-1]
+            is_other = last.target not in (None, subject) and host.visit.server.is_local
+            if is_other and host.running and not self._can_repeat(host, last) and not last.is_confirmed:
+                await self._confirm(host, self._grace())
+        return await self._crashes_of(watched)
 
     async def after_test(self, trial: Trial) -> list[Crash]:
         """Update the trial, and return the crashes that earlier tests caused."""
         earlier = []
         for host in trial.witnesses:
             if (grace := self._grace_after(trial, host)) is not None and host.running:
-                await confirm_survival(host.running, grace)
+                await self._confirm(host, grace)
             while host.history.deaths:
                 death = host.history.deaths.pop(0)
                 crash = await self._trace(host, death)
@@ -57,18 +71,39 @@ class CrashTracer:
                     earlier.append(crash)
                     if death.during is trial.test:
                         self._clear(trial, host, death, crash)
+                elif crash is None and (others := _other_suspects(self._uncleared(host, death), trial.test)):
+                    named = replace(death.finding, message=death.finding.message + others)
+                    trial.faults = [(step, named if fault is death.finding else fault) for step, fault in trial.faults]
                 elif crash is not None and crash.fault and death.during is not trial.test:
                     trial.faults.append(crash.fault)
         return earlier
 
-    async def before_closing(self, hosts: Iterable[Host]) -> list[Crash]:
+    async def before_closing(self, hosts: list[Host]) -> list[Crash]:
+        for host in hosts:
+            if host.history.calls and not host.history.calls[-1].is_confirmed:
+                await self._confirm(host, GRACE)
+        return await self._crashes_of(hosts)
+
+    async def _crashes_of(self, hosts: list[Host]) -> list[Crash]:
         crashes = []
         for host in hosts:
-            if host.history.calls and host.running:
-                await confirm_survival(host.running)
             while host.history.deaths:
                 crashes.append(await self._trace(host, host.history.deaths.pop(0)))
         return [crash for crash in crashes if crash is not None]
+
+    async def _confirm(self, host: Host, grace: float) -> None:
+        if host.running:
+            await confirm_survival(host.running, grace)
+        if host.history.calls:
+            host.history.calls[-1].is_confirmed = grace > 0
+
+    def _grace(self) -> float:
+        self._watches_left -= 1
+        return GRACE if self._watches_left >= 0 else 0.0
+
+    def _can_repeat(self, host: Host, call: AnsweredCall) -> bool:
+        """Only a server that the suite starts can be had again."""
+        return call.repeatable and self._estate.repeats_calls and bool(host.visit.server.command)
 
     def _grace_after(self, trial: Trial, host: Host) -> float | None:
         """How long to watch the server after the test. None does not even ask whether it lives."""
@@ -80,28 +115,29 @@ class CrashTracer:
             return None
         if host.is_fresh:
             return GRACE
-        grace = 0.0 if self._after_each_test else None
-        for call in trial.calls:
-            if call.target is not None and call.target not in history.watched:
-                history.watched.add(call.target)
-                if not (self._estate.repeats_calls and host.running and only_reads(call, host.running.session)):
-                    grace = GRACE
-        return grace
+        if self._after_each_test:
+            return self._grace()
+        own = takewhile(lambda call: call.test is trial.test, reversed(history.calls))
+        new = {call.target for call in own if call.target and not self._can_repeat(host, call)} - history.watched
+        history.watched |= new
+        return self._grace() if new else None
 
     async def _trace(self, host: Host, death: SeenDeath) -> Crash | None:
         """None leaves the death with the test that was running."""
         last, found = death.finding.exchange, None
-        since = (last.started if last else death.at) - _WINDOW
-        suspects = [call for call in death.calls if call.started > since and call.test is not death.during]
-        if self._estate.repeats_calls and (death.during or len({id(call.test) for call in suspects}) > 1):
+        suspects = _suspects(death)
+        repeatable = [call for call in suspects if self._can_repeat(host, call)]
+        if death.during or len({id(call.test) for call in suspects}) > 1:
             with contextlib.suppress(StartError, NotSent):
-                found = await _reproduced(host, suspects, death.at)
+                found = await _reproduced(host, repeatable, death.at)
+        left = [] if found else self._uncleared(host, death)
         if found is None and death.during is not None and not (last and last.unread):
             return None
-        culprit = found or death.calls[-1]
+        culprit = found or (left[0] if left else death.calls[-1])
         call = Exchange(culprit.request, _INTENT)
         how = death.finding.message.rpartition(" after ")[0]
-        finding = replace(death.finding, message=f"{how} after it had answered the call", verdict=Verdict.FAIL)
+        message = f"{how} after it had answered the call{_other_suspects(left, culprit.test)}"
+        finding = replace(death.finding, message=message, verdict=Verdict.FAIL)
         if host.visit.waives(SURVIVES, culprit.test):
             return Crash(culprit.test, call, None)
         if death.finding.verdict is not Verdict.FAIL and found is None:
@@ -111,6 +147,11 @@ class CrashTracer:
         steps = list(culprit.test.all_steps())
         step = next((step for step in reversed(steps) if step.subject == call.target), steps[0])
         return Crash(culprit.test, call, (step, finding))
+
+    def _uncleared(self, host: Host, death: SeenDeath) -> list[AnsweredCall]:
+        """The suspects that neither sending them again nor watching the server has cleared, latest first."""
+        unwatched = takewhile(lambda call: not call.is_confirmed, reversed(_suspects(death)))
+        return [call for call in unwatched if not self._can_repeat(host, call)]
 
     def _clear(self, trial: Trial, host: Host, death: SeenDeath, crash: Crash) -> None:
         """Take back what the death did to a test that did not cause it."""
@@ -125,10 +166,21 @@ class CrashTracer:
         )
 
 
+def _suspects(death: SeenDeath) -> list[AnsweredCall]:
+    last = death.finding.exchange
+    since = (last.started if last else death.at) - _WINDOW
+    return [call for call in death.calls if call.started > since and call.test is not death.during]
+
+
+def _other_suspects(calls: list[AnsweredCall], blamed: Test) -> str:
+    names = list(dict.fromkeys(f"`{call.test.name}`" for call in calls if call.test is not blamed))
+    return f"; the cause may also be the earlier test {series(names, 4, last='or')}" if names else ""
+
+
 async def _reproduced(host: Host, suspects: list[AnsweredCall], died_at: float) -> AnsweredCall | None:
-    """The call that ends a new process by itself, of those that are safe to send again."""
+    """The call that ends a new process by itself."""
     distinct: dict[str, AnsweredCall] = {}
-    for call in (call for call in suspects if call.repeatable):
+    for call in suspects:
         params = {key: value for key, value in call.request.get("params", {}).items() if key != "_meta"}
         distinct.setdefault(compact([call.request["method"], params]), call)
     calls = list(distinct.values())

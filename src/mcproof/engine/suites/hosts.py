@@ -45,12 +45,16 @@ class Witness:
     notifications: list[JsonObject] = field(default_factory=list)
 
 
-class AnsweredCall(NamedTuple):
+@dataclass(slots=True)
+class AnsweredCall:
     test: Test
+    target: str | None
     request: JsonObject
     started: float
     #: It only reads, so sending it again does no harm.
     repeatable: bool
+    #: The server was seen to live for a moment after it.
+    is_confirmed: bool = False
 
 
 class SeenDeath(NamedTuple):
@@ -92,7 +96,8 @@ class _Listener(Monitor):
     def exchange(self, exchange: Exchange, session: Session) -> None:
         witness = self._visit.witness
         if witness and exchange.intent.test and exchange.reply is not None and self._diverted is None:
-            call = AnsweredCall(witness.test, exchange.request, exchange.started, only_reads(exchange, session))
+            repeatable = only_reads(exchange, session)
+            call = AnsweredCall(witness.test, exchange.target, exchange.request, exchange.started, repeatable)
             self._visit.history.calls.append(call)
         super().exchange(exchange, session)
 

@@ -85,6 +85,8 @@ class SuiteRun:
     async def run_test(self, test: Test) -> Result:
         if test.skip or self.set_up_failure:
             return self.result(test, Verdict.SKIP if test.skip else Verdict.ERROR, test.skip or "set-up failed")
+        for crash in await self._crashes.before_test(test, self._fleet.shared()):
+            self._fail_earlier_test(crash)
         if self.suite.cells:
             await self._make_way_for(test)
         if test.trials is None:

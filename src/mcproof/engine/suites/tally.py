@@ -210,3 +210,6 @@ def _enter(
             if call.as_written and (shape := compact([key, arguments])) not in seen:
                 seen.add(shape)
                 use.variants |= {way: True for way, met in use.variants.items() if not met and shows(arguments, way)}
+    for use in uses.values():
+        # A variant names a value of an enum.
+        use.variants = {mask(way): met for way, met in use.variants.items()}

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from mcproof.heuristics.secrets import is_a_default_password, is_a_word
 from mcproof.model.files import DEEPEST
 from mcproof.model.values import Json
-from mcproof.redaction.secrets import MASK, Found, Secrets, map_texts, replaced
+from mcproof.redaction.secrets import KEY, MASK, Found, Secrets, map_texts, replaced
 
 #: What replay gives for a name that it has no text for, and what `--redact` leaves. In a request it matches anything.
 MASKED = re.compile(r"\[masked(?::[\w.-]+)?\]")
@@ -24,6 +24,10 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 ALIAS = re.compile(r"\$\$\{|\$\{([\w.-]+)(\|json|\|ascii|\|url)?\}")
 #: A line adds a few levels of its own, and must still be readable.
 _DEEPEST = DEEPEST - 10
+
+
+#: The protocol's own values that are long enough to be taken for a password.
+_VALUES = ("object", "string", "number", "integer", "boolean", "resource", "assistant", "complete")
 
 
 class Aliases:
@@ -85,13 +89,13 @@ class Aliases:
         rest = partial(self._pattern.sub, lambda found: self._written[found[0]])
 
         def change(text: str, label: str) -> str:
-            found = self.secrets.find(text, "secret" if is_a_setting and label else label, self._is_common)
+            found = self.secrets.find(text, "secret" if is_a_setting and label != KEY else label, self._is_common)
             return replaced(text, filter(partial(self._is_secret, text), found), partial(self._alias, text), rest)
 
         return map_texts(value, change, _DEEPEST)
 
     def _is_common(self, secret: str) -> bool:
-        return is_a_word(secret) and (is_a_default_password(secret) or secret in self._public)
+        return is_a_word(secret) and (is_a_default_password(secret) or secret in self._public or secret in _VALUES)
 
     def _is_secret(self, text: str, found: Found) -> bool:
         if found.secret is None:
