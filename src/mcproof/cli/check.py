@@ -53,7 +53,7 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
 @policy_options
 @check_options(
     cases="Generated cases for each tool.",
-    budget="The most that fuzzing may take, and the state checks again.  [default: 30]",
+    budget="The most that all calls may take together.  [default: 60]",
 )
 @report_options
 def command(**options: Any) -> None:
@@ -64,7 +64,7 @@ def command(**options: Any) -> None:
       mcproof check --allow-writes --scratch /tmp/box -- npx -y some-server /tmp/box
       mcproof check https://example.com/mcp -H "Authorization: Bearer $TOKEN"
     """
-    run_check(options, cases=options["cases"], budget=options["budget"] or 30.0)
+    run_check(options, cases=options["cases"], budget=options["budget"] or 60.0)
 
 
 def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
@@ -77,7 +77,10 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
     if options["update_baseline"] and not options["baseline"]:
         raise click.UsageError("--update-baseline needs --baseline FILE.")
     if options["dry_run"]:
-        sys.exit(max(_rehearse(server, options) for server in servers))
+        from mcproof.engine.check import tools_of_all
+
+        known_tools = run(tools_of_all(servers))
+        sys.exit(max(_rehearse(server, options, known_tools) for server in servers))
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
     settings = api.CheckOptions(
         selection=api.Selection(options["only"], options["ignore"]),
@@ -123,12 +126,12 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
     return f"Saved {count(added, 'finding')} as tests.{known}{left} Run them with: mcproof run {path}"
 
 
-def _rehearse(server: "Server", options: dict[str, Any]) -> ExitStatus:
+def _rehearse(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:
     from mcproof import api
     from mcproof.cli.interrupts import run
     from mcproof.report.listing import render_rehearsal
 
-    look = run(api.rehearsal(server, options["seed"], privacy_of(options)))
+    look = run(api.rehearsal(server, options["seed"], privacy_of(options), known_tools))
     if look.value is not None:
         show(json.dumps(look.value) + "\n" if options["as_json"] else render_rehearsal(look.value))
     return conclude(look)

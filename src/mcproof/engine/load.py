@@ -195,7 +195,8 @@ class _Run:
                 client=client,
                 calls=calls,
                 pace=options.pace,
-                intent=_INTENT,
+                # The policy still applies to tools that it chose, in case the server turns out to use the network.
+                intent=_INTENT if options.calls else Intent(phase=Phase.TEST),
                 pid=process.pid if process else None,
                 gates=self._gates,
                 on_progress=options.on_progress,

@@ -1,6 +1,6 @@
 """Looking at a server by hand: its catalog, one call, or what a check would call."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -96,11 +96,12 @@ def _require_tool(client: Client, name: str) -> None:
         raise UsageError(f"The server has no tool `{name}`.{hint}")
 
 
-async def rehearsal(server: Server, seed: int, privacy: Privacy) -> Look:
+async def rehearsal(server: Server, seed: int, privacy: Privacy, known_tools: Collection[str] = ()) -> Look:
     """For each tool, the first call that a check would make, or why it would make none."""
     look = Look()
     async with looking(server, privacy, look) as visit:
         client = await visit.connect()
+        client.gate.known_tools.update(known_tools)
         await client.load_catalog()
         probing, calls = Probing(client, seed), []
         for tool in client.session.tools.values():

@@ -47,6 +47,7 @@ class RecordedSuite:
         listed = [tool for line in self._listings for tool in objects_in(line["result"].get("tools"))]
         self._tools = {as_text(tool.get("name")): tool for tool in listed}
         self._gate = Gate(Server(policy=policy))
+        self._gate.note_tools({*self._tools, *(call.subject for call in self._calls if call.kind == "tool")})
         if server is not None:
             starter = Starter(server, Survey(name), destination)
             self._settings = starter.server_lines()[2:]

@@ -10,7 +10,7 @@ from mcproof.model.halts import Skipped
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject
-from mcproof.model.words import count
+from mcproof.model.words import count, series
 from mcproof.rules import arguments, failures, server, tools
 from mcproof.rules.monitor import Monitor
 from mcproof.techniques.blocks import Bench, CaseLog, Outcome, Trouble
@@ -108,6 +108,10 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
             outcome.undecided.append(message)
         else:
             monitor.sink(finding, client.session)
+    if source.fixed:
+        names = series([f"`{name}`" for name in source.fixed])
+        said = f"fuzz did not vary {names}: no other value is known to be harmless"
+        (outcome.undecided if bench.arguments.keys() <= set(source.fixed) else outcome.remarks).append(said)
     if sweep.cut_short and "cases" in settings and not outcome.problems:
         outcome.undecided.append(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
     elif not sweep.succeeded and not outcome.problems:
