@@ -232,11 +232,8 @@ def test_pytest_exits_7_where_too_few_of_the_suites_tests_passed(pytester, optio
 
 
 def test_init_waives_a_rule_only_in_the_test_that_breaks_it_and_claims_no_more_than_it_saw(suite):
-    tools = (
-        WORKS
-        + "@tool()\ndef none(): return text('No results found.')\n"
+    tools = WORKS + "@tool()\ndef none(): return text('No results found.')\n"
     tools += "@tool()\ndef chats():\n    print('hello', flush=True)\n    return text('fine')\n"
-    )
     tools += "@tool()\ndef lost(): return text('Record not found')\n@tool()\ndef bare(): return text({'items': []})\n"
     done = cli("init", "--", *tiny_server(suite.folder, tools))
     tests = {test.name: test.waive for test in api.load_suites([suite.path])[0].tests}

@@ -64,6 +64,9 @@ def test_a_renamed_test_keeps_its_cases():
     [
         ("three blocks", "{cases: 6}", "{cases: 7}"),
         ("three blocks", "{cases: 6}", "{cases: 5}"),
+        ("three blocks", "[missing_required, wrong_type]", "[wrong_type]"),
+        ("three blocks", "[case_insensitive]", "[case_insensitive, idempotent]"),
+        ("arrives twice", "settle: 60ms", "settle: 2s"),
         ("three blocks", "{cases: 6}", "{cases: 6, seed: 2}"),
     ],
 )
@@ -98,3 +101,31 @@ def test_a_case_that_names_no_recorded_call_is_skipped():
     record("-k", "search survives")
     edit("blocks.jsonl", '"cases": [[', '"cases": [[999], [')
     assert list(verdicts(replay("-k", "search survives")).values()) == ["skip"]
+
+
+@pytest.mark.parametrize("is_released", [True, False])
+def test_negative_paths_replay_cases_that_no_generator_makes(is_released):
+    live = read("blocks.json") if is_released else record()
+    edit("blocks.jsonl", '"mcproof_extra": "mcproof"', '"unheard_of": 1')
+    assert outcomes(replay("-k", "bad searches")) == outcomes(live)[2:3]
+
+
+def test_relations_replay_cases_that_no_generator_makes():
+    live = record("-k", "related")
+    edit("blocks.jsonl", '"OWL"', '"oWl"')
+    assert outcomes(replay("-k", "related")) == outcomes(live)
+
+
+@pytest.mark.parametrize("has_settings", [True, False])
+def test_a_confirmation_check_replays_under_another_seed(has_settings):
+    edit("server.py", '"destructiveHint": False', '"destructiveHint": tool is add_note')
+    edit("server.py", 'return {"id": id}', 'return "Please confirm."')
+    Path("blocks.yml").write_text("""
+        servers: {birds: {command: ["${python}", server.py], allow_writes: true, tools: [add_note]}}
+        catalog: [{name: it asks first, destructive_need_confirmation: true}]
+    """)
+    (live,) = record("--seed", "5")["results"]
+    assert live["verdict"] == "pass", live["message"]
+    lines = Path("blocks.jsonl").read_text().splitlines(keepends=True)
+    Path("blocks.jsonl").write_text("".join(line for line in lines if has_settings or '"block"' not in line))
+    assert verdicts(replay("--seed", "6")) == {"it asks first": "pass"}

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from mcproof.engine.ledger import Ledger
 from mcproof.engine.selection import Selection
+from mcproof.model import clock
 from mcproof.model.errors import NothingSelected, StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Report, ServerSummary, Verdict
@@ -29,7 +30,7 @@ async def audit_headers(
     if not rules:
         raise NothingSelected("No rule is selected. This audit's rules are `headers.*`.")
     report, started = Report(is_audit=True, remarks=selection.misspellings()), time.monotonic()
-    redactor = Redactor(privacy)
+    redactor, deadline = Redactor(privacy), clock.now() + wait
     for page in pages:
         redactor.secrets.learn(page)
         # Pages may differ in nothing but their query.
@@ -38,7 +39,7 @@ async def audit_headers(
         # A page has no revision, but None would say that it was never reached.
         session = Session("", Transport.HTTP, {})
         try:
-            status, headers = await _fetch_by(page, started + wait)
+            status, headers = await _fetch_by(page, deadline)
         except asyncio.CancelledError:
             report.interrupted = True
             break
@@ -62,7 +63,7 @@ async def _fetch_by(page: Server, deadline: float) -> tuple[int, dict[str, list[
         try:
             return await _fetch(page)
         except StartError:
-            if (left := deadline - time.monotonic()) <= 0:
+            if (left := deadline - clock.now()) <= 0:
                 raise
         await asyncio.sleep(min(_RETRY_PAUSE, left))
 
@@ -73,7 +74,7 @@ async def _fetch(page: Server) -> tuple[int, dict[str, list[str]]]:
 
     http = HttpSession(page)
     try:
-        async with asyncio.timeout(page.timeout), await http.request("GET", http.url, {"Accept": "*/*"}) as response:
+        async with clock.timeout(page.timeout), await http.request("GET", http.url, {"Accept": "*/*"}) as response:
             status = response.status
             headers = {name.lower(): response.headers.getall(name) for name in response.headers}
     except TimeoutError:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from mcproof.model import clock
 from mcproof.model.halts import CouldNotRun, Skipped
 from mcproof.model.values import JsonObject, as_object, as_text
 from mcproof.model.words import count, fence
@@ -36,7 +37,7 @@ async def ask(model: Model, request: JsonObject, environment: Mapping[str, str])
         return fence((text if endpoint.key == NO_KEY else text.replace(endpoint.key, "[masked]")).strip())
 
     try:
-        async with asyncio.timeout(model.timeout):
+        async with clock.timeout(model.timeout):
             text = await _post(package, api, model, endpoint, api.body_of(request, endpoint))
         reply: Reply = api.reply_of(_parsed(text), request)
         return reply

@@ -15,7 +15,7 @@ from mcproof.model.lookup import Missing
 from mcproof.model.values import JsonObject, as_object
 from mcproof.model.words import did_you_mean, fence, series
 from mcproof.schema.build import Unbuildable
-from mcproof.techniques.blocks import Bench, Outcome, Trouble
+from mcproof.techniques.blocks import Bench, CaseLog, Outcome, Trouble
 
 _CONFIRMING = r"(?i)confirm|approv|are you sure"
 #: In a reply that is no error. "Deleted, as confirmed" asks for nothing.
@@ -63,14 +63,15 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
     destructive = [tool for tool in tools if is_destructive(tool) or tool.name in given]
     if not destructive:
         outcome.undecided.append("no tool is marked or named as destructive")
-    exercised = []
+    exercised, log = [], bench.test.case_log("destructive_need_confirmation", settings)
     for tool in destructive:
         try:
-            arguments = given[tool.name] if tool.name in given else _harmless_arguments(bench, tool)
+            arguments = given[tool.name] if tool.name in given else _harmless_arguments(bench, tool, log)
         except Undecided as reason:
             outcome.undecided.append(f"`{tool.name}` was not called: {reason}")
             continue
-        call = await bench.client.call_tool(tool.name, _unconfirmed(arguments, settings.get("arg")), bench.intent)
+        log.add(tool.name, arguments := _unconfirmed(arguments, settings.get("arg")))
+        call = await bench.client.call_tool(tool.name, arguments, bench.intent)
         if _asks(call, tool, settings):
             exercised += [(bench.server, call)] if call.refused else []
         elif call.succeeded:
@@ -81,11 +82,13 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
     outcome.exercised = exercised
 
 
-def _harmless_arguments(bench: Bench, tool: Tool) -> JsonObject:
+def _harmless_arguments(bench: Bench, tool: Tool, log: CaseLog) -> JsonObject:
     """The test does not name the tool, so the server's policy decides. Raises Undecided."""
     gate = bench.client.gate
     if withheld := gate.access(tool).withheld:
         raise Undecided(f"{withheld}. Name it under `args`, or set `allow_writes` on a disposable server")
+    if recorded := log.recorded(tool.name, lambda params: params.get("name") == tool.name):
+        return recorded[0][0]
     try:
         return Arguments(tool, bench.seed, writes=True, scratch=gate.policy.scratch).valid()
     except Unbuildable as error:

@@ -5,15 +5,18 @@ The fault ids are those that mcptest gives to the taxonomy of arXiv:2606.05339.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.restrictions import restrictions_of
+from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange
-from mcproof.model.values import JsonObject
+from mcproof.model.values import JsonObject, as_object, strings_in
 from mcproof.model.words import fence
 from mcproof.rules import signs
 from mcproof.rules.arguments import violations_of
 from mcproof.schema.build import Unbuildable
+from mcproof.schema.validate import UnusableSchema, validator_of
 from mcproof.techniques.blocks import Bench, Outcome, Trouble
 from mcproof.techniques.probes.base import outcome_of
 from mcproof.techniques.probes.tools import UNKNOWN_TOOL
@@ -56,14 +59,17 @@ _CHECKS: dict[str, tuple[str, Callable[[JsonObject, Arguments], Iterator[JsonObj
 async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
     exercised: list[tuple[str, Exchange]] = []
     outcome, checks_run = Outcome(exercised=exercised), 0
+    log = bench.test.case_log("negative_path", settings)
     for name in dict.fromkeys(settings.get("checks", _CHECKS)):
         fault = _CHECKS[name][0]
-        arguments = _arguments_for(name, bench)
+        recorded = log.recorded(name, partial(_is_case_of, name, bench.tool))
+        arguments = _arguments_for(name, bench) if recorded is None else recorded[0][0] if recorded else None
         if arguments is None or bench.tool is None:
             outcome.remarks += (
                 [f"{name} does not apply to this schema{_or_harmlessly(bench)}"] if "checks" in settings else []
             )
             continue
+        log.add(name, arguments)
         unknown = name == "unknown_tool"
         intent = replace(bench.intent, label=f"the `{name}` check", made_up=unknown)
         exchange = await bench.client.call_tool(UNKNOWN_TOOL if unknown else bench.tool.name, arguments, intent)
@@ -104,6 +110,21 @@ def _arguments_for(name: str, bench: Bench) -> JsonObject | None:
         if not keywords or (validator and any(found.keyword in keywords for found in validator.violations(draft))):
             return draft
     return None
+
+
+def _is_case_of(name: str, tool: Tool | None, params: JsonObject) -> bool:
+    """Whether a recorded call has the fault that this check sends."""
+    arguments = as_object(params.get("arguments"))
+    if tool is None or name == "unknown_tool" or params.get("name") != tool.name:
+        return name == "unknown_tool" and params.get("name") == UNKNOWN_TOOL
+    if name == "oversized":
+        return any(len(text) >= _MEGABYTE for text in strings_in(arguments))
+    try:
+        violations = validator_of(tool.input_schema).violations(arguments)
+    except UnusableSchema:
+        return False
+    # `anyOf` and `oneOf` belong to two checks. Inside an argument, they are about its type.
+    return any(v.keyword in _CHECKS[name][2] and not (v.path and name == "missing_required") for v in violations)
 
 
 def _obstacle(name: str, exchange: Exchange, bench: Bench) -> str:

@@ -1,12 +1,12 @@
 """`redeliver`: a call that arrives twice has the effect of one."""
 
 import asyncio
-import time
 from typing import NamedTuple, cast
 
 from mcproof.client.failures import requested_pause
 from mcproof.expect.facts import failure_of
 from mcproof.expect.targets import paths_in_reply
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange
 from mcproof.model.halts import Undecided
 from mcproof.model.lookup import Missing
@@ -33,6 +33,8 @@ async def _look(bench: Bench, settings: JsonObject) -> _Sight:
 
 
 async def prepare_block(bench: Bench, settings: JsonObject) -> list[_Sight]:
+    # The suite spells out every call, so there are no cases to log, only settings.
+    bench.test.case_log("redeliver", settings)
     return [await _look(bench, settings), await _look(bench, settings)]
 
 
@@ -44,12 +46,12 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
     if settings.get("lost_reply"):
         await _lose_reply(bench, first)
     ignored, patience = paths_in_reply(settings.get("ignore", ())), settings.get("settle", 1.0)
-    started = time.monotonic()
+    started = clock.now()
     noise = Noise([sight.view for sight in before], ignored)
     changed = await _until_it_differs(bench, settings, before[-1], noise, patience)
     if changed is None:
         raise Undecided("`observe` shows no effect of the first delivery, so it would not show one of the second")
-    lag = time.monotonic() - started
+    lag = clock.now() - started
     # An effect may come in parts, and what it made may hold a clock. Both must be seen before the repeat.
     await asyncio.sleep(min(max(2 * lag, _PAUSE), patience))
     once = [await _look(bench, settings), await _look(bench, settings)]
@@ -84,11 +86,11 @@ async def _lose_reply(bench: Bench, call: Exchange) -> None:
 async def _until_it_differs(
     bench: Bench, settings: JsonObject, earlier: _Sight, noise: Noise, seconds: float
 ) -> _Sight | None:
-    deadline = time.monotonic() + seconds
+    deadline = clock.now() + seconds
     while True:
         sight = await _look(bench, settings)
         if noise.difference(earlier.view, sight.view):
             return sight
-        if time.monotonic() >= deadline:
+        if clock.now() >= deadline:
             return None
         await asyncio.sleep(_PAUSE)

@@ -8,6 +8,7 @@ from pathlib import Path
 from signal import Signals
 from typing import Any, Self
 
+from mcproof.model import clock
 from mcproof.model.records import record
 from mcproof.model.server import Server
 from mcproof.wire.platform import unread_in
@@ -162,7 +163,7 @@ class Child:
         """Returns whether the child then exited in time."""
         self.survey()
         self._stdin.close()
-        await asyncio.wait([self.exited], timeout=patience)
+        await clock.wait([self.exited], timeout=patience)
         return self.exited.done()
 
     def signal(self, name: str) -> None:
@@ -172,7 +173,7 @@ class Child:
 
     async def last_words(self, patience: float = 0.5) -> None:
         """Wait for the exit status and the rest of the output. A grandchild may hold the pipes open."""
-        await asyncio.wait([self.exited, self.stdout_closed, self._stderr_closed], timeout=patience)
+        await clock.wait([self.exited, self.stdout_closed, self._stderr_closed], timeout=patience)
 
     async def stop(self, patience: float = 1.0) -> None:
         """End the whole tree: by closing stdin, then by asking, then by force."""
@@ -181,11 +182,11 @@ class Child:
         try:
             await self.close_stdin(patience)
             self._tree.terminate()
-            await asyncio.wait([self.exited], timeout=2.0)
+            await clock.wait([self.exited], timeout=2.0)
             await self.last_words(0.2)
         finally:
             self._process.kill()
-            await asyncio.wait([self.exited], timeout=2.0)
+            await clock.wait([self.exited], timeout=2.0)
             if self.unsent:
                 self._stdin.abort()
             self._close_pipes()

@@ -1,6 +1,5 @@
 """Steps that speak plain HTTP to a suite's server, and to no other origin."""
 
-import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 
@@ -112,7 +111,7 @@ async def fetch(client: Client, request: JsonObject, timeout: float | None) -> F
     try:
         if (url := same_origin(http.url, path) if path else http.url) is None:
             raise Missing(f"{quote(path)} is not on the server's own origin")
-        async with asyncio.timeout(timeout), await http.request(method, url, {}, data) as response:
+        async with clock.timeout(timeout), await http.request(method, url, {}, data) as response:
             # An event stream need never end.
             body = b"" if response.content_type == EVENT_STREAM else await read_body(response, _BODY_KEPT)
             return Fetched(

@@ -10,6 +10,7 @@ from mcproof.engine.suites.commands import Output
 from mcproof.engine.suites.facts import constant
 from mcproof.engine.suites.plan import Refusal
 from mcproof.expect.assertions import Context, Shortfall, check_all, judge_all
+from mcproof.model import clock
 from mcproof.model.exchange import Kind
 from mcproof.model.lookup import parsed
 from mcproof.model.revisions import NEWEST_HANDSHAKE
@@ -69,9 +70,9 @@ async def _try_to_start(server: Server) -> JsonObject:
 async def _still_there(child: Child, stdout: Output, server: Server) -> str:
     """Wait for the server to exit, and say what it did instead if it does not."""
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(server.start_timeout):
+        async with clock.timeout(server.start_timeout):
             while True:
-                await asyncio.wait([child.exited], timeout=0.05)
+                await clock.wait([child.exited], timeout=0.05)
                 if await _is_serving(stdout, server):
                     return "the server started, and should have refused to"
                 if child.exited.done():

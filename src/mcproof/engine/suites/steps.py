@@ -1,7 +1,6 @@
 """Takes one test through its steps."""
 
 import asyncio
-import time
 from collections import deque
 from dataclasses import replace
 from functools import partial
@@ -17,6 +16,7 @@ from mcproof.engine.suites.trial import Reached, Trial
 from mcproof.expect.assertions import Shortfall
 from mcproof.expect.facts import facts_of_exchange, failure_of
 from mcproof.expect.targets import Facts, available
+from mcproof.model import clock
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.halts import CouldNotRun, Skipped, Undecided
@@ -142,16 +142,16 @@ class Steps:
 
     async def _until_it_holds(self, step: Step, at: Reached | None) -> list[Shortfall]:
         assert step.poll is not None
-        trial, started, tries = self._trial, time.monotonic(), 0
+        trial, started, tries = self._trial, clock.now(), 0
         kept, calls, answers = len(trial.exchanges), len(trial.calls), len(trial.answers)
         mark = self._estate.mark()
         while True:
             self._estate.forget_since(mark)
             del trial.exchanges[kept:], trial.calls[calls:], trial.answers[answers:]
             shortfalls, tries = await self._attempt(step, at), tries + 1
-            left = started + step.poll.timeout - time.monotonic()
+            left = started + step.poll.timeout - clock.now()
             if not shortfalls or (at and at.witness.faults) or left <= 0:
-                preface = f"after {count(tries, 'attempt')} in {time.monotonic() - started:.1f} s, "
+                preface = f"after {count(tries, 'attempt')} in {clock.now() - started:.1f} s, "
                 return [shortfall._replace(message=preface + shortfall.message) for shortfall in shortfalls]
             await asyncio.sleep(min(step.poll.every, left))
 

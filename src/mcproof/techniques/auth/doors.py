@@ -1,6 +1,5 @@
 """Requests that can be sent again and again, with nothing changed but the credentials."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from mcproof.client.client import Client
 from mcproof.client.connection import Connection
 from mcproof.client.envelope import CLIENT_INFO, params_for
 from mcproof.client.opening import Dialer
+from mcproof.model import clock
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.revisions import is_modern
@@ -97,7 +97,7 @@ async def _get_stream(dialer: Dialer, label: str, credentials: Credentials) -> E
     try:
         with presenting(credentials):
             async with (
-                asyncio.timeout(dialer.server.timeout),
+                clock.timeout(dialer.server.timeout),
                 await http.request("GET", http.url, {"Accept": "text/event-stream"}) as response,
             ):
                 exchange.http = reply_of(response)

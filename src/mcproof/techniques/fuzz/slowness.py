@@ -28,8 +28,9 @@ async def why_slow(
         part = await call({**arguments, name: usual + step})
         if part.reply is None:
             break
-        if part.elapsed > _TELLING and part.elapsed * (amount - usual) / step > timeout:
-            return f"with `{fence(name)}` at {usual + step} it took {part.elapsed:.1f} s, so it may only be slow"
+        taken = part.elapsed - part.stalled
+        if taken > _TELLING and taken * (amount - usual) / step > timeout:
+            return f"with `{fence(name)}` at {usual + step} it took {taken:.1f} s, so it may only be slow"
     return ""
 
 

@@ -1,12 +1,12 @@
 """What a probe is, and the steps that many of them share."""
 
-import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import Client
+from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.results import Verdict
@@ -95,15 +95,15 @@ async def provoke(client: Client, exchanges: Iterable[Exchange], patience: float
         for exchange in exchanges:
             sent.append(await client.send(exchange))
             await client.deliver(exchange)
-            started = time.monotonic()
+            started = clock.now()
             if await client.confirm_alive():
-                slowest = max(slowest, time.monotonic() - started)
+                slowest = max(slowest, clock.now() - started)
             elif exchange.reply is None:
                 exchange.outcome = Outcome.CLOSED
-        deadline = time.monotonic() + max(patience, min(_GRACE + 3 * slowest, client.server.timeout))
+        deadline = clock.now() + max(patience, min(_GRACE + 3 * slowest, client.server.timeout))
         for exchange in sent:
             if not exchange.is_notification:
-                await client.connection.wait([exchange], max(deadline - time.monotonic(), 0))
+                await client.connection.wait([exchange], max(deadline - clock.now(), 0))
     finally:
         for exchange in sent:
             client.give_up(exchange)

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple, TypeAlias
 
 from mcproof.client.client import Client
+from mcproof.model import clock
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.results import Verdict
@@ -150,10 +150,10 @@ async def _overlap(clients: tuple[Client, Client], pair: _Pair, ids: tuple[int, 
                 await asyncio.sleep(pair.lead)
             sent.append(exchange := await client.begin(method, params, _INTENT, id=id))
             waits.append(asyncio.create_task(client.connection.wait([exchange], client.timeout_for(exchange))))
-        started = time.monotonic()
+        started = clock.now()
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         mixed = any(finding.verdict.is_finding for finding in _judged(clients[0], sent))
-        await asyncio.wait(waits, timeout=time.monotonic() - started + 0.3 if mixed else None)
+        await clock.wait(waits, timeout=clock.now() - started + 0.3 if mixed else None)
     finally:
         for client, exchange, wait in zip(clients, sent, waits, strict=False):
             wait.cancel()

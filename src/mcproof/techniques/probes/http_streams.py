@@ -1,8 +1,8 @@
 """Event streams, and the replies to POSTs that hold no request."""
 
 import asyncio
-import time
 
+from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
 from mcproof.model.words import quote
@@ -50,9 +50,9 @@ async def stream_ends(probing: Probing) -> Findings:
     streams = [(exchange, exchange.http.stream) for exchange in answered if exchange.http and exchange.http.stream]
     if not streams:
         yield rule.skipped("the server answered in JSON, with no stream")
-    deadline = time.monotonic() + _TIME_TO_END
+    deadline = clock.now() + _TIME_TO_END
     for exchange, stream in streams:
-        while not (stream.ended or stream.abandoned) and time.monotonic() < deadline:
+        while not (stream.ended or stream.abandoned) and clock.now() < deadline:
             await asyncio.sleep(0.005)
         if stream.ended:
             yield rule.held

@@ -1,10 +1,9 @@
 """Signals, for a server whose process is ours."""
 
-import asyncio
-import time
 from dataclasses import dataclass, field
 
 from mcproof.client.client import Client
+from mcproof.model import clock
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Intent, Phase
 from mcproof.model.rule import Finding
@@ -94,17 +93,17 @@ async def leaves_stdio(client: Client, child: Child) -> bool:
     The Python SDK reads stdin on a thread that no signal interrupts, and leaves only when a line comes.
     The same requests show whether a server has outlived its launcher.
     """
-    deadline, pause = time.monotonic() + PATIENCE, _FIRST_PAUSE
+    deadline, pause = clock.now() + PATIENCE, _FIRST_PAUSE
     ends = [child.exited, child.stdout_closed]
-    await asyncio.wait(ends, timeout=pause)
+    await clock.wait(ends, timeout=pause)
     while not all(end.done() for end in ends):
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := deadline - clock.now()) <= 0:
             return False
         orphaned, pause = child.exited.done(), pause * 2
         request = await client.begin(client.known_request, intent=_STILL_THERE)
         if orphaned:
             await client.connection.wait([request], min(left, 1.0))
-        await asyncio.wait(ends, timeout=min(pause, left))
+        await clock.wait(ends, timeout=min(pause, left))
         # What holds stdout open and answers nothing is some helper, and not the server.
         if client.give_up(request).reply is None and orphaned:
             break
@@ -137,15 +136,15 @@ async def leaves_http(server: Server, child: Child) -> bool:
     """Whether a server that has had a signal is gone in time. Its launcher may go without it."""
     from mcproof.wire.plain_http import PlainHttp, Unreachable
 
-    deadline = time.monotonic() + PATIENCE
-    await asyncio.wait([child.exited], timeout=PATIENCE)
+    deadline = clock.now() + PATIENCE
+    await clock.wait([child.exited], timeout=PATIENCE)
     http = PlainHttp(server)
     try:
         while child.exited.done() and not child.stdout_closed.done():
             await http.request("OPTIONS", server.url or "", PATIENCE)
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 return False
-            await asyncio.wait([child.stdout_closed], timeout=0.25)
+            await clock.wait([child.stdout_closed], timeout=0.25)
     except Unreachable:
         return True
     finally:

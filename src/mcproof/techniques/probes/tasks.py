@@ -1,11 +1,10 @@
 """Running tools as tasks, in both revisions' manner, and asking after tasks that do not exist."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 
 from mcproof.client.client import Client
-from mcproof.model import codes
+from mcproof.model import clock, codes
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
@@ -157,7 +156,7 @@ async def tool_with_the_task_extension(probing: Probing) -> Findings:
 
 
 async def _poll(client: Client, task: JsonObject) -> None:
-    deadline, answered = time.monotonic() + min(_PATIENCE, client.server.timeout), set[str]()
+    deadline, answered = clock.now() + min(_PATIENCE, client.server.timeout), set[str]()
     for polls in range(_MOST_POLLS):
         state = (await client.request("tasks/get", task)).result
         if state is None or state.get("status") in tasks.TERMINAL:
@@ -172,7 +171,7 @@ async def _poll(client: Client, task: JsonObject) -> None:
             await client.request("tasks/update", {**task, "inputResponses": answers})
         asked: Json = state.get("pollIntervalMs")
         pause = max(asked / 1000 if is_number(asked) else 0, _SHORTEST_PAUSE * 2**polls)
-        if time.monotonic() + pause > deadline:
+        if clock.now() + pause > deadline:
             break
         await asyncio.sleep(pause)
     await client.request("tasks/cancel", task, Intent("the cancelling of a task"))

@@ -12,7 +12,8 @@ async def run_block(bench: Bench, settings: JsonObject) -> Outcome:
     if bench.tool is None or bench.call is None:
         outcome.undecided.append("metamorphic: the test calls no listed tool")
     else:
-        checker = Checker(bench.client, bench.tool, bench.call, bench.intent, ignored=settings.get("ignore", ()))
+        log, ignored = bench.test.case_log("metamorphic", settings), settings.get("ignore", ())
+        checker = Checker(bench.client, bench.tool, bench.call, bench.intent, ignored=ignored, log=log)
         for name, own_settings in (item for relation in settings["relations"] for item in relation.items()):
             try:
                 trouble = await checker.check(name, own_settings)

@@ -17,7 +17,7 @@ from mcproof.model.words import compact, count, quote
 from mcproof.rules import signs
 from mcproof.schema.nodes import Document
 from mcproof.schema.validate import UnusableSchema, validator_of
-from mcproof.techniques.blocks import Trouble
+from mcproof.techniques.blocks import CaseLog, Trouble
 from mcproof.techniques.relations import variants
 from mcproof.techniques.relations.items import items_of, stranger
 from mcproof.techniques.relations.replies import Noise, view_of
@@ -43,7 +43,11 @@ class Checker:
         *,
         ignored: Sequence[Path] = (),
         confirmations: int = 6,
+        log: CaseLog | None = None,
     ) -> None:
+        self._log = log or CaseLog()
+        #: How many relations have been started. Each has its own group of cases in the log.
+        self._relations = 0
         self._client = client
         self._tool = tool
         self._own = call
@@ -65,6 +69,7 @@ class Checker:
 
     async def check(self, name: str, settings: JsonObject) -> Trouble | None:
         """How the relation is broken, or None if it holds. Raises Unexercised."""
+        self._relations += 1
         if not self._own.succeeded:
             raise Unexercised(f"the test's own call did not succeed: {failure_of(self._own)}")
         if name == "idempotent":
@@ -112,13 +117,15 @@ class Checker:
 
     async def _each(self, pairs: Iterable[Pair], judge: _Judge, *, all_needed: bool = False) -> Trouble | None:
         """One pair that can be judged is enough, unless the user wrote each of them out."""
-        held, obstacles = False, []
+        held, obstacles, group = False, [], f"relation {self._relations}"
+        pairs = [(case[0], case[-1]) for case in self._log.recorded(group) or ()] or pairs
         for pair in (pair for pair in pairs if compact(pair[0]) != compact(pair[1])):
             try:
                 if not all(map(self._is_valid, pair)):
                     raise Unexercised(f"the schema refuses the call {_change(*pair)}")
                 if not all(map(self._is_harmless, pair)):
                     raise Unexercised(f"the tool may change or remove other things if it is called {_change(*pair)}")
+                self._log.add(group, *pair)
                 if trouble := await self._broken(pair, judge):
                     return trouble
                 held = True

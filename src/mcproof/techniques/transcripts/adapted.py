@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange
 from mcproof.model.halts import CouldNotRun
@@ -63,7 +64,7 @@ class AdapterProcess:
         answered = self._answered = asyncio.get_running_loop().create_future()
         child.write(json.dumps([verb, argument]).encode() + b"\n")
         try:
-            await asyncio.wait([answered, child.stdout_closed], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            await clock.wait([answered, child.stdout_closed], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if not answered.done():
                 raise Derailed(await _fate_of(child, timeout))
         finally:
