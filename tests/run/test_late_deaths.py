@@ -157,3 +157,19 @@ def test_load_and_init_see_a_late_death(suite):
     assert cli("load", "--count", "2", "--call", "bad", "--", *command).returncode == 1
     cli("init", "--", *command)
     assert [test.name for test in api.load_suites([suite.path])[0].tests] == ["the tools are all there", "read works"]
+
+
+def test_a_crash_under_fuzzing_that_does_not_come_again_still_fails(tmp_path):
+    tools = """
+    calls = []
+
+    @tool(word="string")
+    def get(word):
+        calls.append(word)
+        if len(calls) == 20 and not os.path.exists(__file__ + ".died"):
+            open(__file__ + ".died", "w").close()
+            os._exit(9)
+        return text("fine")
+    """
+    done = cli("fuzz", "--cases", "60", "--", *tiny_server(tmp_path, tools))
+    assert done.returncode == 1 and "but not when the call was made again" in " ".join(done.stdout.split())

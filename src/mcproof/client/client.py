@@ -129,10 +129,12 @@ class Client:
         retries, over_stdio = 0, self.session.transport is Transport.STDIO
         while True:
             sent = {**as_object(params), **answers} if answers else params
+            before = self.connection.latest
             exchange = await self.begin(method, sent, intent, id=id, progress=progress, after=earlier)
             await self.connection.settle(exchange, timeout or self.timeout_for(exchange))
             if retries < _RETRIES and not over_stdio and await self._deserves_a_retry(exchange, retries):
-                self._release(exchange).forget(exchange)
+                connection = self._release(exchange)
+                (connection.report if _was_dropped_in_use(exchange, before) else connection.forget)(exchange)
                 retries += 1
                 continue
             await self.finish(exchange)
@@ -391,3 +393,11 @@ class Client:
                 raise self.dialer.give_up(error) from None
             self._report_lost_stream(session_only=True)
             self.session.tools = old.session.tools
+
+
+def _was_dropped_in_use(exchange: Exchange, before: Exchange | None) -> bool:
+    """A server may close a connection that is idle, or on which it has just refused a request. No other."""
+    if exchange.outcome is not Outcome.DROPPED:
+        return False
+    is_in_use = before is not None and before.succeeded and exchange.started - before.started - before.elapsed < 0.5
+    return is_in_use or exchange.http is not None

@@ -58,7 +58,9 @@ class Restrictions:
         self.optional = {place.name for form in forms for place in form if not place.is_required}
         self._sets_attributes = verb in (Verb.ADD, Verb.PUT, Verb.CHANGE)
         self._is_known_to_change = tools.replaces_or_removes(tool)
-        if tools.spares_its_argument(self._name, self._description):
+        # The one argument of `set_theme(value)` is what replaces the old value, and picks nothing out.
+        is_a_setter = tools.sets_a_value(self._name) and any(len(form) == 1 for form in forms)
+        if is_a_setter or tools.spares_its_argument(self._name, self._description):
             forms = [[]]
         self._selects = all(any(map(self._is_a_selector, form)) for form in forms)
         self._is_anchored = all(any(map(self._is_an_anchor, form)) for form in forms)

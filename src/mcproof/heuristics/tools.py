@@ -108,6 +108,10 @@ def kind_of(name: str, *, is_a_tool: bool = False) -> tuple[str, ...]:
     return tuple(word for word in takewhile(lambda word: word not in _PREPOSITIONS, rest) if word not in _NO_NOUN)
 
 
+def sets_a_value(name: str) -> bool:
+    return _SETS.starts(name)
+
+
 def is_destructive(tool: Tool) -> bool:
     """Whether the tool is marked or named as destructive. One that is not may still be."""
     marked = tool.hint("destructiveHint")

@@ -196,7 +196,10 @@ class Sweeper:
                 return await self._shrink(again, culprit)
         if finding.rule in (SURVIVES, RESPONDS):
             message = f"{finding.message}, but not when the call was made again"
-            return replace(finding, verdict=Verdict.INCONCLUSIVE, message=message)
+            # A crash was seen, whatever caused it. One slow answer may be the machine's doing.
+            return replace(
+                finding, verdict=Verdict.WARN if finding.rule is RESPONDS else finding.verdict, message=message
+            )
         # The reply is evidence enough, though it seems to depend on what came before.
         return finding
 
