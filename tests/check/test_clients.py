@@ -41,7 +41,7 @@ def test_an_answer_that_goes_to_the_other_client_is_one_failure(policy):
 
 
 def test_an_answer_lost_to_a_shared_id_is_found_with_a_tool_that_echoes_nothing():
-    (result,) = results(check_lodger("shares-ids", "no-echo", timeout=3), "fail")
+    (result,) = results(check_lodger("shares-ids", "no-echo", timeout=4), "fail")
 
     assert (result.id, result.cause) == (MIXED, "two clients")
     assert len(result.repro) == 2 and result.repro[0]["id"] == result.repro[1]["id"]

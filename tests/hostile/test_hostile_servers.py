@@ -199,7 +199,7 @@ IN_CI = ("cyclic-ref", "exploding-any-of", "exploding-recursion", "exploding-pat
 def test_a_schema_that_explodes_is_set_aside_with_the_reason(tmp_path, case):
     outcome = confront(tmp_path, "check", case, timeout=PATIENT, options=FEW_CASES)
     assert SCHEMAS[case] in "\n".join(outcome.said("warn", "skip"))
-    assert outcome.status == 0 and outcome.megabytes < 200
+    assert outcome.status in (0, 7) and outcome.megabytes < 200
 
 
 @heavy

@@ -79,6 +79,7 @@ tool(
     lambda a: not isinstance(a.get("where"), dict) or is_old_name(a["where"].get("owner_name")),
     where=record(owner_name_=TEXT, open_=FLAG),
 )
+withheld("set_theme", value={"type": "string"})
 withheld("purge_logs", older_than_days=WHOLE)
 withheld("purge_traces", max_age_seconds=NUMBER)
 withheld("purge_mail", older_than_days_={**WHOLE, "default": 30})

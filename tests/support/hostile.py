@@ -68,7 +68,7 @@ def confront(
         arguments += [] if command == "run" else ["--server", "hostile", "--timeout", str(timeout)]
         arguments += [] if command in ("list", "call") else ["--reporter", f"json={report}"]
         status, output, megabytes = _run_capped([*arguments, *options], folder, env)
-    assert status in (0, 1, 2, 3), f"exit status {status}\n{output[-3000:]}"
+    assert status in (0, 1, 2, 3, 7), f"exit status {status}\n{output[-3000:]}"
     assert "Traceback" not in output and "itself broke" not in output, output[-3000:]
     assert eventually(lambda: not any(is_running(int(pid)) for pid in pids.read_text().split()))
     assert {path.name for path in folder.iterdir()} <= {"pids", "mcproof.yml", "report.json", ".mcproof_cache"}

@@ -14,7 +14,8 @@ from support.plain import check
 from support.real import SERVERS
 
 STATE = api.Selection(only=("state.*",))
-DISPOSABLE = api.Policy(allow_writes=True)
+#: A setter overwrites whatever is there, so it is called only by name.
+DISPOSABLE = api.Policy(allow_writes=True, tools=("*", "set_motto", "set_theme"))
 
 
 def notebook(*switches: str, policy: api.Policy = DISPOSABLE, **settings) -> api.Server:

@@ -164,6 +164,11 @@ class Exchange:
         return clock.now() - self.started + self.stalled_before
 
     @property
+    def duration(self) -> float:
+        """The time that is certainly the server's: `elapsed`, less mcproof's own stalls."""
+        return self.elapsed - self.stalled
+
+    @property
     def is_notification(self) -> bool:
         return "id" not in self.request and self.raw is None
 

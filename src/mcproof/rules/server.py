@@ -98,7 +98,7 @@ def hung(exchange: Exchange, session: Session) -> Judgement:
     if exchange.outcome is Outcome.STILL_WORKING:
         return RESPONDS.undecided(f"{what} still reported progress after {exchange.elapsed:.0f} s", exchange)
     if exchange.outcome is Outcome.TIMED_OUT:
-        message = f"no answer to {what} in {round(exchange.elapsed - exchange.stalled, 1):g} s"
+        message = f"no answer to {what} in {round(exchange.duration, 1):g} s"
         return RESPONDS.broken(message, exchange, cause=_cause(exchange), fix=exchange.intent.fix)
     if exchange.outcome is Outcome.DROPPED and not exchange.intent.unreadable:
         message = f"no answer to {what}: {exchange.trouble}"

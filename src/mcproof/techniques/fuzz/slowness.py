@@ -28,7 +28,7 @@ async def why_slow(
         part = await call({**arguments, name: usual + step})
         if part.reply is None:
             break
-        taken = part.elapsed - part.stalled
+        taken = part.duration
         if taken > _TELLING and taken * (amount - usual) / step > timeout:
             return f"with `{fence(name)}` at {usual + step} it took {taken:.1f} s, so it may only be slow"
     return ""

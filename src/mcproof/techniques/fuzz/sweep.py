@@ -158,8 +158,8 @@ class Sweeper:
     async def _call(self, arguments: JsonObject, timeout: float | None = None) -> Exchange:
         params = {"name": self._tool.name, "arguments": arguments}
         exchange = await self._client.request("tools/call", params, self._intent, timeout=timeout)
-        if exchange.outcome is Outcome.ANSWERED and exchange.elapsed > self._slowest:
-            self._slowest = exchange.elapsed
+        if exchange.outcome is Outcome.ANSWERED and exchange.duration > self._slowest:
+            self._slowest = exchange.duration
         return exchange
 
     def _keep(self, finding: Finding) -> None:
@@ -197,9 +197,8 @@ class Sweeper:
         if finding.rule in (SURVIVES, RESPONDS):
             message = f"{finding.message}, but not when the call was made again"
             # A crash was seen, whatever caused it. One slow answer may be the machine's doing.
-            return replace(
-                finding, verdict=Verdict.WARN if finding.rule is RESPONDS else finding.verdict, message=message
-            )
+            verdict = Verdict.WARN if finding.rule is RESPONDS else finding.verdict
+            return replace(finding, verdict=verdict, message=message)
         # The reply is evidence enough, though it seems to depend on what came before.
         return finding
 

@@ -47,11 +47,11 @@ async def cancellation_in_flight(probing: Probing) -> Findings:
     catchable = [
         call
         for tool, call in probing.valid_calls.items()
-        if call.succeeded and _CATCHABLE < call.elapsed < client.server.timeout / 2 and client.gate.can_spare(tool, 1)
+        if call.succeeded and _CATCHABLE < call.duration < client.server.timeout / 2 and client.gate.can_spare(tool, 1)
     ]
-    for call in sorted(catchable, key=lambda call: -call.elapsed)[:2]:
+    for call in sorted(catchable, key=lambda call: -call.duration)[:2]:
         params = {"name": call.subject, "arguments": call.params["arguments"]}
-        yield await _cancel(client, call.method, params, takes=call.elapsed)
+        yield await _cancel(client, call.method, params, takes=call.duration)
 
 
 async def _cancel(client: Client, method: str, params: JsonObject | None, takes: float) -> Finding:

@@ -94,7 +94,7 @@ def _pairs(probing: Probing) -> Iterator[_Pair]:
     quick: _Request = (client.known_request, None)
     for tool in overlappable_tools(probing):
         call, arguments = probing.valid_calls[tool], probing.arguments(tool)
-        lead = call.elapsed / 4 if call.elapsed > _SLOW else 0.0
+        lead = call.duration / 4 if call.duration > _SLOW else 0.0
         if echoes(call):
             try:
                 one, other = ({"name": tool.name, "arguments": arguments.valid(hinted=False)} for _ in range(2))

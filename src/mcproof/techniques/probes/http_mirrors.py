@@ -118,7 +118,7 @@ def _named_requests(probing: Probing) -> Iterator[tuple[str, JsonObject]]:
         for tool, call in probing.valid_calls.items()
         if call.succeeded and not call.after and gate.access(tool).sweep and not gate.access(tool).writes
     ]
-    if quickest := min(calls, key=lambda call: (round(call.elapsed, 1), call.target or ""), default=None):
+    if quickest := min(calls, key=lambda call: (round(call.duration, 1), call.target or ""), default=None):
         yield "tools/call", {key: value for key, value in quickest.params.items() if key != "_meta"}
     for name, prompt in client.catalog.named(PROMPTS).items():
         if not any(as_object(argument).get("required") for argument in as_list(prompt.get("arguments"))):

@@ -57,9 +57,9 @@ def overlappable_tools(probing: Probing) -> list[Tool]:
         tool: call
         for tool, call in probing.valid_calls.items()
         # A server may take calls one at a time, and the last must still be answered in time.
-        if call.succeeded and call.elapsed * 4 * _MOST_TOOLS < timeout and gate.can_spare(tool, 2)
+        if call.succeeded and call.duration * 4 * _MOST_TOOLS < timeout and gate.can_spare(tool, 2)
     }
-    return sorted(calls, key=lambda tool: (-round(calls[tool].elapsed, 1), not gate.access(tool).sweep))
+    return sorted(calls, key=lambda tool: (-round(calls[tool].duration, 1), not gate.access(tool).sweep))
 
 
 def echoes(call: Exchange) -> bool:

@@ -23,7 +23,7 @@ def repeatable(probing: Probing) -> list[Exchange]:
         for tool, call in probing.valid_calls.items()
         if gate.access(tool).sweep and not gate.access(tool).writes and gate.can_spare(tool, 1)
     ]
-    return sorted((call for call in calls if call.elapsed < _QUICK), key=lambda call: call.elapsed)
+    return sorted((call for call in calls if call.duration < _QUICK), key=lambda call: call.duration)
 
 
 def params_of(call: Exchange, **more: JsonObject) -> JsonObject:

@@ -143,7 +143,7 @@ async def tool_with_the_task_extension(probing: Probing) -> Findings:
         for tool, call in probing.valid_calls.items()
         if client.gate.can_spare(tool, 1) and (call.refused or not client.gate.access(tool).writes)
     ]
-    calls.sort(key=lambda call: (call.code != codes.MISSING_CAPABILITY, -call.elapsed))
+    calls.sort(key=lambda call: (call.code != codes.MISSING_CAPABILITY, -call.duration))
     for call in calls[:_MOST_TOOLS]:
         made = await client.request("tools/call", params_of(call, _meta=meta), Intent("a call that allows a task"))
         handle = as_object(made.result)

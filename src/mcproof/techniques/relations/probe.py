@@ -22,7 +22,7 @@ async def argument_order(probing: Probing) -> Findings:
     yield rule.skipped("no read-only tool that may be swept took two arguments")
     for tool, call in probing.valid_calls.items():
         access = client.gate.access(tool)
-        if access.writes or not access.sweep or not call.succeeded or call.elapsed > _SLOWEST:
+        if access.writes or not access.sweep or not call.succeeded or call.duration > _SLOWEST:
             continue
         try:
             given = probing.arguments(tool).valid()

@@ -84,7 +84,7 @@ async def races(lab: Lab, write: Write) -> AsyncIterator[Finding]:
         yield NO_LOST_WRITE.skipped(f"{WRITES} writes in a row do not all succeed", name)
         return
     # A server may take them one at a time, and the last must still be answered in time.
-    if 2 * sum(call.exchange.elapsed for call in writes) > lab.client.timeout_for(writes[0].exchange):
+    if 2 * sum(call.exchange.duration for call in writes) > lab.client.timeout_for(writes[0].exchange):
         yield NO_LOST_WRITE.skipped(f"it is too slow for {WRITES} writes to fit in --timeout", name)
         return
     look = await control.look(writes)

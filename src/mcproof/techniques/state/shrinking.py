@@ -128,7 +128,7 @@ class _Shrinker:
         trial, wanted = Trial(self._lab, is_replay=True), identity_of(self._first)[:3]
         if self._first.rule is RESPONDS:
             # One whole timeout has shown the hang. A call that outlasts the others twenty times over confirms it.
-            slowest = max((call.exchange.elapsed for call in self._calls if call.exchange.reply), default=0)
+            slowest = max((call.exchange.duration for call in self._calls if call.exchange.reply), default=0)
             trial.timeout = min(max(1.0, 20 * slowest), self._lab.client.server.timeout)
         with contextlib.suppress(Abandoned):
             for step in steps:
