@@ -113,3 +113,8 @@ def test_a_servers_control_characters_do_not_reach_the_terminal(suite):
     shown = suite.cli().stdout
     assert "[2Jtwo" in shown
     assert "\x1b" not in shown
+
+
+def test_a_mistake_in_the_last_test_starts_no_server(suite):
+    suite.write("tools: [{name: a, tool: mirror}, {name: b, tool: mirror, expects: []}]")
+    assert (suite.cli().returncode, suite.starts) == (2, 0)

@@ -1,9 +1,10 @@
 """Runs a command's work so that Ctrl-C, a hang-up or a polite kill leaves no server behind."""
 
+import asyncio
 import os
 import signal
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from mcproof.cli.output import show_progress
@@ -12,7 +13,6 @@ from mcproof.wire.platform import STOP_SIGNALS
 from mcproof.wire.spawn import kill_all
 
 _Result = TypeVar("_Result")
-_held: list[int] = []
 
 
 @contextmanager
@@ -27,14 +27,8 @@ def _heeding(handler: Callable[..., object]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
-def held_for_run() -> AbstractContextManager[None]:
-    """A signal that comes before the block's `run` waits for it, since only that cleans up and reports."""
-    return _heeding(lambda number, _: _held.append(number))
-
-
 def run(work: Coroutine[Any, Any, _Result]) -> _Result:
     """The first signal cancels the work, which cleans up. A second kills the servers and leaves at once."""
-    import asyncio
 
     async def supervise() -> _Result:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -50,8 +44,6 @@ def run(work: Coroutine[Any, Any, _Result]) -> _Result:
             loop.call_soon_threadsafe(task.cancel)
 
         with _heeding(stop):
-            while _held:
-                stop(_held.pop())
             return await work
 
     try:

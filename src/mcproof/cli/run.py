@@ -46,20 +46,16 @@ def command(**options: Any) -> None:
 
 
 def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus:
-    from mcproof.cli.interrupts import held_for_run, run
+    from mcproof.cli.interrupts import run
     from mcproof.cli.last_failed import LastFailed
-    from mcproof.engine.suites.first import first_server
-    from mcproof.wire.spawn import head_start
+    from mcproof.engine.suites import runner
 
     suites, memory = suites_for(options), LastFailed(Path())
     own = ("shard", "fail_fast", "update_snapshots", "coverage", "record", "replay")
     settings = run_options_of(options, **{key: options[key] for key in own})
     again = memory.among(suites, settings) if options["last_failed"] else None
     settings = replace(settings, filter=replace(settings.filter, ids=again or None))
-    with held_for_run(), head_start(first_server(suites, settings)):
-        from mcproof.engine.suites import runner
-
-        report = run(runner.run(suites, settings))
+    report = run(runner.run(suites, settings))
     if again is not None and not again:
         report.remarks.append("None of these tests failed last time, so all were run.")
     memory.note(report)

@@ -1,18 +1,18 @@
 """What each revision wants around a request: `_meta` fields and HTTP headers."""
 
 import base64
+import re
 from collections.abc import Iterator
 
 from mcproof import __version__
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.revisions import META_PREFIX
 from mcproof.model.server import HEADER_TOKEN, Transport
 from mcproof.model.values import Json, JsonObject, as_object
 
 CLIENT_INFO = {"name": "mcproof", "version": __version__}
 VERSION_HEADER = "MCP-Protocol-Version"
-_PLAIN_VALUE = lazy_pattern(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
+_PLAIN_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
 
 
 def params_for(session: Session, params: Json, meta: JsonObject | None = None) -> Json:

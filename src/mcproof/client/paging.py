@@ -1,12 +1,11 @@
 """Follows a listing's cursors, and stops however the server behaves."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from mcproof.model.catalog import Listing
 from mcproof.model.exchange import Exchange
-from mcproof.model.records import record
 from mcproof.model.sizes import weight_of
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.wire.codec import encode
@@ -28,7 +27,7 @@ class Ending(Enum):
     TOO_LONG = auto()
 
 
-@record
+@dataclass
 class Walk:
     pages: list[Exchange] = field(default_factory=list)
     items: list[JsonObject] = field(default_factory=list)

@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from mcproof.client.budget import Budget
@@ -13,7 +13,6 @@ from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.halts import CouldNotRun
-from mcproof.model.records import record
 from mcproof.model.server import Policy, Server
 from mcproof.model.values import as_object
 from mcproof.model.words import clip, did_you_mean, series
@@ -36,7 +35,7 @@ class MisspeltSkip(UsageError, CouldNotRun):
     """It stops a command. In a suite, it is an error of each test of that server."""
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Access:
     #: Why the tool may not be called. Empty if it may.
     withheld: str = ""

@@ -3,13 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.model.files import read_text
-from mcproof.model.records import record
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.templates import Template, escaped, is_fixed
 from mcproof.model.values import Json, JsonObject
@@ -71,7 +71,7 @@ def placed(value: Json, place: Place) -> Json:
     return escaped(value) if isinstance(value, str) else value
 
 
-@record
+@dataclass
 class ListOf(Form):
     item: Form
     #: One item may be written without the list around it.
@@ -99,7 +99,7 @@ class ListOf(Form):
         return {"anyOf": [listed, item if self.or_one else VARIABLE]}
 
 
-@record
+@dataclass
 class MapOf(Form):
     item: Form
     wanted = "a mapping"
@@ -136,7 +136,7 @@ class Either(Form):
         return {"anyOf": [form.schema(definitions) for form in self._forms]}
 
 
-@record
+@dataclass
 class Then(Form):
     """A form, and a function of its value and place that checks or converts it, and may raise ValueError."""
 
@@ -168,7 +168,7 @@ class Then(Form):
         return self.form.schema(definitions)
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class Field:
     form: Form
     help: str

@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcproof.config.forms import VARIABLE, Form
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import plain_scalar
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, is_integer, is_number
@@ -18,7 +17,7 @@ from mcproof.model.words import SECONDS_IN, compact, did_you_mean, series
 _DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h)$"
 
 
-@record
+@dataclass
 class Scalar(Form):
     wanted: str
     described: JsonObject
@@ -105,7 +104,7 @@ class Choice(Form):
         return {"anyOf": [{"enum": list(self._choices)}, VARIABLE]}
 
 
-@record
+@dataclass
 class Value(Form):
     """Any JSON, or JSON of one type. It may hold Templates."""
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from mcproof.config.forms import Form
@@ -9,7 +10,6 @@ from mcproof.config.scalars import Value
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import List, Map
 from mcproof.model.paths import Path
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.templates import is_fixed
 from mcproof.model.values import Json, JsonObject
@@ -27,7 +27,7 @@ def checked_regex(pattern: str) -> re.Pattern[str]:
         raise ValueError(f"not a valid regex: {error}") from None
 
 
-@record
+@dataclass
 class Schema(Form):
     #: It is served to others as it is: `${...}` stays, and so do keywords that only they may know.
     served: bool = False

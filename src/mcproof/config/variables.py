@@ -2,12 +2,11 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mcproof.config.yaml import List, Map
 from mcproof.model.lookup import Missing, look_up
-from mcproof.model.records import record
 from mcproof.model.source import BadFiles, Place, Problem
 from mcproof.model.templates import Reference, Template, as_words, split
 from mcproof.model.values import Json
@@ -33,12 +32,12 @@ def has_bad(values: Iterable[object]) -> bool:
     return id(BAD) in map(id, values)
 
 
-@record
+@dataclass
 class _Allowance:
     left: int = _MOST_IN_ALL
 
 
-@record
+@dataclass
 class Scope:
     """The names that can be used at some place in a file, and where problems are collected."""
 

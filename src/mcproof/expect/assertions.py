@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from mcproof.expect.envelope import without_envelope
@@ -12,7 +12,6 @@ from mcproof.expect.targets import Facts, Target
 from mcproof.model.halts import Skipped
 from mcproof.model.lookup import Missing
 from mcproof.model.paths import show_path
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.templates import as_words, fill, fill_text, is_fixed
 from mcproof.model.values import Json, JsonObject, as_object, is_number
@@ -40,7 +39,7 @@ def ask_live(kind: str, request: Json, live: Callable[[], Awaitable[Json]]) -> A
     return live()
 
 
-@record
+@dataclass
 class Context:
     """What assertions need of the run."""
 
@@ -53,7 +52,7 @@ class Context:
     environment: Mapping[str, str] = field(default_factory=dict)
 
 
-@record(slots=True)
+@dataclass(slots=True)
 class Assertion:
     place: Place
     target: Target
@@ -138,7 +137,7 @@ async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Cont
     return shortfalls
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class Capture:
     place: Place
     target: Target

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path as FilePath
 from typing import Protocol
 
@@ -14,10 +15,8 @@ from mcproof.expect.matchers import Mismatch
 from mcproof.heuristics.words import words_of
 from mcproof.model.errors import UsageError
 from mcproof.model.files import claim_output, locked, read_json, write_atomically
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.lookup import parsed
 from mcproof.model.paths import EVERY, Path
-from mcproof.model.records import record
 from mcproof.model.sizes import MAX_STORED_DEPTH
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.redaction.secrets import map_texts
@@ -29,9 +28,9 @@ _DAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 _PATTERNS = {
     "times": (
         "<time>",
-        lazy_pattern(rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|{_DAY},? (?:\d\d? \w{{3}}|\w{{3}} \d\d?) \d{{4}} {_CLOCK}"),
+        re.compile(rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|{_DAY},? (?:\d\d? \w{{3}}|\w{{3}} \d\d?) \d{{4}} {_CLOCK}"),
     ),
-    "uuids": ("<uuid>", lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)),
+    "uuids": ("<uuid>", re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)),
 }
 AUTOMATIC_MASKS = tuple(_PATTERNS)
 _TIME_WORDS = {"at", "time", "timestamp", "ts", "date", "created", "updated", "modified", "mtime", "now", "expire"}
@@ -52,7 +51,7 @@ def unscrubbed(text: str, label: str | None = "") -> str:
     return text
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class Snapshot:
     """One `snapshot` matcher."""
 

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from mcproof.model.lazy import lazy_pattern
-from mcproof.model.records import record
-
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
-_PIECE = lazy_pattern(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
+_PIECE = re.compile(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
 
-@record(frozen=True, kw_only=True, public=True)
+@dataclass(frozen=True, kw_only=True)
 class Auth:
     """How to get tokens, and which bad ones to try. A fixed token is simply one of the server's headers."""
 

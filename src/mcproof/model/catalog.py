@@ -1,9 +1,8 @@
 """What a server says that it offers."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mcproof.model.records import record
 from mcproof.model.values import Json, JsonObject, as_object
 
 
@@ -22,7 +21,7 @@ PROMPTS = Listing("prompts/list", "prompts", "prompts", "name")
 LISTINGS = {listing.method: listing for listing in (TOOLS, RESOURCES, TEMPLATES, PROMPTS)}
 
 
-@record(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Tool:
     name: str
     definition: JsonObject
@@ -44,7 +43,7 @@ class Tool:
         return as_object(self.definition.get("annotations")).get(name)
 
 
-@record
+@dataclass
 class Catalog:
     """The listed items exactly as they came, by the key of their listing."""
 

@@ -2,18 +2,14 @@
 
 While mcproof is suspended or its event loop is blocked, an answer may be waiting unread. So every time limit on a
 server is measured here. A periodic timer on the loop detects the stall: the time by which it is late does not count.
-
-`asyncio` is imported late, because reading a suite must not import it.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import asyncio
+from typing import Any
 
 _TICK = 0.01
 #: Timers are this late on an idle machine. Those of Windows have a resolution of 16 ms.
@@ -23,7 +19,7 @@ _MOST_LATE_TICKS = 20
 
 
 class _StallDetector:
-    def __init__(self, loop: "asyncio.AbstractEventLoop", stalled: float) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, stalled: float) -> None:
         self.loop = loop
         self.stalled = stalled
         self._late_ticks = 0
@@ -57,8 +53,6 @@ _thread = _Thread()
 
 def stalled() -> float:
     """The seconds for which this thread's event loops have stalled, since the first call inside one."""
-    import asyncio
-
     detector = _thread.detector
     try:
         loop = asyncio.get_running_loop()
@@ -103,8 +97,6 @@ class Timer:
 @asynccontextmanager
 async def timeout(seconds: float | None) -> AsyncIterator[None]:
     """`asyncio.timeout` on this clock."""
-    import asyncio
-
     async with asyncio.timeout(None) as limit:
         timer = None if seconds is None else Timer(seconds, limit.reschedule, 0)
         try:
@@ -115,11 +107,9 @@ async def timeout(seconds: float | None) -> AsyncIterator[None]:
 
 
 async def wait(
-    futures: Collection["asyncio.Future[Any]"], timeout: float | None, return_when: str = "ALL_COMPLETED"
+    futures: Collection[asyncio.Future[Any]], timeout: float | None, return_when: str = "ALL_COMPLETED"
 ) -> None:
     """`asyncio.wait` on this clock."""
-    import asyncio
-
     deadline = None if timeout is None else now() + timeout
     while True:
         done, pending = await asyncio.wait(futures, timeout=timeout, return_when=return_when)

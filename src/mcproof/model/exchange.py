@@ -1,13 +1,12 @@
 """What passes between us and a server: the evidence that every rule judges."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
 
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
-from mcproof.model.records import record
 from mcproof.model.revisions import is_modern
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text
@@ -26,7 +25,7 @@ class Phase(Enum):
     CLEAN_UP = auto()
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Intent:
     """Why a message is sent."""
 
@@ -66,7 +65,7 @@ class Outcome(Enum):
     CLOSED = auto()
 
 
-@record(slots=True)
+@dataclass(slots=True)
 class Stream:
     """How the event stream that answers a POST went. It may go on after its exchange has ended."""
 
@@ -84,7 +83,7 @@ class Stream:
     abandoned: bool = False
 
 
-@record(slots=True)
+@dataclass(slots=True)
 class HttpReply:
     status: int
     #: Names are in lower case.
@@ -98,7 +97,7 @@ class HttpReply:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class HttpChange:
     """How an HTTP request departs from the POST that the client would make.
 
@@ -112,7 +111,7 @@ class HttpChange:
     as_spelt: bool = False
 
 
-@record(slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Exchange:
     """One message that we sent, and all that came back for it."""
 
@@ -273,7 +272,7 @@ class Match(Enum):
     ANONYMOUS = auto()
 
 
-@record(slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Frame:
     """One line, HTTP body or event from the server, unrepaired in `raw`."""
 
@@ -293,7 +292,7 @@ class Frame:
     crowded: bool = False
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Death:
     """A server stopped serving."""
 
@@ -307,7 +306,7 @@ class Death:
     session_only: bool = False
 
 
-@record(slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Session:
     """What both sides agreed on one connection."""
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.values import Json
 
 
@@ -22,7 +21,7 @@ _STEP = re.compile(
     r"""(?:^|\.)(?P<key>[^.\[\]\s"']+)"""
     r"""|\[(?:(?P<index>-?\d{1,18})|(?P<every>\*)|(?P<double>"(?:[^"\\]|\\.)*")|'(?P<single>[^']*)')\]"""
 )
-_PLAIN_KEY = lazy_pattern(r"[\w$/-]+")
+_PLAIN_KEY = re.compile(r"[\w$/-]+")
 
 
 def parse_path(text: str) -> Path:

@@ -1,12 +1,11 @@
 """Verdicts, results and the report: what a run hands to reporters and to callers."""
 
 from collections import Counter
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from mcproof.model.completeness import why_incomplete
-from mcproof.model.records import record
 from mcproof.model.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ KEY_FIELDS = ("server", "revision", "cell", "id", "subject", "cause")
 Key: TypeAlias = tuple[str | None, ...]
 
 
-@record(frozen=True, slots=True, kw_only=True, public=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Failure:
     """One reason that a suite's test failed."""
 
@@ -67,7 +66,7 @@ class Failure:
     rule: str | None = None
 
 
-@record(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Result:
     """One verdict for a server, revision, matrix cell, rule, subject and cause. Secrets are masked."""
 
@@ -105,7 +104,7 @@ class Result:
         return tuple(getattr(self, name) for name in KEY_FIELDS)
 
 
-@record(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class ServerSummary:
     """One server in one revision. A server that never started has no revision."""
 
@@ -129,7 +128,7 @@ class ServerSummary:
     tokens: dict[str, int] | None = None
 
 
-@record(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Report:
     seed: int = DEFAULT_SEED
     #: `check`, `fuzz`, `lint`, `load` or `run`, each of which has to reach something. Otherwise empty.

@@ -1,9 +1,10 @@
 """A rule, and what it can say about a server."""
 
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.records import record
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import NEWEST_HANDSHAKE, is_modern
 from mcproof.model.server import Transport
@@ -31,7 +32,7 @@ class Level(Enum):
     ADVICE = Verdict.NOTE
 
 
-@record(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Rule:
     id: str
     level: Level
@@ -49,8 +50,10 @@ class Rule:
     #: How the rule is judged, where that is not plain from its name.
     detail: str = ""
 
-    def __post_init__(self) -> None:
-        self.held = Finding(self, Verdict.PASS)
+    @cached_property
+    def held(self) -> "Finding":
+        """The finding that the rule holds. There is only one, so a monitor can pass it on once."""
+        return Finding(self, Verdict.PASS)
 
     def applies(self, session: Session) -> bool:
         return session.revision in self.revisions and session.transport in self.transports
@@ -90,7 +93,7 @@ class Rule:
         return Finding(self, Verdict.SKIP, why, subject=subject)
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One judgement. The ledger folds repeats into a result."""
 

@@ -5,18 +5,16 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePath
 from urllib.parse import urlsplit
 
 from mcproof.model.auth import Auth, TokenSource
-from mcproof.model.lazy import lazy_pattern
-from mcproof.model.records import record
 
 INSECURE = "credentials are sent only over https, or to loopback"
-HEADER_TOKEN = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_LAUNCHER = lazy_pattern(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
+HEADER_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_LAUNCHER = re.compile(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
 
 
 class Transport(StrEnum):
@@ -25,7 +23,7 @@ class Transport(StrEnum):
     SSE = "sse"
 
 
-@record(frozen=True, kw_only=True, public=True)
+@dataclass(frozen=True, kw_only=True)
 class Policy:
     """The user's consent. `mcproof.client.policy` decides what follows from it."""
 
@@ -39,7 +37,7 @@ class Policy:
     rate: float | None = None
 
 
-@record(frozen=True, kw_only=True, public=True)
+@dataclass(frozen=True, kw_only=True)
 class Server:
     """A server to test: a `command` to start, or a `url` to reach."""
 

@@ -4,7 +4,6 @@ import re
 from itertools import islice
 from typing import Any
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.values import Json
 
 #: The most values in one JSON text that is parsed.
@@ -18,7 +17,7 @@ MAX_DEPTH_IN_TEXT = 100
 _BYTES_A_VALUE = 60
 _HOLDERS = (dict, list)
 # Up to the next comma or opening bracket outside a string. It matches anywhere, so that nothing is scanned twice.
-_A_VALUE = lazy_pattern(r'(?:"(?:[^"\\]++|\\.)*+"?|[^",\[{]++)*+(?:[,\[{]|\Z)', re.DOTALL)
+_A_VALUE = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^",\[{]++)*+(?:[,\[{]|\Z)', re.DOTALL)
 
 
 def has_too_many_values(json: str | bytes) -> bool:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.model.errors import UsageError
-from mcproof.model.records import record
 from mcproof.model.words import QUOTED, clip, count
 
 _MOST_SHOWN = 100
 
 
-@record(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Source:
     path: Path
     text: str

@@ -1,16 +1,16 @@
 """`${name}` in text: `${a.b[0]}` reaches inside, `${name:-text}` has a default, and `$${` is a literal `${`."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.lookup import Missing, look_up
 from mcproof.model.paths import Path, parse_path
-from mcproof.model.records import record
 from mcproof.model.values import Json
 from mcproof.model.words import compact
 
-_REFERENCE = lazy_pattern(r"\$\$\{|\$\{(?:([^{}]*)\})?")
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}]*)\})?")
 
 
 class Reference(NamedTuple):
@@ -18,7 +18,7 @@ class Reference(NamedTuple):
     default: str | None
 
 
-@record(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Template:
     """Text with references that only a run can fill in. A lone reference keeps its value's JSON type."""
 

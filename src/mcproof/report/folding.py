@@ -1,12 +1,12 @@
 """Groups results for people: one cause is one block, however many tools and revisions share it."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from mcproof.model.records import record
 from mcproof.model.results import Result
 
 
-@record
+@dataclass
 class Block:
     results: list[Result]
 

@@ -2,22 +2,20 @@
 
 import re
 import textwrap
-
-from mcproof.model.lazy import lazy_pattern
-from mcproof.model.records import record
+from dataclasses import dataclass
 
 # Control characters, lone surrogates, the characters that hide or reorder text, and the two more that XML forbids.
-_UNSAFE = lazy_pattern(
+_UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\ud800-\udfff\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
     "\U000e0000-\U000e007f\ufffe\uffff]"
 )
 # GitHub obeys `::name::` at the start of a log's line and `##[name]` anywhere in it, and Azure `##vso[name]`.
 _LOG_COMMAND = r"(?m)^([^\S\n]*+):(?=:.*::)|#(?=#(?:vso)?\[)"
-_COLOUR_CODES = lazy_pattern(r"\x1b\[[0-9;]*m")
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33", "blue": "34"}
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class View:
     colour: bool = False
     #: 1 shows notes and all evidence. 2 also lists what passed and what was skipped.

@@ -1,12 +1,12 @@
 """Asking the user, by a form or by a URL."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from mcproof.heuristics.words import words_of
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Frame, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject, as_list, as_object, as_text, strings_in
@@ -75,11 +75,11 @@ REQUIRED_ERROR_SHAPE = rule(
 )
 # fmt: on
 
-_SECRET = lazy_pattern(
+_SECRET = re.compile(
     r"(?:^| )(?:password|passwd|passphrase|secret|cvv|cvc|(?:api|private|secret) ?key|card number"
     r"|(?:access|refresh|auth|api|bearer) token)$"
 )
-_LOOPBACK = lazy_pattern(r"(?:.*\.)?localhost|127(?:\.\d+){3}|::1")
+_LOOPBACK = re.compile(r"(?:.*\.)?localhost|127(?:\.\d+){3}|::1")
 
 
 def _names_a_secret(name: str) -> bool:

@@ -3,7 +3,6 @@
 import re
 
 from mcproof.model.exchange import Exchange, Frame, Kind, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import HANDSHAKE, META_PREFIX, MODERN, REVISIONS
 from mcproof.model.values import as_object, as_text
@@ -72,7 +71,7 @@ EXTENSION_ID = rule(
 # fmt: on
 
 _LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
-_EXTENSION = lazy_pattern(rf"{_LABEL}(?:\.{_LABEL})*/(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
+_EXTENSION = re.compile(rf"{_LABEL}(?:\.{_LABEL})*/(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
 #: Never published, but the TypeScript SDK has always accepted it.
 _DRAFT = "2024-10-07"
 

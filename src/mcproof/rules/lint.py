@@ -8,7 +8,6 @@ from itertools import combinations
 
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import Path, show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
@@ -97,11 +96,11 @@ _GAPS = {
     "maxItems": (UNBOUNDED, "no greatest length"),
 }
 # Joiners and direction marks have honest uses in emoji and in right-to-left scripts, but not beside ASCII.
-_HIDDEN = lazy_pattern(
+_HIDDEN = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2064\ufeff\U000e0000-\U000e007f]"
     "|(?<![^\x00-\x7f])[\u200c-\u200f\u2066-\u2069\xad](?![^\x00-\x7f])"
 )
-_FLAG_EMOJI = lazy_pattern("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
+_FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 
 
 def lint(tools: Sequence[Tool]) -> Iterator[Finding]:

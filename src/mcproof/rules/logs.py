@@ -3,7 +3,6 @@
 import re
 
 from mcproof.model.exchange import Exchange, Frame, Kind, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import HANDSHAKE, META_PREFIX, MODERN
 from mcproof.model.server import Transport
@@ -63,7 +62,7 @@ NO_SECRETS = rule(
 )
 # fmt: on
 
-_CREDENTIAL = lazy_pattern(
+_CREDENTIAL = re.compile(
     r"""-----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY | \bBearer\ [\w.~+/-]{20} | \beyJ[\w-]{10,500}\.eyJ
     | ://[^\s/:@]{1,100}:[^\s/@*]{4,100}@
     | (?i:password|secret|api[_-]?key|access[_-]?token)\\?"?\ ?[:=]\ ?\\?"?(?=[\w+/-]{0,100}\d)[\w+/-]{8}

@@ -3,7 +3,6 @@
 import re
 from functools import lru_cache
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import Path
 from mcproof.model.revisions import META_PREFIX, MODERN
 from mcproof.model.rule import Rule
@@ -52,18 +51,18 @@ UNKNOWN_KEYS_TOLERATED = rule(
 
 KEY_RULES = (KEY_PREFIX, KEY_NAME, REVERSE_DNS, RESERVED_PREFIX)
 
-_LABEL = lazy_pattern(r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?")
-_NAME = lazy_pattern(r"(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
+_LABEL = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?")
+_NAME = re.compile(r"(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
 _TOP_LEVEL = ("com", "org", "net", "io", "dev", "ai", "co", "edu", "gov")
 _OFFICIAL = ("serverInfo", "subscriptionId", "related-task", "model-immediate-response")
 #: A server may send these back as it got them.
 _ECHOED = ("protocolVersion", "clientInfo", "clientCapabilities", "logLevel")
 
-_TRACE_PARENT = lazy_pattern(
+_TRACE_PARENT = re.compile(
     r"(?!ff)(?!00-.{53})[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?"
 )
-_STATE_MEMBER = lazy_pattern(r"(?:[a-z0-9][a-z0-9_*/@-]{0,255}=[ -+\--<>-~]{1,256})?")
-_BAGGAGE_MEMBER = lazy_pattern(r"[\w!#$%&'*+.^`|~-]+[ \t]*=[ \t]*+[!#-+\--:<-\[\]-~]*[ \t]*(?:;[ -~]*)?", re.ASCII)
+_STATE_MEMBER = re.compile(r"(?:[a-z0-9][a-z0-9_*/@-]{0,255}=[ -+\--<>-~]{1,256})?")
+_BAGGAGE_MEMBER = re.compile(r"[\w!#$%&'*+.^`|~-]+[ \t]*=[ \t]*+[!#-+\--:<-\[\]-~]*[ \t]*(?:;[ -~]*)?", re.ASCII)
 
 
 def _members(pattern: re.Pattern[str], wanted: str) -> Shape:

@@ -1,13 +1,13 @@
 """Where rules and passive checks are registered."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from mcproof.model.exchange import Death, Exchange, Frame, Session
-from mcproof.model.records import record
 from mcproof.model.revisions import span
 from mcproof.model.rule import Finding, Level, Rule
 
@@ -28,7 +28,7 @@ class Trigger(IntEnum):
     DEATH = auto()
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class Watch:
     trigger: Trigger
     #: Empty for any method.

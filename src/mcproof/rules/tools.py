@@ -8,7 +8,6 @@ from mcproof.heuristics import error_text
 from mcproof.model import codes
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import general_path
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import MODERN
@@ -125,7 +124,7 @@ LISTED_SERVED = rule(
 )
 # fmt: on
 
-_NAME = lazy_pattern(r"[A-Za-z0-9_.-]*")
+_NAME = re.compile(r"[A-Za-z0-9_.-]*")
 
 
 @on_result(NAME_LENGTH, NAME_CHARSET, NAME_UNIQUE, TOOLS.method)

@@ -3,7 +3,6 @@
 import re
 from functools import cache
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.revisions import META_PREFIX, MODERN
 from mcproof.model.rule import Rule
 from mcproof.model.values import Json, as_list, as_object, as_text, is_integer, is_number, objects_in
@@ -40,10 +39,10 @@ from mcproof.rules.shapes import (
     when,
 )
 
-_BASE64 = lazy_pattern(r"[A-Za-z0-9+/\r\n]*={0,2}[\r\n]*")
-_URI_CHARACTERS = lazy_pattern(r"(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*+", re.ASCII)
+_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]*={0,2}[\r\n]*")
+_URI_CHARACTERS = re.compile(r"(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*+", re.ASCII)
 # Wider than RFC 6570, which has no hyphen in a name: clients in the field accept one.
-_TEMPLATE = lazy_pattern(r"(?:[^{}]|\{[+#./;?&]?[\w%.-]+(?:\*|:\d+)?(?:,[\w%.-]+(?:\*|:\d+)?)*\})*+")
+_TEMPLATE = re.compile(r"(?:[^{}]|\{[+#./;?&]?[\w%.-]+(?:\*|:\d+)?(?:,[\w%.-]+(?:\*|:\d+)?)*\})*+")
 
 
 def _is_base64(text: str) -> bool:

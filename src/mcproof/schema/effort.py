@@ -5,13 +5,13 @@ Both counts here are upper bounds: they take every branch, where the validator m
 """
 
 import math
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import Path
 from mcproof.model.values import Json, JsonObject, as_list, as_object
 from mcproof.schema.walk import resolve, subschemas
@@ -28,7 +28,7 @@ _SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _EACH_MEMBER = ("additionalProperties", "unevaluatedProperties")
 _EACH_ITEM = ("items", "additionalItems", "unevaluatedItems", "contains")
 #: Look-arounds, back-references and word boundaries. Other patterns are matched in linear time.
-_BACKTRACKS = lazy_pattern(r"\(\?(?:<?[=!]|>)|\\[1-9kbB]")
+_BACKTRACKS = re.compile(r"\(\?(?:<?[=!]|>)|\\[1-9kbB]")
 
 
 class TooMuchWork(Exception):

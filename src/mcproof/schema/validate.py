@@ -6,6 +6,7 @@
 import contextlib
 import copy
 import math
+import re
 import sys
 from functools import cache
 from itertools import islice
@@ -13,7 +14,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import jsonschema_rs
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.paths import Path, show_path
 from mcproof.model.values import Json, as_list, as_object, as_text
 from mcproof.model.words import fence, quote, series
@@ -30,7 +30,7 @@ _DIALECTS: dict[str, tuple[Any, str]] = {
 }
 _LIBRARY_ERRORS = (ValueError, RecursionError, jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError)
 _MOST_ERRORS = 200_000
-_SURROGATE = lazy_pattern("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Violation(NamedTuple):

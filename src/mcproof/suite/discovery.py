@@ -7,9 +7,8 @@ from pathlib import Path
 
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
-from mcproof.model.lazy import lazy_pattern
 
-_SUITE_NAME = lazy_pattern(r"(?:.+\.)?(?:mcproof|mcptest)\.ya?ml")
+_SUITE_NAME = re.compile(r"(?:.+\.)?(?:mcproof|mcptest)\.ya?ml")
 _NOT_SEARCHED = {"node_modules", "venv", "__snapshots__", "__pycache__", "site-packages"}
 _NAMES = "mcproof.yml, mcptest.yml or *.mcproof.yml"
 

@@ -1,11 +1,11 @@
 """The names that a suite declares."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from mcproof.config.forms import Form
 from mcproof.config.scalars import TEXT
 from mcproof.config.variables import BAD, Scope
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject
 
@@ -13,7 +13,7 @@ from mcproof.model.values import Json, JsonObject
 KINDS = {"server": "servers", "stub": "stubs", "identity": "identities", "model": "models"}
 
 
-@record
+@dataclass
 class Declared(Form):
     """The name of a server, a stub, an identity or a model."""
 

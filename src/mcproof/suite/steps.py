@@ -1,7 +1,7 @@
 """How one call is written, as a test or as a step of a scenario."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then, member
@@ -9,7 +9,6 @@ from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Ch
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map
 from mcproof.engine.suites.plan import Poll, Shutdown
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.model.words import series
@@ -20,7 +19,7 @@ from mcproof.suite.names import Declared
 from mcproof.suite.plain import HTTP_KEYS
 
 
-@record(frozen=True)
+@dataclass(frozen=True)
 class Written:
     """A test or a step as it was read, before it is tied to the rest of its suite."""
 

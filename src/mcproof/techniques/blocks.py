@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import field
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
+from mcproof.client.client import Client
 from mcproof.expect.assertions import Context
-from mcproof.model.records import record
+from mcproof.model.catalog import Tool
+from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.rule import Rule
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject, as_list, as_object
-
-if TYPE_CHECKING:
-    # Reading a suite needs only `Block`, and its first server is started before these are loaded.
-    from mcproof.client.client import Client
-    from mcproof.model.catalog import Tool
-    from mcproof.model.exchange import Exchange, Intent
-    from mcproof.model.rule import Rule
-    from mcproof.wire.process import Child
+from mcproof.wire.process import Child
 
 _Shared = TypeVar("_Shared")
 
@@ -84,7 +80,7 @@ class Surroundings(Protocol):
         """
 
 
-@record
+@dataclass
 class Bench:
     """What a block has to work with."""
 
@@ -132,7 +128,7 @@ class Trouble(NamedTuple):
     measure: str = ""
 
 
-@record
+@dataclass
 class Outcome:
     #: New roots for the test's targets, which the report also holds.
     measures: JsonObject = field(default_factory=dict)

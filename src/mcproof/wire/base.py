@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from mcproof.model.exchange import Exchange, Frame, Intent, Outcome, Session
 from mcproof.model.lookup import Missing
-from mcproof.model.records import record
 from mcproof.model.rule import Finding
 from mcproof.model.server import Server, Transport
 from mcproof.model.values import JsonObject
@@ -123,7 +122,7 @@ class Tap(Protocol):
     def closed(self, how: str) -> None: ...
 
 
-@record(frozen=True, kw_only=True, eq=False, public=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class TappedServer(Server):
     """A server whose connections are recorded."""
 
@@ -131,7 +130,7 @@ class TappedServer(Server):
     on_finding: Callable[[Finding], None] = field(repr=False, compare=False)
 
 
-@record(frozen=True, kw_only=True, eq=False, public=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ReplayedServer(Server):
     """A recording in a server's place. Its `transport` and `protocol` are those that were recorded."""
 

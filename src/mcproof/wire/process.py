@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 from typing import Any, Self
 
 from mcproof.model import clock
-from mcproof.model.records import record
 from mcproof.model.server import Server
 from mcproof.wire.platform import unread_in
-from mcproof.wire.spawn import Process, spawn
+from mcproof.wire.spawn import Process
 
 STDERR_KEPT = 64 * 1024
 #: Seconds between looks at what the child has started since.
@@ -80,7 +80,7 @@ class Child:
         on_stdout: Callable[[bytes], None] | None = None,
     ) -> Self:
         """With no `on_stdout`, stdout is kept along with stderr. Raises StartError."""
-        child = cls(spawn(command, env, cwd), on_stdout)
+        child = cls(Process(command, env, cwd), on_stdout)
         try:
             await child._connect()
         except BaseException:
@@ -192,7 +192,7 @@ class Child:
             self._close_pipes()
 
 
-@record(frozen=True, kw_only=True, eq=False, public=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class OwnServer(Server):
     """A server behind a URL whose process we started."""
 

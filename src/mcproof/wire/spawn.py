@@ -1,17 +1,14 @@
-"""Starts processes, and sees to it that none outlives us. It needs no event loop, so it can go before the imports."""
+"""Starts processes, and sees to it that none outlives us."""
 
 import atexit
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mcproof.model.errors import StartError
-from mcproof.model.server import Server
 from mcproof.wire.platform import SPAWN_OPTIONS, Popen, ProcessTree, locate
 from mcproof.wire.watchdog import WATCHDOG
 
@@ -25,8 +22,6 @@ class Process:
         """Raises StartError."""
         if cwd is not None and not cwd.is_dir():
             raise StartError(f"cannot start the server: the folder {cwd} does not exist")
-        self.recipe = tuple(command), dict(env), cwd
-        self.started_at = datetime.now(UTC)
         for name, value in env.items():
             if "\0" in name + value or "=" in name:
                 flaw = "a NUL character" if "\0" in name + value else "`=` in its name"
@@ -58,7 +53,6 @@ class Process:
 
 
 _running: set[Process] = set()
-_ahead: list[Process] = []
 
 
 @atexit.register
@@ -68,37 +62,6 @@ def kill_all() -> None:
         process = _running.pop()
         process.tree.survey()
         process.kill()
-
-
-def spawn(command: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> Process:
-    """A new process, or the one that was given a head start with the same recipe. Raises StartError."""
-    if _ahead and _ahead[0].recipe == (tuple(command), dict(env), cwd):
-        return _ahead.pop()
-    return Process(command, env, cwd)
-
-
-@contextmanager
-def head_start(server: Server | None) -> Iterator[None]:
-    """Start the server that the block will ask for first, so that it comes up while we are still loading."""
-    try:
-        if server is not None:
-            _ahead.append(Process(server.command, server.env, server.cwd))
-    except StartError:
-        # It will fail again in its turn, where that is reported.
-        pass
-    try:
-        yield
-    finally:
-        while _ahead:
-            unused = _ahead.pop()
-            unused.tree.survey()
-            unused.kill()
-            unused.popen.__exit__(None, None, None)
-
-
-def ahead_since() -> datetime | None:
-    """When the process that has a head start was started, until it is asked for."""
-    return _ahead[0].started_at if _ahead else None
 
 
 def _how_to_name(program: str, cwd: Path | None) -> str:

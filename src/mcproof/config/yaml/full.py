@@ -15,7 +15,6 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from mcproof.config.yaml.values import SPELT, List, Map, empty_list, empty_map, plain_scalar
 from mcproof.model.files import DEEPEST
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.values import Json
 
@@ -26,13 +25,14 @@ _TOO_DEEP = f"this is nested more than {DEEPEST} deep"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 # An escaped backslash is matched too, so that its second half is not taken for the start of an escape.
-_SURROGATE_PAIR = lazy_pattern(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
-_SURROGATE = lazy_pattern(r"\\u[dD][89a-fA-F]")
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _JSON_STRING = re.compile(r"""("(?:[^"\\]++|\\.)*+")(\s*:)?""")
 _ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
-def read_fully(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
+def read_yaml(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
+    """The document and its place. Raises BadFiles for what stops the reading, and appends the rest."""
     text = source.text
     if text.lstrip()[:1] in ("{", "["):
         text = _json_as_yaml(text)

@@ -1,8 +1,8 @@
 """JSON values that remember where they were written, and what YAML 1.2 makes of a bare word."""
 
+import re
 from collections.abc import Iterable, Mapping
 
-from mcproof.model.lazy import lazy_pattern
 from mcproof.model.source import Place
 from mcproof.model.values import Json
 
@@ -15,9 +15,9 @@ _NUMBER_STARTS = "0123456789-+."
 #: How a plain scalar starts if it is anything but text.
 MAY_BE_TYPED = frozenset([*_NUMBER_STARTS, *(word[:1] for word in _WORDS)])
 SPELT = frozenset((int, float, bool))
-_INTEGER = lazy_pattern(r"[-+]?[0-9]{1,4000}")
-_FLOAT = lazy_pattern(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_OTHER_BASE = lazy_pattern(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
 
 
 class Map(dict[str, Json]):

@@ -28,7 +28,6 @@ from mcproof.model.values import Json, JsonObject
 from mcproof.redaction.results import Redactor
 from mcproof.redaction.secrets import Secrets
 from mcproof.wire.process import Child, OwnServer
-from mcproof.wire.spawn import ahead_since
 
 if TYPE_CHECKING:
     from mcproof.engine.suites.stubs import Stub
@@ -70,7 +69,7 @@ class Estate(Unrecorded):
     async def open(self) -> None:
         """Raises StartError. `close` must follow in any case."""
         self._scratch = Path(tempfile.mkdtemp(prefix="mcproof-")).resolve()
-        started_at = ahead_since() or datetime.now(UTC)
+        started_at = datetime.now(UTC)
         self.variables = {"scratch": str(self._scratch), "started_at": started_at.isoformat(), "cell": NO_CELL}
         self.variables["run_id"] = os.urandom(3).hex()
         await self._set_up_all()

@@ -1,6 +1,5 @@
 """A suite's servers while it runs: each is started when first needed, and then reused."""
 
-import asyncio
 import contextlib
 import time
 from collections import deque
@@ -17,7 +16,6 @@ from mcproof.engine.visit import Visit
 from mcproof.model.catalog import LISTINGS, TOOLS
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
-from mcproof.model.records import record
 from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
@@ -25,7 +23,7 @@ from mcproof.model.values import JsonObject
 from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
-from mcproof.rules.table import RULES, all_watches
+from mcproof.rules.table import RULES
 from mcproof.wire.base import NotRecorded, ReplayedServer, TappedServer, Wire
 from mcproof.wire.process import Child
 
@@ -33,7 +31,7 @@ _CALLS_KEPT = 4096
 _NOTIFICATIONS_KEPT = 10_000
 
 
-@record
+@dataclass
 class Witness:
     """What a server does while one test runs."""
 
@@ -252,8 +250,6 @@ class Host:
             self._begin(self._estate.outline(self.plan, self._changes)).start_error = error
             raise
         server = self._estate.dialled(server, self.cell.label if self.cell else "", self.identity, fresh=self.is_fresh)
-        # The rules are loaded once the process has been started, while it comes up.
-        asyncio.get_running_loop().call_soon(all_watches)
         client = await self._begin(server).connect()
         if client.session.offers("tools"):
             # A host that was recorded through the proxy need not have asked.

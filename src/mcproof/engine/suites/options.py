@@ -1,19 +1,18 @@
 """Which tests a run takes, and how it runs them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcproof.engine.suites.plan import Test
-from mcproof.model.records import record
 from mcproof.model.results import DEFAULT_SEED
 from mcproof.model.shards import Shard
 from mcproof.model.values import Json
 from mcproof.redaction.results import Privacy
 
 
-@record(frozen=True, kw_only=True, public=True)
+@dataclass(frozen=True, kw_only=True)
 class TestFilter:
     """A test must match each kind of filter that is given."""
 
@@ -45,7 +44,7 @@ class TestFilter:
         return any(text in name or text == id or fnmatchcase(name, text) or fnmatchcase(id, text) for text in wanted)
 
 
-@record(frozen=True, kw_only=True, public=True)
+@dataclass(frozen=True, kw_only=True)
 class RunOptions:
     filter: TestFilter = field(default_factory=TestFilter)
     shard: Shard | None = None

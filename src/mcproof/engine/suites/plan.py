@@ -1,7 +1,7 @@
 """What a suite asks for. A field of type Json may hold Templates, which the run fills in."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,6 @@ from typing import NamedTuple
 from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.targets import Target
 from mcproof.model.paths import Path as ValuePath
-from mcproof.model.records import record
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject
 from mcproof.techniques.blocks import Block
@@ -20,7 +19,7 @@ RUN_VARIABLES = ("scratch", "started_at", "run_id", "stubs", "cell")
 NO_CELL = {"name": "default", "version": "", "transport": "", "revision": "", "surface": ""}
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Readiness:
     place: Place
     timeout: float
@@ -29,7 +28,7 @@ class Readiness:
     expect: tuple[Assertion, ...] = ()
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ServerPlan:
     """With both a command and a URL, the command starts the server that the URL reaches."""
 
@@ -61,7 +60,7 @@ class Surface(NamedTuple):
     other_tools: tuple[str, ...] = ()
 
 
-@record(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Cell:
     """One way to run a server: a version, a transport, a revision and a surface, as far as the matrix has them."""
 
@@ -88,7 +87,7 @@ class ThirdVerdict(NamedTuple):
     treat_as: str = "neutral"
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Command:
     place: Place
     #: A list of words, or one line for the shell.
@@ -113,13 +112,13 @@ class Action(Enum):
     PARALLEL = "parallel"
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Poll:
     timeout: float = 10.0
     every: float = 0.2
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Shutdown:
     #: A signal's name, or `stdin` for its end.
     by: str
@@ -127,7 +126,7 @@ class Shutdown:
     after: float = 0.2
 
 
-@record(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Step:
     place: Place
     #: Empty if it needs none, or if its block reaches servers by itself.
@@ -161,7 +160,7 @@ def flattened(steps: Iterable[Step]) -> Iterator[Step]:
     return (inner for step in steps for inner in step.together or (step,))
 
 
-@record(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Refusal:
     """How a server must refuse to start."""
 
@@ -170,7 +169,7 @@ class Refusal:
     expect: tuple[Assertion, ...] = ()
 
 
-@record(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Test:
     id: str
     name: str
@@ -203,7 +202,7 @@ class Test:
         yield from self.refusal.expect if self.refusal else ()
 
 
-@record(kw_only=True)
+@dataclass(kw_only=True)
 class Suite:
     path: Path
     servers: dict[str, ServerPlan] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The tests of a suite that a run's options select."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from mcproof.engine.suites.options import RunOptions
@@ -10,19 +10,15 @@ from mcproof.model.words import did_you_mean, series
 
 
 def selected(suite: Suite, options: RunOptions) -> list[Test]:
-    return list(each_selected(suite, options))
-
-
-def each_selected(suite: Suite, options: RunOptions) -> Iterator[Test]:
     """A shard has all the cells of its tests, so that their results can be compared."""
     cells, shard = selected_cells(suite, options), options.shard
-    return (
+    return [
         test
         for test in suite.tests
         if (test.cell in cells if test.cell else not options.filter.cells)
         and options.filter.has(test)
         and (shard is None or shard.has(test.id))
-    )
+    ]
 
 
 def selected_cells(suite: Suite, options: RunOptions) -> list[Cell]:

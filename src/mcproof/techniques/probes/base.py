@@ -8,6 +8,7 @@ from mcproof.client.arguments import Arguments
 from mcproof.client.client import Client
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
+from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
@@ -82,6 +83,14 @@ def probe(
     *rules: Rule, disruptive: bool = False, late: bool = False, needs: tuple[Probe, ...] = ()
 ) -> Callable[[Callable[[Probing], Findings]], Probe]:
     return lambda run: Probe(run.__name__.replace("_", " "), run, rules, disruptive, late or disruptive, needs)
+
+
+async def working_request(client: Client, method: str = "") -> Exchange:
+    """The control that a probe varies. Raises NotSent if it fails."""
+    control = await client.request(method or client.known_request)
+    if not control.succeeded:
+        raise NotSent("no request is known to work")
+    return control
 
 
 async def provoke(client: Client, exchanges: Iterable[Exchange], patience: float = 0.0) -> list[Exchange]:

@@ -6,9 +6,8 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.revisions import META_PREFIX
 from mcproof.model.values import JsonObject, as_text
 from mcproof.rules import asking, logs
-from mcproof.techniques.probes.base import Findings, Probing, expect_error, probe, provoke
+from mcproof.techniques.probes.base import Findings, Probing, expect_error, probe, provoke, working_request
 from mcproof.techniques.probes.tools import each_tool
-from mcproof.techniques.probes.versions import working_request
 
 _MOST_CALLS = 3
 #: A slower call is not worth making again.

@@ -12,11 +12,19 @@ from mcproof.model.revisions import META_PREFIX
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number
 from mcproof.rules import task_extension, tasks
 from mcproof.schema.build import Unbuildable
-from mcproof.techniques.probes.base import Findings, Probing, expect_error, outcome_of, probe, provoke, unjudgeable
+from mcproof.techniques.probes.base import (
+    Findings,
+    Probing,
+    expect_error,
+    outcome_of,
+    probe,
+    provoke,
+    unjudgeable,
+    working_request,
+)
 from mcproof.techniques.probes.repeats import params_of, repeatable
 from mcproof.techniques.probes.subscriptions import listening
 from mcproof.techniques.probes.tools import each_tool
-from mcproof.techniques.probes.versions import working_request
 
 _UNKNOWN = {"taskId": "mcproof-no-such-task"}
 _TASK = {"ttl": 60_000}

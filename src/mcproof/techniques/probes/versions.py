@@ -4,7 +4,6 @@ from mcproof.client.client import Client
 from mcproof.client.envelope import VERSION_HEADER, headers_for
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TOOLS
-from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
 from mcproof.model.revisions import META_PREFIX, is_modern
@@ -21,6 +20,7 @@ from mcproof.techniques.probes.base import (
     probe,
     provoke,
     unjudgeable,
+    working_request,
 )
 
 _VERSION, _CAPABILITIES, _CLIENT = (
@@ -28,14 +28,6 @@ _VERSION, _CAPABILITIES, _CLIENT = (
 )
 _UNKNOWN_VERSION = "2099-01-01"
 _MOST_VERSIONS = 3
-
-
-async def working_request(client: Client, method: str = "") -> Exchange:
-    """The control that a probe varies. Raises NotSent if it fails."""
-    control = await client.request(method or client.known_request)
-    if not control.succeeded:
-        raise NotSent("no request is known to work")
-    return control
 
 
 def _without(client: Client, method: str, *keys: str) -> JsonObject:
