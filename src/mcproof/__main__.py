@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 
-class _Output(io.RawIOBase):
+class _GuardedStream(io.RawIOBase):
     """stdout or stderr. Once a write fails, the rest is dropped, so that the command still writes its files."""
 
     def __init__(self, raw: Any) -> None:
@@ -40,10 +40,10 @@ class _Output(io.RawIOBase):
         return len(data)
 
 
-def _guard(name: str) -> _Output:
+def _guard(name: str) -> _GuardedStream:
     stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: PTH123, SIM115
     encoding, errors, by_line = stream.encoding, stream.errors, stream.line_buffering or stream.write_through
-    output = _Output(getattr(stream.buffer, "raw", stream.buffer))
+    output = _GuardedStream(getattr(stream.buffer, "raw", stream.buffer))
     # The stream would close its descriptor if it were collected.
     setattr(sys, f"__{name}__", stream)
     setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(output), encoding, errors, line_buffering=by_line))
@@ -65,7 +65,7 @@ def console() -> None:
         raise
 
 
-def _leave(status: list[int], stdout: _Output) -> None:
+def _leave(status: list[int], stdout: _GuardedStream) -> None:
     """Runs after every later exit handler. Freeing each object in turn would take a tenth of a typical run."""
     if status:
         with contextlib.suppress(ValueError):

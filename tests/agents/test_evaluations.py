@@ -6,7 +6,7 @@ from textwrap import indent
 import pytest
 from click.testing import CliRunner
 
-from mcproof.cli.scores import command
+from mcproof.cli.run import scores_command
 from mcproof.model.errors import NothingSelected, UsageError
 
 from support.providers import Fails, Says
@@ -45,7 +45,7 @@ MODELS = """
 
 
 def offline(*arguments):
-    result = CliRunner().invoke(command, ["--json", *arguments], catch_exceptions=False)
+    result = CliRunner().invoke(scores_command, ["--json", *arguments], catch_exceptions=False)
     [only] = json.loads(result.stdout)["results"]
     assert result.exit_code == (only["verdict"] != "pass")
     return only

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from mcproof.loader.loading import load_suites
 from mcproof.model.source import BadFiles
-from mcproof.suite.loader import load_suites
 
 SERVERS = "servers: {a: {command: [a]}}\n"
 AGENT = "agents: [{name: t, model: gpt-4o, prompt: Hi, %s}]"

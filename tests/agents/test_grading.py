@@ -2,9 +2,9 @@
 
 import pytest
 
+from mcproof.features.evals.grading import grade
+from mcproof.features.evals.scores import scores_of
 from mcproof.model.paths import show_path
-from mcproof.techniques.evaluation.grading import grade
-from mcproof.techniques.evaluation.scores import scores_of
 
 
 def marks(output, fields, **scoring):

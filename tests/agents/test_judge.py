@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcproof.expect.answers import json_in
+from mcproof.features.agents.judge import json_in
 
 from support.providers import APIS, Fails, Says
 from support.providers import provider as provider

@@ -5,13 +5,10 @@ import re
 
 import pytest
 
+from mcproof.features.agents.models import cost_of, model_named, usage_of
+from mcproof.features.agents.toolbox import safe_names, text_of
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.providers.models import model_named
-from mcproof.providers.prices import cost_of
-from mcproof.providers.turns import usage_of
 from mcproof.redaction.secrets import Secrets
-from mcproof.techniques.agents.results import text_of
-from mcproof.techniques.agents.toolbox import safe_names
 
 from support.plain import FOLDER
 from support.providers import Says

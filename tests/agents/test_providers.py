@@ -7,10 +7,9 @@ import sys
 
 import pytest
 
-from mcproof.model.halts import CouldNotRun, Skipped
-from mcproof.providers import live
-from mcproof.providers.endpoints import endpoint_of
-from mcproof.providers.models import model_named
+from mcproof.features.agents.models import endpoint_of, model_named
+from mcproof.features.agents.providers import live
+from mcproof.model.errors import CouldNotRun, Skipped
 
 from support.providers import APIS, Fails, Says, Sends
 from support.providers import provider as provider

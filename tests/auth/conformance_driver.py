@@ -14,22 +14,22 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from mcproof.api import Auth, Server
 from mcproof.client.auth.login import Browser
-from mcproof.engine.login import login
-from mcproof.engine.visit import Visit
-from mcproof.model.auth import bearer_challenge
+from mcproof.engine.handle import ServerHandle
+from mcproof.features.login import login
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import AuthError, StartError
 from mcproof.model.exchange import Intent, Kind
+from mcproof.model.server import bearer_challenge
 from mcproof.redaction.results import Redactor
 
-from support.guarded import visit as browse
+from support.guarded import handle as browse
 
 URL = sys.argv[-1]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 AUTH = Auth(client_id=CONTEXT.get("client_id"), client_secret=CONTEXT.get("client_secret"))
 IS_MACHINE = "client-credentials" in os.environ["MCP_CONFORMANCE_SCENARIO"]
 #: Only a name that the scenario expects to see. Nobody fetches it.
-BROWSER = Browser(visit=browse, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json")
+BROWSER = Browser(handle=browse, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json")
 
 
 def accept_defaults(client):
@@ -39,7 +39,7 @@ def accept_defaults(client):
         if frame.kind is Kind.REQUEST and frame.value["method"] == "elicitation/create":
             fields = frame.value["params"]["requestedSchema"]["properties"]
             content = {name: field["default"] for name, field in fields.items() if "default" in field}
-            client.dialer.answers.script["elicitation/create"] = deque([{"action": "accept", "content": content}])
+            client.connector.answers.script["elicitation/create"] = deque([{"action": "accept", "content": content}])
         receive(frame)
 
     client.connection.received = received
@@ -48,11 +48,11 @@ def accept_defaults(client):
 async def use():
     """Call every tool. Returns the challenge, if the server refused."""
     server = Server(url=URL, auth=AUTH if IS_MACHINE else Auth())
-    async with Visit(server, Redactor()) as visit:
+    async with ServerHandle(server, Redactor()) as handle:
         try:
-            client = await visit.connect()
+            client = await handle.connect()
         except StartError:
-            if visit.dialer.keeper.refusal is None:
+            if handle.connector.token_provider.refusal is None:
                 raise
         else:
             accept_defaults(client)
@@ -61,7 +61,7 @@ async def use():
                 await client.call_tool(
                     tool.name, dict.fromkeys(tool.input_schema.get("required", ()), 2), Intent(consent=True)
                 )
-    refusal = visit.dialer.keeper.refusal
+    refusal = handle.connector.token_provider.refusal
     return refusal and bearer_challenge(refusal.headers)
 
 

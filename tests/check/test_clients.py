@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from mcproof.api import Policy, Server
-from mcproof.techniques.probes import catalog, clients, tools
+from mcproof.probes import catalog, http_clients, tools
 
 from support.plain import complaints, quick_check, results
 from support.real import SERVERS, http_server
@@ -15,8 +15,8 @@ MIXED = "server.replies-not-mixed"
 
 @pytest.fixture(autouse=True)
 def only_these_probes(monkeypatch):
-    probes = (catalog.listings, tools.each_tool, clients.clients_with_the_same_ids, clients.bad_neighbour)
-    monkeypatch.setattr("mcproof.engine.check.PROBES", probes)
+    probes = (catalog.listings, tools.each_tool, http_clients.clients_with_the_same_ids, http_clients.bad_neighbour)
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", probes)
 
 
 def check_lodger(*switches, **settings):

@@ -3,7 +3,7 @@
 import pytest
 
 from mcproof.api import Policy
-from mcproof.model.revisions import REVISIONS
+from mcproof.model.protocol import REVISIONS
 
 from support.plain import BOTH_ERAS, HANDSHAKE, MODERN, complaints, results
 from support.plain import plain as plain

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcproof.model.revisions import REVISIONS
+from mcproof.model.protocol import REVISIONS
 
 from support.plain import BOTH_ERAS, HANDSHAKE, MODERN, complaints, results
 from support.plain import plain as plain

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from mcproof.api import Server
+from mcproof.display.terminal import View
 from mcproof.report import render
-from mcproof.report.terminal import View
 
 from support.plain import cli, quick_check, results
 from support.plain import plain as plain

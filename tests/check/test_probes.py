@@ -2,8 +2,8 @@
 
 import pytest
 
-from mcproof.techniques.plan import PROBES
-from mcproof.techniques.probes import lifecycle
+from mcproof.probes import lifecycle
+from mcproof.probes.plan import PROBES
 
 from support.plain import BOTH_ERAS, HANDSHAKE, MODERN, complaints, results
 from support.plain import plain as plain
@@ -87,8 +87,12 @@ def test_a_fault_is_found_under_its_rule_and_no_other(plain, monkeypatch, fault,
 
 def test_every_rule_of_a_probe_has_a_fault_here_and_passes_on_the_correct_server(plain):
     # The other topics have tests and servers of their own.
-    topics = ("cancellation", "catalog", "framing", "lifecycle", "overlap", "prompts", "requests", "resources", "tools")
-    probes = [probe for probe in PROBES if probe.run.__module__.partition(".probes.")[2] in topics]
+    names = """listings advertised_features pages undeclared_listings invalid_cursors pointless_cancellations
+        cancellation_in_flight garbage split_character large_message ping end_of_stdin negotiation overlapping_calls
+        listed_prompts unknown_prompt mistyped_prompt_arguments id_forms unknown_method unknown_notification
+        invalid_params invalid_requests batch listed_resources missing_resource malformed_uri unknown_tool each_tool"""
+    probes = [probe for probe in PROBES if probe.name.replace(" ", "_") in names.split()]
+    assert len(probes) == len(names.split())
     judged = {rule.id for probe in probes for rule in probe.rules} - {"capability.unadvertised-method"}
     fired = {entry.split()[1] for _, _, expected in FAULTS for entry in expected.split(", ")}
     reports = plain.check(revisions=BOTH_ERAS), plain.check(revisions="2025-03-26")

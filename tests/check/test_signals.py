@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcproof.api import Server
-from mcproof.techniques.probes import catalog, shutdown
+from mcproof.probes import catalog, shutdown
 
 from support.plain import BOTH_ERAS, complaints, quick_check, results
 from support.plain import plain as plain
@@ -21,7 +21,7 @@ LODGER = (sys.executable, "-S", str(SERVERS / "lodger.py"))
 
 @pytest.fixture(autouse=True)
 def only_these_probes(monkeypatch):
-    monkeypatch.setattr("mcproof.engine.check.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
     # A shell starts its background jobs with SIGINT ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield

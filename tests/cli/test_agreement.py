@@ -8,10 +8,10 @@ from click.testing import CliRunner
 
 from mcproof.cli import main
 from mcproof.cli.menu import COMMANDS
+from mcproof.display.terminal import View
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.report import render
-from mcproof.report.other_ids import OTHERS
-from mcproof.report.terminal import View
+from mcproof.report.explain import OTHERS
 from mcproof.rules import RULES
 
 from support.real import ROOT

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from mcproof.cli import main
-from mcproof.contract.guarantees import title_of, why_no_sentence
+from mcproof.features.pages.guarantees import title_of, why_no_sentence
 
 from support.catalogs import here as here
 from support.catalogs import mcproof, write

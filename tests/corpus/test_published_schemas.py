@@ -8,11 +8,11 @@ import jsonschema
 import pytest
 
 from mcproof.api import Server
-from mcproof.engine.visit import Visit
+from mcproof.engine.handle import ServerHandle
+from mcproof.explore.fuzz.cases import Cases
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.redaction.results import Redactor
 from mcproof.schema.build import Unbuildable
-from mcproof.techniques.fuzz.cases import Cases
 
 from support.installs import installed, without_network
 from support.real import NODE, PYTHON, needs_node, node_package, python_in
@@ -44,8 +44,8 @@ def commands(folder: Path) -> list[tuple[str, ...]]:
 
 
 async def tools_of(server: Server) -> list[Tool]:
-    async with (visit := Visit(server, Redactor())):
-        client = await visit.connect()
+    async with (handle := ServerHandle(server, Redactor())):
+        client = await handle.connect()
         await client.load(TOOLS)
         return list(client.session.tools.values())
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from mcproof import api
-from mcproof.suite.saving import add_findings, savable
+from mcproof.features.authoring.saving import add_findings, savable
 
 from support.installs import installed, without_network
 from support.notebook import STATE, verdicts

@@ -7,8 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.cli import main
-from mcproof.engine.suites.tally import uri_pattern
-from mcproof.engine.suites.variants import shows, variants_of
+from mcproof.features.coverage.collector import shows, uri_pattern, variants_of
 
 from support.real import ROOT
 

@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from mcproof.config.yaml import read_yaml
-from mcproof.contract.audits.lists import read_mapping, read_reasons
-from mcproof.contract.coverage.excuses import read_excuses as read_untested
-from mcproof.contract.mutation.excuses import read_excuses as read_equivalents
-from mcproof.mock.catalog import load_mock
+from mcproof.features.audit.names import read_mapping, read_reasons
+from mcproof.features.coverage.gate import read_excuses as read_untested
+from mcproof.features.mock.catalog import load_mock
+from mcproof.features.mutation.run import read_excuses as read_equivalents
+from mcproof.loader.loading import load_suites
 from mcproof.model.source import Source
-from mcproof.suite.loader import load_suites
 
 from support.plain import cli
 from support.real import ROOT

@@ -4,7 +4,7 @@ import pytest
 
 from mcproof.expect.compare import diff
 from mcproof.expect.matchers import MATCHERS, Unfit, match
-from mcproof.model.words import QUOTED
+from mcproof.model.text import QUOTED
 
 #: A matcher, a value that it holds of, a near miss, and part of the reason.
 CASES = [

@@ -7,9 +7,9 @@ import pytest
 
 from mcproof.expect.assertions import Assertion, Context
 from mcproof.expect.targets import Target
-from mcproof.model.lookup import Missing
+from mcproof.model.paths import Missing
 from mcproof.model.source import Place, Source
-from mcproof.model.words import QUOTED
+from mcproof.model.text import QUOTED
 
 ITEMS = [{"name": "a", "price": 5}, {"name": "b", "price": 20}, {"name": "c"}]
 

@@ -10,11 +10,11 @@ from random import Random
 import jsonschema
 import pytest
 
+from mcproof.explore.fuzz.cases import Cases
 from mcproof.model.catalog import Tool
 from mcproof.model.values import type_name
-from mcproof.schema import awkward
+from mcproof.schema import edge_cases
 from mcproof.schema.build import Unbuildable
-from mcproof.techniques.fuzz.cases import Cases
 
 TEXT, WHOLE, NUMBER, FLAG = ({"type": name} for name in ("string", "integer", "number", "boolean"))
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -129,11 +129,11 @@ def test_text_is_tried_empty_long_and_not_ascii():
     assert not all(text.isascii() for text in texts)
 
 
-@pytest.mark.parametrize("format", sorted(set(awkward.FORMATS)))
+@pytest.mark.parametrize("format", sorted(set(edge_cases.FORMATS)))
 def test_a_format_gets_its_awkward_values(format):
     values = values_of({**TEXT, "format": format})
 
-    assert all(value in values for value in awkward.FORMATS[format])
+    assert all(value in values for value in edge_cases.FORMATS[format])
 
 
 def test_extreme_numbers_are_tried_alone_together_and_opposed():
@@ -179,7 +179,7 @@ def test_the_same_seed_gives_the_same_cases_in_any_process():
     schema = record(["a"], a=any_schema(Random(5), False), b=TEXT, c={"enum": list("xyz")}, d=NUMBER, e=FLAG)
     script = (
         "import itertools, json, sys; from mcproof.model.catalog import Tool;"
-        "from mcproof.techniques.fuzz.cases import Cases;"
+        "from mcproof.explore.fuzz.cases import Cases;"
         "c = Cases(Tool('find', {'inputSchema': json.loads(sys.argv[1])}), 1, writes=False, scratch=None);"
         "print(json.dumps([*itertools.islice(c.systematic(), 150), *itertools.islice(c.random(), 50)]))"
     )

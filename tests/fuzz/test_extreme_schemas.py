@@ -4,10 +4,10 @@ from itertools import islice, product
 
 import pytest
 
+from mcproof.explore.fuzz.cases import Cases
 from mcproof.model.catalog import Tool
 from mcproof.schema.build import Unbuildable
-from mcproof.techniques.fuzz.cases import Cases
-from mcproof.wire.codec import decode, encode
+from mcproof.wire.framing import decode, encode
 
 EXTREMES = (-1e308, -1e22, 1e308, 10**400, float("nan"))
 KEYWORDS = {

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.engine.scratch import tidied
+from mcproof.engine.handle import tidied
+from mcproof.explore.fuzz.cases import Cases
 from mcproof.model.catalog import Tool
 from mcproof.schema.build import TOKEN
 from mcproof.schema.shrink import smaller
-from mcproof.techniques.fuzz.cases import Cases
 
 
 def suggesting(value, **more):

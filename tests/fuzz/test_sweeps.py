@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mcproof.api import Policy, Server
-from mcproof.techniques.fuzz.sweep import Sweeper
+from mcproof.explore.fuzz.sweep import Sweeper
 
 from support.plain import check, cli, complaints, results
 from support.suites import passed, verdicts

@@ -3,7 +3,7 @@
 import pytest
 
 from mcproof.heuristics.parameters import Role, is_id, role_of
-from mcproof.heuristics.selectors import Use, use_of
+from mcproof.heuristics.selectors import SelectorUse, use_of
 from mcproof.heuristics.tools import Verb, only_reads_or_adds, verb_of
 from mcproof.heuristics.volatility import is_volatile
 from mcproof.heuristics.words import words_of
@@ -50,7 +50,7 @@ def test_a_tool_and_its_parameter_are_read_from_their_names(row):
     assert verb_of(tool) is Verb[verb]
     assert only_reads_or_adds(Tool(tool, {})) is (is_harmless == "yes")
     assert role_of(parameter, type, "", "", tool) is Role[role]
-    assert use_of(parameter, type, "", "", tool) is Use[use]
+    assert use_of(parameter, type, "", "", tool) is SelectorUse[use]
 
 
 @pytest.mark.parametrize(

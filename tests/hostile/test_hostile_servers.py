@@ -115,7 +115,7 @@ def test_a_check_outlasts_such_a_flood(tmp_path, case, transport):
         ("response-flood", "stdio", "answers no request"),
         ("response-flood", "stream", "jsonrpc.response-id"),
         ("endless-headers", "json", "its reply is not HTTP"),
-        ("bomb-in-a-refusal", "json", "the call drew HTTP 500"),
+        ("bomb-in-a-refusal", "json", "the call got HTTP 500"),
     ],
 )
 def test_a_check_names_the_other_abuses(tmp_path, case, transport, said):

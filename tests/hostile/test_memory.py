@@ -5,7 +5,7 @@ import pytest
 from mcproof.client import routing
 from mcproof.client.routing import Router
 from mcproof.model.exchange import Exchange, Flaw, Intent, Match
-from mcproof.wire.codec import decode, encode
+from mcproof.wire.framing import decode, encode
 
 LARGE = "x" * 10_000
 

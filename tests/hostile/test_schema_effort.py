@@ -3,7 +3,7 @@
 import pytest
 
 from mcproof.schema import effort, validate
-from mcproof.schema.effort import Effort
+from mcproof.schema.effort import ValidationCost
 from mcproof.schema.validate import UnusableSchema, Validator
 
 NODE = {"$ref": "#"}
@@ -67,8 +67,16 @@ def test_a_demanding_schema_of_an_ordinary_kind_is_still_checked(schema, good, b
 
 
 def test_only_references_that_no_value_gets_past_are_a_flaw_of_the_schema():
-    assert Effort(ANY_JSON).flaw() is Effort({"pattern": SLOW}).flaw() is Effort(None).flaw() is None
-    assert Effort({"items": {"not": {"$ref": "#/items"}}}).flaw() == (("items",), "its references go round in a circle")
+    assert (
+        ValidationCost(ANY_JSON).flaw()
+        is ValidationCost({"pattern": SLOW}).flaw()
+        is ValidationCost(None).flaw()
+        is None
+    )
+    assert ValidationCost({"items": {"not": {"$ref": "#/items"}}}).flaw() == (
+        ("items",),
+        "its references go round in a circle",
+    )
 
 
 def test_a_value_with_countless_faults_gets_the_first_or_in_a_union_the_bare_verdict(monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from mcproof.wire.events import EventReader
+from mcproof.wire.framing import EventReader
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,18 @@ from functools import cache
 import pytest
 
 from mcproof import api
-from mcproof.engine.visit import Visit
+from mcproof.display.blocks import evidence_lines
+from mcproof.display.terminal import View
+from mcproof.engine.handle import ServerHandle
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.server import Server
+from mcproof.probes import catalog, tools
+from mcproof.probes.base import Probing
+from mcproof.probes.http_guards import foreign_host, judge_sign_in
+from mcproof.probes.plan import HTTP_PROBES
 from mcproof.redaction.results import Redactor
-from mcproof.report.blocks import evidence_lines
-from mcproof.report.terminal import View
-from mcproof.rules import http_guards, http_headers
-from mcproof.techniques.probes import catalog, tools
-from mcproof.techniques.probes.base import Probing
-from mcproof.techniques.probes.http import HTTP_PROBES
-from mcproof.techniques.probes.http_guards import foreign_host, judge_sign_in
+from mcproof.rules import http_headers, transports
 
 from support.gatehouse import gatehouse
 
@@ -26,17 +26,17 @@ def probed(url: str, probes=HTTP_PROBES, **settings) -> list[api.Result]:
     """Only these probes run, since the gatehouse knows too little of the protocol for the rest."""
 
     async def run() -> list[api.Result]:
-        async with Visit(Server(url=url, **settings), Redactor()) as visit:
-            probing = Probing(await visit.connect(), 1)
+        async with ServerHandle(Server(url=url, **settings), Redactor()) as handle:
+            probing = Probing(await handle.connect(), 1)
             session = probing.client.session
             for probe in (catalog.listings, tools.each_tool, *probes):
                 if any(rule.applies(session) for rule in probe.rules):
                     try:
                         async for finding in probe.run(probing):
-                            visit.record(finding, session)
+                            handle.record(finding, session)
                     except NotSent:
                         continue
-        return list(visit.results([r for r in api.RULES.values() if r.id.startswith(("http.", "sse."))], None))
+        return list(handle.results([r for r in api.RULES.values() if r.id.startswith(("http.", "sse."))], None))
 
     return asyncio.run(run())
 
@@ -179,7 +179,7 @@ def test_a_foreign_host_is_not_sent_to_a_server_off_loopback(monkeypatch):
     assert all(headers["Host"].startswith("127.0.0.1") for _, headers, _ in server.seen)
 
 
-@pytest.mark.parametrize("rule", [http_guards.AUTHENTICATED, http_guards.SSE_AUTHENTICATED], ids=lambda rule: rule.id)
+@pytest.mark.parametrize("rule", [transports.AUTHENTICATED, transports.SSE_AUTHENTICATED], ids=lambda rule: rule.id)
 @pytest.mark.parametrize(
     ("server", "verdict"),
     [

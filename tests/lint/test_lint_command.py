@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcproof import api
-from mcproof.engine.lint import read_catalog, tools_in
+from mcproof.features.lint.run import read_catalog, tools_in
 
 from support.plain import MCPROOF, check, cli
 from support.suites import suite as suite

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from mcproof.engine import lint
-from mcproof.engine.selection import Selection
-from mcproof.model.hosts import HOSTS
+from mcproof.features.lint import run
+from mcproof.model.catalog import HOSTS
 from mcproof.redaction.results import Privacy
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.lint import LINT_RULES
+from mcproof.rules.selection import Selection
 from mcproof.schema.walk import KEYWORDS
 
 TEXT = {"type": "string", "maxLength": 9, "description": "Words."}
@@ -38,7 +38,7 @@ def many(number):
 
 
 def verdicts(catalog, id=None, hosts=()):
-    results = lint.lint(catalog, "", hosts, Selection(), Privacy()).results
+    results = run.lint(catalog, "", hosts, Selection(), Privacy()).results
     return {result.verdict.value for result in results if id in (None, result.id)}
 
 
@@ -147,4 +147,4 @@ def test_no_schema_is_too_wrong_to_judge_or_to_tighten():
         catalogs.append(tools(output=junk(3), **schema))
     for catalog in catalogs:
         assert "error" not in verdicts(catalog, hosts=HOSTS)
-        assert not lint.tightened(lint.tightened(catalog).document).changes
+        assert not run.tightened(run.tightened(catalog).document).changes

@@ -9,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.cli import main
-from mcproof.engine.load import LoadOptions, load
+from mcproof.features.load.driver import Pace
+from mcproof.features.load.run import LoadOptions, load
+from mcproof.features.load.statistics import ClientSaturation
 from mcproof.model.server import Server
-from mcproof.techniques.load.gauges import Strain
-from mcproof.techniques.load.plan import Pace
 
 from support.plain import MCPROOF
 from support.real import NODE, PYTHON, SERVERS, http_server, needs_node, node_package
@@ -24,7 +24,7 @@ SHORT = ("--count", "12", "--duration", "2m")
 
 @pytest.fixture(autouse=True)
 def unstrained(monkeypatch):
-    monkeypatch.setattr(Strain, "why_bottleneck", lambda *_, **__: "")
+    monkeypatch.setattr(ClientSaturation, "why_bottleneck", lambda *_, **__: "")
 
 
 def command(*arguments):
@@ -103,7 +103,7 @@ def test_a_missed_time_is_inconclusive_when_the_tester_was_the_bottleneck(over_s
     arguments = "--call", 'slow={"seconds": 0.01}', "--count", "2", "--expect", "p50_ms<1"
     assert over_stdio(*arguments).exit_code == 1
 
-    monkeypatch.setattr(Strain, "why_bottleneck", lambda *_, **__: "it was busy")
+    monkeypatch.setattr(ClientSaturation, "why_bottleneck", lambda *_, **__: "it was busy")
     run = over_stdio(*arguments)
     assert run.exit_code == 7 and "INCONCLUSIVE" in run.stdout and "bottleneck" in run.stdout
 

@@ -5,11 +5,10 @@ import random
 
 import pytest
 
-from mcproof.report.load_text import table
-from mcproof.report.terminal import View
-from mcproof.techniques.load.gauges import Memory, Strain
-from mcproof.techniques.load.histogram import Histogram
-from mcproof.techniques.load.plan import Call, in_turn
+from mcproof.display.terminal import View
+from mcproof.features.load.driver import LoadCall, in_turn
+from mcproof.features.load.statistics import ClientSaturation, Histogram, Memory
+from mcproof.features.load.text import table
 
 
 def histogram(seconds):
@@ -38,7 +37,7 @@ def test_no_times_give_no_percentiles_and_one_gives_itself():
 
 
 def test_weighted_calls_are_spread_over_a_round():
-    calls = [Call(name, "tools/call", dict, weight) for name, weight in (("a", 4), ("b", 2), ("c", 1))]
+    calls = [LoadCall(name, "tools/call", dict, weight) for name, weight in (("a", 4), ("b", 2), ("c", 1))]
 
     assert "".join(call.name for call in in_turn(calls)) == "abacaba"
 
@@ -57,21 +56,21 @@ def test_weighted_calls_are_spread_over_a_round():
 def test_the_tester_is_the_bottleneck_when_its_core_is_full_or_its_lag_explains_the_times(
     cpu, lags, latency, scheduled, why
 ):
-    strain = Strain()
-    strain.note_work(cpu * 10, 10)
+    saturation = ClientSaturation()
+    saturation.note_work(cpu * 10, 10)
     for lag in lags:
-        strain.note_lag(lag)
+        saturation.note_lag(lag)
 
-    said = strain.why_bottleneck(histogram([latency]), scheduled=scheduled)
+    said = saturation.why_bottleneck(histogram([latency]), scheduled=scheduled)
     assert why in said and bool(why) == bool(said)
 
 
 @pytest.mark.parametrize(("cpu", "sent", "too_fast"), [(0.5, 4000, True), (0.5, 9000, False), (0.02, 1, False)])
 def test_a_rate_that_would_take_more_than_our_core_is_laid_to_us(cpu, sent, too_fast):
-    strain = Strain()
-    strain.note_work(cpu, 1)
+    saturation = ClientSaturation()
+    saturation.note_work(cpu, 1)
 
-    assert strain.could_not_send(10_000, sent) is too_fast
+    assert saturation.could_not_send(10_000, sent) is too_fast
 
 
 def test_a_process_that_has_gone_has_no_memory():
@@ -91,9 +90,9 @@ def test_the_table_takes_measures_of_any_shape_and_escapes_names(measures):
 
 
 def test_one_long_stall_of_ours_excuses_the_longest_call():
-    strain = Strain()
+    saturation = ClientSaturation()
     for lag in (*[0.0] * 5000, 0.6):
-        strain.note_lag(lag)
+        saturation.note_lag(lag)
 
-    assert "stalled for 600 ms" in strain.why_bottleneck(histogram([*[0.001] * 5000, 0.6]), scheduled=False)
-    assert strain.why_bottleneck(histogram([*[0.001] * 5000, 5]), scheduled=False) == ""
+    assert "stalled for 600 ms" in saturation.why_bottleneck(histogram([*[0.001] * 5000, 0.6]), scheduled=False)
+    assert saturation.why_bottleneck(histogram([*[0.001] * 5000, 5]), scheduled=False) == ""

@@ -2,14 +2,14 @@
 
 import pytest
 
-from mcproof.techniques.load import ratelimit
+from mcproof.features.load import rate_limit
 
 from support.turnstile import gate as gate
 
 
 @pytest.fixture
 def check(gate, monkeypatch):
-    monkeypatch.setattr(ratelimit, "_GRACES", (0.05, 0.1))
+    monkeypatch.setattr(rate_limit, "_GRACES", (0.05, 0.1))
 
     def check(*switches, tool="quick", limit="allowance: 10, per: 1m, other: bo", more="", allowance=10, http=True):
         test = f"load: [{{name: a, tool: {tool}, rate_limit: {{{limit}}}, {more}}}]"
@@ -43,7 +43,7 @@ def test_a_sound_limit_passes(check):
         (("no-delay",), "per: 200ms", "the 429 has no Retry-After"),
         (("vague",), "per: 200ms", 'the Retry-After "soon", which is no delay or date'),
         (("503",), "per: 1m", "came HTTP 503, and not 429"),
-        (("in-band",), "per: 1m", 'there was no 429, but the call drew error -32000: "slow down"'),
+        (("in-band",), "per: 1m", 'there was no 429, but the call got error -32000: "slow down"'),
     ],
 )
 def test_a_broken_limit_fails_even_where_an_assertion_holds(check, switches, limit, problem):
@@ -56,7 +56,7 @@ def test_a_broken_limit_fails_even_where_an_assertion_holds(check, switches, lim
 def test_no_limit_fails_only_after_more_calls_than_any_limiter_would_allow(check, gate):
     result = check(allowance=0, limit="allowance: 10, per: 1h", more="duration: 2m")
 
-    assert result.verdict == "fail" and "drew no 429, and the allowance is 10 in 3600 s" in result.message
+    assert result.verdict == "fail" and "got no 429, and the allowance is 10 in 3600 s" in result.message
     assert 20 < len(gate.calls()) <= 32
 
 

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from mcproof import api
+from mcproof.display.terminal import View
+from mcproof.features.load.driver import Driver
+from mcproof.features.load.statistics import ClientSaturation
 from mcproof.model.exchange import Exchange
 from mcproof.report import render
-from mcproof.report.terminal import View
-from mcproof.techniques.load.driver import Driver
-from mcproof.techniques.load.gauges import Strain
 
 from support.turnstile import gate as gate
 
@@ -18,8 +18,8 @@ from support.turnstile import gate as gate
 @pytest.fixture(autouse=True)
 def unstrained(monkeypatch):
     """On a busy machine the tester really is the bottleneck, which would change these verdicts."""
-    monkeypatch.setattr(Strain, "why_bottleneck", lambda *_, **__: "")
-    monkeypatch.setattr(Strain, "could_not_send", lambda *_: False)
+    monkeypatch.setattr(ClientSaturation, "why_bottleneck", lambda *_, **__: "")
+    monkeypatch.setattr(ClientSaturation, "could_not_send", lambda *_: False)
 
 
 def kinds(measures):
@@ -247,7 +247,7 @@ def test_the_servers_budget_and_rate_hold_and_what_they_cut_short_is_no_failure(
 
 
 def test_when_the_tester_was_the_bottleneck_it_says_so_and_a_missed_time_is_no_failure(gate, monkeypatch):
-    monkeypatch.setattr(Strain, "why_bottleneck", lambda *_, **__: "it was busy")
+    monkeypatch.setattr(ClientSaturation, "why_bottleneck", lambda *_, **__: "it was busy")
     keys = "tool: slow, args: {seconds: 0.01}, count: 2"
     held, missed, other = gate.run(f"""
         load:

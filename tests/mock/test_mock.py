@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from mcproof.api import Policy, Server
-from mcproof.mock.catalog import load_mock
-from mcproof.mock.faults import Fault
-from mcproof.mock.server import MockServer, Peer
-from mcproof.model.revisions import REVISIONS
+from mcproof.features.mock.catalog import load_mock
+from mcproof.features.mock.server import Fault, MockServer, Peer
+from mcproof.model.protocol import REVISIONS
 
 from support.mocks import http_mock
 from support.plain import MCPROOF, check, cli, complaints

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.mock.catalog import load_mock
-from mcproof.mock.faults import Fault
-from mcproof.mock.server import MockServer, Peer
-from mcproof.model.revisions import META_PREFIX, REVISIONS
+from mcproof.features.mock.catalog import load_mock
+from mcproof.features.mock.server import Fault, MockServer, Peer
+from mcproof.model.protocol import META_PREFIX, REVISIONS
 
 from support.plain import HANDSHAKE, MODERN
 

@@ -9,9 +9,8 @@ import aiohttp
 import pytest
 
 from mcproof import api
-from mcproof.mock.replay.http import replay_http
-from mcproof.mock.replay.library import Library
-from mcproof.mock.replay.player import Player
+from mcproof.features.mock.http import replay_http
+from mcproof.features.mock.player import Player, RecordedServer
 
 from support.recordings import GREETING, INFO, call, invoke, write
 from support.suites import passed
@@ -96,7 +95,7 @@ def test_the_mock_ends_where_the_server_did(tmp_path):
         write(tmp_path / "r.jsonl", crash, refused), tool(1, "busy"), tool(2, "crash"), tool(3, "busy")
     )
 
-    assert [reply["error"]["message"] for reply in replies] == ["The call drew HTTP 503"] and result.exit_code == 1
+    assert [reply["error"]["message"] for reply in replies] == ["The call got HTTP 503"] and result.exit_code == 1
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_bad_usage_is_named(suite, arguments, problem):
 
 async def served(tape, use):
     ready = asyncio.get_running_loop().create_future()
-    new_player = partial(Player, Library(tape, None), lambda _: None, lambda _: None)
+    new_player = partial(Player, RecordedServer(tape, None), lambda _: None, lambda _: None)
     task = asyncio.create_task(replay_http(new_player, 0, ready.set_result))
     try:
         return await use(await ready)

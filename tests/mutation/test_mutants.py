@@ -2,10 +2,10 @@
 
 import pytest
 
-from mcproof.contract.mutation.mutants import mutants_of
 from mcproof.expect.assertions import Assertion, Context
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
+from mcproof.features.mutation.mutants import mutants_of
 from mcproof.model.exchange import Exchange, Intent
 
 

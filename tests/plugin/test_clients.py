@@ -41,7 +41,7 @@ def test_a_reply_has_its_parts(client):
 def test_a_refusal_is_a_reply_whose_missing_parts_say_what_came(client):
     reply = client.call("refuse")
     assert (reply.ok, reply.error["code"]) == (False, -32602) and "Not today" in repr(reply)
-    with pytest.raises(AssertionError, match=r"drew error -32602.*Not today"):
+    with pytest.raises(AssertionError, match=r"got error -32602.*Not today"):
         _ = reply.text
     with pytest.raises(AssertionError, match="no `structuredContent`"):
         _ = client.call("mirror").structured

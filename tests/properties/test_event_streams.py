@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcproof.wire.events import Event, EventReader, EventTooLarge
+from mcproof.wire.framing import Event, EventReader, EventTooLarge
 
 from support.parsers import chunked, events_of
 from support.properties import bytes_of, seeded

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mcproof.model.exchange import Flaw, Kind
 from mcproof.model.values import same
-from mcproof.wire.codec import decode, encode
+from mcproof.wire.framing import decode, encode
 
 from support.parsers import LINE, PRETTY, chunked, frames_of
 from support.properties import bytes_of, json_values, seeded

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcproof.config.variables import BAD, Scope, declare
-from mcproof.model.lookup import Missing
+from mcproof.model.paths import Missing
 from mcproof.model.source import Place, Source
 from mcproof.model.templates import escaped, fill
 from mcproof.model.values import same

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcproof.expect.targets import Target
-from mcproof.model.lookup import Missing
-from mcproof.model.paths import EVERY, parse_path, show_path
+from mcproof.model.paths import EVERY, Missing, parse_path, show_path
 
 from support.properties import json_values, seeded, text_of
 

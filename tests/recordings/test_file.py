@@ -5,14 +5,10 @@ import json
 import pytest
 
 from mcproof.api import UsageError
-from mcproof.engine.recordings.copies import with_copy_changed
-from mcproof.engine.recordings.masking import Masker
+from mcproof.features.recording.format import Section, message_of, read_recording
+from mcproof.features.recording.masking import Aliases, Masker, with_copy_changed
+from mcproof.features.recording.matching import Index, Playback, ReplayCursor, fits
 from mcproof.model.paths import parse_path
-from mcproof.wire.recording.aliases import Aliases
-from mcproof.wire.recording.file import Section, read_recording
-from mcproof.wire.recording.lines import message_of
-from mcproof.wire.recording.matching import Index, fits
-from mcproof.wire.recording.playback import Playback, Take
 
 from support.recordings import GREETING, HEADER, call, write
 
@@ -135,6 +131,6 @@ def test_a_listing_is_answered_as_of_the_test_that_asks():
 
     sections = [Section({}, lines) for lines in ([listing("old")], [], [listing("old", "new")], [])]
     playback, asked = Playback(sections, []), {"server": "a", "method": "tools/list"}
-    takes = [Take(playback, section, may_borrow=False, may_repeat=False) for section in sections[1:]]
+    takes = [ReplayCursor(playback, section, may_borrow=False, may_repeat=False) for section in sections[1:]]
 
     assert [take.routine(asked)["result"]["tools"] for take in takes] == [["old"], ["old", "new"], ["old", "new"]]

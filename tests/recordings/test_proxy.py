@@ -12,9 +12,8 @@ import aiohttp
 import pytest
 
 from mcproof import api
-from mcproof.mock.proxy.journal import Journal
-from mcproof.mock.proxy.relay import relay
-from mcproof.mock.proxy.watch import Watch
+from mcproof.features.proxy.relay import relay
+from mcproof.features.proxy.traffic import ProxyTraffic, RecordingWriter
 
 from support.plain import HANDSHAKE, MCPROOF, MODERN, complaints
 from support.plain import plain as plain
@@ -128,8 +127,8 @@ def test_a_host_that_breaks_the_protocol_draws_no_failure(plain, tmp_path):
 async def through(url, tape, **settings):
     """Gives the proxy's URL and its Watch."""
     ready = asyncio.get_running_loop().create_future()
-    journal = Journal(tape, append=False, privacy=api.Privacy(), on_trouble=pytest.fail)
-    watch = Watch(api.Privacy(), api.Selection(), journal, lambda _: None)
+    journal = RecordingWriter(tape, append=False, privacy=api.Privacy(), on_trouble=pytest.fail)
+    watch = ProxyTraffic(api.Privacy(), api.Selection(), journal, lambda _: None)
     task = asyncio.create_task(relay(api.Server(url=url, **settings), "p", watch, 0, ready.set_result))
     try:
         yield await ready, watch

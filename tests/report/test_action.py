@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mcproof.display.terminal import View
 from mcproof.report import render
-from mcproof.report.terminal import View
 
 from support.readers import annotations
 from support.real import ROOT, SERVERS

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from mcproof.display.terminal import View, escape
 from mcproof.model.coverage import Coverage, Entry, Subject, Use
 from mcproof.model.results import Failure
 from mcproof.report import render
-from mcproof.report.reading import read_report
-from mcproof.report.terminal import View, escape
+from mcproof.report.json_report import read_report
 
 from support.readers import Page, annotations, junit_cases, markdown_shape, markdown_texts
 from support.reports import case, checked, ran, rule, server

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from mcproof.model.shards import Shard
+from mcproof.display.terminal import View
+from mcproof.model.results import Shard
 from mcproof.report import REPORTERS, render
-from mcproof.report.terminal import View
 
 from support.readers import annotations, junit_cases, markdown_texts
 from support.reports import CELLS, case, checked, of_a_check, of_a_matrix, ran, rule, server

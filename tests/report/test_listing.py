@@ -2,8 +2,8 @@
 
 import pytest
 
-from mcproof.report.listing import render_catalog, render_rehearsal, render_reply
-from mcproof.report.terminal import View
+from mcproof.display.terminal import View
+from mcproof.features.catalog.text import render_catalog, render_rehearsal, render_reply
 
 EMPTY = {
     "server": {"name": "shop", "version": "1.0", "transport": "stdio", "revision": "2025-11-25"},

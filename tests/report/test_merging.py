@@ -8,11 +8,11 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.cli import main
+from mcproof.display.terminal import View
 from mcproof.model.coverage import Coverage, Entry, Standing, Subject, Use
-from mcproof.model.shards import Shard
+from mcproof.model.results import Shard
 from mcproof.report import REPORTERS, render
 from mcproof.report.merging import merge
-from mcproof.report.terminal import View
 
 from support.reports import CELLS, case, checked, of_a_check, of_a_matrix, ran, rule, server
 

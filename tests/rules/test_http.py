@@ -1,7 +1,7 @@
 import json
 
 from mcproof.model.exchange import Exchange, HttpChange, HttpReply, Intent, Outcome, Stream
-from mcproof.wire.codec import decode
+from mcproof.wire.framing import decode
 
 from support.memory import IN_MODERN, OVER_HTTP, Case, each_of, message, play
 

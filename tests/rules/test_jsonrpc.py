@@ -36,7 +36,7 @@ def id_reused_with_no_session(t):
 
 
 def rudely_draws(number):
-    return lambda t: t.answer(t.ask(intent=Intent(rude=True)), error={"code": number, "message": "No"})
+    return lambda t: t.answer(t.ask(intent=Intent(violates_protocol=True)), error={"code": number, "message": "No"})
 
 
 # fmt: off
@@ -59,7 +59,7 @@ CASES = [
     Case("jsonrpc.response-id", "fail",
          answered(id=None, error=ERROR), lambda t: (t.garble(), t.write(message(id=None, error=ERROR)))),
     Case("jsonrpc.response-id", "warn",
-         lambda t: t.answer(t.ask(intent=Intent(rude=True)), id=99, error=ERROR),
+         lambda t: t.answer(t.ask(intent=Intent(violates_protocol=True)), id=99, error=ERROR),
          lambda t: (t.garble(), t.write(message(error=ERROR)))),
     Case("jsonrpc.result-xor-error", "fail", answered(result={}, error=None), answered(result={"error": "data"})),
     Case("jsonrpc.result-object", "fail", answered(result=None), answered(result={})),

@@ -37,7 +37,7 @@ def pages(second):
 
 
 def refuses_initialize(words):
-    intent = Intent(rude=True, phase=Phase.START)
+    intent = Intent(violates_protocol=True, phase=Phase.START)
     return lambda t: t.answer(t.ask("initialize", intent=intent), error={"code": -32602, "message": words})
 
 

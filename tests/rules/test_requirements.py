@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.model.revisions import span
+from mcproof.model.protocol import span
 from mcproof.model.server import Transport
 from mcproof.rules import RULES
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mcproof.rules import signs
+from mcproof.rules import reply_errors
 
 from support.memory import play
 
@@ -157,8 +157,8 @@ def test_an_empty_wrapper_fails_only_if_stderr_shows_a_programming_error(logged,
 def test_denying_the_tool_is_told_from_a_tool_that_finds_nothing(words, denies):
     calls = []
     play(lambda t: calls.append(t.fail_call(words)))
-    assert signs.says_no_such("tool", calls[0]) is denies
+    assert reply_errors.says_no_such("tool", calls[0]) is denies
 
 
 def test_errors_that_differ_only_in_their_values_have_one_gist():
-    assert signs.gist("Index 3 of 'a' is bad") == signs.gist('Index -12 of "bc" is bad')
+    assert reply_errors.gist("Index 3 of 'a' is bad") == reply_errors.gist('Index -12 of "bc" is bad')

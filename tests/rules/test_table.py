@@ -9,7 +9,7 @@ import pytest
 
 import mcproof.rules
 from mcproof.rules import RULES
-from mcproof.rules.table import all_rules, all_watches, passive_rules
+from mcproof.rules.table import all_rules, passive_checks, passive_rules
 
 
 def test_every_passive_rule_has_a_case_where_it_fires_and_a_near_miss():
@@ -22,11 +22,11 @@ def test_every_passive_rule_has_a_case_where_it_fires_and_a_near_miss():
 
 
 def test_no_topic_is_left_out_of_the_table_or_of_the_passive_checks():
-    rules, watches = len(RULES), len(all_watches())
+    rules, watches = len(RULES), len(passive_checks())
     for module in pkgutil.iter_modules(mcproof.rules.__path__, "mcproof.rules."):
         importlib.import_module(module.name)
-    assert (len(all_rules.__wrapped__()), len(all_watches.__wrapped__())) == (rules, watches)
-    script = "from mcproof.rules.table import *; print(len(all_watches()), len(all_rules()))"
+    assert (len(all_rules.__wrapped__()), len(passive_checks.__wrapped__())) == (rules, watches)
+    script = "from mcproof.rules.table import *; print(len(passive_checks()), len(all_rules()))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [str(watches), str(rules)]
 
 

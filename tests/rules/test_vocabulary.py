@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.model.revisions import MODERN, REVISIONS
+from mcproof.model.protocol import MODERN, REVISIONS
 from mcproof.rules.jsonrpc import MESSAGE_SHAPE
-from mcproof.rules.shapes import Survey
+from mcproof.rules.shapes import ShapeReport
 from mcproof.rules.vocabulary import vocabulary_of
 
 from support.memory import OVER_HTTP, message, play
@@ -158,7 +158,7 @@ def without(value, path):
 
 
 def misfits(shape, value):
-    survey = Survey()
+    survey = ShapeReport()
     shape(value, (), MESSAGE_SHAPE, survey)
     return [misfit for misfit in survey.misfits if not misfit.tolerated]
 

@@ -49,7 +49,7 @@ def test_every_kind_of_call_and_target_reads_the_same_in_each_era_on_one_process
 def test_a_test_does_not_pass_for_the_wrong_reason(suite):
     report = suite.run("""
         tools:
-          - {name: drew error -32602, tool: refuse}
+          - {name: got error -32602, tool: refuse}
           - {name: reported an error, tool: reply, args: {content: [{type: text, text: No way.}], isError: true}}
           - {name: Not today, tool: refuse, expect: {target: latency_ms, matcher: {faster_than: 5m}}}
           - {name: Did you mean `refuse`, tool: refuze, expect: {target: outcome, matcher: {exact: refused}}}
@@ -70,8 +70,8 @@ def test_an_unlisted_tool_is_called_when_the_test_says_so(suite):
 
 
 def test_stderr_that_follows_the_reply_counts_for_and_against_a_test(suite, monkeypatch):
-    monkeypatch.setattr("mcproof.engine.suites.judging._QUIET", 1)
-    monkeypatch.setattr("mcproof.engine.suites.judging._LAG", 1)
+    monkeypatch.setattr("mcproof.engine.steps._QUIET", 1)
+    monkeypatch.setattr("mcproof.engine.steps._LAG", 1)
     report = suite.run("""
         tools:
           - {name: a, tool: speak, args: {stderr: x, after: 0.03}, expect: {target: stderr, matcher: {contains: x}}}

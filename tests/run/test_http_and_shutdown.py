@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from mcproof import api
-from mcproof.engine.suites.estate import lend
-from mcproof.techniques.probes import catalog, shutdown
+from mcproof.engine.environment import lend
+from mcproof.probes import catalog, shutdown
 
 from support.plain import HANDSHAKE, MODERN, check, results
 from support.real import SERVERS
@@ -56,7 +56,7 @@ def test_plain_requests_reach_paths_beside_the_endpoint(suite):
 def test_with_no_assertion_a_plain_request_must_succeed(suite):
     (result,) = suite.run("http: [{name: t, http: /nowhere}]", servers=lodger("http")).results
 
-    assert result.verdict == "fail" and "GET /nowhere drew HTTP 404" in result.message
+    assert result.verdict == "fail" and "GET /nowhere got HTTP 404" in result.message
 
 
 def test_a_captured_path_cannot_lead_to_another_origin(suite):
@@ -163,7 +163,7 @@ def test_a_call_that_was_never_in_flight_is_inconclusive(suite):
 @needs_linux
 @pytest.mark.parametrize("ignored", [None, "SIGTERM", "SIGINT"])
 def test_check_signals_an_http_server_that_a_suite_started(suite, monkeypatch, ignored):
-    monkeypatch.setattr("mcproof.engine.check.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
     monkeypatch.setattr(shutdown, "PATIENCE", 1.5 if ignored else 30)
     (loaded,) = api.load_suites([suite.write("", servers=lodger("http", f"ignores-{ignored}"))])
 

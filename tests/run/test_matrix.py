@@ -3,8 +3,8 @@
 import pytest
 
 from mcproof import api
-from mcproof.engine.suites.plan import Surface
-from mcproof.engine.suites.surfaces import actions_in_tools, call_for, own_arguments
+from mcproof.engine.calls import actions_in_tools, call_for, own_arguments
+from mcproof.engine.plan import Surface
 from mcproof.model.catalog import Tool
 from mcproof.model.templates import Template, split
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from mcproof import api
 from mcproof.cli import main
-from mcproof.model.shards import Shard, parse_shard
+from mcproof.model.results import Shard, parse_shard
 
 from support.plain import MCPROOF
 from support.suites import eventually, needs_linux, passed, verdicts

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from mcproof.engine.suites.plan import ThirdVerdict, Trials
-from mcproof.engine.suites.repeats import decide, interval, repeat
+from mcproof.engine.plan import ThirdVerdict, Trials
+from mcproof.engine.trials import decide, interval, repeat
 from mcproof.model.results import Result, Verdict
 
 from support.suites import problem_in, verdicts

@@ -6,16 +6,16 @@ import re
 import pytest
 
 from mcproof import api
-from mcproof.report.blocks import evidence_lines
-from mcproof.report.terminal import View
-from mcproof.suite.saving import add_findings, savable
+from mcproof.display.blocks import evidence_lines
+from mcproof.display.terminal import View
+from mcproof.features.authoring.saving import add_findings, savable
 
 from support.notebook import check_state, check_with_passive_rules, notebook, verdicts
 
 
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch, few_random_sequences):
-    monkeypatch.setattr("mcproof.techniques.state.lost_writes.PATIENCE", 0.05)
+    monkeypatch.setattr("mcproof.explore.state.lost_writes.PATIENCE", 0.05)
 
 
 def findings(report):

@@ -7,12 +7,11 @@ from random import Random
 import pytest
 
 from mcproof import api
+from mcproof.explore.state.actions import Operation, PlannedCall, Style
+from mcproof.explore.state.known_values import KnownValue, LinkedArguments
 from mcproof.heuristics.parameters import Role
 from mcproof.model.catalog import Tool
 from mcproof.schema.nodes import Document
-from mcproof.techniques.state.actions import Action, Step, Style
-from mcproof.techniques.state.facts import Fact
-from mcproof.techniques.state.feeding import Feeder
 
 from support.notebook import check_state, entries, journalled, notebook
 from support.real import NODE, needs_node, node_package
@@ -56,8 +55,8 @@ def test_a_read_only_tool_is_fed_the_ids_and_cursors_that_were_found(tmp_path):
 
 def arguments_of(name, properties, known, *, may_write=True, style=Style.FULL, scratch=None):
     schema = {"type": "object", "properties": properties}
-    step = Step(Action(Tool(name, {"inputSchema": schema}), may_write=may_write), style=style)
-    return Feeder(step, known, Random(0), scratch).build(Document(schema).root)
+    step = PlannedCall(Operation(Tool(name, {"inputSchema": schema}), may_write=may_write), style=style)
+    return LinkedArguments(step, known, Random(0), scratch).build(Document(schema).root)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +72,7 @@ def arguments_of(name, properties, known, *, may_write=True, style=Style.FULL, s
     ],
 )
 def test_a_short_id_goes_only_where_its_own_kind_is_asked_for(tool, parameter, is_fed):
-    task = Fact(("id",), ("task",), 7, Role.ID, ours=True)
+    task = KnownValue(("id",), ("task",), 7, Role.ID, ours=True)
 
     assert (arguments_of(tool, {parameter: {"type": "integer"}}, [task]) == {parameter: 7}) is is_fed
 
@@ -89,7 +88,7 @@ def test_a_short_id_goes_only_where_its_own_kind_is_asked_for(tool, parameter, i
     ],
 )
 def test_even_a_reader_is_not_sent_outside_by_what_was_found(parameter, value, role, tmp_path):
-    found, schema = Fact((parameter,), (), value, role), {parameter: {"type": "string"}}
+    found, schema = KnownValue((parameter,), (), value, role), {parameter: {"type": "string"}}
 
     assert value not in arguments_of("get", schema, [found], may_write=False, scratch=tmp_path).values()
 

@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 import pytest
 
+from mcproof.explore.state.explorer import WIDE
+from mcproof.explore.state.known_values import returned
+from mcproof.explore.state.round_trip import TextChange, fate_of, split_character
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.rules import signs
-from mcproof.techniques.state.facts import returned
-from mcproof.techniques.state.samples import WIDE
-from mcproof.techniques.state.texts import Fate, fate_of, split_character
+from mcproof.rules import reply_errors
 
 MARK = "mcproof-0123456789"
 LINK = {"type": "resource_link", "uri": "memo://12"}
@@ -64,18 +64,18 @@ def test_ids_are_found_in_data_in_json_text_and_in_prose(exchange, value, target
 @pytest.mark.parametrize(
     ("read", "fate"),
     [
-        (json.dumps(WRITTEN), Fate.WHOLE),
-        (ascii(WRITTEN), Fate.WHOLE),
-        (html.escape(WRITTEN).encode("ascii", "xmlcharrefreplace").decode(), Fate.WHOLE),
-        (quote(WRITTEN), Fate.WHOLE),
-        (unicodedata.normalize("NFD", WRITTEN), Fate.WHOLE),
-        (WRITTEN.replace(" ", " |\n 2 | "), Fate.WHOLE),
-        (WRITTEN.encode().decode("cp1252", "replace"), Fate.GARBLED),
-        (WRITTEN.encode("ascii", "replace").decode(), Fate.GARBLED),
-        (WRITTEN.replace("🙂", ""), Fate.THINNED),
-        (WRITTEN.replace("🙂", ":smile:"), Fate.ALTERED),
-        (WRITTEN[:25] + "\ufffd", Fate.CUT),
-        ("Nothing.", Fate.UNSEEN),
+        (json.dumps(WRITTEN), TextChange.WHOLE),
+        (ascii(WRITTEN), TextChange.WHOLE),
+        (html.escape(WRITTEN).encode("ascii", "xmlcharrefreplace").decode(), TextChange.WHOLE),
+        (quote(WRITTEN), TextChange.WHOLE),
+        (unicodedata.normalize("NFD", WRITTEN), TextChange.WHOLE),
+        (WRITTEN.replace(" ", " |\n 2 | "), TextChange.WHOLE),
+        (WRITTEN.encode().decode("cp1252", "replace"), TextChange.GARBLED),
+        (WRITTEN.encode("ascii", "replace").decode(), TextChange.GARBLED),
+        (WRITTEN.replace("🙂", ""), TextChange.THINNED),
+        (WRITTEN.replace("🙂", ":smile:"), TextChange.ALTERED),
+        (WRITTEN[:25] + "\ufffd", TextChange.CUT),
+        ("Nothing.", TextChange.UNSEEN),
     ],
 )
 def test_escapes_and_layout_are_told_from_damage(read, fate):
@@ -92,4 +92,4 @@ def test_a_character_may_be_cut_at_the_end_of_a_range_but_not_inside_it():
     [("Task 7 not found", True), ('{"success": false}', True), ('{"error": null}', False), ("No tasks yet.", False)],
 )
 def test_a_success_that_says_not_found_is_no_successful_call(text, is_nothing):
-    assert signs.came_to_nothing(reply(text)) is is_nothing
+    assert reply_errors.came_to_nothing(reply(text)) is is_nothing

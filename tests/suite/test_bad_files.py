@@ -10,10 +10,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mcproof.mock.catalog import load_mock
+from mcproof.features.mock.catalog import load_mock
+from mcproof.loader.loading import load_suites
 from mcproof.model.errors import UsageError
 from mcproof.model.source import BadFiles
-from mcproof.suite.loader import load_suites
 
 from support.plain import cli
 

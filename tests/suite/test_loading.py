@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.engine.baseline import Baseline
+from mcproof.features.check.baseline import Baseline
+from mcproof.loader.loading import load_suites
 from mcproof.model.errors import UsageError
 from mcproof.model.source import BadFiles
 from mcproof.model.templates import fill
-from mcproof.suite.loader import load_suites
 
 from support.plain import cli
 

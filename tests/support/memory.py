@@ -9,21 +9,19 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from mcproof.client.answers import CAPABILITIES, Answers
-from mcproof.client.connection import Connection
+from mcproof.client.connection import CAPABILITIES, Answers, Connection
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, HttpReply, Intent, Outcome, Session
+from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import META_PREFIX, MODERN, NEWEST_HANDSHAKE
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.rules.monitor import Monitor
 from mcproof.wire.base import Receiver, Wire
-from mcproof.wire.codec import decode
-from mcproof.wire.lines import LineReader
+from mcproof.wire.framing import LineReader, decode
 
 PLAIN = Intent()
-GARBAGE = Intent("garbage", rude=True, unreadable=True)
+GARBAGE = Intent("garbage", violates_protocol=True, unreadable=True)
 SERVER_INFO = {"name": "memory", "version": "1"}
 _CACHEABLE = ("/list", "/read", "/discover")
 

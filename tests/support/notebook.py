@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcproof import api
-from mcproof.techniques.plan import PROBES
-from mcproof.techniques.probes.tools import each_tool
-from mcproof.techniques.state.probe import state_with_writes
+from mcproof.explore.state.technique import state_with_writes
+from mcproof.probes.plan import PROBES
+from mcproof.probes.tools import each_tool
 
 from support.plain import check
 from support.real import SERVERS
@@ -50,7 +50,7 @@ def passed(report: api.Report) -> set[str]:
 
 def check_with_passive_rules(server: api.Server, monkeypatch) -> api.Report:
     """Selecting a passive rule would bring in every probe, and this server is not made to stand them all."""
-    monkeypatch.setattr("mcproof.engine.check.PROBES", (PROBES[0], each_tool, state_with_writes))
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (PROBES[0], each_tool, state_with_writes))
     return check(
         server,
         selection=api.Selection(only=("state.*", "server.*", "tool.no-internal-error", "tools.structured-conforms")),

@@ -3,8 +3,7 @@
 import json
 from itertools import pairwise
 
-from mcproof.wire.events import EventReader
-from mcproof.wire.lines import LineReader
+from mcproof.wire.framing import EventReader, LineReader
 
 REPLY = {"jsonrpc": "2.0", "id": 1, "result": {"items": [{"a": "é"}, {}]}}
 LINE = json.dumps(REPLY, ensure_ascii=False).encode()

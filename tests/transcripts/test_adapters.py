@@ -9,7 +9,7 @@ from textwrap import dedent
 
 import pytest
 
-from mcproof.techniques.transcripts.adapter_runner import serve
+from mcproof.features.transcripts.adapter_runner import serve
 
 from support.real import ROOT
 from support.suites import eventually, is_running, needs_linux

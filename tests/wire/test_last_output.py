@@ -17,14 +17,14 @@ class Heard(list):
 
 
 def heard_after_hanging_up(text):
-    async def visit():
+    async def handle():
         wire, heard = StdioWire(Server(command=(sys.executable, "-S", "-c", LEAVES, text))), Heard()
         await wire.open(heard)
         assert await wire.hang_up(30)
         await wire.close()
         return heard
 
-    return asyncio.run(visit())
+    return asyncio.run(handle())
 
 
 @pytest.mark.parametrize("text", ["{", '{"', "{ ", '{ "json', '{\n  "jsonrpc"', "[", "[{", '[{"jsonrpc":"2.0"'])

@@ -1,10 +1,8 @@
 import pytest
 
 from mcproof.model.exchange import Flaw, Kind
-from mcproof.model.sizes import MOST_VALUES
-from mcproof.wire.codec import decode, encode
-from mcproof.wire.events import Event, EventReader, EventTooLarge
-from mcproof.wire.lines import LineReader
+from mcproof.model.values import MOST_VALUES
+from mcproof.wire.framing import Event, EventReader, EventTooLarge, LineReader, decode, encode
 
 from support.parsers import LINE, PRETTY, REPLY, chunked, events_of, frames_of
 

@@ -7,27 +7,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mcproof.api.clients import AsyncClient, Client
+    from mcproof.api.clients import AsyncClient, Client, Reply
     from mcproof.api.findings import NoAnswer, RuleBroken, RuleWarning
     from mcproof.api.helpers import check_server, fuzz_server
-    from mcproof.api.reply import Reply
     from mcproof.api.servers import ServerLike, server_of, suite_server
     from mcproof.config.hosts import servers_from
-    from mcproof.engine.audit import audit_headers
-    from mcproof.engine.baseline import Baseline
-    from mcproof.engine.check import CheckOptions, check
-    from mcproof.engine.look import Look, call, catalog, rehearsal
-    from mcproof.engine.selection import Selection
-    from mcproof.engine.suites.options import RunOptions, TestFilter
-    from mcproof.engine.suites.runner import run
-    from mcproof.engine.verify import VERIFY_PROBES, ProbeResult, Verification, verify
-    from mcproof.model.auth import Auth
+    from mcproof.engine.options import RunOptions, TestFilter
+    from mcproof.engine.runner import run
+    from mcproof.features.audit.headers import audit_headers
+    from mcproof.features.catalog.look import Look, call, catalog, rehearsal
+    from mcproof.features.check.baseline import Baseline
+    from mcproof.features.check.run import CheckOptions, check
+    from mcproof.features.verify.run import VERIFY_PROBES, ProbeResult, Verification, verify
+    from mcproof.loader.loading import load_suites
     from mcproof.model.errors import McproofError, NothingSelected, StartError, UsageError
     from mcproof.model.results import ExitStatus, Report, Result, Verdict
-    from mcproof.model.server import Policy, Server, Transport
+    from mcproof.model.server import Auth, Policy, Server, Transport
     from mcproof.redaction.results import Privacy
     from mcproof.rules import RULES
-    from mcproof.suite.loader import load_suites
+    from mcproof.rules.selection import Selection
 
 __all__ = [
     "RULES",
@@ -76,27 +74,25 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "api.clients": "AsyncClient Client",
+    "api.clients": "AsyncClient Client Reply",
     "api.findings": "NoAnswer RuleBroken RuleWarning",
     "api.helpers": "check_server fuzz_server",
-    "api.reply": "Reply",
     "api.servers": "ServerLike server_of suite_server",
     "config.hosts": "servers_from",
-    "engine.audit": "audit_headers",
-    "engine.baseline": "Baseline",
-    "engine.check": "CheckOptions check",
-    "engine.look": "Look call catalog rehearsal",
-    "redaction.results": "Privacy",
-    "engine.selection": "Selection",
-    "engine.suites.options": "RunOptions TestFilter",
-    "engine.suites.runner": "run",
-    "engine.verify": "VERIFY_PROBES ProbeResult Verification verify",
-    "model.auth": "Auth",
+    "engine.options": "RunOptions TestFilter",
+    "engine.runner": "run",
+    "features.audit.headers": "audit_headers",
+    "features.catalog.look": "Look call catalog rehearsal",
+    "features.check.baseline": "Baseline",
+    "features.check.run": "CheckOptions check",
+    "features.verify.run": "VERIFY_PROBES ProbeResult Verification verify",
+    "loader.loading": "load_suites",
     "model.errors": "McproofError NothingSelected StartError UsageError",
     "model.results": "ExitStatus Report Result Verdict",
-    "model.server": "Policy Server Transport",
+    "model.server": "Auth Policy Server Transport",
+    "redaction.results": "Privacy",
     "rules": "RULES",
-    "suite.loader": "load_suites",
+    "rules.selection": "Selection",
 }
 
 if not TYPE_CHECKING:

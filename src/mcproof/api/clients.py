@@ -1,29 +1,108 @@
-"""The clients that tests use. The passive rules judge all their traffic."""
+"""The clients that tests use, and their replies. The passive rules judge all their traffic."""
 
 import asyncio
 import copy
 import json
 from collections import deque
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 from mcproof.api import background
 from mcproof.api.findings import NoAnswer, tell, text_of
-from mcproof.api.reply import Reply
 from mcproof.api.servers import ServerLike, globs, server_of
-from mcproof.client.client import Client as Protocol
-from mcproof.engine.conversation import Conversation, Turn
-from mcproof.expect.facts import failure_of
+from mcproof.api.session import CallResult, ClientSession
+from mcproof.client.client import ProtocolClient as Protocol
+from mcproof.display.terminal import escape
+from mcproof.expect.facts import facts_of_exchange, failure_of
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Listing
 from mcproof.model.errors import StartError, UsageError
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.model.lookup import Missing
-from mcproof.model.values import Json, JsonObject
-from mcproof.report.terminal import escape
+from mcproof.model.paths import Missing
+from mcproof.model.text import clip, compact, fence
+from mcproof.model.values import Json, JsonObject, as_object
+
+# What a client's call returns.
+
+
+class Reply:
+    """A server's answer, as it came. Asking for a part that it lacks raises AssertionError, saying what came."""
+
+    def __init__(self, exchange: Exchange, mask: Callable[[str], str]) -> None:
+        self._exchange = exchange
+        self._mask = mask
+
+    def __repr__(self) -> str:
+        said = fence(compact(self._exchange.result)) if self.ok else failure_of(self._exchange)
+        return f"<Reply {clip(escape(self._mask(said)), 300)}>"
+
+    @property
+    def ok(self) -> bool:
+        """It is a result, and `isError` is not set."""
+        return self._exchange.succeeded
+
+    @property
+    def result(self) -> JsonObject:
+        __tracebackhide__ = True
+        return as_object(self._fact("result"))
+
+    @property
+    def error(self) -> JsonObject | None:
+        """The JSON-RPC error, if it is one."""
+        return self._exchange.error
+
+    @property
+    def text(self) -> str:
+        """The text blocks of a tool's result, a resource or a prompt, with a newline between."""
+        __tracebackhide__ = True
+        return str(self._fact("text"))
+
+    @property
+    def json(self) -> Json:
+        """The first text block that is a JSON object or array, parsed."""
+        __tracebackhide__ = True
+        return self._fact("json")
+
+    @property
+    def structured(self) -> Json:
+        __tracebackhide__ = True
+        if "structuredContent" not in self.result:
+            raise AssertionError(f"there is no `structuredContent` in {self!r}")
+        return self.result["structuredContent"]
+
+    @property
+    def status(self) -> int | None:
+        """The HTTP status. None over stdio."""
+        return self._exchange.http.status if self._exchange.http else None
+
+    @property
+    def seconds(self) -> float:
+        return float(self._fact("latency_ms")) / 1000
+
+    @property
+    def notifications(self) -> list[JsonObject]:
+        """Those that came while the call was in flight."""
+        rounds = (*self._exchange.after, self._exchange)
+        return [message for part in rounds for message in part.messages if "id" not in message]
+
+    @property
+    def asked(self) -> list[JsonObject]:
+        """The `method` and `params` of each thing that the server asked of the client."""
+        return list(self._fact("asked"))
+
+    def _fact(self, name: str) -> Json:
+        __tracebackhide__ = True
+        try:
+            return facts_of_exchange(self._exchange)[name]()
+        except Missing as missing:
+            raise AssertionError(escape(self._mask(str(missing)))) from None
+
+
+# The clients that tests use. The passive rules judge all their traffic.
+
 
 _Value = TypeVar("_Value")
-_Work: TypeAlias = Coroutine[Any, Any, Turn[_Value]]
+_Work: TypeAlias = Coroutine[Any, Any, CallResult[_Value]]
 #: The results to give when the server asks for something, in order, by method.
 Answers: TypeAlias = Mapping[str, Sequence[JsonObject]]
 
@@ -33,13 +112,13 @@ OUTSIDE_CALLS = "Found outside any call, as at start-up or shutdown:"
 class _Base:
     def __init__(self, server: ServerLike, *, waive: str | Sequence[str] = (), **settings: Any) -> None:
         """`waive` has globs for the ids of rules that are not to be reported. `settings` are those of `server_of`."""
-        self._talk = Conversation(server_of(server, **settings), globs(waive))
+        self._talk = ClientSession(server_of(server, **settings), globs(waive))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {escape(self._talk.name)}>"
 
     @classmethod
-    def _sharing(cls, talk: Conversation) -> Self:
+    def _sharing(cls, talk: ClientSession) -> Self:
         """A client of a conversation that something else opens and ends."""
         client = cls.__new__(cls)
         client._talk = talk
@@ -76,7 +155,7 @@ class _Base:
         params = _as_json(params)
 
         async def work(client: Protocol, intent: Intent) -> Reply:
-            script = client.dialer.answers.script
+            script = client.connector.answers.script
             script.update({asked: deque(results) for asked, results in (answers or {}).items()})
             try:
                 exchange = await _send(client, method, params, intent, timeout)
@@ -117,7 +196,7 @@ async def _send(client: Protocol, method: str, params: Json, intent: Intent, tim
     return await client.request(method, params, intent, progress=method == "tools/call", timeout=timeout)
 
 
-def _value_of(turn: Turn[_Value]) -> _Value:
+def _value_of(turn: CallResult[_Value]) -> _Value:
     __tracebackhide__ = True
     tell(turn.findings, stacklevel=4)
     if turn.problem:
@@ -125,13 +204,13 @@ def _value_of(turn: Turn[_Value]) -> _Value:
     return cast(_Value, turn.value)
 
 
-def _require_started(opening: Turn[None]) -> None:
+def _require_started(opening: CallResult[None]) -> None:
     __tracebackhide__ = True
     if opening.findings:
         raise StartError(text_of(opening.findings))
 
 
-def _conclude(ending: Turn[None], error: BaseException | None) -> None:
+def _conclude(ending: CallResult[None], error: BaseException | None) -> None:
     """An exception on its way out is not replaced, but carries the findings along."""
     __tracebackhide__ = True
     if error is None:
@@ -195,7 +274,7 @@ class Client(_Base):
         return _value_of(background.run(self._list(PROMPTS)))
 
 
-async def _awaited(work: _Work[_Value]) -> Turn[_Value]:
+async def _awaited(work: _Work[_Value]) -> CallResult[_Value]:
     """The connection lives on our own loop, so that it can outlast a test's, and be shared with the next."""
     return await asyncio.wrap_future(background.submit(work))
 

@@ -3,11 +3,10 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
+from mcproof.display.blocks import block_lines, fold
+from mcproof.display.terminal import View, defuse
 from mcproof.model.errors import McproofError
 from mcproof.model.results import Result, Verdict
-from mcproof.report.blocks import block_lines
-from mcproof.report.folding import fold
-from mcproof.report.terminal import View, defuse
 
 
 class RuleBroken(AssertionError):

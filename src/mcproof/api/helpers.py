@@ -6,14 +6,14 @@ from typing import Any
 from mcproof.api import background
 from mcproof.api.findings import RuleBroken, tell
 from mcproof.api.servers import ServerLike, globs, server_of
-from mcproof.engine.check import CheckOptions, check
-from mcproof.engine.selection import Selection
+from mcproof.display.terminal import View, escape
+from mcproof.features.check.run import CheckOptions, check
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.server import Server
-from mcproof.model.words import series
+from mcproof.model.text import series
 from mcproof.report import render
-from mcproof.report.terminal import View, escape
+from mcproof.rules.selection import Selection
 
 
 def check_server(

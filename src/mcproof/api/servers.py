@@ -7,15 +7,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from mcproof.config.addresses import checked_command, checked_url, is_url
+from mcproof.config.hosts import checked_command, checked_url, is_url
 from mcproof.model.errors import UsageError
-from mcproof.model.revisions import REVISIONS
+from mcproof.model.protocol import REVISIONS
 from mcproof.model.server import Policy, Server
-from mcproof.model.words import did_you_mean, series
+from mcproof.model.text import did_you_mean, series
 
 if TYPE_CHECKING:
-    from mcproof.engine.suites.estate import Adjust
-    from mcproof.engine.suites.plan import Suite
+    from mcproof.engine.environment import Adjust
+    from mcproof.engine.plan import Suite
 
 #: A Server, a URL, a command line, or a command's words.
 ServerLike: TypeAlias = Server | str | Sequence[str | os.PathLike[str]]
@@ -38,7 +38,7 @@ def server_of(server: ServerLike, **settings: Any) -> Server:
         found = replace(found, **changes)
         return replace(found, policy=replace(found.policy, **{key: settings[key] for key in settings.keys() & _POLICY}))
 
-    return server.changed(adjust) if isinstance(server, _SuiteServer) and settings else adjust(_named(server))
+    return server.changed(adjust) if isinstance(server, _BorrowedServer) and settings else adjust(_named(server))
 
 
 def _typed(key: str, value: Any) -> Any:
@@ -73,7 +73,7 @@ def suite_server(path: str | os.PathLike[str], name: str | None = None) -> Serve
 @cache
 def _lent(path: Path, name: str | None) -> Server:
     """Cached so that it equals itself, which is how the pytest plugin knows to share it."""
-    from mcproof.suite.loader import load_suites
+    from mcproof.loader.loading import load_suites
 
     suites = {server: suite for suite in reversed(load_suites([path])) for server in suite.servers}
     if name is None and len(suites) == 1:
@@ -84,16 +84,16 @@ def _lent(path: Path, name: str | None) -> Server:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _SuiteServer(Server):
+class _BorrowedServer(Server):
     """Its settings are filled in only once its suite is set up, so changes to them have to wait until then."""
 
     changed: "Callable[[Adjust], Server]" = field(repr=False, compare=False)
 
 
 def _lend(suite: "Suite", name: str, adjust: "Adjust") -> Server:
-    from mcproof.engine.suites.estate import lend
+    from mcproof.engine.environment import lend
 
     def changed(more: "Adjust") -> Server:
         return _lend(suite, name, lambda server: more(adjust(server)))
 
-    return _SuiteServer(**vars(lend(suite, name, adjust)), changed=changed)
+    return _BorrowedServer(**vars(lend(suite, name, adjust)), changed=changed)

@@ -1,4 +1,4 @@
-"""The command line, a file a command: parse, call, print.
+"""The command line. Each command parses its options, calls a feature, and prints.
 
 Commands import the engine inside their functions, so that `--help` loads almost nothing.
 """
@@ -22,18 +22,19 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             if not ctx.resilient_parsing:
-                from mcproof.model.words import did_you_mean
+                from mcproof.model.text import did_you_mean
 
                 ctx.fail(f"There is no command `{cmd_name}`.{did_you_mean(cmd_name, COMMANDS)}")
             return None
-        command: click.Command = import_module(f"mcproof.cli.{cmd_name}").command
+        module = import_module(f"mcproof.cli.{COMMANDS[cmd_name].module}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS)) + 2
         for purpose, entries in MENU.items():
             with formatter.section(purpose):
-                for name, summary, example in entries:
+                for name, _, summary, example in entries:
                     formatter.write(f"  {name:<{width}}{summary}\n")
                     formatter.write(f"  {'':<{width}}  $ mcproof {name} {example}".rstrip() + "\n")
 

@@ -21,11 +21,11 @@ _action_option = click.option(
 
 
 @click.group("audit")
-def command() -> None:
+def audit_command() -> None:
     """Audit what surrounds a server: its documents, copied fixtures, the API behind it, and its site."""
 
 
-@command.command("headers", short_help="Judge the six security headers of web pages.")
+@audit_command.command("headers", short_help="Judge the six security headers of web pages.")
 @click.argument("urls", nargs=-1, required=True, metavar="URL...")
 @click.option("-H", "--header", metavar="'NAME: VALUE'", multiple=True, help="Send an HTTP header to every URL.")
 @click.option("--ca-cert", type=FILE, help="Trust the TLS certificates in this file.")
@@ -41,10 +41,10 @@ def headers(**options: Any) -> None:
       mcproof audit headers https://docs.example.com/ https://docs.example.com/reference/
     """
     from mcproof.cli.interrupts import run
-    from mcproof.config.addresses import checked_headers, checked_url
-    from mcproof.engine.audit import audit_headers
-    from mcproof.engine.selection import Selection
+    from mcproof.config.hosts import checked_headers, checked_url
+    from mcproof.features.audit.headers import audit_headers
     from mcproof.model.server import Server
+    from mcproof.rules.selection import Selection
 
     destinations = Destinations(options)
     try:
@@ -60,7 +60,7 @@ def headers(**options: Any) -> None:
     sys.exit(destinations.deliver(run(audit_headers(pages, selection, privacy_of(options), options["wait"] or 0))))
 
 
-@command.command("fixtures", short_help="Compare copied files with their canonical source.")
+@audit_command.command("fixtures", short_help="Compare copied files with their canonical source.")
 @click.argument(
     "paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="OURS CANONICAL [OURS CANONICAL]..."
 )
@@ -75,8 +75,8 @@ def fixtures(**options: Any) -> None:
     \b
       mcproof audit fixtures tests/conformance ../spec/conformance --include '*.json'
     """
-    from mcproof.contract.audits.fixtures import CHECKS, audit_fixtures
-    from mcproof.contract.findings import without
+    from mcproof.features.audit.fixtures import CHECKS, audit_fixtures
+    from mcproof.features.findings import without
 
     destinations, paths = Destinations(options), options["paths"]
     if len(paths) % 2:
@@ -86,7 +86,7 @@ def fixtures(**options: Any) -> None:
     sys.exit(destinations.deliver(without(report, options["ignore"], CHECKS)))
 
 
-@command.command("openapi", cls=ServerCommand, short_help="Match an API's operations with a server's tools.")
+@audit_command.command("openapi", cls=ServerCommand, short_help="Match an API's operations with a server's tools.")
 @click.argument("spec", type=FILE)
 @server_options
 @catalog_option
@@ -102,10 +102,9 @@ def openapi(**options: Any) -> None:
       mcproof audit openapi openapi.yaml -- python server.py
       mcproof audit openapi openapi.json catalog.json --mapping names.yml --excuses left-out.yml
     """
-    from mcproof.contract.audits.lists import read_mapping, read_reasons
-    from mcproof.contract.audits.openapi import CHECKS, audit_openapi
-    from mcproof.contract.audits.operations import read_operations
-    from mcproof.contract.findings import without
+    from mcproof.features.audit.names import read_mapping, read_reasons
+    from mcproof.features.audit.openapi import CHECKS, audit_openapi, read_operations
+    from mcproof.features.findings import without
 
     destinations, operations = Destinations(options), read_operations(options["spec"])
     mapping, excuses = read_mapping(options["mapping"]), read_reasons(options["excuses"])
@@ -114,7 +113,7 @@ def openapi(**options: Any) -> None:
     sys.exit(destinations.deliver(without(report, options["ignore"], CHECKS)))
 
 
-@command.command("docs", cls=FilesThenServer, short_help="Find stale tool names and counts in documents.")
+@audit_command.command("docs", cls=FilesThenServer, short_help="Find stale tool names and counts in documents.")
 @click.argument("first", metavar="FILE...")
 @server_options
 @catalog_option
@@ -130,9 +129,9 @@ def docs(**options: Any) -> None:
       mcproof audit docs README.md docs/ -- python server.py
       mcproof audit docs README.md server.json --catalog catalog.json
     """
-    from mcproof.contract.audits.docs import CHECKS, audit_docs, read_documents
-    from mcproof.contract.audits.lists import read_reasons
-    from mcproof.contract.findings import without
+    from mcproof.features.audit.docs import CHECKS, audit_docs, read_documents
+    from mcproof.features.audit.names import read_reasons
+    from mcproof.features.findings import without
 
     destinations, files, target = Destinations(options), [options["first"], *options["target"]], options["command"]
     is_named = target or any(options[key] for key in (*NAMING, "catalog"))

@@ -13,7 +13,7 @@ from mcproof.cli.options import FILE, ServerCommand, one_server_of, privacy_of
 from mcproof.cli.output import Destinations, conclude
 
 if TYPE_CHECKING:
-    from mcproof.contract.catalogs import SavedCatalog
+    from mcproof.features.catalog.saved import SavedCatalog
     from mcproof.model.server import Server
 
 catalog_option = click.option(
@@ -48,7 +48,7 @@ def catalog_of(
 
 
 def source_of(options: dict[str, Any], target: Sequence[str]) -> "SavedCatalog | Server":
-    from mcproof.contract.catalogs import SavedCatalog
+    from mcproof.features.catalog.saved import SavedCatalog
 
     files = [options["catalog"]] if options.get("catalog") else []
     if len(target) == 1 and is_catalog(target[0]):
@@ -68,8 +68,8 @@ def fetched(
 ) -> "SavedCatalog":
     """If the server does not start, it reports that and exits."""
     from mcproof.cli.interrupts import run
-    from mcproof.contract.catalogs import SavedCatalog
-    from mcproof.engine.look import catalog
+    from mcproof.features.catalog.look import catalog
+    from mcproof.features.catalog.saved import SavedCatalog
 
     if isinstance(source, SavedCatalog):
         return source

@@ -1,4 +1,4 @@
-"""`mcproof check`"""
+"""`mcproof check`, `fuzz` and `demo`."""
 
 import json
 import sys
@@ -22,10 +22,10 @@ from mcproof.cli.options import (
     servers_of,
     shard_option,
 )
-from mcproof.cli.output import Destinations, conclude, report_options, show, show_progress
+from mcproof.cli.output import Destinations, complain, conclude, report_options, show, show_progress, view_for
 from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
-from mcproof.model.words import count
+from mcproof.model.text import count
 
 if TYPE_CHECKING:
     from mcproof.api import Report, Server
@@ -56,7 +56,7 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
     budget="The most that all calls may take together.  [default: 60]",
 )
 @report_options
-def command(**options: Any) -> None:
+def check_command(**options: Any) -> None:
     """Find a server's faults, with no set-up. Unasked, it calls only tools marked read-only.
 
     \b
@@ -77,7 +77,7 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
     if options["update_baseline"] and not options["baseline"]:
         raise click.UsageError("--update-baseline needs --baseline FILE.")
     if options["dry_run"]:
-        from mcproof.engine.check import tools_of_all
+        from mcproof.features.check.run import tools_of_all
 
         known_tools = run(tools_of_all(servers))
         sys.exit(max(_rehearse(server, options, known_tools) for server in servers))
@@ -102,7 +102,7 @@ def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
 
 
 def _check_can_save(path: Path, servers: list["Server"]) -> None:
-    from mcproof.suite.saving import check_can_add
+    from mcproof.features.authoring.saving import check_can_add
 
     if len(servers) > 1 or servers[0].provider:
         raise click.UsageError("--save takes one server, named by its command or URL, or in a host's file.")
@@ -110,13 +110,13 @@ def _check_can_save(path: Path, servers: list["Server"]) -> None:
 
 
 def _save(report: "Report", server: "Server", path: Path) -> str:
-    from mcproof.suite.saving import add_findings, needs_samples, savable
+    from mcproof.features.authoring.saving import add_findings, needs_samples, savable
 
     found = savable(report)
     results = [result for result in found if not needs_samples(result)]
     left = f" Left out, since the sample files are gone: {len(found) - len(results)}." if results != found else ""
     if not results:
-        why = "No finding can be made again" if found else "No call of a tool drew a finding"
+        why = "No finding can be made again" if found else "No call of a tool caused a finding"
         return f"{why}, so nothing was written to {path}.{left}"
     try:
         added = add_findings(results, server, report.seed, path)
@@ -129,9 +129,48 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
 def _rehearse(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:
     from mcproof import api
     from mcproof.cli.interrupts import run
-    from mcproof.report.listing import render_rehearsal
+    from mcproof.features.catalog.text import render_rehearsal
 
     look = run(api.rehearsal(server, options["seed"], privacy_of(options), known_tools))
     if look.value is not None:
         show(json.dumps(look.value) + "\n" if options["as_json"] else render_rehearsal(look.value))
     return conclude(look)
+
+
+DEFAULT_CASES = 1000
+
+
+@click.command("fuzz", cls=ServerCommand)
+@server_options
+@policy_options
+@check_options(
+    cases=f"For each tool.  [default: {DEFAULT_CASES}, or all of --budget]", budget="For all tools together."
+)
+@report_options
+def fuzz_command(**options: Any) -> None:
+    """Call each permitted tool with generated arguments, and shrink whatever goes wrong.
+
+    \b
+      mcproof fuzz --allow-writes --budget 60 -- python server.py
+      mcproof fuzz --tools search --cases 5000 --save found.mcproof.yml -- python server.py
+    """
+    cases = options["cases"] or (None if options["budget"] else DEFAULT_CASES)
+    run_check(options, cases=cases, budget=options["budget"] or float("inf"), fuzz_only=True)
+
+
+@click.command("demo")
+def demo_command() -> None:
+    """Check a small bundled server that has bugs on purpose."""
+    from mcproof import api, demo
+    from mcproof.cli.interrupts import run
+    from mcproof.report import render
+
+    report = run(api.check([demo.SERVER], api.CheckOptions(on_progress=show_progress)))
+    show(render("text", report, view_for(sys.stdout)))
+    if report.interrupted:
+        sys.exit(ExitStatus.INTERRUPTED)
+    missed = demo.BUGS - {result.id for result in report.results if result.verdict is api.Verdict.FAIL}
+    if missed:
+        complain(f"The demo server's bugs were not all found: {', '.join(sorted(missed))}")
+        sys.exit(ExitStatus.FAILED)
+    show(f"\nAll {len(demo.BUGS)} planted bugs were found. Now try yours: mcproof check -- COMMAND\n")

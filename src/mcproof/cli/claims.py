@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from mcproof.engine.suites.plan import Suite
+    from mcproof.engine.plan import Suite
     from mcproof.model.server import Server
 
 _IN_COMMAND, _IN_VARIABLES = "a file in the server's command", "a file in the server's variables"

@@ -1,5 +1,6 @@
-"""`mcproof coverage`"""
+"""`mcproof coverage` and `mutate`."""
 
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, UPDATED, percent, suite_options, suites_of
-from mcproof.cli.output import Destinations, report_options
-from mcproof.cli.running import FILTERS, filter_options, run_options_of, running_options
+from mcproof.cli.options import FILE, UPDATED, percent, redact_option, suite_options, suites_of
+from mcproof.cli.output import Destinations, report_options, show, view_for
+from mcproof.cli.running import FILTERS, filter_options, run_options_of, running_options, suites_for
 from mcproof.model.files import claim_output
+from mcproof.model.results import ExitStatus
 
 _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_arguments"}
 
@@ -29,15 +31,16 @@ _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_argum
 @filter_options
 @running_options
 @report_options
-def command(**options: Any) -> None:
+def coverage_command(**options: Any) -> None:
     """Run suites, and say which tools, actions, resources and prompts they leave out. Any gap exits 1.
 
     \b
       mcproof coverage mcproof.yml --record
       mcproof coverage mcproof.yml --check
     """
-    from mcproof.contract.coverage import excuses, record
-    from mcproof.contract.coverage.gate import Gate
+    from mcproof.features.coverage import gate as excuses
+    from mcproof.features.coverage import record
+    from mcproof.features.coverage.gate import CoverageGate
 
     records = options["record"] or options["ratchet"]
     filtered = options["protocol"] or any(options[key] for key in FILTERS)
@@ -52,7 +55,7 @@ def command(**options: Any) -> None:
     untested = options["untested"] or next((folder / n for n in excuses.NAMES if (folder / n).exists()), None)
     if not options["record_file"]:
         claim_output(folder / record.NAME, "the coverage record", updates=True)
-    gate = Gate(
+    gate = CoverageGate(
         suites,
         options["record_file"] or folder / record.NAME,
         excuses.read_excuses(untested) if untested else [],
@@ -63,15 +66,15 @@ def command(**options: Any) -> None:
     # A damaged record should cost no run.
     gate.stored_floors()
     if options["reports"]:
+        from mcproof.report.json_report import read_report
         from mcproof.report.merging import merge
-        from mcproof.report.reading import read_report
 
         report = merge([(path, read_report(path)) for path in options["reports"]])
         if report.coverage is None:
             raise click.UsageError("The report has no coverage. Make it with `mcproof run --coverage`.")
     else:
         from mcproof.cli.interrupts import run
-        from mcproof.engine.suites import runner
+        from mcproof.engine import runner
 
         with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
             report = run(runner.run(suites, run_options_of(options, coverage=True)))
@@ -85,3 +88,55 @@ def _shared_folder(files: list[Path]) -> Path:
     first = files[0]
     folders = (*first.parents, *first.resolve().parents)
     return next((f for f in folders if all(p.resolve().is_relative_to(f.resolve()) for p in files)), first.parent)
+
+
+@click.command("mutate")
+@suite_options
+@click.option("--min-score", type=percent, metavar="PERCENT", help="Exit 1 below this.")
+@click.option("--equivalent", type=FILE, help="Mutants to excuse.  [default: equivalent.yml beside the suite]")
+@click.option("--max-mutants", type=click.IntRange(1), default=50, metavar="N", help="For a reply.  [default: 50]")
+@click.option("--record", type=UPDATED, help="Keep the first pass in this recording.")
+@click.option("--replay", type=FILE, help="Use this recording, and start no server.")
+@filter_options
+@running_options
+@redact_option
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON, alone.")
+@click.option("-v", "--verbose", count=True, help="Show every survivor, and those that are excused.")
+def mutate_command(**options: Any) -> None:
+    """Record a suite once, then replay each test with one reply altered, to see whether its assertions notice.
+
+    \b
+      mcproof mutate mcproof.yml
+      mcproof mutate mcproof.yml --replay suite.jsonl --min-score 80
+    """
+    from mcproof.cli.interrupts import run
+    from mcproof.features.mutation.run import NAMES, MutateOptions, mutate, read_excuses
+    from mcproof.features.mutation.text import render as render_score
+    from mcproof.report import render
+
+    suites, floor = suites_for(options), options["min_score"]
+    beside = dict.fromkeys(suite.path.parent / name for suite in suites for name in NAMES)
+    files: list[Path] = [options["equivalent"]] if options["equivalent"] else list(filter(Path.exists, beside))
+    settings = MutateOptions(
+        run=run_options_of(options, record=options["record"], replay=options["replay"]),
+        excuses=[excuse for file in files for excuse in read_excuses(file)],
+        most_per_reply=options["max_mutants"],
+    )
+    score = run(mutate(suites, settings))
+    status, incomplete = ExitStatus.OK, score.why_incomplete(options["min_succeeded"])
+    if incomplete:
+        status = ExitStatus.INCOMPLETE
+    elif score.failing or (floor is not None and not score.reaches(floor)):
+        status = ExitStatus.FAILED
+    first = score.first_pass
+    # The score lists the tests that fail. A run that could not be made, or kept, needs its own report.
+    if first is not None and (first.interrupted or first.summary["error"]):
+        show(render("text", first, view_for(sys.stderr)), sys.stderr)
+        status, incomplete = first.exit_status(), ""
+    elif first is not None and first.incomplete() and not score.failing:
+        status, incomplete = ExitStatus.INCOMPLETE, first.incomplete()
+    if options["as_json"]:
+        show(json.dumps({**score.as_json(), "incomplete": incomplete or None}, indent=2) + "\n")
+    elif status is not ExitStatus.INTERRUPTED:
+        show(render_score(score, view_for(sys.stdout, options["verbose"]), floor, incomplete))
+    sys.exit(status)

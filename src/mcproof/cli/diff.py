@@ -23,7 +23,7 @@ _FOR_URLS: dict[str, Any] = {
 @server_options
 @globs("--ignore", "Do not report these kinds of change, such as diff.wording.")
 @report_options
-def command(**options: Any) -> None:
+def diff_command(**options: Any) -> None:
     """Sort what changed from OLD to a new release into breaking, compatible and changed wording.
 
     Each release is a catalog saved by `list --json`, a URL, or a command in quotes. With --servers-from, it
@@ -33,9 +33,9 @@ def command(**options: Any) -> None:
       mcproof diff catalog.json -- python server.py
       mcproof diff 'npx -y my-server@1' 'npx -y my-server@2'
     """
-    from mcproof.contract.diff.catalogs import diff
-    from mcproof.contract.diff.changes import CHECKS
-    from mcproof.contract.findings import without
+    from mcproof.features.diff.catalogs import diff
+    from mcproof.features.diff.schemas import CHECKS
+    from mcproof.features.findings import without
 
     destinations, words = Destinations(options), options["target"]
     by_option = options["server_command"] is not None or options["server"] is not None

@@ -10,11 +10,11 @@ import click
 
 from mcproof.cli.options import FILE, ServerCommand, one_server_of, policy_options, server_options
 from mcproof.cli.output import conclude, show
+from mcproof.display.terminal import escape
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import DEFAULT_SEED
-from mcproof.model.words import count, series
-from mcproof.report.terminal import escape
+from mcproof.model.text import count, series
 
 
 def _refuse_to_overwrite(path: Path) -> None:
@@ -27,7 +27,7 @@ def _refuse_to_overwrite(path: Path) -> None:
 @policy_options
 @click.option("-o", "--output", type=FILE, default="mcproof.yml", show_default=True, help="The file to write.")
 @click.option("--from", "recording", type=FILE, help="Make the tests from this recording, and call nothing.")
-def command(output: Path, recording: Path | None, **options: Any) -> None:
+def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     """Look at a server, and write a suite that passes. Unasked, it calls only tools marked read-only.
 
     \b
@@ -36,9 +36,9 @@ def command(output: Path, recording: Path | None, **options: Any) -> None:
     """
     from mcproof.cli.interrupts import run
     from mcproof.client.policy import NOT_READ_ONLY
-    from mcproof.engine.scratch import tidied
-    from mcproof.engine.survey import survey
-    from mcproof.suite.starter import Starter
+    from mcproof.engine.handle import tidied
+    from mcproof.features.authoring.survey import survey
+    from mcproof.features.authoring.writer import Starter
 
     _refuse_to_overwrite(output)
     if recording is not None:
@@ -65,8 +65,8 @@ def command(output: Path, recording: Path | None, **options: Any) -> None:
 
 
 def _from_recording(recording: Path, output: Path, options: dict[str, Any]) -> None:
+    from mcproof.features.authoring.from_recording import RecordedSuite
     from mcproof.model.server import Policy
-    from mcproof.suite.from_recording import RecordedSuite
 
     # Alone, --server names one of the recording's servers.
     is_named = options["target"] or options["server_command"] is not None or options["servers_from"]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from mcproof.cli.output import show_progress
 from mcproof.model.results import ExitStatus
 from mcproof.wire.platform import STOP_SIGNALS
-from mcproof.wire.spawn import kill_all
+from mcproof.wire.process import kill_all
 
 _Result = TypeVar("_Result")
 

@@ -16,10 +16,10 @@ from mcproof.cli.options import (
     server_options,
 )
 from mcproof.cli.output import Destinations, report_options, show
+from mcproof.display.terminal import escape
+from mcproof.model.catalog import HOSTS
 from mcproof.model.files import claim_output, write_atomically
-from mcproof.model.hosts import HOSTS
 from mcproof.model.values import Json
-from mcproof.report.terminal import escape
 
 
 @click.command("lint", cls=ServerCommand)
@@ -30,7 +30,7 @@ from mcproof.report.terminal import escape
 @rule_options
 @min_succeeded_option("tools are judged")
 @report_options
-def command(**options: Any) -> None:
+def lint_command(**options: Any) -> None:
     """Judge the tools of a server, or of a catalog saved by `list --json`, and call none of them.
 
     \b
@@ -38,8 +38,8 @@ def command(**options: Any) -> None:
       mcproof lint tools.json --fix --output tools.json
     """
     from mcproof.cli.interrupts import run
-    from mcproof.engine import lint
-    from mcproof.engine.selection import Selection
+    from mcproof.features.lint import run as lint
+    from mcproof.rules.selection import Selection
 
     output, privacy, target = options["output"], privacy_of(options), options["target"]
     if options["fix"] and (options["as_json"] or options["reporter"]):
@@ -78,8 +78,8 @@ def command(**options: Any) -> None:
 
 def _fix(document: Json, output: Path | None) -> None:
     """With no file to write, the catalog has stdout to itself, and the account of it goes to stderr."""
-    from mcproof.engine.lint import read_catalog, tightened
-    from mcproof.report.json_diff import as_json, unified_diff
+    from mcproof.features.lint.run import read_catalog, tightened
+    from mcproof.features.lint.text import as_json, unified_diff
 
     result = tightened(document)
     lines = list(unified_diff(document, result.document))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.call import parse_arguments
+from mcproof.cli.look import parse_arguments
 from mcproof.cli.options import (
     ServerCommand,
     min_succeeded_option,
@@ -21,8 +21,8 @@ from mcproof.cli.options import (
     tool_options,
 )
 from mcproof.cli.output import Destinations, report_options, show_progress
+from mcproof.model.text import SECONDS_IN
 from mcproof.model.values import JsonObject
-from mcproof.model.words import SECONDS_IN
 
 
 def _limit(text: str) -> tuple[int, float]:
@@ -54,7 +54,7 @@ def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @min_succeeded_option("tools have a successful call")
 @seed_option
 @report_options
-def command(**options: Any) -> None:
+def load_command(**options: Any) -> None:
     """Measure a server under load. Unasked, it calls only tools marked read-only and closed to the outside world.
 
     \b
@@ -63,8 +63,8 @@ def command(**options: Any) -> None:
       mcproof load --rate-limit 100/1m --other-token-env BOB --bearer-token-env ALICE http://localhost:8000/mcp
     """
     from mcproof.cli.interrupts import run
-    from mcproof.engine.load import LoadOptions, load
-    from mcproof.techniques.load.plan import Limit, Pace
+    from mcproof.features.load.driver import Limit, Pace
+    from mcproof.features.load.run import LoadOptions, load
 
     _check_together(options)
     server, destinations = one_server_of(options), Destinations(options)
@@ -103,7 +103,7 @@ def _check_together(options: dict[str, Any]) -> None:
 
 
 def _other_headers(options: dict[str, Any], url: str) -> dict[str, str]:
-    from mcproof.config.addresses import checked_headers
+    from mcproof.config.hosts import checked_headers
     from mcproof.model.server import INSECURE, is_confidential
 
     written = list(options["other_header"])

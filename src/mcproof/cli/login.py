@@ -7,9 +7,9 @@ import click
 
 from mcproof.cli.options import ServerCommand, one_server_of, seconds, server_options
 from mcproof.cli.output import complain, show
+from mcproof.display.terminal import escape
 from mcproof.model.errors import AuthError
 from mcproof.model.results import ExitStatus
-from mcproof.report.terminal import escape
 
 
 @click.command("login", cls=ServerCommand)
@@ -19,7 +19,7 @@ from mcproof.report.terminal import escape
 @click.option("--client-metadata-url", metavar="URL", help="A client ID metadata document to sign in as.")
 @click.option("--wait", type=seconds, metavar="SECONDS", help="For you to sign in.  [default: 300]")
 @click.option("--forget", is_flag=True, help="Delete the server's tokens instead.")
-def command(**options: Any) -> None:
+def login_command(**options: Any) -> None:
     """Sign in to a protected server in a browser. Later commands use the tokens, and refresh them.
 
     \b
@@ -32,7 +32,7 @@ def command(**options: Any) -> None:
     from mcproof.cli.interrupts import run
     from mcproof.client.auth.login import Browser
     from mcproof.client.auth.store import token_file
-    from mcproof.engine.login import login, logout
+    from mcproof.features.login import login, logout
 
     async def visit(url: str) -> None:
         show(f"Sign in at {escape(url)}\n", sys.stderr)

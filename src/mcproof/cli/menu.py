@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 
-class Entry(NamedTuple):
-    #: It has a module of this name here, with a `command`.
+class MenuEntry(NamedTuple):
     name: str
+    #: The module here that has its `NAME_command`.
+    module: str
     summary: str
     #: What follows the name.
     example: str
@@ -15,41 +16,56 @@ _SERVER = "-- python server.py"
 
 MENU = {
     "Find faults, with no set-up": (
-        Entry("check", "Find a server's faults.", _SERVER),
-        Entry("fuzz", "Call each permitted tool with generated arguments.", f"--budget 60 {_SERVER}"),
-        Entry("lint", "Judge tools' schemas and descriptions, and call none.", f"--host openai {_SERVER}"),
-        Entry("verify", "Run six quick probes of a server's guards.", "http://localhost:8000/mcp"),
-        Entry("demo", "Check a small bundled server that has bugs on purpose.", ""),
+        MenuEntry("check", "check", "Find a server's faults.", _SERVER),
+        MenuEntry("fuzz", "check", "Call each permitted tool with generated arguments.", f"--budget 60 {_SERVER}"),
+        MenuEntry("lint", "lint", "Judge tools' schemas and descriptions, and call none.", f"--host openai {_SERVER}"),
+        MenuEntry("verify", "verify", "Run six quick probes of a server's guards.", "http://localhost:8000/mcp"),
+        MenuEntry("demo", "check", "Check a small bundled server that has bugs on purpose.", ""),
     ),
     "Write and run tests": (
-        Entry("init", "Write a first suite for a server.", _SERVER),
-        Entry("run", "Run YAML suites.", "tests/ --tag smoke"),
-        Entry("validate", "Check suite files, and start nothing.", "tests/"),
-        Entry("scores", "Check the committed records of evaluations, offline.", "evals/"),
-        Entry("load", "Measure a server under load.", _SERVER),
-        Entry("report", "Merge JSON reports, and write them in any format.", "shard-*.json --reporter html=out.html"),
+        MenuEntry("init", "init", "Write a first suite for a server.", _SERVER),
+        MenuEntry("run", "run", "Run YAML suites.", "tests/ --tag smoke"),
+        MenuEntry("validate", "run", "Check suite files, and start nothing.", "tests/"),
+        MenuEntry("scores", "run", "Check the committed records of evaluations, offline.", "evals/"),
+        MenuEntry("load", "load", "Measure a server under load.", _SERVER),
+        MenuEntry(
+            "report",
+            "run",
+            "Merge JSON reports, and write them in any format.",
+            "shard-*.json --reporter html=out.html",
+        ),
     ),
     "Judge the tests": (
-        Entry("coverage", "Say what a suite exercises, and what it misses.", "mcproof.yml"),
-        Entry("mutate", "Alter replies, to see whether a suite would notice.", "mcproof.yml --min-score 80"),
+        MenuEntry("coverage", "coverage", "Say what a suite exercises, and what it misses.", "mcproof.yml"),
+        MenuEntry(
+            "mutate", "coverage", "Alter replies, to see whether a suite would notice.", "mcproof.yml --min-score 80"
+        ),
     ),
     "Catch drift": (
-        Entry("diff", "Say which changes between two versions are breaking.", f"catalog.json {_SERVER}"),
-        Entry("audit", "Check docs, fixtures, an OpenAPI file or a site's headers.", f"docs README.md {_SERVER}"),
-        Entry("docs", "Write a Markdown reference of a server.", f"--output reference.md {_SERVER}"),
-        Entry("guarantees", "Write a page of what the passing tests promise.", "tests/ --output GUARANTEES.md"),
+        MenuEntry("diff", "diff", "Say which changes between two versions are breaking.", f"catalog.json {_SERVER}"),
+        MenuEntry(
+            "audit", "audit", "Check docs, fixtures, an OpenAPI file or a site's headers.", f"docs README.md {_SERVER}"
+        ),
+        MenuEntry("docs", "pages", "Write a Markdown reference of a server.", f"--output reference.md {_SERVER}"),
+        MenuEntry(
+            "guarantees", "pages", "Write a page of what the passing tests promise.", "tests/ --output GUARANTEES.md"
+        ),
     ),
     "Explore a server, or stand in for one": (
-        Entry("list", "Show a server's tools, resources and prompts.", _SERVER),
-        Entry("call", "Call one tool, and show its reply.", f"""search --args '{{"q": "owls"}}' {_SERVER}"""),
-        Entry("login", "Sign in to a protected server, for later runs.", "https://example.com/mcp"),
-        Entry("proxy", "Sit between a host and its server, to record and check.", f"--record day.jsonl {_SERVER}"),
-        Entry("mock", "Serve a mock server from a file or a recording.", "--tools-from server.yml"),
+        MenuEntry("list", "look", "Show a server's tools, resources and prompts.", _SERVER),
+        MenuEntry(
+            "call", "look", "Call one tool, and show its reply.", f"""search --args '{{"q": "owls"}}' {_SERVER}"""
+        ),
+        MenuEntry("login", "login", "Sign in to a protected server, for later runs.", "https://example.com/mcp"),
+        MenuEntry(
+            "proxy", "serve", "Sit between a host and its server, to record and check.", f"--record day.jsonl {_SERVER}"
+        ),
+        MenuEntry("mock", "serve", "Serve a mock server from a file or a recording.", "--tools-from server.yml"),
     ),
     "Look things up": (
-        Entry("explain", "Say what a rule means, and how to meet it.", "tools.structured-conforms"),
-        Entry("schema", "Print the JSON Schema of suite files, for editors.", "> mcproof.schema.json"),
-        Entry("completion", "Print the script for a shell's completion.", "bash"),
+        MenuEntry("explain", "help", "Say what a rule means, and how to meet it.", "tools.structured-conforms"),
+        MenuEntry("schema", "run", "Print the JSON Schema of suite files, for editors.", "> mcproof.schema.json"),
+        MenuEntry("completion", "help", "Print the script for a shell's completion.", "bash"),
     ),
 }
 

@@ -11,18 +11,79 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from mcproof.cli import credentials
 from mcproof.cli.claims import ClaimedFile, claim_server, claim_suite
 from mcproof.model.completeness import checked_minimum
-from mcproof.model.results import DEFAULT_SEED
-from mcproof.model.revisions import REVISIONS
-from mcproof.model.shards import parse_shard
-from mcproof.model.words import SECONDS_IN
+from mcproof.model.protocol import REVISIONS
+from mcproof.model.results import DEFAULT_SEED, parse_shard
+from mcproof.model.text import SECONDS_IN
 
 if TYPE_CHECKING:
     from mcproof.api import Privacy, Server
-    from mcproof.engine.suites.estate import Adjust
-    from mcproof.engine.suites.plan import Suite
+    from mcproof.engine.environment import Adjust
+    from mcproof.engine.plan import Suite
+
+
+_OF_AUTH = (
+    *("client_id", "client_secret", "scope", "issuer"),
+    *("expired_token", "wrong_audience_token", "narrow_token", "near_miss"),
+)
+
+
+def _secret(flag: str, help: str) -> Callable[[Any], Any]:
+    def read(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+        if name is None:
+            return None
+        value = os.environ.get(name, "").strip()
+        if not value:
+            # What was given is not shown, as it may be the secret itself.
+            raise click.BadParameter("it takes the name of a variable, and that one is empty or not set.")
+        if re.search(r"[\r\n]", value):
+            raise click.BadParameter(f"the value of {name} has a line break in it.")
+        return value
+
+    return click.option(f"--{flag}-env", flag.replace("-", "_"), metavar="NAME", callback=read, help=help)
+
+
+OPTIONS = (
+    _secret("bearer-token", "The variable that holds a bearer token."),
+    click.option("--client-id", metavar="ID", help="An OAuth client to get tokens as."),
+    _secret("client-secret", "The variable that holds its secret."),
+    click.option("--scope", metavar="'A B'", help="The scopes to ask for.  [default: the server's]"),
+    click.option("--issuer", metavar="URL", help="Use no other authorization server."),
+)
+PROBE_OPTIONS = (
+    _secret("expired-token", "A token that must draw 401."),
+    _secret("wrong-audience-token", "A token for another server, which must too."),
+    _secret("narrow-token", "A token with too little scope, which must draw 403."),
+    click.option("--near-miss", is_flag=True, help="Try the real token with one character changed."),
+)
+
+
+def are_given(options: dict[str, Any]) -> bool:
+    return any(options.get(key) for key in (*_OF_AUTH, "bearer_token"))
+
+
+def with_credentials(server: "Server", options: dict[str, Any], *, signs_in: bool) -> "Server":
+    """Raises ValueError."""
+    from mcproof.model.server import INSECURE, is_confidential
+
+    given, token = {key: options[key] for key in _OF_AUTH if options.get(key)}, options.get("bearer_token")
+    if not are_given(options):
+        return server
+    if server.url is None:
+        raise ValueError("Tokens and OAuth are for a URL. A command takes its credentials from --env.")
+    auth, headers = replace(server.auth, **given), dict(server.headers)
+    if token and "client_id" in given:
+        raise ValueError("Give --bearer-token-env or --client-id, not both.")
+    if bool(auth.client_id) != bool(auth.client_secret) and not (signs_in and auth.client_id):
+        raise ValueError("--client-id and --client-secret-env go together.")
+    # A suite's URL may not be known until the suite is set up.
+    if server.url != "http://" and not is_confidential(server.url):
+        raise ValueError(f"{server.address}: {INSECURE}")
+    if token or "client_id" in given:
+        headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+    return replace(server, auth=auth, headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}))
+
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
@@ -104,7 +165,7 @@ server_options = group(
     click.option("--env", metavar="K=V", multiple=True, help="Set a variable for the server."),
     click.option("--cwd", type=FOLDER, help="Start the server in this folder."),
     click.option("-H", "--header", metavar="'NAME: VALUE'", multiple=True, help="Send an HTTP header."),
-    *credentials.OPTIONS,
+    *OPTIONS,
     click.option("--ca-cert", type=FILE, help="Trust the TLS certificates in this file."),
     click.option("--proxy", metavar="URL", help="Use this proxy, not the environment's."),
     click.option(
@@ -132,7 +193,7 @@ policy_options = group(
     tool_options,
     click.option("--allow-disruptive", is_flag=True, help="Send a remote server the probes that may end it."),
     click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
-    *credentials.PROBE_OPTIONS,
+    *PROBE_OPTIONS,
 )
 
 rule_options = group(globs("--only", "Report only these rules."), globs("--ignore", "Do not report these rules."))
@@ -183,7 +244,7 @@ def suites_of(options: dict[str, Any]) -> list["Suite"]:
 
 
 def _load_suites(paths: list[Path], variables: dict[str, str] | None = None) -> list["Suite"]:
-    from mcproof.suite.loader import load_suites
+    from mcproof.loader.loading import load_suites
 
     suites = load_suites(paths, variables)
     for suite in suites:
@@ -192,7 +253,7 @@ def _load_suites(paths: list[Path], variables: dict[str, str] | None = None) -> 
 
 
 def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list["Server"]:
-    from mcproof.config.addresses import checked_headers, checked_url
+    from mcproof.config.hosts import checked_headers, checked_url
 
     def adjust(server: "Server") -> "Server":
         server = replace(
@@ -202,7 +263,7 @@ def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list["Serv
             policy=replace(server.policy, **{key: options[key] for key in vars(server.policy) if options.get(key)}),
             **{key: value for key, value in given.items() if value},
         )
-        return credentials.with_credentials(server, options, signs_in=signs_in)
+        return with_credentials(server, options, signs_in=signs_in)
 
     given = {key: options[key] for key in ("cwd", "ca_cert", "protocol", "timeout", "start_timeout")}
     try:
@@ -214,7 +275,7 @@ def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list["Serv
         raise click.UsageError(str(error)) from None
     if (env or options["cwd"]) and not any(server.command for server in servers):
         raise click.UsageError("--env and --cwd are for a server that mcproof starts, not for a URL.")
-    if len(servers) > 1 and credentials.are_given(options):
+    if len(servers) > 1 and are_given(options):
         raise click.UsageError("Credentials are for one server. Choose it with --server.")
     if headers and not any(server.url for server in servers):
         raise click.UsageError("-H is for a URL. A command takes its settings from --env.")
@@ -238,8 +299,7 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def _named_servers(options: dict[str, Any], adjust: "Adjust", overridden: frozenset[str]) -> list["Server"]:
-    from mcproof.config.addresses import checked_command, checked_url, is_url
-    from mcproof.config.hosts import servers_from
+    from mcproof.config.hosts import checked_command, checked_url, is_url, servers_from
     from mcproof.model.server import Server
 
     target, line, name, file = (options[key] for key in ("target", "server_command", "server", "servers_from"))
@@ -264,8 +324,8 @@ def _named_servers(options: dict[str, Any], adjust: "Adjust", overridden: frozen
 
 def _servers_of_suite(file: Path | None, name: str | None, adjust: "Adjust") -> list["Server"]:
     from mcproof.cli.output import complain
-    from mcproof.engine.suites.estate import lend
-    from mcproof.model.words import did_you_mean
+    from mcproof.engine.environment import lend
+    from mcproof.model.text import did_you_mean
 
     suites = {server: suite for suite in reversed(_load_suites([file] if file else [])) for server in suite.servers}
     if not suites or (name is not None and name not in suites):

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from mcproof.cli.options import group, redact_option
+from mcproof.display.terminal import View, defuse, escape, escape_lines
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.results import ExitStatus, Report
-from mcproof.model.words import QUOTED, clip, did_you_mean
+from mcproof.model.text import QUOTED, clip, did_you_mean
 from mcproof.report import REPORTERS, render
-from mcproof.report.terminal import View, defuse, escape, escape_lines
 
 if TYPE_CHECKING:
     from mcproof.api import Look
@@ -137,8 +137,7 @@ class Destinations:
 
 def conclude(look: "Look", *, failed: bool = False) -> ExitStatus:
     """Say on stderr what went wrong during a look at a server."""
-    from mcproof.report.blocks import block_lines
-    from mcproof.report.folding import fold
+    from mcproof.display.blocks import block_lines, fold
 
     for block in fold(look.report.results):
         show(defuse("\n".join(block_lines(block, 1, view_for(sys.stderr)))) + "\n", sys.stderr)

@@ -1,17 +1,34 @@
-"""For the commands that write a page, or check one."""
+"""`mcproof docs` and `guarantees`, which write a page or check one."""
 
 import sys
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcproof.cli.options import OUTPUT, group
-from mcproof.cli.output import show
-from mcproof.model.results import ExitStatus
-from mcproof.report.terminal import defuse, escape
+from mcproof.cli.catalogs import catalog_of, catalog_option
+from mcproof.cli.options import (
+    OUTPUT,
+    ServerCommand,
+    globs,
+    group,
+    redact_option,
+    server_options,
+    suite_options,
+    suites_of,
+)
+from mcproof.cli.output import show, show_progress, view_for
+from mcproof.display.terminal import defuse, escape
+from mcproof.model.errors import NothingSelected, UsageError
+from mcproof.model.files import claim_input, read_json
+from mcproof.model.results import ExitStatus, Report, Verdict
+from mcproof.model.text import count, series
 
 if TYPE_CHECKING:
-    from mcproof.contract.pages import Fill
+    from mcproof.features.pages.files import Fill
+    from mcproof.features.pages.guarantees import Run
+
 
 _MOST_SHOWN = 60
 
@@ -31,7 +48,7 @@ class PageDestination:
     """It is made before the work, so that a bad choice costs nothing."""
 
     def __init__(self, command: str, options: dict[str, Any]) -> None:
-        from mcproof.contract.pages import Page
+        from mcproof.features.pages.files import Page
 
         if options["check"] and not options["output"]:
             raise click.UsageError("--check needs --output, to name the file to check.")
@@ -39,8 +56,7 @@ class PageDestination:
         self._page = Page(options["output"], command) if options["output"] else None
 
     def deliver(self, title: str, fill: "Fill") -> ExitStatus:
-        from mcproof.contract.pages import whole_page
-        from mcproof.report.pages import words
+        from mcproof.features.pages.files import whole_page, words
 
         title = words(self._title or title)
         if self._page is None:
@@ -55,3 +71,118 @@ class PageDestination:
         written = not self._check and self._page.write(title, fill)
         say(f"Wrote {self._page.path}." if written else f"{self._page.path} is up to date.")
         return ExitStatus.OK
+
+
+@click.command("docs", cls=ServerCommand)
+@server_options
+@catalog_option
+@page_options
+@redact_option
+def docs_command(**options: Any) -> None:
+    """Write a Markdown reference of a server's tools, resources and prompts. No tool is called.
+
+    In a file with the lines <!-- mcproof:docs --> and <!-- /mcproof:docs -->, only what is between them is replaced.
+
+    \b
+      mcproof docs --output docs/reference.md -- python server.py
+      mcproof docs catalog.json --output README.md --check
+    """
+    from mcproof.features.pages.reference import render
+
+    destination = PageDestination("docs", options)
+    catalog = catalog_of(options, options["target"])
+    sys.exit(destination.deliver(catalog.about("name") or "Reference", partial(render, catalog)))
+
+
+@click.command("guarantees")
+@suite_options
+@globs("--include", "Only tests in these files or folders.")
+@globs("--exclude", "No tests in these files or folders.")
+@click.option("--sentences", is_flag=True, help="Fail on a title that is not a plain sentence.")
+@page_options
+def guarantees_command(**options: Any) -> None:
+    """Write a Markdown page in which each line is the title of a test that passed, grouped by file.
+
+    Each path is JUnit XML (.xml), a JSON report of `run` (.json), or suites, which are then run. In a file with the
+    lines <!-- mcproof:guarantees --> and <!-- /mcproof:guarantees -->, only what is between them is replaced.
+
+    \b
+      mcproof guarantees tests/ --output GUARANTEES.md
+      mcproof guarantees junit.xml --include tests/e2e --output GUARANTEES.md --check
+    """
+    from mcproof.features.pages.guarantees import TitleOutcome, is_among, outcomes, render, why_no_sentence
+
+    destination, found = PageDestination("guarantees", options), outcomes(_runs(options))
+    files = list(dict.fromkeys(title.file for title in found))
+    for glob in options["include"]:
+        if not any(is_among(file, [glob]) for file in files):
+            raise NothingSelected(f"--include {glob} matches no file of the run. It has {series(files, 4) or 'none'}.")
+    chosen = {
+        title: outcome
+        for title, outcome in found.items()
+        if is_among(title.file, options["include"] or ["*"]) and not is_among(title.file, options["exclude"])
+    }
+    passed = [title for title, outcome in chosen.items() if outcome is TitleOutcome.PASSED]
+    problems = [f"FAILED: {t.file}: {t.text}" for t, outcome in chosen.items() if outcome is TitleOutcome.FAILED]
+    left_out = len(chosen) - len(passed)
+    if options["sentences"]:
+        problems += [f"NOT A SENTENCE: {t.file}: {t.text} ({why})" for t in chosen if (why := why_no_sentence(t.text))]
+    say(*problems, *([f"Left out: {count(left_out, 'test')} that did not pass."] if left_out else []))
+    if not passed and not problems:
+        raise NothingSelected("No test passed, so there is nothing to guarantee.")
+    status = destination.deliver("Guarantees", partial(render, passed)) if passed else ExitStatus.FAILED
+    sys.exit(ExitStatus.FAILED if problems else status)
+
+
+def _runs(options: dict[str, Any]) -> list["Run"]:
+    from mcproof.features.pages.guarantees import runs_of_junit, runs_of_report
+
+    junit = [path for path in options["paths"] if path.suffix.lower() == ".xml"]
+    saved = [path for path in options["paths"] if path.suffix.lower() == ".json" and _is_report(path)]
+    suites = [path for path in options["paths"] if path not in (*junit, *saved)]
+    for path in junit:
+        claim_input(path, "a report to read")
+    runs = [run for path in junit for run in runs_of_junit(path)]
+    if saved:
+        runs += runs_of_report(_read(saved))
+    if suites or options["config"] or not options["paths"]:
+        runs += runs_of_report(_run({**options, "paths": suites}))
+    return runs
+
+
+def _is_report(path: Path) -> bool:
+    """A suite may be written as JSON too."""
+    from mcproof.model.values import MAX_STORED_DEPTH, as_object
+
+    document = as_object(read_json(path, MAX_STORED_DEPTH))
+    return "results" in document or not document.keys() & {"servers", "imports"}
+
+
+def _read(paths: list[Path]) -> Report:
+    """A page made from part of a run would lose lines that are still true."""
+    from mcproof.report.json_report import read_report
+    from mcproof.report.merging import merge
+
+    report = merge([(str(path), read_report(path)) for path in paths])
+    gaps = [result.message for result in report.results if result.id == "report.shards-complete"]
+    if gaps or report.interrupted:
+        raise UsageError(f"The run is not whole: {series(gaps) or 'it was interrupted'}.")
+    if not report.suites:
+        raise UsageError(f"{paths[0]} is not a report of `mcproof run`, so it has no tests.")
+    return report
+
+
+def _run(options: dict[str, Any]) -> Report:
+    from mcproof import api
+    from mcproof.cli.interrupts import run
+    from mcproof.report import render
+
+    # As in CI: a test that only stores its first snapshot has shown nothing.
+    report = run(api.run(suites_of(options), api.RunOptions(in_ci=True, on_progress=show_progress)))
+    status = report.exit_status()
+    if status:
+        show(render("text", report, view_for(sys.stderr)), sys.stderr)
+    never_ran = any(result.verdict is Verdict.ERROR and result.location is None for result in report.results)
+    if never_ran or status in (ExitStatus.NO_SERVER, ExitStatus.INTERRUPTED):
+        sys.exit(status)
+    return report

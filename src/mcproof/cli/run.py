@@ -1,5 +1,8 @@
-"""`mcproof run`"""
+"""`mcproof run`, `validate`, `schema`, `scores` and `report`."""
 
+import glob
+import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -7,11 +10,11 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, UPDATED, shard_option, suite_options
-from mcproof.cli.output import Destinations, report_options
-from mcproof.cli.recordings import suites_for
-from mcproof.cli.running import filter_options, run_options_of, running_options
+from mcproof.cli.options import FILE, UPDATED, min_succeeded_option, privacy_of, shard_option, suite_options, suites_of
+from mcproof.cli.output import Destinations, format_options, report_options, show
+from mcproof.cli.running import filter_options, run_options_of, running_options, suites_for
 from mcproof.model.results import ExitStatus
+from mcproof.model.text import count
 
 
 @click.command("run")
@@ -27,7 +30,7 @@ from mcproof.model.results import ExitStatus
 @click.option("--replay", type=FILE, help="Answer from this recording, and start no server.")
 @running_options
 @report_options
-def command(**options: Any) -> None:
+def run_command(**options: Any) -> None:
     """Run the suites in these files or folders, or else mcproof.yml or mcptest.yml here.
 
     \b
@@ -47,8 +50,8 @@ def command(**options: Any) -> None:
 
 def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus:
     from mcproof.cli.interrupts import run
-    from mcproof.cli.last_failed import LastFailed
-    from mcproof.engine.suites import runner
+    from mcproof.cli.running import LastFailed
+    from mcproof.engine import runner
 
     suites, memory = suites_for(options), LastFailed(Path())
     own = ("shard", "fail_fast", "update_snapshots", "coverage", "record", "replay")
@@ -60,3 +63,78 @@ def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus
         report.remarks.append("None of these tests failed last time, so all were run.")
     memory.note(report)
     return destinations.deliver(report)
+
+
+@click.command("validate")
+@suite_options
+def validate_command(**options: Any) -> None:
+    """Check suite files for every problem that shows without a server.
+
+    \b
+      mcproof validate tests/
+    """
+    for suite in suites_of(options):
+        show(f"{suite.path} is valid: {count(len(suite.tests), 'test')}, {count(len(suite.servers), 'server')}\n")
+
+
+@click.command("schema")
+@click.option("--mock", is_flag=True, help="That of mock files instead.")
+def schema_command(mock: bool) -> None:
+    """Print the JSON Schema of suite files, for editors.
+
+    \b
+      mcproof schema > mcproof.schema.json
+    """
+    from mcproof.config.forms import json_schema
+    from mcproof.features.mock.catalog import MOCK_FILE
+    from mcproof.loader.sections import DOCUMENT
+
+    schema = json_schema(MOCK_FILE, "An mcproof mock") if mock else json_schema(DOCUMENT, "An mcproof suite")
+    show(json.dumps(schema, indent=2) + "\n")
+
+
+@click.command("scores")
+@suite_options
+@click.option("-u", "--update", is_flag=True, help="Write each record's scores again, from the outputs that it holds.")
+@report_options
+def scores_command(**options: Any) -> None:
+    """Score the outputs in each evaluation's `record` again, and hold them to its `expect`.
+
+    A record fails if it is older than its corpus, or states other scores. No server is started, and no model asked.
+
+    \b
+      mcproof scores evals/
+    """
+    from mcproof.features.evals.records import check_records
+
+    destinations = Destinations(options)
+    sys.exit(destinations.deliver(check_records(suites_of(options), privacy_of(options), update=options["update"])))
+
+
+@click.command("report")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@min_succeeded_option("tools or tests succeeded")
+@format_options
+def report_command(files: tuple[Path, ...], **options: Any) -> None:
+    """Merge JSON reports, such as those of a run's shards, and write them in any format.
+
+    It exits as the whole run would have. A shard that is missing, or there twice, is an error.
+
+    \b
+      mcproof report shard-*.json --reporter junit=junit.xml
+      mcproof report run.json --reporter html=report.html
+    """
+    from mcproof.report.json_report import read_report
+    from mcproof.report.merging import merge
+
+    destinations = Destinations(options)
+    paths = [path for file in files for path in _matches(file)]
+    report = merge([(str(path), read_report(path)) for path in paths])
+    report.min_succeeded = options["min_succeeded"] or report.min_succeeded
+    sys.exit(destinations.deliver(report))
+
+
+def _matches(file: Path) -> list[Path]:
+    """There is not always a shell to expand a pattern, as in the GitHub Action."""
+    found = [] if os.path.lexists(file) else glob.glob(str(file), recursive=True)  # noqa: PTH207
+    return [Path(name) for name in sorted(found)] or [file]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.call import parse_arguments
+from mcproof.cli.look import parse_arguments
 from mcproof.cli.options import ServerCommand, one_server_of, privacy_of, redact_option, server_options
 from mcproof.cli.output import complain, show, view_for
 from mcproof.model.values import JsonObject
@@ -20,7 +20,7 @@ from mcproof.model.values import JsonObject
 @server_options
 @click.option("--json", "as_json", is_flag=True, help="Print a list of {name, pass, error, fix}.")
 @redact_option
-def command(
+def verify_command(
     probes: tuple[str, ...], tool: str | None, arguments: JsonObject, require_origin: bool, **options: Any
 ) -> None:
     """Run six quick probes of a server's guards. It exits 1 if one fails, or if none ran.
@@ -39,7 +39,7 @@ def command(
     """
     from mcproof import api
     from mcproof.cli.interrupts import run
-    from mcproof.report.verify_text import render_verification
+    from mcproof.features.verify.text import render_verification
 
     if arguments and not tool:
         raise click.UsageError("--args needs --tool.")

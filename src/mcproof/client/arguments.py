@@ -16,10 +16,9 @@ from mcproof.client.restrictions import Allowed, Values, restrictions_of
 from mcproof.heuristics.parameters import Role, role_of, wants_a_folder
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
-from mcproof.model.paths import Path as Place
+from mcproof.model.paths import JsonPath as Place
 from mcproof.model.values import Json, JsonObject, same, type_name
-from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near
-from mcproof.schema.formats import plain_value
+from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near, plain_value
 from mcproof.schema.nodes import Document, Node, Variant
 from mcproof.schema.patterns import sample
 from mcproof.schema.validate import UnusableSchema, Validator, validator_of

@@ -6,20 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcproof.client.budget import BUDGETED
-from mcproof.client.connection import Connection
-from mcproof.client.envelope import params_for
+from mcproof.client.connection import Connection, params_for
+from mcproof.client.connector import Connector
 from mcproof.client.failures import LONGEST_PAUSE, requested_pause
-from mcproof.client.opening import Dialer
 from mcproof.client.paging import Ending, Walk, walk
-from mcproof.client.policy import HANDFUL
+from mcproof.client.policy import BUDGETED, HANDFUL
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TEMPLATES, TOOLS, Catalog, Listing, Tool
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Intent, Outcome, Phase, Session
 from mcproof.model.server import Transport
+from mcproof.model.text import fence
 from mcproof.model.values import Json, JsonObject, as_object, as_text
-from mcproof.model.words import fence
 from mcproof.wire.network import listeners_on
 from mcproof.wire.stdio import StdioWire
 
@@ -33,11 +31,11 @@ _AFTER_A_HANG = 1.0
 _LONGEST_CHECKED = 100
 
 
-class Client:
-    def __init__(self, dialer: Dialer, connection: Connection) -> None:
-        self.dialer = dialer
-        self.server = dialer.server
-        self.gate = dialer.gate
+class ProtocolClient:
+    def __init__(self, connector: Connector, connection: Connection) -> None:
+        self.connector = connector
+        self.server = connector.server
+        self.call_policy = connector.call_policy
         self.catalog = Catalog()
         self.walks: dict[Listing, Walk] = {}
         self._reconnecting = asyncio.Lock()
@@ -59,7 +57,7 @@ class Client:
     def _report_lost_stream(self, *, session_only: bool = False) -> None:
         death, self._lost_stream = self._lost_stream, None
         if death is not None:
-            self.dialer.observer.death(replace(death, session_only=session_only), self.session)
+            self.connector.observer.death(replace(death, session_only=session_only), self.session)
 
     @property
     def session(self) -> Session:
@@ -81,7 +79,7 @@ class Client:
             for name, definition in self.catalog.named(TOOLS).items():
                 if name not in tools or tools[name].definition != definition:
                     tools[name] = Tool(name, definition)
-            self.gate.note_tools(tools)
+            self.call_policy.note_tools(tools)
         return found
 
     async def load_catalog(self) -> Catalog:
@@ -146,23 +144,23 @@ class Client:
         answers = {"requestState": asked["requestState"]} if "requestState" in asked else {}
         if requests := as_object(asked.get("inputRequests")):
             answers["inputResponses"] = {
-                key: self.dialer.answers.to(as_text(as_object(request).get("method"))) or {}
+                key: self.connector.answers.to(as_text(as_object(request).get("method"))) or {}
                 for key, request in requests.items()
             }
         else:
-            self.gate.hold_off(0.05)
+            self.call_policy.hold_off(0.05)
         return answers
 
     async def _deserves_a_retry(self, exchange: Exchange, retries: int) -> bool:
         """Whether HTTP got in the way, in a manner that is no fault and that shows the call did not run."""
         if (pause := requested_pause(exchange)) is not None:
-            return pause <= LONGEST_PAUSE and not self.dialer.cut_short
+            return pause <= LONGEST_PAUSE and not self.connector.cut_short
         if retries:
             return False
         if exchange.outcome is Outcome.DROPPED:
             # An idle connection may be closed just as we use it. Only a harmless request can be repeated.
             tool = self.session.tool_of(exchange)
-            return (tool is None or not self.gate.access(tool).writes) and await self.confirm_alive()
+            return (tool is None or not self.call_policy.access(tool).writes) and await self.confirm_alive()
         if self._session_expired(exchange):
             await self.close()
             return True
@@ -177,7 +175,7 @@ class Client:
 
     def message(self, method: str, params: Json = None, id: Json = None, *, progress: bool = False) -> JsonObject:
         """A request as this revision writes it."""
-        id = next(self.dialer.ids) if id is None else id
+        id = next(self.connector.ids) if id is None else id
         message = {"jsonrpc": "2.0", "id": id, "method": method}
         params = params_for(self.session, params, {"progressToken": f"progress-{id}"} if progress else None)
         return message if params is None else {**message, "params": params}
@@ -203,21 +201,23 @@ class Client:
         if tool and not exchange.intent.consent:
             if self.session.transport is Transport.STDIO:
                 # Over HTTP, our own connections come with the calls.
-                await self.gate.network.rule_out_chance()
-            self.gate.admit(tool, self.session.revision)
+                await self.call_policy.network.rule_out_chance()
+            self.call_policy.admit(tool, self.session.revision)
         if exchange.method in BUDGETED:
-            self.gate.budget.refuse_if_spent()
-            self.gate.budget.start(exchange)
+            self.call_policy.budget.refuse_if_spent()
+            self.call_policy.budget.start(exchange)
         try:
-            await self.dialer.spend()
+            await self.connector.spend()
             await self.ready()
         except NotSent:
-            self.gate.budget.stop(exchange)
+            self.call_policy.budget.stop(exchange)
             raise
-        if tool and not exchange.intent.consent and self.gate.watches_network:
-            self.gate.network.start(exchange, self._processes(), closely=self.gate.calls[tool.name] < HANDFUL)
+        if tool and not exchange.intent.consent and self.call_policy.watches_network:
+            self.call_policy.network.start(
+                exchange, self._processes(), closely=self.call_policy.calls[tool.name] < HANDFUL
+            )
         if tool:
-            self.gate.calls[tool.name] += 1
+            self.call_policy.calls[tool.name] += 1
         self._sent_on[exchange] = self.connection
         self._unconfirmed |= exchange.intent is not _LIVENESS
         self.connection.send(exchange, headers)
@@ -230,13 +230,13 @@ class Client:
         if self._listeners is None:
             address = urlsplit(self.server.url or "")
             port = address.port or (443 if address.scheme == "https" else 80)
-            self._listeners = listeners_on(port) if self.server.url and not self.dialer.replays else ()
+            self._listeners = listeners_on(port) if self.server.url and not self.connector.replays else ()
         return self._listeners
 
     def _release(self, exchange: Exchange) -> Connection:
         """End the wait for an exchange, and return the connection that it was sent on."""
-        self.gate.budget.stop(exchange)
-        self.gate.network.stop(exchange)
+        self.call_policy.budget.stop(exchange)
+        self.call_policy.network.stop(exchange)
         return self._sent_on.pop(exchange)
 
     async def deliver(self, exchange: Exchange) -> None:
@@ -246,7 +246,7 @@ class Client:
             expired = self.connection
             await self.close()
             await self.ready()
-            await self.dialer.spend()
+            await self.connector.spend()
             expired.forget(exchange)
             exchange.outcome, exchange.reply, exchange.http = Outcome.PENDING, None, None
             self._sent_on[exchange] = self.connection
@@ -273,7 +273,7 @@ class Client:
         connection.report(exchange)
         if exchange.outcome in (Outcome.TIMED_OUT, Outcome.STILL_WORKING) and not connection.ended_by:
             if exchange.method == "tools/call":
-                self.gate.stuck.add(exchange.subject or "")
+                self.call_policy.stuck.add(exchange.subject or "")
             with contextlib.suppress(NotSent):
                 # Sent as a mere check, so that a death which only now shows is laid to the request.
                 await self.cancel(exchange, _LIVENESS)
@@ -325,9 +325,11 @@ class Client:
                 if await self._check(self.server.timeout) is None:
                     death = replace(death, session_only=True)
         # A 404 is no death even if we may send no more, and so could not try a new session.
-        expired = "HTTP 404" in how and (death.session_only or bool(self.dialer.cut_short and not self.dialer.lost))
+        expired = "HTTP 404" in how and (
+            death.session_only or bool(self.connector.cut_short and not self.connector.lost)
+        )
         if not expired:
-            self.dialer.observer.death(death, connection.session)
+            self.connector.observer.death(death, connection.session)
         return expired
 
     @property
@@ -385,12 +387,12 @@ class Client:
             if not old.ended_by:
                 return
             await old.close(at_once=True)
-            self.gate.refuse_if_stopped()
+            self.call_policy.refuse_if_stopped()
             try:
-                self._use(await self.dialer.open(old.session.revision, patience=self.dialer.restart_patience))
+                self._use(await self.connector.open(old.session.revision, patience=self.connector.restart_patience))
             except StartError as error:
                 self._report_lost_stream()
-                raise self.dialer.give_up(error) from None
+                raise self.connector.give_up(error) from None
             self._report_lost_stream(session_only=True)
             self.session.tools = old.session.tools
 

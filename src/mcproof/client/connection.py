@@ -1,19 +1,116 @@
 """One connection to a server. Every frame and every exchange passes through here to the observer."""
 
 import asyncio
+import base64
 import math
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
-from mcproof.client.answers import Answers
-from mcproof.client.envelope import headers_for
+from mcproof import __version__
 from mcproof.client.failures import LONGEST_PAUSE, MOST_BUSY_REPLIES, requested_pause
 from mcproof.client.routing import Router
 from mcproof.model import clock, codes
 from mcproof.model.exchange import Death, Exchange, Flaw, Frame, Kind, Match, Observer, Outcome, Session
-from mcproof.model.values import JsonObject, as_text
+from mcproof.model.protocol import META_PREFIX
+from mcproof.model.server import HEADER_TOKEN, Transport
+from mcproof.model.values import Json, JsonObject, as_object, as_text
 from mcproof.wire.base import ANSWERING, NotRecorded, Tap, Wire
-from mcproof.wire.codec import encode, kind_of
+from mcproof.wire.framing import encode, kind_of
+
+# What we say when a server asks for input, whether by a request or in an `input_required` result.
+
+
+CAPABILITIES: JsonObject = {"elicitation": {}, "roots": {}, "sampling": {}}
+
+_SAMPLE: JsonObject = {
+    "role": "assistant",
+    "content": {"type": "text", "text": "This reply comes from mcproof, not from a model."},
+    "model": "mcproof",
+    "stopReason": "endTurn",
+}
+
+
+class Answers:
+    """Unscripted, it declines every elicitation, and shows no root but the scratch folder."""
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._roots = [{"uri": scratch.resolve().as_uri(), "name": "scratch"}] if scratch else []
+        #: Results to give first, by method.
+        self.script: dict[str, deque[JsonObject]] = {}
+
+    def to(self, method: str) -> JsonObject | None:
+        """The result, or None for a method that clients do not serve."""
+        if scripted := self.script.get(method):
+            return scripted.popleft()
+        match method:
+            case "ping":
+                return {}
+            case "roots/list":
+                return {"roots": self._roots}
+            case "elicitation/create":
+                return {"action": "decline"}
+            case "sampling/createMessage":
+                return _SAMPLE
+        return None
+
+
+# What each revision wants around a request: `_meta` fields and HTTP headers.
+
+
+CLIENT_INFO = {"name": "mcproof", "version": __version__}
+VERSION_HEADER = "MCP-Protocol-Version"
+_PLAIN_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
+
+
+def params_for(session: Session, params: Json, meta: JsonObject | None = None) -> Json:
+    """The params with the revision's own `_meta`. What the caller put there wins."""
+    if session.modern:
+        meta = {
+            f"{META_PREFIX}protocolVersion": session.revision,
+            f"{META_PREFIX}clientCapabilities": session.client_capabilities,
+            f"{META_PREFIX}clientInfo": CLIENT_INFO,
+            **(meta or {}),
+        }
+    if not meta or not isinstance(params, dict | None):
+        return params
+    params = params or {}
+    return {**params, "_meta": {**meta, **as_object(params.get("_meta"))}}
+
+
+def headers_for(session: Session, exchange: Exchange) -> dict[str, str]:
+    """The headers that mirror a request's body. Those of a handshake-era session are the wire's."""
+    if session.transport is not Transport.HTTP or not session.modern:
+        return {}
+    headers = {VERSION_HEADER: session.revision}
+    if exchange.method:
+        headers["Mcp-Method"] = _header_value(exchange.method)
+    if exchange.target is not None:
+        headers["Mcp-Name"] = _header_value(exchange.target)
+    elif exchange.method.startswith("tasks/") and isinstance(task := exchange.params.get("taskId"), str):
+        headers["Mcp-Name"] = _header_value(task)
+    if tool := session.tool_of(exchange):
+        headers.update(_param_headers(tool.input_schema, exchange.params.get("arguments")))
+    return headers
+
+
+def _param_headers(schema: JsonObject, arguments: Json) -> Iterator[tuple[str, str]]:
+    for key, value in as_object(arguments).items():
+        inner = as_object(as_object(schema.get("properties")).get(key))
+        name = inner.get("x-mcp-header")
+        if isinstance(value, dict):
+            yield from _param_headers(inner, value)
+        elif isinstance(name, str) and HEADER_TOKEN.fullmatch(name) and isinstance(value, str | int):
+            yield f"Mcp-Param-{name}", _header_value(value if isinstance(value, str) else str(value).lower())
+
+
+def _header_value(text: str) -> str:
+    if _PLAIN_VALUE.fullmatch(text):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='surrogatepass')).decode()}?="
+
 
 #: Progress restarts a request's timeout, up to this many times over.
 _PATIENCE_WITH_PROGRESS = 6

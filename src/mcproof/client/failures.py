@@ -7,11 +7,11 @@ from mcproof.client.routing import UNREAD
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.server import Server
-from mcproof.model.words import fence, quote
+from mcproof.model.text import fence, quote
 from mcproof.wire.base import Wire, credentials_advice
 
 if TYPE_CHECKING:
-    from mcproof.client.auth.keeper import Keeper
+    from mcproof.client.auth.tokens import TokenProvider
 
 #: The longest that we wait when a server asks us to. Past it the run stops, rather than send early.
 LONGEST_PAUSE = 60.0
@@ -72,9 +72,11 @@ def start_error(
     return StartError(message, stderr=stderr, fix=_revision_advice(server))
 
 
-def with_advice(error: StartError, keeper: "Keeper") -> StartError:
+def with_advice(error: StartError, token_provider: "TokenProvider") -> StartError:
     """A refusal of our credentials, with why we have no better ones."""
-    return StartError(f"{error}; {keeper.problem}" if keeper.problem else str(error), fix=keeper.advice)
+    return StartError(
+        f"{error}; {token_provider.problem}" if token_provider.problem else str(error), fix=token_provider.advice
+    )
 
 
 def _revision_advice(server: Server) -> str | None:

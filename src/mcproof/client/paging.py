@@ -6,9 +6,8 @@ from enum import Enum, auto
 
 from mcproof.model.catalog import Listing
 from mcproof.model.exchange import Exchange
-from mcproof.model.sizes import weight_of
-from mcproof.model.values import Json, JsonObject, as_object, objects_in
-from mcproof.wire.codec import encode
+from mcproof.model.values import Json, JsonObject, as_object, objects_in, weight_of
+from mcproof.wire.framing import encode
 
 MOST_PAGES = 1000
 #: A remote server's budget of calls has other things to pay for.

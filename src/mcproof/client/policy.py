@@ -1,22 +1,60 @@
-"""The one place that decides which tools may be called, and how much may be spent."""
+"""Decides which tools may be called, and how many calls and seconds may be spent."""
 
 import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from mcproof.client.budget import Budget
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
-from mcproof.model.errors import NotSent, UsageError
-from mcproof.model.halts import CouldNotRun
+from mcproof.model.errors import CouldNotRun, NotSent, UsageError
 from mcproof.model.server import Policy, Server
+from mcproof.model.text import clip, did_you_mean, series
 from mcproof.model.values import as_object
-from mcproof.model.words import clip, did_you_mean, series
 from mcproof.wire.network import NetworkWatch
+
+# The time that `--budget` allows for calls.
+
+
+#: The requests that run a server's own code, and so count as calls.
+BUDGETED = frozenset({"tools/call", "resources/read", "prompts/get"})
+
+
+class Budget:
+    """A clock that runs while any call is under way. Calls that overlap are charged once."""
+
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.seconds = seconds
+        #: Why calls were refused, once one has been.
+        self.refusal = ""
+        self._used = self._since = 0.0
+        self._running: set[Hashable] = set()
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self._used - (time.monotonic() - self._since if self._running else 0)
+
+    def start(self, work: Hashable) -> None:
+        if not self._running:
+            self._since = time.monotonic()
+        self._running.add(work)
+
+    def stop(self, work: Hashable) -> None:
+        if self._running == {work}:
+            self._used += time.monotonic() - self._since
+        self._running.discard(work)
+
+    def refuse_if_spent(self) -> None:
+        if self.left <= 0:
+            self.refusal = f"the budget of {self.seconds:g} s is spent; raise --budget"
+            raise NotSent(self.refusal)
+
+
+# The one place that decides which tools may be called, and how much may be spent.
+
 
 REMOTE_CALLS = 200
 REMOTE_RATE = 5.0
@@ -47,7 +85,7 @@ class Access:
     takes_own_values: bool = False
 
 
-class Gate:
+class CallPolicy:
     """Applies the user's policy to one server for one run, across restarts and revisions."""
 
     def __init__(self, server: Server) -> None:

@@ -11,13 +11,12 @@ from typing import NamedTuple, TypeAlias
 
 from mcproof.heuristics import selectors, tools
 from mcproof.heuristics.parameters import is_a_bare_key, is_a_name
-from mcproof.heuristics.selectors import Use
+from mcproof.heuristics.selectors import SelectorUse
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.values import Json, as_text
-from mcproof.schema.inputs import as_arguments
-from mcproof.schema.nodes import Document, Node, Variant
+from mcproof.schema.nodes import Document, Node, Variant, as_arguments
 
 _DEEPEST = 4
 _MOST_PLACES = 2000
@@ -37,7 +36,7 @@ Allowed: TypeAlias = Values | tuple[Json, ...]
 class _Place(NamedTuple):
     name: str
     variant: Variant
-    use: Use
+    use: SelectorUse
     is_required: bool
     is_in_a_list: bool
 
@@ -69,7 +68,7 @@ class Restrictions:
         #: No argument confines a call, so whatever it does, it may do to everything.
         self.is_unconfined = self.apply and not (self._selects or has_a_payload or self._only_adds)
 
-    def _use(self, variant: Variant, name: str) -> Use:
+    def _use(self, variant: Variant, name: str) -> SelectorUse:
         return selectors.use_of(name, variant.type, variant.format, variant.description, self._name)
 
     def _places(self, owner: Variant, required: bool = True, listed: bool = False, depth: int = 0) -> Iterator[_Place]:
@@ -77,8 +76,8 @@ class Restrictions:
             is_required = required and name in owner.required
             for outer in node.variants:
                 is_a_list = outer.type == "array"
-                if (is_a_list or outer.type == "object") and self._use(outer, name) is Use.RANGE:
-                    yield _Place(name, outer, Use.RANGE, is_required, listed)
+                if (is_a_list or outer.type == "object") and self._use(outer, name) is SelectorUse.RANGE:
+                    yield _Place(name, outer, SelectorUse.RANGE, is_required, listed)
                     continue
                 for form in outer.item(0).variants if is_a_list else [outer]:
                     self._places_left -= 1
@@ -96,10 +95,12 @@ class Restrictions:
             # The list is what will be left.
             return False
         is_a_name_of_one = place.is_required and variant.type == "string" and not tools.acts_on_many(self._name)
-        return place.use in (Use.KEY, Use.PATTERN) or (place.use is Use.UNKNOWN and is_a_name_of_one)
+        return place.use in (SelectorUse.KEY, SelectorUse.PATTERN) or (
+            place.use is SelectorUse.UNKNOWN and is_a_name_of_one
+        )
 
     def _is_an_anchor(self, place: _Place) -> bool:
-        if not (place.is_required and place.use is Use.KEY and self._is_a_selector(place)):
+        if not (place.is_required and place.use is SelectorUse.KEY and self._is_a_selector(place)):
             return False
         if self._sets_attributes:
             # In `update_users(name, status)`, the name may be what is written.
@@ -114,19 +115,19 @@ class Restrictions:
             self._allowed[variant, name] = self._decide(variant, name, self._use(variant, name))
         return self._allowed[variant, name]
 
-    def _decide(self, variant: Variant, name: str, use: Use) -> Allowed:
+    def _decide(self, variant: Variant, name: str, use: SelectorUse) -> Allowed:
         anchored = self._is_anchored and (self._sets_attributes or not self._has_real_target)
         if variant.choices is not None or variant.type == "boolean":
             return self._switch(variant, name, use, anchored)
-        if use is Use.RANGE:
+        if use is SelectorUse.RANGE:
             # In `create_backup(name, keep)`, the name does not confine what is not kept.
             return Values.ANY if anchored and not (self._sets_attributes and tools.asks_for_removal(name)) else ()
         if variant.type == "array":
             return Values.ANY
         if variant.type == "object":
-            is_content = use is Use.CONTENT and not self._is_known_to_change
+            is_content = use is SelectorUse.CONTENT and not self._is_known_to_change
             return Values.ANY if anchored or is_content or (variant.properties and self._selects) else ()
-        if use is Use.KEY or (anchored and use in (Use.ATTRIBUTE, Use.CONTENT)):
+        if use is SelectorUse.KEY or (anchored and use in (SelectorUse.ATTRIBUTE, SelectorUse.CONTENT)):
             return Values.ANY
         if variant.type != "string":
             is_an_update = anchored and self._has_an_id and self._verb in (Verb.PUT, Verb.CHANGE)
@@ -134,15 +135,15 @@ class Restrictions:
                 return Values.ANY
             # It may be a second id. Without an anchor it may be a count, and then a large number is the worst.
             return Values.FRESH if anchored else ()
-        if use in (Use.CONTENT, Use.REMARK):
+        if use in (SelectorUse.CONTENT, SelectorUse.REMARK):
             return Values.ANY
-        return () if use is Use.QUERY and self._is_known_to_change and not anchored else Values.FRESH
+        return () if use is SelectorUse.QUERY and self._is_known_to_change and not anchored else Values.FRESH
 
-    def _switch(self, variant: Variant, name: str, use: Use, anchored: bool) -> Allowed:
+    def _switch(self, variant: Variant, name: str, use: SelectorUse, anchored: bool) -> Allowed:
         """The values of a flag or an enum."""
         choices = variant.choices or [False, True]
         wide = [choice for choice in choices if isinstance(choice, str) and selectors.widens(choice)]
-        is_an_attribute = use in (Use.ATTRIBUTE, Use.CONTENT) or (
+        is_an_attribute = use in (SelectorUse.ATTRIBUTE, SelectorUse.CONTENT) or (
             self._sets_attributes and variant.type != "boolean" and not selectors.is_about_scope(name)
         )
         if anchored and is_an_attribute and not selectors.widens(name):
@@ -180,10 +181,10 @@ class Restrictions:
         """Whether it may do harm to leave an optional property out, since a default or "all" would stand in."""
         for variant in node.variants if self.apply and not self.is_unconfined and depth < _DEEPEST - 1 else ():
             allowed, use = self.allowed(variant, name), self._use(variant, name)
-            if allowed is Values.FRESH and use is Use.PATTERN:
+            if allowed is Values.FRESH and use is SelectorUse.PATTERN:
                 return True
             if isinstance(allowed, tuple):
-                if not (self._selects or self._only_adds) and use in (Use.RANGE, Use.QUERY):
+                if not (self._selects or self._only_adds) and use in (SelectorUse.RANGE, SelectorUse.QUERY):
                     return True
                 defaults = [value for value in variant.defaults if value not in allowed]
                 if any(_is_wide(name, value) for value in defaults):
@@ -205,7 +206,11 @@ def _is_wide(name: str, value: Json) -> bool:
 
 def _is_a_payload(place: _Place) -> bool:
     is_text = place.variant.type == "string" and place.variant.choices is None
-    return is_text and place.is_required and place.use not in (Use.RANGE, Use.REMARK, Use.ATTRIBUTE)
+    return (
+        is_text
+        and place.is_required
+        and place.use not in (SelectorUse.RANGE, SelectorUse.REMARK, SelectorUse.ATTRIBUTE)
+    )
 
 
 def _asks_for_removal(place: _Place) -> bool:

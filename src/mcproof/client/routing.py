@@ -4,9 +4,8 @@ from collections import deque
 
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Flaw, Frame, Kind, Match, Outcome, Phase
-from mcproof.model.sizes import weight_of
-from mcproof.model.subscriptions import ACKNOWLEDGED, FILTER_KEYS, LISTEN, SUBSCRIPTION_ID
-from mcproof.model.values import Json, as_object, as_text
+from mcproof.model.protocol import ACKNOWLEDGED, FILTER_KEYS, LISTEN, SUBSCRIPTION_ID
+from mcproof.model.values import Json, as_object, as_text, weight_of
 
 _REMEMBERED = 256
 #: A load may give up on all that it has in flight, and each of those may still be answered.

@@ -12,8 +12,8 @@ from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.model.files import read_text
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.templates import Template, escaped, is_fixed
+from mcproof.model.text import clip, compact, did_you_mean, series
 from mcproof.model.values import Json, JsonObject
-from mcproof.model.words import clip, compact, did_you_mean, series
 
 VARIABLE: JsonObject = {"type": "string", "pattern": r"\$\{"}
 

@@ -1,17 +1,67 @@
-"""Reads the server lists of Claude Desktop, Claude Code, Cursor and VS Code."""
+"""Names a server: by URL, by command, or from the JSON file of a host such as Claude Desktop or VS Code."""
 
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from mcproof.config.addresses import checked_command, checked_header, checked_url
-from mcproof.config.dotenv import read_dotenv
+from mcproof.config.variables import read_dotenv
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json
-from mcproof.model.server import Server, Transport
+from mcproof.model.server import HEADER_TOKEN, Server, Transport
+from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json, JsonObject, as_object
-from mcproof.model.words import did_you_mean, series
+from mcproof.wire.platform import split_command
+
+# Checks the URLs, headers and commands that name a server. Each function raises ValueError.
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text))
+
+
+def checked_url(text: str) -> str:
+    try:
+        parts = urlsplit(text.strip())
+        parts.port  # noqa: B018 - reading it is what checks it
+    except ValueError as error:
+        raise ValueError(f"not a valid URL: {error}") from None
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("a URL must start with http:// or https://")
+    if not parts.hostname or re.search(r"\s", parts.netloc):
+        raise ValueError("the URL has no valid host")
+    return text.strip()
+
+
+def checked_header(name: str, value: str) -> tuple[str, str]:
+    # The value is never shown, and neither is a malformed name, which may be half of a token.
+    if not HEADER_TOKEN.fullmatch(name.strip()):
+        raise ValueError("a header is written `Name: value`, with no spaces in the name")
+    if re.search(r"[\r\n\0]", value.strip()):
+        raise ValueError(f"the value of the header {name} has a line break in it")
+    return name.strip(), value.strip()
+
+
+def checked_headers(lines: Sequence[str]) -> dict[str, str]:
+    if not all(":" in line for line in lines):
+        raise ValueError("a header is written `Name: value`")
+    return dict(checked_header(*line.split(":", 1)) for line in lines)
+
+
+def checked_command(line: str) -> tuple[str, ...]:
+    try:
+        words = split_command(line)
+    except ValueError as error:
+        raise ValueError(f"cannot split the command into words: {error}") from None
+    if not words:
+        raise ValueError("the command is empty")
+    return tuple(words)
+
+
+# Reads the server lists of Claude Desktop, Claude Code, Cursor and VS Code.
+
 
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 

@@ -1,16 +1,88 @@
-"""Resolves `${name}` while a file is read. What only a run can know stays a Template."""
+"""Resolves `${name}` while a file is read, from the suite, the environment, `.env` and JSON files."""
 
+import io
+import re
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mcproof.config.yaml import List, Map
-from mcproof.model.lookup import Missing, look_up
+from mcproof.model.errors import UsageError
+from mcproof.model.files import read_json, read_text
+from mcproof.model.paths import JsonPath as ValuePath
+from mcproof.model.paths import Missing, look_up, parse_path
 from mcproof.model.source import BadFiles, Place, Problem
 from mcproof.model.templates import Reference, Template, as_words, split
+from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json
-from mcproof.model.words import did_you_mean, series
+
+# `${file(values.json).a.b}`: a value from a JSON file, so that one manifest can pin what several programs share.
+
+
+_NAME = r"(?:[^(){}]|\([^(){}]*\)|\{[^{}]*\})+"
+_FILE = re.compile(r"\$\$\{|\$\{file\((?:(?P<name>" + _NAME + r")\)(?P<path>(?:[.\[][^{}]*)?)\})?")
+_HOW = "a value from a file is written `${file(NAME.json).path.to[0].it}`"
+
+
+class InFile(NamedTuple):
+    #: It may hold variables.
+    name: str
+    path: ValuePath
+
+
+def split_with_files(text: str) -> Iterator[str | Reference | InFile]:
+    """Raises ValueError."""
+    at = 0
+    for match in _FILE.finditer(text):
+        if match[0] == "$${":
+            continue
+        if match["name"] is None or ":-" in match["path"]:
+            raise ValueError(f"{_HOW}, and has no default" if ":-" in text else _HOW)
+        yield from split(text[at : match.start()])
+        yield InFile(match["name"].strip(), parse_path(match["path"].strip()) if match["path"] else ())
+        at = match.end()
+    yield from split(text[at:])
+
+
+def value_in(file: Path, path: ValuePath, already_read: dict[Path, Json]) -> Json:
+    """Raises ValueError."""
+    try:
+        if file not in already_read:
+            already_read[file] = read_json(file, role="a file that a suite takes values from")
+        return look_up(already_read[file], path)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    except Missing as missing:
+        raise ValueError(f"{file}: {missing}") from None
+
+
+# Reads `.env` files.
+
+
+DOTENV_ROLE = "the file of variables"
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    """Raises UsageError for a line that is no assignment, which python-dotenv would only log."""
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = read_text(path, DOTENV_ROLE)
+    for binding in parse_stream(io.StringIO(text)):
+        written, name = binding.original.string, binding.key or ""
+        place = f"{path}:{binding.original.line + len(written) - len(written.lstrip(chr(10)))}"
+        # Text in a second encoding reads as NULs, as a byte-order mark in a name, or as one foreign word.
+        if "\0" in written or not name.isprintable() or (binding.value is None and not name.isascii()):
+            raise UsageError(f"{place}: this line is not NAME=value. If the file mixes encodings, save it as UTF-8")
+        if binding.error:
+            raise UsageError(f"{place}: this line is not NAME=value")
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}
+
+
+# Resolves `${name}` while a file is read. What only a run can know stays a Template.
+
 
 #: Variables that name each other can grow as fast as aliases can. These bound one value, and a whole suite.
 _LARGEST = 20_000_000
@@ -122,7 +194,6 @@ class Scope:
 
     def _with_files(self, text: str, place: Place) -> list[Json]:
         """Raises ValueError."""
-        from mcproof.config.manifests import InFile, split_with_files, value_in
 
         values: list[Json] = []
         for part in split_with_files(text):

@@ -1,1 +1,1 @@
-"""Runs techniques against servers, and folds what they find into a report."""
+"""Runs the work of every command: starts servers, runs techniques and steps, and builds results."""

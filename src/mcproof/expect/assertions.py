@@ -5,17 +5,16 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from mcproof.expect.envelope import without_envelope
+from mcproof.expect.facts import without_envelope
 from mcproof.expect.matchers import Mismatch, Unfit, match
 from mcproof.expect.snapshots import Scrub, Snapshot, Snapshots, unscrubbed
 from mcproof.expect.targets import Facts, Target
-from mcproof.model.halts import Skipped
-from mcproof.model.lookup import Missing
-from mcproof.model.paths import show_path
+from mcproof.model.errors import Skipped
+from mcproof.model.paths import Missing, show_path
 from mcproof.model.source import Place
 from mcproof.model.templates import as_words, fill, fill_text, is_fixed
+from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, is_number
-from mcproof.model.words import quote
 
 #: On a query, these say the same as `exists: false`.
 _EMPTY: tuple[JsonObject, ...] = ({"length": 0}, {"length": {"max": 0}}, {"exact": []})

@@ -2,16 +2,17 @@
 
 import json
 
-from mcproof.model.lookup import parsed
-from mcproof.model.paths import Path
+from mcproof.model.paths import JsonPath, parsed
+from mcproof.model.text import count, quote
 from mcproof.model.values import Json, objects_in, same
-from mcproof.model.words import count, quote
 
 _MOST_DIFF_LINES = 60
 _MOST_COMPARED = 5000
 
 
-def difference(expected: Json, actual: Json, *, subset: bool = False, path: Path = ()) -> tuple[Path, str] | None:
+def difference(
+    expected: Json, actual: Json, *, subset: bool = False, path: JsonPath = ()
+) -> tuple[JsonPath, str] | None:
     """The first place where they differ, and how.
 
     In a `subset`, an object may have more members, and an array more items in any order.
@@ -38,7 +39,7 @@ def difference(expected: Json, actual: Json, *, subset: bool = False, path: Path
     return None if same(expected, actual) else (path, f"expected {quote(expected)}, got {quote(actual)}")
 
 
-def _unmatched(expected: list[Json], actual: list[Json], path: Path) -> tuple[Path, str] | None:
+def _unmatched(expected: list[Json], actual: list[Json], path: JsonPath) -> tuple[JsonPath, str] | None:
     """Each expected item needs an item of its own, and taking the first that fits could starve a later one."""
     fits = [[i for i, item in enumerate(actual) if not difference(wanted, item, subset=True)] for wanted in expected]
     owner: dict[int, int] = {}

@@ -1,12 +1,39 @@
 """What an assertion can see of one call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from mcproof.expect.targets import FAILURE, STALL_MS
 from mcproof.model.exchange import Exchange
-from mcproof.model.lookup import Missing, parsed
+from mcproof.model.paths import Missing, parsed
+from mcproof.model.protocol import META_PREFIX
+from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
-from mcproof.model.words import quote
+
+# The members of a result that belong to the protocol, and that say nothing of what the server did.
+
+
+_MEMBERS = ("resultType", "ttlMs", "cacheScope")
+_SERVER_INFO = f"{META_PREFIX}serverInfo"
+
+
+def without_envelope(result: Json, expected: Iterable[Json] = ()) -> Json:
+    """The result as it reads in every revision, but with what an expected value names."""
+    if not isinstance(result, dict):
+        return result
+    wanted = [as_object(value) for value in expected]
+    named = {key for value in wanted for key in value}
+    kept = {key: item for key, item in result.items() if key in named or key not in _MEMBERS}
+    meta = kept.get("_meta")
+    if isinstance(meta, dict) and not any(_SERVER_INFO in as_object(value.get("_meta")) for value in wanted):
+        kept["_meta"] = {key: item for key, item in meta.items() if key != _SERVER_INFO}
+        if not kept["_meta"] and "_meta" not in named:
+            del kept["_meta"]
+    # False is its default, which some SDKs write out and others do not.
+    if "isError" in named:
+        kept.setdefault("isError", False)
+    elif kept.get("isError") is False:
+        del kept["isError"]
+    return kept
 
 
 def facts_of_exchange(exchange: Exchange) -> dict[str, Callable[[], Json]]:
@@ -76,9 +103,9 @@ def _questions(exchange: Exchange) -> list[JsonObject]:
 def failure_of(exchange: Exchange) -> str:
     """Why the call did not succeed."""
     if exchange.error is not None:
-        return f"the call drew error {exchange.code}: {quote(exchange.complaint)}"
+        return f"the call got error {exchange.code}: {quote(exchange.complaint)}"
     if exchange.http is not None and exchange.http_refused:
-        return f"the call drew HTTP {exchange.http.status}"
+        return f"the call got HTTP {exchange.http.status}"
     if exchange.is_error:
         return f"the tool reported an error: {quote(exchange.complaint)}"
     if exchange.needs_input:

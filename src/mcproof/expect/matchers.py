@@ -6,18 +6,17 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mcproof.expect.compare import difference, narrowed
-from mcproof.expect.envelope import without_envelope
-from mcproof.model.lookup import parsed
-from mcproof.model.paths import Path
+from mcproof.expect.facts import without_envelope
+from mcproof.model.paths import JsonPath, parsed
 from mcproof.model.templates import as_words
+from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_list, as_object, is_number, strings_in, type_name
-from mcproof.model.words import quote
 
 
 class Mismatch(NamedTuple):
     problem: str
     #: Where, inside the target.
-    path: Path = ()
+    path: JsonPath = ()
     #: The expected and the actual value, where a diff would help.
     sides: tuple[Json, Json] | None = None
 

@@ -15,10 +15,8 @@ from mcproof.expect.matchers import Mismatch
 from mcproof.heuristics.words import words_of
 from mcproof.model.errors import UsageError
 from mcproof.model.files import claim_output, locked, read_json, write_atomically
-from mcproof.model.lookup import parsed
-from mcproof.model.paths import EVERY, Path
-from mcproof.model.sizes import MAX_STORED_DEPTH
-from mcproof.model.values import Json, JsonObject, as_object, is_number
+from mcproof.model.paths import EVERY, JsonPath, parsed
+from mcproof.model.values import MAX_STORED_DEPTH, Json, JsonObject, as_object, is_number
 from mcproof.redaction.secrets import map_texts
 
 FORMAT = 1
@@ -57,7 +55,7 @@ class Snapshot:
 
     key: str = ""
     #: Paths inside the target whose values are not compared.
-    mask: tuple[Path, ...] = ()
+    mask: tuple[JsonPath, ...] = ()
     #: The automatic masks to leave off.
     keep: tuple[str, ...] = ()
 
@@ -150,12 +148,12 @@ def _fully_scrubbed(value: Json, scrub: Scrub) -> Json:
     return map_texts(value, lambda text, _: scrub(text, None), MAX_STORED_DEPTH)
 
 
-def steady(value: Json, mask: tuple[Path, ...], scrub: Scrub) -> Json:
+def steady(value: Json, mask: tuple[JsonPath, ...], scrub: Scrub) -> Json:
     """The value as a snapshot would hold it: without its times, its UUIDs and the masked paths."""
     return _Masker(Snapshot(mask=mask), scrub).apply(value, ())
 
 
-def plain_path(path: Path) -> Path:
+def plain_path(path: JsonPath) -> JsonPath:
     """A path into a steady value, as a target would spell it."""
     path = tuple(step for step in path if step != _JSON)
     return path[: path.index(_LINES)] if _LINES in path else path
@@ -168,7 +166,7 @@ class _Masker:
         self._masks_times = "times" not in snapshot.keep
         self._scrub = scrub
 
-    def apply(self, value: Json, path: Path) -> Json:
+    def apply(self, value: Json, path: JsonPath) -> Json:
         if any(len(m) == len(path) and all(a in (EVERY, b) for a, b in zip(m, path, strict=True)) for m in self._paths):
             return "<masked>"
         if isinstance(value, dict):

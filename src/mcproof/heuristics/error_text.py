@@ -2,7 +2,7 @@
 
 import re
 
-from mcproof.heuristics.words import Vocabulary, words_of
+from mcproof.heuristics.words import WordList, words_of
 
 _STACK_TRACE = re.compile(
     r"""Traceback\ \(most\ recent\ call\ last\)
@@ -136,9 +136,7 @@ _NO_MATCHES = re.compile(
     re.IGNORECASE,
 )
 _SAYS_NOTHING = re.compile(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
-_NOT_DONE = Vocabulary(
-    "false not busy conflict retry again locked skipped ignored rejected stale queued pending failed"
-)
+_NOT_DONE = WordList("false not busy conflict retry again locked skipped ignored rejected stale queued pending failed")
 _READ_AT_MOST = 100_000
 
 

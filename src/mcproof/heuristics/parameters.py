@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from mcproof.heuristics.tools import Verb, acts_on_many, kind_of, verb_of
-from mcproof.heuristics.words import Vocabulary, is_plural, words_of
+from mcproof.heuristics.words import WordList, is_plural, words_of
 
 
 class Role(Enum):
@@ -22,29 +22,29 @@ class Role(Enum):
     SECONDS = auto()
 
 
-_PATHS = Vocabulary("path file filename filepath dir dirname directory folder cwd workdir")
-_ENDS = Vocabulary("source src destination dest dst target output input from to root location")
-_URLS = Vocabulary("url uri href link endpoint webhook website")
-_HOSTS = Vocabulary("host hostname domain ip")
-_OWN_IDS = Vocabulary("id uuid guid identifier")
+_PATHS = WordList("path file filename filepath dir dirname directory folder cwd workdir")
+_ENDS = WordList("source src destination dest dst target output input from to root location")
+_URLS = WordList("url uri href link endpoint webhook website")
+_HOSTS = WordList("host hostname domain ip")
+_OWN_IDS = WordList("id uuid guid identifier")
 #: A thing may have one of these beside its id, with another value.
-_OTHER_IDS = Vocabulary("uid pid gid oid pk rowid userid")
-_NUMBERINGS = Vocabulary("number num no nr")
-_NAMES = Vocabulary("name title key slug")
-_HANDLES = Vocabulary("handle ref index idx sku table branch row username")
-_CURSORS = Vocabulary("cursor token continuation after")
-_MILLISECONDS = Vocabulary("ms msec milli millisecond")
-_SECONDS = Vocabulary("second sec duration delay sleep wait")
-_FOLDERS = Vocabulary("dir directory folder tree list search repo root")
-_PROSE = Vocabulary("text content body description desc note data value comment summary details message")
-_SEARCHES = Vocabulary("query q search keyword term pattern filter text contains")
-_FILTERS = Vocabulary("filter category tag label type kind status state only genre")
-_OLD = Vocabulary("old search find")
-_NEW = Vocabulary("new replacement replace destination dest dst")
-_RELATIVES = Vocabulary("from to source target parent old existing next page")
-_MORE = Vocabulary("include full verbose")
-_PARTS = Vocabulary("head tail first last offset start end from to length limit lines bytes chars characters size max")
-_WRAPPERS = Vocabulary("text item record entry row value created saved")
+_OTHER_IDS = WordList("uid pid gid oid pk rowid userid")
+_NUMBERINGS = WordList("number num no nr")
+_NAMES = WordList("name title key slug")
+_HANDLES = WordList("handle ref index idx sku table branch row username")
+_CURSORS = WordList("cursor token continuation after")
+_MILLISECONDS = WordList("ms msec milli millisecond")
+_SECONDS = WordList("second sec duration delay sleep wait")
+_FOLDERS = WordList("dir directory folder tree list search repo root")
+_PROSE = WordList("text content body description desc note data value comment summary details message")
+_SEARCHES = WordList("query q search keyword term pattern filter text contains")
+_FILTERS = WordList("filter category tag label type kind status state only genre")
+_OLD = WordList("old search find")
+_NEW = WordList("new replacement replace destination dest dst")
+_RELATIVES = WordList("from to source target parent old existing next page")
+_MORE = WordList("include full verbose")
+_PARTS = WordList("head tail first last offset start end from to length limit lines bytes chars characters size max")
+_WRAPPERS = WordList("text item record entry row value created saved")
 _FALLS_BACK = re.compile(r"default|current|active|\blast\b|latest|\ball\b", re.IGNORECASE)
 _COUNTS = re.compile(r"\b(?:number of|how many|count|amount|maximum|at most)\b", re.IGNORECASE)
 _FORMATS = {

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from mcproof.heuristics.parameters import Role, is_prose, is_surely_a_numeric_id, is_the_whole_text, role_of
 from mcproof.heuristics.tools import Verb, acts_on_many, verb_of
-from mcproof.heuristics.words import Vocabulary, split, words_of
+from mcproof.heuristics.words import WordList, split, words_of
 
 
-class Use(Enum):
+class SelectorUse(Enum):
     #: It names one thing: an id, a name, a path or an address.
     KEY = auto()
     #: Text that things are matched against literally, such as a prefix, a glob or a tag.
@@ -27,95 +27,95 @@ class Use(Enum):
     UNKNOWN = auto()
 
 
-_EXCEPTIONS = Vocabulary("except exclude excluded keep retain preserve skip ignore not spare allowlist whitelist")
-_BOUNDS = Vocabulary(
+_EXCEPTIONS = WordList("except exclude excluded keep retain preserve skip ignore not spare allowlist whitelist")
+_BOUNDS = WordList(
     """before after since until till older newer than min max minimum maximum upto up through above below over under
     cutoff threshold start end lt lte gt gte"""
 )
-_QUANTITIES = Vocabulary(
+_QUANTITIES = WordList(
     """count limit n top first last size length depth age day hour minute second sec ms week month year ttl retention
     duration date time timestamp at step percent"""
 )
-_POSITIONS = Vocabulary("offset line row column position version revision page")
-_TIMES = Vocabulary("date time datetime timestamp age day when period at due deadline")
+_POSITIONS = WordList("offset line row column position version revision page")
+_TIMES = WordList("date time datetime timestamp age day when period at due deadline")
 _RANGE_IN_PROSE = re.compile(
     r"\b(?:to (?:keep|retain|preserve|spare)|except|exclud\w+"
     r"|(?:older|newer|less|greater) than|up to|and (?:above|below))\b",
     re.IGNORECASE,
 )
 _KEY_IN_PROSE = re.compile(r"(?:the |an? )?(?:\w+ )?(?:name|id|identifier)s? (?:of|to|for)\b", re.IGNORECASE)
-_REMARKS = Vocabulary(
+_REMARKS = WordList(
     """reason justification why confirm confirmation approval password secret credential idempotency correlation trace
     api auth actor operator requester caller by timeout"""
 )
-_DESTINATIONS = Vocabulary("new output out backup export report dest destination dst")
-_PATTERNS = Vocabulary("pattern glob prefix suffix regex regexp wildcard contains substring match")
-_GROUPS = Vocabulary("tag label category topic namespace")
-_QUERIES = Vocabulary("query q filter where search condition criteria selector expression sql statement keyword term")
-_CONTENT = Vocabulary("word html markdown prompt input payload subject caption metadata observation thought")
-_ATTRIBUTES = Vocabulary(
+_DESTINATIONS = WordList("new output out backup export report dest destination dst")
+_PATTERNS = WordList("pattern glob prefix suffix regex regexp wildcard contains substring match")
+_GROUPS = WordList("tag label category topic namespace")
+_QUERIES = WordList("query q filter where search condition criteria selector expression sql statement keyword term")
+_CONTENT = WordList("word html markdown prompt input payload subject caption metadata observation thought")
+_ATTRIBUTES = WordList(
     """status state priority severity color colour type kind format language locale encoding unit currency role
     visibility rating score amount price quantity qty weight width height x y z done completed complete pinned starred
     read archived enabled active checked public private favorite"""
 )
-_SCOPES = Vocabulary("scope target mode apply which what range extent action operation op command method strategy")
-_WIDE = Vocabulary(
+_SCOPES = WordList("scope target mode apply which what range extent action operation op command method strategy")
+_WIDE = WordList(
     """all any every everything everyone everywhere global globally both entire whole full bulk other force recursive
     recursively cascade invert inverse regex glob wildcard prefix fuzzy partial"""
 )
-_NARROW = Vocabulary("one single this self only exact none soft hard")
-_SAFEGUARDS = Vocabulary("only keep preserve exact skip safe dry dryrun soft preview simulate")
-_CALL_FLAGS = Vocabulary("confirm confirmed dry dryrun preview verbose")
+_NARROW = WordList("one single this self only exact none soft hard")
+_SAFEGUARDS = WordList("only keep preserve exact skip safe dry dryrun soft preview simulate")
+_CALL_FLAGS = WordList("confirm confirmed dry dryrun preview verbose")
 
 
 @lru_cache(maxsize=4096)
-def use_of(name: str, type: str, format: str, description: str, owner: str) -> Use:
+def use_of(name: str, type: str, format: str, description: str, owner: str) -> SelectorUse:
     role, verb, words = role_of(name, type, format, description, owner), verb_of(owner), words_of(name)
     if _EXCEPTIONS.occurs_in(name) or _RANGE_IN_PROSE.search(description[:100]):
-        return Use.RANGE
+        return SelectorUse.RANGE
     is_an_address = role in (Role.PATH, Role.URL, Role.HOST, Role.EMAIL)
     if not is_an_address and (_BOUNDS.occurs_in(name) or format in ("date", "date-time", "time", "duration")):
-        return Use.RANGE
+        return SelectorUse.RANGE
     if _REMARKS.starts(name) or _REMARKS.ends(name) or _is_about_the_call(words, owner):
-        return Use.REMARK
+        return SelectorUse.REMARK
     if _DESTINATIONS.starts(name) and words[0] not in words_of(owner):
         # `new_owner: 1` would name something that exists.
-        return Use.CONTENT if type == "string" else Use.UNKNOWN
+        return SelectorUse.CONTENT if type == "string" else SelectorUse.UNKNOWN
     if type in ("integer", "number"):
         if words == ("from", "id") and verb not in (Verb.CHANGE, Verb.DELETE):
             # As in `relate(from_id, to_id)`. Even as a lower bound, a fresh or new id takes in nothing old.
-            return Use.KEY
+            return SelectorUse.KEY
         is_an_end = words[:1] in (("from",), ("to",), ("first",), ("last",))
         if (
             role is Role.ID
             and not (is_an_end or _QUANTITIES.ends(name))
             and is_surely_a_numeric_id(name, description, owner)
         ):
-            return Use.ATTRIBUTE if _ATTRIBUTES.ends(name) or _is_what_is_set(name, owner) else Use.KEY
+            return SelectorUse.ATTRIBUTE if _ATTRIBUTES.ends(name) or _is_what_is_set(name, owner) else SelectorUse.KEY
         if (
             is_an_end
             or _QUANTITIES.occurs_in(name)
             or _POSITIONS.occurs_in(name)
             or role in (Role.SECONDS, Role.MILLISECONDS)
         ):
-            return Use.RANGE
+            return SelectorUse.RANGE
     elif is_an_address:
-        return Use.KEY
+        return SelectorUse.KEY
     elif _PATTERNS.ends(name) or (_GROUPS.ends(name) and verb is Verb.DELETE):
-        return Use.PATTERN
+        return SelectorUse.PATTERN
     elif _QUERIES.ends(name) or (verb is Verb.DELETE and is_the_whole_text(name)):
-        return Use.QUERY
+        return SelectorUse.QUERY
     elif _TIMES.ends(name):
-        return Use.RANGE
+        return SelectorUse.RANGE
     elif role is Role.ID and not _ATTRIBUTES.ends(name):
-        return Use.CONTENT if is_the_whole_text(name) or _is_what_is_set(name, owner) else Use.KEY
+        return SelectorUse.CONTENT if is_the_whole_text(name) or _is_what_is_set(name, owner) else SelectorUse.KEY
     elif _KEY_IN_PROSE.match(description):
-        return Use.KEY
+        return SelectorUse.KEY
     elif words in (("from",), ("to",)):
-        return Use.RANGE
+        return SelectorUse.RANGE
     if is_prose(name) or (type not in ("integer", "number") and _CONTENT.ends(name)) or format in ("byte", "base64"):
-        return Use.REMARK if verb is Verb.DELETE else Use.CONTENT
-    return Use.ATTRIBUTE if _ATTRIBUTES.ends(name) or _GROUPS.ends(name) else Use.UNKNOWN
+        return SelectorUse.REMARK if verb is Verb.DELETE else SelectorUse.CONTENT
+    return SelectorUse.ATTRIBUTE if _ATTRIBUTES.ends(name) or _GROUPS.ends(name) else SelectorUse.UNKNOWN
 
 
 def _is_about_the_call(words: tuple[str, ...], owner: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from itertools import pairwise, takewhile
 
-from mcproof.heuristics.words import Vocabulary, is_plural, split, words_of
+from mcproof.heuristics.words import WordList, is_plural, split, words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.values import as_text
 
@@ -26,48 +26,48 @@ class Verb(Enum):
 _BULK = """purge wipe clear clean cleanup reset truncate flush prune nuke rollback revert empty evict expunge expire
     trim vacuum undo pop drain sweep gc"""
 _VERBS = {
-    Verb.READ: Vocabulary("get list read search find open describe show query view lookup recall retrieve peek fetch"),
-    Verb.COMPUTE: Vocabulary(
+    Verb.READ: WordList("get list read search find open describe show query view lookup recall retrieve peek fetch"),
+    Verb.COMPUTE: WordList(
         """calculate compute echo multiply divide subtract parse validate translate encode decode compare analyze
         analyse summarize estimate greet sleep wait ping send notify"""
     ),
-    Verb.ADD: Vocabulary("create add new insert register make post append"),
-    Verb.PUT: Vocabulary("save store write put set upsert upload remember record"),
-    Verb.CHANGE: Vocabulary(
+    Verb.ADD: WordList("create add new insert register make post append"),
+    Verb.PUT: WordList("save store write put set upsert upload remember record"),
+    Verb.CHANGE: WordList(
         """update edit modify patch replace rename move mark complete toggle change close archive overwrite merge
         restore disable enable deactivate suspend"""
     ),
-    Verb.DELETE: Vocabulary(
+    Verb.DELETE: WordList(
         f"""delete del remove rm drop destroy erase kill terminate shutdown shut stop halt quit exit reboot restart
         revoke uninstall discard forget unlink cancel {_BULK}"""
     ),
-    Verb.UNKNOWN: Vocabulary(
+    Verb.UNKNOWN: WordList(
         """apply approve click convert copy download execute export generate import install load publish pull push run
         submit"""
     ),
 }
-_BULK_VERBS = Vocabulary(_BULK)
+_BULK_VERBS = WordList(_BULK)
 #: As often a noun, or a verb with another sense, as in `list_rotate`, `open_valve` and `make_public`.
-_AMBIGUOUS = Vocabulary("list query view new post open make store record patch mark change archive complete empty exit")
-_MISLEADING = Vocabulary("open make")
-_REPORTS = Vocabulary("status version health info help stats whoami")
-_CONJUNCTIONS = Vocabulary("and or then")
-_PREPOSITIONS = Vocabulary("to from by for in on of with as into")
-_NO_NOUN = Vocabulary("done completed details info all one my a an the or and new data result")
-_SETS = Vocabulary("set replace overwrite")
-_PAIRS = Vocabulary("merge move replace overwrite restore")
-_MANY = Vocabulary("all every everything bulk batch many old oldest stale expired unused")
-_SPARES = Vocabulary("except but other keep retain only before after since until older newer above below sync")
+_AMBIGUOUS = WordList("list query view new post open make store record patch mark change archive complete empty exit")
+_MISLEADING = WordList("open make")
+_REPORTS = WordList("status version health info help stats whoami")
+_CONJUNCTIONS = WordList("and or then")
+_PREPOSITIONS = WordList("to from by for in on of with as into")
+_NO_NOUN = WordList("done completed details info all one my a an the or and new data result")
+_SETS = WordList("set replace overwrite")
+_PAIRS = WordList("merge move replace overwrite restore")
+_MANY = WordList("all every everything bulk batch many old oldest stale expired unused")
+_SPARES = WordList("except but other keep retain only before after since until older newer above below sync")
 _SPARES_IN_PROSE = re.compile(
     r"\b(?:all|every\w*)\b[^.]{0,40}\b(?:except|other|else|but|up to|before|after)\b|\bnot (?:in|listed)\b", re.I
 )
-_OVERWRITES = Vocabulary("overwrite replace truncate force upsert keep retain retention")
+_OVERWRITES = WordList("overwrite replace truncate force upsert keep retain retention")
 _DESTROYS_IN_PROSE = re.compile(r"\b(?:delet|remov|overwrit|replac|purg|evict|eras|wip|prun)(?:e|es|s|ing)?\b", re.I)
-_ERRORS_ARE_DATA = Vocabulary(
+_ERRORS_ARE_DATA = WordList(
     "log error exception crash trace traceback stacktrace diagnostic explain lint validate verify check tail"
 )
-_BRIEF = Vocabulary("summary summarize brief overview preview peek head info metadata")
-_ABOUT_THE_SERVER = Vocabulary("server status system")
+_BRIEF = WordList("summary summarize brief overview preview peek head info metadata")
+_ABOUT_THE_SERVER = WordList("server status system")
 _STATES_A_LIMIT = re.compile(r"truncat|shorten|\b(?:at most|up to|first|max\w*\.?(?: of)?) \d", re.IGNORECASE)
 _STATES_A_CHANGE = re.compile(r"(?<!non-)ascii|latin-?1|transliterat|saniti[sz]", re.IGNORECASE)
 

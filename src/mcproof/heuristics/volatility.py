@@ -2,19 +2,19 @@
 
 import re
 
-from mcproof.heuristics.words import Vocabulary
+from mcproof.heuristics.words import WordList
 
-_VOLATILE = Vocabulary(
+_VOLATILE = WordList(
     """at time timestamp date datetime now created updated modified accessed atime mtime ctime generated elapsed
     duration latency took ms second uptime ttl expires trace span nonce etag pid version revision rev cache cached"""
 )
-_OF_THE_REQUEST = Vocabulary("request call uuid")
-_RECORDS = Vocabulary("cache log history audit statistics metrics usage")
-_ACTIVITY = Vocabulary(
+_OF_THE_REQUEST = WordList("request call uuid")
+_RECORDS = WordList("cache log history audit statistics metrics usage")
+_ACTIVITY = WordList(
     """stats recent last event activity telemetry health quota remaining session connection connected loaded
     initialized timeline changelog notification diagnostics debug"""
 )
-_COUNTERS = Vocabulary(
+_COUNTERS = WordList(
     """call request hit miss view viewed access read write query lookup served seq sequence serial counter ms heap
     rss"""
 )

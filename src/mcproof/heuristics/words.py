@@ -31,7 +31,7 @@ def is_plural(name: str) -> bool:
     return any(singular(word) != word for word in split(name)[-1:])
 
 
-class Vocabulary:
+class WordList:
     """A word list that matches names."""
 
     def __init__(self, text: str) -> None:

@@ -1,9 +1,11 @@
-"""What a server says that it offers."""
+"""What a server says that it offers, and the hosts whose demands on that are known."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mcproof.model.values import Json, JsonObject, as_object
+
+# What a server says that it offers.
 
 
 class Listing(NamedTuple):
@@ -59,3 +61,9 @@ class Catalog:
         if self._indexes.get(listing.key, (None,))[0] is not items:
             self._indexes[listing.key] = items, {item[key]: item for item in items if isinstance(item.get(key), str)}
         return self._indexes[listing.key][1]
+
+
+# The model APIs and editors whose demands on tools we know.
+
+
+HOSTS = ("openai", "openai-strict", "anthropic", "gemini", "vscode", "cursor")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mcproof.model.errors import UsageError
-from mcproof.model.words import clip, count
+from mcproof.model.text import clip, count
 
 if TYPE_CHECKING:
     from mcproof.model.exchange import Exchange

@@ -1,4 +1,7 @@
-"""The errors that a user can cause. Each message names the cause and needs no traceback."""
+"""The errors that a user can cause, and the ways in which a test can end without a verdict."""
+
+
+# The errors that a user can cause. Each message names the cause and needs no traceback.
 
 
 class McproofError(Exception):
@@ -32,3 +35,18 @@ class AuthError(McproofError):
 
 class NotSent(McproofError):
     """A message was held back: the policy forbids it, the budget is spent, or the server is gone."""
+
+
+# The ways that a suite's test can end with neither a pass nor a failure. The message says why.
+
+
+class Undecided(Exception):
+    """Something came between the test and its verdict, as when the server turns a call away for now."""
+
+
+class Skipped(Exception):
+    """The test needs something that is not here, such as a key."""
+
+
+class CouldNotRun(Exception):
+    """Something that the test relies on, other than its server, has failed."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
-from mcproof.model.revisions import is_modern
+from mcproof.model.protocol import is_modern
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text
 
@@ -32,7 +32,7 @@ class Intent:
     #: What is odd about it, as a noun phrase. It names the cause of whatever the message draws.
     label: str = ""
     #: We break the protocol here, so a broken MUST in return is only a warning.
-    rude: bool = False
+    violates_protocol: bool = False
     #: The server may be unable to read the id, and so may answer without one.
     unreadable: bool = False
     #: The user named this call, so the call policy does not apply.

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from mcproof.model.errors import McproofError, UsageError
-from mcproof.model.sizes import is_too_deep
-from mcproof.model.values import Json
+from mcproof.model.values import Json, is_too_deep
 
 #: The most bytes in a file that people write, and in one of a format that we write.
 LARGEST_FILE = 50 * 2**20

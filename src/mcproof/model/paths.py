@@ -1,11 +1,14 @@
-"""Paths into JSON, written `a.b[0]`, `a["odd key"]`, and with `*` for every key or item."""
+"""Paths into JSON, written `a.b[0]`, `a["odd key"]` or with `*`, and following them into a value."""
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
-from mcproof.model.values import Json
+from mcproof.model.text import count, quote, series
+from mcproof.model.values import MAX_DEPTH_IN_TEXT, Json, has_too_many_values, is_too_deep, type_name
+
+# Paths into JSON, written `a.b[0]`, `a["odd key"]`, and with `*` for every key or item.
 
 
 class _Every:
@@ -15,7 +18,7 @@ class _Every:
 
 EVERY = _Every()
 Step: TypeAlias = str | int | _Every
-Path: TypeAlias = tuple[Step, ...]
+JsonPath: TypeAlias = tuple[Step, ...]
 
 _STEP = re.compile(
     r"""(?:^|\.)(?P<key>[^.\[\]\s"']+)"""
@@ -24,7 +27,7 @@ _STEP = re.compile(
 _PLAIN_KEY = re.compile(r"[\w$/-]+")
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> JsonPath:
     """Raises ValueError, with the place, for text that is no path."""
     steps: list[Step] = []
     at = 0
@@ -59,7 +62,7 @@ def general_path(path: Iterable[Step]) -> str:
     return show_path(EVERY if isinstance(step, int) else step for step in path)
 
 
-def rewrite(value: Json, path: Path, change: Callable[[Json], Json]) -> Json:
+def rewrite(value: Json, path: JsonPath, change: Callable[[Json], Json]) -> Json:
     """A copy of the value with `change` applied wherever the path leads. It may lead nowhere."""
     if not path:
         return change(value)
@@ -69,3 +72,117 @@ def rewrite(value: Json, path: Path, change: Callable[[Json], Json]) -> Json:
     if isinstance(value, list):
         return [rewrite(v, rest, change) if step in (EVERY, i, i - len(value)) else v for i, v in enumerate(value)]
     return value
+
+
+# Follows a path into a value, also into text that holds JSON, and says where it went astray.
+
+
+class Missing(Exception):
+    """The path leads nowhere. The message shows the nearest one that does."""
+
+
+class _DeadEnd(Exception):
+    def __init__(self, at: int, value: Json) -> None:
+        self.at = at
+        self.value = value
+        #: The first `*` on the way, and the key or index that it stood for.
+        self.item: tuple[int, Step] | None = None
+
+
+def parsed(text: str) -> Json:
+    """The object or array that the text spells, or else the text."""
+    if text.lstrip()[:1] not in ("{", "[") or has_too_many_values(text):
+        return text
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return text if is_too_deep(value, text, MAX_DEPTH_IN_TEXT) else value
+
+
+def look_up(root: Json, path: JsonPath, *, in_each: bool = False) -> Json:
+    """A path with `*` in it gives a list, from the items that have the rest, or else `in_each`. Raises Missing."""
+    try:
+        return _follow(root, path, 0, in_each)
+    except _DeadEnd as end:
+        if in_each and end.item and _exists(root, path):
+            at, key = end.item
+            return look_up(root, (*path[:at], key, *path[at + 1 :]), in_each=True)
+        raise Missing(_explain(root, path, end)) from None
+
+
+def _follow(value: Json, path: JsonPath, start: int, in_each: bool = False) -> Json:
+    for at in range(start, len(path)):
+        step = path[at]
+        if isinstance(value, str):
+            value = parsed(value)
+        if step in value if type(value) is dict else _has(value, step):
+            value = value[step]
+        elif step is EVERY and isinstance(value, dict | list):
+            return _follow_each(value.items() if isinstance(value, dict) else enumerate(value), path, at + 1, in_each)
+        else:
+            raise _DeadEnd(at, value)
+    return value
+
+
+def _has(value: Json, step: Step) -> bool:
+    if isinstance(value, list):
+        return isinstance(step, int) and -len(value) <= step < len(value)
+    return isinstance(value, dict) and step in value
+
+
+def _follow_each(items: Iterable[tuple[Step, Json]], path: JsonPath, start: int, in_each: bool) -> list[Json]:
+    found: list[Json] = []
+    first_end = None
+    for key, item in items:
+        try:
+            value = _follow(item, path, start, in_each)
+        except _DeadEnd as end:
+            end.item = start - 1, key
+            first_end = first_end or end
+        else:
+            found += value if EVERY in path[start:] else [value]
+    # If no item has it, the name is wrong, and an empty list would let a negative assertion pass.
+    if first_end is not None and (in_each or not found):
+        raise first_end
+    return found
+
+
+def _explain(root: Json, path: JsonPath, end: _DeadEnd) -> str:
+    import difflib
+
+    reached, step, value = path[: end.at], path[end.at], end.value
+    where = f"`{show_path(reached)}`"
+    if isinstance(value, dict):
+        for key in difflib.get_close_matches(str(step), list(value), n=1):
+            for candidate in ((*reached, key, *path[end.at + 1 :]), (*reached, key)):
+                if _exists(root, candidate):
+                    return f"`{show_path(path)}` does not exist. Did you mean `{show_path(candidate)}`?"
+        has = f"has {series([f'`{key}`' for key in value], 12)}" if value else "is empty"
+        nearest = f"The nearest is {where}, which {has}" if reached else f"What there is: {has.removeprefix('has ')}"
+    elif isinstance(value, list):
+        nearest = f"The nearest is {where}, which has {count(len(value), 'item')}"
+        if value and isinstance(step, int):
+            nearest = f"The nearest is `{show_path((*reached, len(value) - 1))}`"
+    else:
+        nearest = f"The nearest is {where}, which is the {type_name(value)} {quote(value)}"
+        nearest = nearest.replace(f"the null {quote(None)}", "null")
+    elsewhere = next((found for found in _paths_in(root, (), 0) if found[-1] == path[-1]), None)
+    if elsewhere and isinstance(path[-1], str) and len(elsewhere) > 1:
+        nearest += f". There is a `{show_path(elsewhere)}`"
+    return f"`{show_path(path)}` does not exist. {nearest}."
+
+
+def _exists(root: Json, path: JsonPath) -> bool:
+    try:
+        _follow(root, path, 0)
+    except _DeadEnd:
+        return False
+    return True
+
+
+def _paths_in(value: Json, path: JsonPath, depth: int) -> Iterator[JsonPath]:
+    if depth < 6 and isinstance(value, dict | list):
+        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value[:3]))[:50]:
+            yield (*path, key)
+            yield from _paths_in(item, (*path, key), depth + 1)

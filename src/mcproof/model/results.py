@@ -1,16 +1,43 @@
 """Verdicts, results and the report: what a run hands to reporters and to callers."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 from mcproof.model.completeness import why_incomplete
 from mcproof.model.values import Json, JsonObject
 
 if TYPE_CHECKING:
     from mcproof.model.coverage import Coverage
-    from mcproof.model.shards import Shard
+
+
+# One of several machines' shares of the work.
+
+
+class Shard(NamedTuple):
+    #: From 1 to `total`.
+    number: int
+    total: int
+
+    def has(self, key: str) -> bool:
+        """It depends on the key alone, so adding a test moves no other."""
+        from hashlib import blake2b
+
+        digest = blake2b(key.encode(errors="backslashreplace"), digest_size=8).digest()
+        return int.from_bytes(digest) % self.total == self.number - 1
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+
+def parse_shard(text: str) -> Shard:
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.strip())
+    if found is None or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError(f"{text} is not a shard. Write I/N with I from 1 to N, as in 2/4.")
+    return Shard(int(found[1]), int(found[2]))
+
 
 DEFAULT_SEED = 1729
 

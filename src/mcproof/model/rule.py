@@ -5,8 +5,8 @@ from enum import Enum
 from functools import cached_property
 
 from mcproof.model.exchange import Exchange, Session
+from mcproof.model.protocol import NEWEST_HANDSHAKE, is_modern
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import NEWEST_HANDSHAKE, is_modern
 from mcproof.model.server import Transport
 from mcproof.model.values import JsonObject
 
@@ -82,7 +82,7 @@ class Rule:
         stderr: str = "",
     ) -> "Finding":
         verdict = min(self.level.value, at_most, key=lambda verdict: verdict.severity)
-        if verdict is Verdict.FAIL and (sdk or (exchange and exchange.intent.rude and not self.any_input)):
+        if verdict is Verdict.FAIL and (sdk or (exchange and exchange.intent.violates_protocol and not self.any_input)):
             verdict = Verdict.WARN
         return Finding(self, verdict, message, exchange, cause, subject, sdk, fix, seen, stderr)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.model.errors import UsageError
-from mcproof.model.words import QUOTED, clip, count
+from mcproof.model.text import QUOTED, clip, count
 
 _MOST_SHOWN = 100
 

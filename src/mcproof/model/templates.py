@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcproof.model.lookup import Missing, look_up
-from mcproof.model.paths import Path, parse_path
+from mcproof.model.paths import JsonPath, Missing, look_up, parse_path
+from mcproof.model.text import compact
 from mcproof.model.values import Json
-from mcproof.model.words import compact
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([^{}]*)\})?")
 
 
 class Reference(NamedTuple):
-    path: Path
+    path: JsonPath
     default: str | None
 
 

@@ -15,7 +15,7 @@ import pytest
 
 if TYPE_CHECKING:
     from mcproof.api import AsyncClient, Client, ServerLike
-    from mcproof.pytest_plugin.completeness import Completeness
+    from mcproof.pytest_plugin.outcomes import Completeness
     from mcproof.pytest_plugin.pool import Loans, Pool
 
 #: The title of the part of a test's report that holds remarks, which is how they get out of an xdist worker.
@@ -60,7 +60,7 @@ class _SuiteReports:
         self._completeness = None if config.getoption("mcproof_min_succeeded") is None else self._load()
 
     def _load(self) -> Completeness:
-        from mcproof.pytest_plugin.completeness import Completeness
+        from mcproof.pytest_plugin.outcomes import Completeness
 
         completeness = Completeness(self._config.getoption("mcproof_min_succeeded"))
         self._config.pluginmanager.register(completeness)

@@ -8,12 +8,12 @@ from mcproof.api import background
 from mcproof.api.clients import OUTSIDE_CALLS, AsyncClient, Client
 from mcproof.api.findings import text_of
 from mcproof.api.servers import ServerLike, globs, server_of, suite_server
-from mcproof.engine.conversation import Conversation
+from mcproof.api.session import ClientSession
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Result
 from mcproof.model.server import Server
+from mcproof.pytest_plugin.outcomes import fail, tell_pytest
 from mcproof.pytest_plugin.signals import take_servers_along
-from mcproof.pytest_plugin.verdicts import fail, tell_pytest
 
 
 def configured_server(config: pytest.Config) -> Server:
@@ -36,19 +36,19 @@ class Pool:
         take_servers_along()
         self.waive = tuple(config.getini("mcproof_waive"))
         #: A Server holds dictionaries, so it can be no key. Text says why it did not start.
-        self._shared: list[tuple[Server, Conversation | str]] = []
+        self._shared: list[tuple[Server, ClientSession | str]] = []
         self._retired: list[Result] = []
 
-    def open(self, server: Server, waive: Sequence[str]) -> Conversation | str:
-        talk = Conversation(server, waive)
+    def open(self, server: Server, waive: Sequence[str]) -> ClientSession | str:
+        talk = ClientSession(server, waive)
         failures = background.run(talk.open()).findings
         return text_of(failures) if failures else talk
 
-    def shared(self, server: Server) -> Conversation | str:
+    def shared(self, server: Server) -> ClientSession | str:
         """A server that did not start is not tried again, which could cost each test the start timeout."""
         for index, (known, talk) in enumerate(self._shared):
             if known == server:
-                if isinstance(talk, str) or talk.dialer.lost is None:
+                if isinstance(talk, str) or talk.connector.lost is None:
                     return talk
                 self._retired += background.run(talk.finish(at_once=True)).findings
                 del self._shared[index]
@@ -67,7 +67,7 @@ class Loans:
 
     def __init__(self, pool: Pool, item: pytest.Item) -> None:
         self._pool = pool
-        self._talks: list[tuple[Server, Conversation]] = []
+        self._talks: list[tuple[Server, ClientSession]] = []
         self._fresh, self._waive = False, pool.waive
         for marker in reversed(list(item.iter_markers("mcproof"))):
             if marker.args or marker.kwargs.keys() - {"fresh", "waive"}:
@@ -81,7 +81,7 @@ class Loans:
     def async_client(self, server: ServerLike) -> AsyncClient:
         return AsyncClient._sharing(self._borrow(server))
 
-    def _borrow(self, named: ServerLike) -> Conversation:
+    def _borrow(self, named: ServerLike) -> ClientSession:
         try:
             server = server_of(named)
         except UsageError as error:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from mcproof.wire.platform import STOP_SIGNALS
-from mcproof.wire.spawn import kill_all
+from mcproof.wire.process import kill_all
 
 #: Seconds for teardown, in case a test swallows the interruption or a thread never ends.
 _GRACE = 60

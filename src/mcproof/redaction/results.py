@@ -10,11 +10,10 @@ from functools import partial
 from itertools import islice
 
 from mcproof.heuristics.secrets import SHORTEST
-from mcproof.model.lookup import parsed
-from mcproof.model.paths import Path, rewrite
+from mcproof.model.paths import JsonPath, parsed, rewrite
 from mcproof.model.results import Failure, Report, Result
+from mcproof.model.text import QUOTED, clip, compact, fence, quote
 from mcproof.model.values import Json
-from mcproof.model.words import QUOTED, clip, compact, fence, quote
 from mcproof.redaction.secrets import MASK, Secrets, map_texts
 
 _QUOTE_LENGTH = 240
@@ -28,7 +27,7 @@ _STDERR_LENGTH = 6000
 @dataclass(frozen=True)
 class Privacy:
     #: Paths into a message, such as `result.content[*].text`.
-    paths: tuple[Path, ...] = ()
+    paths: tuple[JsonPath, ...] = ()
     bodies: bool = True
 
 

@@ -18,8 +18,8 @@ from mcproof.heuristics.secrets import (
     tokens_in,
 )
 from mcproof.model.server import Server
+from mcproof.model.text import compact
 from mcproof.model.values import Json
-from mcproof.model.words import compact
 
 MASK = "[masked]"
 #: The label of a text that is itself a key. A password that is a word must not rename one.

@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
+from mcproof.display.terminal import View, defuse
 from mcproof.model.results import Report
-from mcproof.report.terminal import View, defuse
 
 #: The module of each kind. It has `render(report, view) -> str`.
 REPORTERS = {

@@ -1,11 +1,11 @@
 """For the log of a GitHub Actions job: the text report, and then an annotation for each finding."""
 
+from mcproof.display.blocks import ResultGroup
+from mcproof.display.terminal import View, defuse, escape
 from mcproof.model.results import Report, Verdict
-from mcproof.model.words import clip, series
+from mcproof.model.text import clip, series
 from mcproof.report import text
-from mcproof.report.folding import Block
 from mcproof.report.outline import Outline, block_explanation, fails_the_run, spot_of, subjects_of, title_of
-from mcproof.report.terminal import View, defuse, escape
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
@@ -24,7 +24,7 @@ def render(report: Report, view: View) -> str:
     return defuse(text.render(report, view)) + "".join(lines)
 
 
-def _annotation(block: Block, outline: Outline, view: View) -> str:
+def _annotation(block: ResultGroup, outline: Outline, view: View) -> str:
     first = block.first
     level = "error" if fails_the_run(first, view) else "warning" if first.verdict is Verdict.WARN else "notice"
     subjects, context = series([clip(subject, 60) for subject in subjects_of(block)], 4), outline.context(block)

@@ -11,11 +11,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from mcproof import __version__
+from mcproof.display.terminal import View, escape, escape_lines
 from mcproof.model.results import Report, Verdict
+from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json
-from mcproof.model.words import clip, count, series
 from mcproof.report import latency, outline
-from mcproof.report.terminal import View, escape, escape_lines
 
 _PAGE = Path(__file__).with_name("page")
 _LONGEST = 20_000

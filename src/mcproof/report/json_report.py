@@ -1,11 +1,23 @@
-"""The JSON report. Fields may be added, but none is removed or changed while `format` stays the same."""
+"""Writes and reads the JSON report. Within a `format`, fields may be added but not removed or changed."""
 
 import json
+import math
 from dataclasses import fields
+from pathlib import Path
 
-from mcproof.model.results import Failure, Report, Result, ServerSummary
-from mcproof.model.values import JsonObject
-from mcproof.report.terminal import View
+import msgspec
+
+from mcproof.display.terminal import View
+from mcproof.model.completeness import checked_minimum
+from mcproof.model.coverage import Coverage
+from mcproof.model.errors import UsageError
+from mcproof.model.files import read_json
+from mcproof.model.results import Failure, Report, Result, ServerSummary, parse_shard
+from mcproof.model.text import clip, compact
+from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object
+
+# The JSON report. Fields may be added, but none is removed or changed while `format` stays the same.
+
 
 FORMAT = 1
 
@@ -37,3 +49,71 @@ def render(report: Report, view: View) -> str:
         "coverage": None if report.coverage is None else report.coverage.as_json(),
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+# Reads a JSON report back. Fields that a later mcproof added are passed over.
+
+
+class _Document(msgspec.Struct, kw_only=True):
+    seed: int
+    servers: list[ServerSummary]
+    results: list[Result]
+    summary: dict[str, int]
+    suites: list[str] = []
+    is_audit: bool = False
+    command: str = ""
+    min_succeeded: str | None = None
+    untested: str = ""
+    remarks: list[str] = []
+    seconds: float = 0.0
+    interrupted: bool = False
+    shard: dict[str, int] | None = None
+    coverage: list[JsonObject] | None = None
+
+
+class _Sweep(msgspec.Struct):
+    cases: int
+    succeeded: int
+    cut_short: str | None
+
+
+def read_report(path: Path) -> Report:
+    """Raises UsageError."""
+    document = as_object(read_json(path, MAX_STORED_DEPTH, "a report to read"))
+    if not {"format", "results"} <= document.keys():
+        raise UsageError(f"{path}: not a JSON report of mcproof. Write one with --reporter json=FILE.")
+    if document["format"] != FORMAT:
+        raise UsageError(f"{path}: this mcproof reads format {FORMAT}, not {clip(compact(document['format']), 40)}")
+    try:
+        return _report(msgspec.convert(document, _Document))
+    except (msgspec.ValidationError, ValueError) as error:
+        raise UsageError(f"{path}: the report is damaged: {error}") from None
+
+
+def _report(document: _Document) -> Report:
+    plain = {field.name for field in fields(Report)} & set(document.__struct_fields__) - {"shard", "coverage"}
+    report = Report(**{name: getattr(document, name) for name in plain})
+    report.min_succeeded = checked_minimum(report.min_succeeded)
+    if document.shard is not None:
+        report.shard = parse_shard(f"{document.shard.get('number')}/{document.shard.get('total')}")
+    if document.coverage is not None:
+        report.coverage = Coverage.from_json(document.coverage)
+    # A result that was lost or altered could turn a red run green.
+    if wrong := [verdict for verdict, number in report.summary.items() if document.summary.get(verdict) != number]:
+        raise ValueError(f"its summary and its results differ in the count of `{wrong[0]}`")
+    for server in report.servers:
+        msgspec.convert(server.fuzzed, dict[str, _Sweep])
+    for result in report.results:
+        if not all(map(_is_step, result.repro)):
+            raise ValueError(f"a step in the `repro` of {result.id} is no message")
+        if any("" in failure.diff for failure in result.failures):
+            raise ValueError(f"a `diff` of {result.id} has an empty line")
+    if not all(0 <= (seconds or 0) < math.inf for seconds in (report.seconds, *(r.seconds for r in report.results))):
+        raise ValueError("it has `seconds` that are no length of time")
+    return report
+
+
+def _is_step(step: JsonObject) -> bool:
+    if "raw" in step:
+        return isinstance(step["raw"], str)
+    return {"method", "params"} <= step.keys() or step.keys() == {"http"}

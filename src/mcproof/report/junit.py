@@ -3,9 +3,9 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from mcproof.display.terminal import View, escape
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.report.outline import Outline, explanation, fails_the_run, group_of, is_test, spot_of, title_of
-from mcproof.report.terminal import View, escape
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

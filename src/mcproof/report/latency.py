@@ -19,7 +19,7 @@ class Timings(NamedTuple):
     slowest: list[tuple[Result, float]]
 
 
-class Load(NamedTuple):
+class LoadFigures(NamedTuple):
     result: Result
     #: For each tool, its calls and its percentiles.
     tools: list[tuple[str, int, dict[str, float]]]
@@ -36,7 +36,7 @@ def timings(report: Report) -> Timings | None:
     return Timings(len(timed), median, p95, timed[: -_SLOWEST - 1 : -1])
 
 
-def loads(report: Report) -> list[Load]:
+def loads(report: Report) -> list[LoadFigures]:
     found = []
     for result in report.results:
         tools = []
@@ -46,7 +46,7 @@ def loads(report: Report) -> list[Load]:
             if all(map(_is_amount, (calls, *times))):
                 tools.append((name, int(measures["calls"]), {key: measures[f"{key}_ms"] for key in _PERCENTILES}))
         if tools:
-            found.append(Load(result, tools, max(max(times.values()) for _, _, times in tools)))
+            found.append(LoadFigures(result, tools, max(max(times.values()) for _, _, times in tools)))
     return found
 
 

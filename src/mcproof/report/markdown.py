@@ -7,13 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from mcproof.display.blocks import ResultGroup, summary_line
+from mcproof.display.terminal import View, escape
 from mcproof.model.results import Report, ServerSummary, Verdict
-from mcproof.model.words import clip, count, series
-from mcproof.report.blocks import summary_line
-from mcproof.report.folding import Block
+from mcproof.model.text import clip, count, series
 from mcproof.report.latency import duration, loads
 from mcproof.report.outline import Outline, about_server, block_explanation, is_link, is_test, subjects_of, title_of
-from mcproof.report.terminal import View, escape
 
 _MARKS = {
     Verdict.PASS: "✅",
@@ -75,7 +74,7 @@ def _server(server: ServerSummary, report: Report) -> str:
     return f"- {_code(f'{server.name} {server.version}'.strip())} {_words(about_server(server, report))}".rstrip()
 
 
-def _title(block: Block, outline: Outline) -> str:
+def _title(block: ResultGroup, outline: Outline) -> str:
     first = block.first
     title = (_words if is_test(first) else _code)(title_of(first))
     subjects = series([_code(clip(subject, 100)) for subject in subjects_of(block)], 20)
@@ -83,7 +82,7 @@ def _title(block: Block, outline: Outline) -> str:
     return title + (f" on {subjects}" if subjects else "") + (f" ({context})" if context else "")
 
 
-def _finding(block: Block, outline: Outline, view: View) -> str:
+def _finding(block: ResultGroup, outline: Outline, view: View) -> str:
     first = block.first
     rule = f"The rule: {_words(first.name)}" if first.name and not is_test(first) else ""
     parts = [
@@ -94,13 +93,13 @@ def _finding(block: Block, outline: Outline, view: View) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _item(block: Block, outline: Outline) -> str:
+def _item(block: ResultGroup, outline: Outline) -> str:
     first = block.first
     said = _code(first.message) if first.message else "" if is_test(first) else _words(first.name)
     return f"- {_MARKS[first.verdict]} {_title(block, outline)}{f': {said}' if said else ''}"
 
 
-def _folded(heading: str, blocks: list[Block], parts: list[str], between: str) -> str:
+def _folded(heading: str, blocks: list[ResultGroup], parts: list[str], between: str) -> str:
     number = sum(len(block.results) for block in blocks)
     return f"<details><summary>{heading} ({number:,})</summary>\n\n{between.join(parts)}\n\n</details>" if parts else ""
 
@@ -123,7 +122,7 @@ def _coverage(report: Report) -> Iterator[str]:
 
 def _loads(report: Report, outline: Outline) -> Iterator[str]:
     for load in loads(report):
-        yield f"### Under load: {_title(Block([load.result]), outline)}"
+        yield f"### Under load: {_title(ResultGroup([load.result]), outline)}"
         yield "\n".join(
             f"- {_code(tool)}, {count(calls, 'call')}: "
             + ", ".join(f"{key} {duration(taken)}" for key, taken in times.items())

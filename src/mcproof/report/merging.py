@@ -7,8 +7,8 @@ from dataclasses import replace
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Key, Report, Result, ServerSummary, Verdict
+from mcproof.model.text import series
 from mcproof.model.values import JsonObject
-from mcproof.model.words import series
 from mcproof.report.outline import group_of, is_test
 
 #: Each with the name of its file.

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from mcproof.display.blocks import ResultGroup, evidence_lines, fold
+from mcproof.display.terminal import View, escape
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
-from mcproof.model.words import clip, count, series
-from mcproof.report.blocks import evidence_lines
-from mcproof.report.folding import Block, fold
-from mcproof.report.terminal import View, escape
+from mcproof.model.text import clip, count, series
 
 _OUTCOMES = {
     ExitStatus.OK: "Passed",
@@ -37,7 +36,7 @@ class Outline:
         self._several_suites = len(report.suites) > 1
         rules = [result for result in report.results if result.location is None]
         blocks = [
-            *(Block([result]) for result in report.results if result.location is not None),
+            *(ResultGroup([result]) for result in report.results if result.location is not None),
             *fold((result for result in rules if needs_a_look(result)), by_cell=True),
             *fold((result for result in rules if not needs_a_look(result)), by_message=True, by_cell=True),
         ]
@@ -47,7 +46,7 @@ class Outline:
         self.passed = [block for block in blocks if block.first.verdict is Verdict.PASS]
         self.skipped = [block for block in blocks if block.first.verdict is Verdict.SKIP]
 
-    def context(self, block: Block) -> list[str]:
+    def context(self, block: ResultGroup) -> list[str]:
         """What tells a block from another with its title."""
         first = block.first
         in_some = not is_test(first) and not first.cell
@@ -84,7 +83,7 @@ def group_of(result: Result) -> str:
     return result.id.partition("::")[0] if is_test(result) else result.server
 
 
-def subjects_of(block: Block) -> list[str]:
+def subjects_of(block: ResultGroup) -> list[str]:
     """A test's name says enough."""
     return [] if is_test(block.first) else block.subjects
 
@@ -124,7 +123,7 @@ def explanation(result: Result, view: View) -> list[str]:
     return lines
 
 
-def block_explanation(block: Block, view: View) -> list[str]:
+def block_explanation(block: ResultGroup, view: View) -> list[str]:
     first, lines = block.first, explanation(block.first, view)
     if lines and first.subject and len(block.subjects) > 1:
         lines[0] = f"{clip(escape(first.subject), 60)}, for one: {lines[0]}"

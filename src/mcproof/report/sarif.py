@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from mcproof import __version__
+from mcproof.display.terminal import View, escape
 from mcproof.model.results import KEY_FIELDS, ExitStatus, Key, Report, Result, Verdict
 from mcproof.model.values import JsonObject
 from mcproof.report.outline import explanation, in_checkout, is_link, is_test, spot_of
-from mcproof.report.terminal import View, escape
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Verdict.ERROR: "error", Verdict.FAIL: "error", Verdict.WARN: "warning", Verdict.NOTE: "note"}

@@ -1,23 +1,27 @@
-"""Whether a tool takes what its schema allows, and refuses what its schema forbids."""
+"""Whether a tool takes what its schema allows, refuses the rest, and says why it failed."""
 
 import re
 from collections.abc import Iterator
 
 from mcproof.heuristics import error_text
+from mcproof.heuristics.error_text import explains_nothing
+from mcproof.heuristics.tools import returns_errors_as_data
 from mcproof.model import codes
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Session
-from mcproof.model.lookup import Missing, look_up, parsed
-from mcproof.model.paths import Path
+from mcproof.model.paths import JsonPath, Missing, look_up, parsed
 from mcproof.model.results import Verdict
+from mcproof.model.text import fence, quote
 from mcproof.model.values import Json, as_list, as_object, is_number
-from mcproof.model.words import fence
-from mcproof.rules import signs
-from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, rule
-from mcproof.schema.awkward import ORDINARY
+from mcproof.rules import reply_errors
+from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, on_result, rule
+from mcproof.schema.edge_cases import ORDINARY
 from mcproof.schema.nodes import Document
 from mcproof.schema.validate import UnusableSchema, Violation, validator_of
 from mcproof.schema.walk import subschemas
+
+# Whether a tool takes what its schema allows, and refuses what its schema forbids.
+
 
 # fmt: off
 INPUTS_VALIDATED = rule(
@@ -58,7 +62,7 @@ _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off
 def violations_of(exchange: Exchange, tool: Tool | None) -> list[Violation] | None:
     """How a call's arguments break its tool's schema. None where there is no telling."""
     arguments = exchange.params.get("arguments", {})
-    if tool is None or exchange.intent.rude or not isinstance(arguments, dict):
+    if tool is None or exchange.intent.violates_protocol or not isinstance(arguments, dict):
         return None
     try:
         return validator_of(tool.input_schema).violations(arguments)
@@ -75,12 +79,16 @@ def agrees_with_its_schema(exchange: Exchange, session: Session) -> Judgement:
     if not violations:
         return ACCEPTS_VALID.held if exchange.succeeded else _refused_valid(exchange)
     if exchange.succeeded:
-        return None if signs.failure_in_success(exchange) else _accepted_invalid(exchange, tool, violations)
-    if signs.obstacle(exchange) or exchange.code == codes.INTERNAL_ERROR or signs.may_be_an_exception(exchange):
+        return None if reply_errors.failure_in_success(exchange) else _accepted_invalid(exchange, tool, violations)
+    if (
+        reply_errors.obstacle(exchange)
+        or exchange.code == codes.INTERNAL_ERROR
+        or reply_errors.may_be_an_exception(exchange)
+    ):
         return None
     if exchange.is_error:
         return INPUTS_VALIDATED.held, INVALID_ARGS_IS_ERROR.held
-    as_error = INVALID_ARGS_IS_ERROR.broken(f"invalid arguments drew error {exchange.code}", exchange, subject="")
+    as_error = INVALID_ARGS_IS_ERROR.broken(f"invalid arguments got error {exchange.code}", exchange, subject="")
     return INPUTS_VALIDATED.held, as_error
 
 
@@ -92,14 +100,14 @@ def _refused_valid(exchange: Exchange) -> Judgement:
     leaves = list(_leaves(exchange.params.get("arguments")))
     if any(is_number(leaf) and abs(leaf) > ORDINARY for leaf in leaves):
         return ACCEPTS_VALID.held
-    cause = "shape" if signs.unechoed(error_text.rejects_a_shape, said, exchange) else ""
+    cause = "shape" if reply_errors.unechoed(error_text.rejects_a_shape, said, exchange) else ""
     # A server may well take an empty value for a missing one, or trim text before it measures it.
     plain = all(
         leaf and len(leaf) < 1000 and leaf.isascii() and leaf == leaf.strip()
         for leaf in leaves
         if isinstance(leaf, str)
     )
-    if not cause and plain and signs.unechoed(error_text.rejects_a_bound, said, exchange):
+    if not cause and plain and reply_errors.unechoed(error_text.rejects_a_bound, said, exchange):
         cause = "bounds"
     if not cause and plain and all(leaves) and error_text.demands_an_argument(said):
         cause = "shape"
@@ -171,7 +179,7 @@ def _excuse(violation: Violation, arguments: Json, tool: Tool) -> str:
     return "a value is coerced" if is_a_time or _is_coercible(value, violation, is_required) else ""
 
 
-def _formats_at(tool: Tool, path: Path) -> set[str]:
+def _formats_at(tool: Tool, path: JsonPath) -> set[str]:
     forms = Document(tool.input_schema).root.variants
     for step in path:
         nodes = [form.item(step) if isinstance(step, int) else form.property(str(step)) for form in forms]
@@ -197,3 +205,76 @@ def _is_coercible(value: Json, violation: Violation, is_required: bool) -> bool:
     return (isinstance(value, bool) and numeric) or (
         value in (0, 1) and "boolean" in wanted and violation.keyword != "enum"
     )
+
+
+# How the revisions before 2025-11-25 refuse a tool's arguments.
+
+
+# fmt: off
+PROTOCOL_ERROR = rule(
+    "tools.invalid-args-protocol-error", ADVICE, "2024-11-05..2025-06-18", "invalid arguments draw -32602 or `isError`",
+    fix="Refuse invalid arguments with error -32602, or with `isError: true` and the reason.",
+    source="server/tools#error-handling",
+    detail="The specification files them under both, so either holds. Another code is only against convention.",
+)
+# fmt: on
+
+
+@on_exchange(PROTOCOL_ERROR, "tools/call")
+def refusal(exchange: Exchange, session: Session) -> Judgement:
+    # An internal error is for `tool.no-internal-error` to report.
+    if not exchange.refused or exchange.code == codes.INTERNAL_ERROR or exchange.intent.violates_protocol:
+        return None
+    if (
+        exchange.reply is None
+        or reply_errors.obstacle(exchange)
+        or not violations_of(exchange, session.tool_of(exchange))
+    ):
+        return None
+    if exchange.is_error or exchange.code == codes.INVALID_PARAMS:
+        return PROTOCOL_ERROR.held
+    return PROTOCOL_ERROR.broken(f"invalid arguments got error {exchange.code}", exchange, subject="")
+
+
+# Whether a tool that fails says so, and says why.
+
+
+# fmt: off
+ERROR_FLAGGED = rule(
+    "tool.error-flagged", MUST, "all", "a failure sets `isError`",
+    fix="Return `isError: true` with the message. Without it, the host and the model take the call for a success.",
+    source="server/tools#error-handling",
+    detail="It goes by a short result that opens like an error message. That fails where the call cannot have "
+    "worked, since its tool or its arguments are wrong, and is otherwise a warning. Tools whose names say that "
+    "errors are their data, such as `read_log`, are exempt.",
+)
+ERROR_EXPLAINED = rule(
+    "tool.error-explained", SHOULD, "all", "a failure says what went wrong",
+    fix="Put a text block in the result that tells the model what was wrong, so that it can try again.",
+    source="server/tools#error-handling",
+)
+# fmt: on
+
+
+@on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")
+def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
+    if exchange.is_error:
+        result = as_object(exchange.result)
+        if not isinstance(result.get("content"), list):
+            # That is a fault of the result's shape, and reported as one.
+            return None
+        said = exchange.complaint[:200]
+        if not explains_nothing(said) or result.get("structuredContent"):
+            return ERROR_FLAGGED.held, ERROR_EXPLAINED.held
+        return ERROR_EXPLAINED.broken(
+            f"the error says only {quote(said)}" if said else "the error has no text", exchange
+        )
+    said = reply_errors.failure_in_success(exchange)
+    if not said or exchange.intent.violates_protocol:
+        return None
+    tool = session.tool_of(exchange)
+    if tool is not None and returns_errors_as_data(tool.name):
+        return None
+    certain = exchange.intent.made_up or bool(violations_of(exchange, tool))
+    message = f"the result is a success, but reads {quote(said)}"
+    return ERROR_FLAGGED.broken(message, exchange, at_most=Verdict.FAIL if certain else Verdict.WARN)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from mcproof.model.catalog import Tool
 from mcproof.model.rule import Finding, Rule
+from mcproof.model.text import quote, series
 from mcproof.model.values import JsonObject, as_list, as_object, strings_in
-from mcproof.model.words import quote, series
 from mcproof.rules.lint import place_of
 from mcproof.rules.table import SHOULD, rule
 from mcproof.schema.tighten import types_of

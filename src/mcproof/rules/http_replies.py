@@ -5,12 +5,12 @@ from functools import partial
 
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Exchange, Frame, Kind, Match, Outcome, Session
+from mcproof.model.protocol import MODERN
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import MODERN
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
+from mcproof.model.text import quote
 from mcproof.model.values import as_text
-from mcproof.model.words import quote
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, on_frame, on_message, rule
 
 #: The revisions whose Streamable HTTP has sessions, a GET stream and resumption.
@@ -119,9 +119,9 @@ NO_BUFFERING = http_rule(
 def endpoint(exchange: Exchange, session: Session) -> Judgement:
     if exchange.reply is not None:
         return SINGLE_ENDPOINT.held
-    if exchange.http is None or exchange.http.status != 405 or exchange.intent.rude:
+    if exchange.http is None or exchange.http.status != 405 or exchange.intent.violates_protocol:
         return None
-    return SINGLE_ENDPOINT.broken(f"a POST of `{exchange.method}` drew HTTP 405", exchange, subject="")
+    return SINGLE_ENDPOINT.broken(f"a POST of `{exchange.method}` got HTTP 405", exchange, subject="")
 
 
 @on_exchange(CONTENT_TYPE)
@@ -148,11 +148,11 @@ def acknowledgement(exchange: Exchange, what: str) -> Finding | None:
     if http.status >= 300:
         return NOTIFICATION_REFUSED.held if http.status == 400 else None
     if exchange.error is not None:
-        return NOTIFICATION_REFUSED.broken(f"{what} drew an error with HTTP {http.status}", exchange)
+        return NOTIFICATION_REFUSED.broken(f"{what} got an error with HTTP {http.status}", exchange)
     if http.status != 202:
-        return NOTIFICATION_202.broken(f"{what} drew HTTP {http.status}", exchange, cause="status")
+        return NOTIFICATION_202.broken(f"{what} got HTTP {http.status}", exchange, cause="status")
     if http.body.strip():
-        message = f"{what} drew 202 with the body {quote(http.body.decode(errors='replace'))}"
+        message = f"{what} got 202 with the body {quote(http.body.decode(errors='replace'))}"
         return NOTIFICATION_202.broken(message, exchange, cause="body", at_most=Verdict.WARN)
     return NOTIFICATION_202.held
 
@@ -173,7 +173,7 @@ def _course_of_stream(exchange: Exchange, session: Session) -> Iterator[Finding]
     assert exchange.http is not None and exchange.http.stream is not None
     stream = exchange.http.stream
     if exchange.reply is None:
-        if exchange.outcome is Outcome.NO_ANSWER and not exchange.cancelled and not exchange.intent.rude:
+        if exchange.outcome is Outcome.NO_ANSWER and not exchange.cancelled and not exchange.intent.violates_protocol:
             yield HAS_RESPONSE.broken(f"the stream of {exchange.description} ended with no response", exchange)
         return
     yield HAS_RESPONSE.held

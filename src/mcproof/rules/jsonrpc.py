@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Flaw, Frame, Kind, Match, Outcome, Session
+from mcproof.model.protocol import HANDSHAKE, MODERN
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import HANDSHAKE, MODERN
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
+from mcproof.model.text import quote
 from mcproof.model.values import as_list, as_object, as_text, is_integer, strings_in, type_name
-from mcproof.model.words import quote
-from mcproof.rules import signs
-from mcproof.rules.stdio import NOT_A_NUMBER, NOT_A_NUMBER_FIX
+from mcproof.rules import reply_errors
 from mcproof.rules.table import (
     ADVICE,
     MUST,
@@ -25,6 +24,7 @@ from mcproof.rules.table import (
     rule,
 )
 from mcproof.rules.task_extension import has_extension
+from mcproof.rules.transports import NOT_A_NUMBER, NOT_A_NUMBER_FIX
 
 # fmt: off
 ENVELOPE = rule(
@@ -235,7 +235,7 @@ def addressing(frame: Frame, session: Session) -> Judgement:
 def answered_over_http(exchange: Exchange, session: Session) -> Judgement:
     if exchange.outcome is not Outcome.NO_ANSWER or exchange.http is None or exchange.http_refused:
         return None
-    if "id" not in exchange.request or exchange.intent.rude or exchange.cancelled:
+    if "id" not in exchange.request or exchange.intent.violates_protocol or exchange.cancelled:
         return None
     message = f"HTTP {exchange.http.status} ended with no response to {exchange.description}"
     return REQUEST_ANSWERED.broken(message, exchange, cause="never")
@@ -264,7 +264,7 @@ def response_body(frame: Frame, session: Session) -> Judgement:
 def error_is_brief(exchange: Exchange, session: Session) -> Judgement:
     text = exchange.complaint.strip()
     lines = text.count("\n") + 1
-    if (lines <= 4 and len(text) <= 1000) or signs.stack_trace(text, exchange):
+    if (lines <= 4 and len(text) <= 1000) or reply_errors.stack_trace(text, exchange):
         return ERROR_MESSAGE_BRIEF.held
     sent = "".join(strings_in(exchange.params))
     if lines - sent.count("\n") <= 4 and len(text) - 2 * len(sent) <= 1000:
@@ -343,7 +343,7 @@ def error_code(exchange: Exchange, session: Session) -> Judgement:
 
 def _misuse(code: int, exchange: Exchange, session: Session) -> str:
     data = as_object(as_object(exchange.error).get("data"))
-    if exchange.intent.rude:
+    if exchange.intent.violates_protocol:
         return ""
     if code == codes.HEADER_MISMATCH and session.transport is Transport.STDIO:
         return "means a header fault, and stdio has no headers"

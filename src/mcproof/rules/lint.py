@@ -8,13 +8,13 @@ from itertools import combinations
 
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
-from mcproof.model.paths import Path, show_path
+from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
+from mcproof.model.text import compact, count, quote, series
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, strings_in
-from mcproof.model.words import compact, count, quote, series
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
-from mcproof.schema.effort import Effort
+from mcproof.schema.effort import ValidationCost
 from mcproof.schema.nodes import Document, Node
 from mcproof.schema.tighten import gaps, partial_paths
 from mcproof.schema.validate import UnusableSchema, Validator
@@ -113,7 +113,7 @@ def lint(tools: Sequence[Tool]) -> Iterator[Finding]:
         if why := _contradiction(Document(tool.input_schema).root, (), 0):
             yield SATISFIABLE.broken(why, subject=tool.name)
         for key in ("inputSchema", "outputSchema"):
-            if flaw := Effort(tool.definition.get(key)).flaw():
+            if flaw := ValidationCost(tool.definition.get(key)).flaw():
                 where, fix = show_path((key, *flaw[0])), "Write the definition in place, with fewer references."
                 message = f"{where}: {flaw[1]}"
                 yield REFS_RESOLVE.broken(message, subject=tool.name, cause=where, at_most=Verdict.WARN, fix=fix)
@@ -129,7 +129,7 @@ def tokens_of(tool: Tool) -> int:
     return round(len(compact(seen).encode(errors="replace")) / 4)
 
 
-def place_of(path: Path) -> str:
+def place_of(path: JsonPath) -> str:
     """`filter.tags` for `properties.filter.properties.tags`."""
     steps, is_name = [], False
     for step in path:
@@ -151,7 +151,7 @@ def _looseness(tool: Tool) -> Iterator[Finding]:
             yield broken.broken(f"{series(group, 5)}: {problem}", subject=tool.name, cause=cause)
 
 
-def _mistakes(tool: Tool, path: Path, node: JsonObject, root: Json, is_partial: bool) -> Iterator[Finding]:
+def _mistakes(tool: Tool, path: JsonPath, node: JsonObject, root: Json, is_partial: bool) -> Iterator[Finding]:
     def found(broken: Rule, problem: str, at_most: Verdict = Verdict.FAIL) -> Finding:
         where = show_path(path)
         return broken.broken(f"{where}: {problem}", subject=tool.name, cause=where, at_most=at_most)
@@ -194,7 +194,7 @@ def _misfit(node: JsonObject, root: Json) -> tuple[str, Json] | None:
     return None
 
 
-def _contradiction(node: Node, path: Path, depth: int) -> str:
+def _contradiction(node: Node, path: JsonPath, depth: int) -> str:
     """Why no value can fit, where that is plain. Empty otherwise."""
     where, reasons = f"`{show_path(path)}`" if path else "the arguments", []
     for variant in node.variants if depth < 4 else ():

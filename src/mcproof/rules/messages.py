@@ -6,24 +6,8 @@ from mcproof.model.paths import general_path, show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import Json, as_object, as_text
-from mcproof.rules import (
-    asking,
-    caching,
-    completion,
-    elicitation,
-    icons,
-    jsonrpc,
-    lifecycle,
-    logs,
-    meta,
-    pagination,
-    prompts,
-    resources,
-    sampling,
-    schemas,
-    tools,
-)
-from mcproof.rules.shapes import Misfit, Survey
+from mcproof.rules import client_requests, jsonrpc, lifecycle, listings, meta, notifications, prompts, resources, tools
+from mcproof.rules.shapes import Misfit, ShapeReport
 from mcproof.rules.table import Judgement, on_message, on_result
 from mcproof.rules.vocabulary import vocabulary_of
 
@@ -32,30 +16,30 @@ _RESULT_RULES = (
         jsonrpc.MESSAGE_SHAPE,
         lifecycle.INITIALIZE_RESULT,
         lifecycle.DISCOVER_RESULT,
-        pagination.CURSOR_STRING,
+        listings.CURSOR_STRING,
     ),
     *(tools.DEFINITION_SHAPE, tools.INPUT_SCHEMA_OBJECT, tools.OUTPUT_SCHEMA_OBJECT, tools.RESULT_SHAPE),
-    *(tools.CONTENT_TYPES, schemas.PROPERTY_SCHEMAS_OBJECTS),
+    *(tools.CONTENT_TYPES, tools.PROPERTY_SCHEMAS_OBJECTS),
     *(resources.DEFINITION_SHAPE, resources.TEMPLATE_SHAPE, resources.CONTENTS_SHAPE, resources.BLOB_BASE64),
     *(resources.CUSTOM_SCHEME_VALID, resources.ANNOTATIONS_VALID, resources.LAST_MODIFIED_FORMAT),
     *(prompts.DEFINITION_SHAPE, prompts.MESSAGE_SHAPE, prompts.MEDIA_ENCODED, prompts.EMBEDDED_COMPLETE),
-    *(caching.HINTS_PRESENT, caching.TTL_VALID, caching.SCOPE_VALID),
-    *(completion.RESULT_SHAPE, completion.MAX_100, asking.REQUEST_KINDS),
-    *(icons.SHAPE, icons.SIZE_FORMAT, icons.SAFE_SOURCE),
+    *(listings.HINTS_PRESENT, listings.TTL_VALID, listings.SCOPE_VALID),
+    *(prompts.RESULT_SHAPE, prompts.MAX_100, client_requests.REQUEST_KINDS),
+    *(listings.SHAPE, listings.SIZE_FORMAT, listings.SAFE_SOURCE),
     *(*meta.KEY_RULES, meta.TRACE_CONTEXT_FORMAT),
 )
 _MESSAGE_RULES = (
-    logs.MESSAGE_SHAPE,
-    sampling.REQUEST_SHAPE,
-    *(elicitation.FORM_SHAPE, elicitation.SCHEMA_FLAT, elicitation.URL_SHAPE),
+    notifications.MESSAGE_SHAPE,
+    client_requests.REQUEST_SHAPE,
+    *(client_requests.FORM_SHAPE, client_requests.SCHEMA_FLAT, client_requests.URL_SHAPE),
 )
 #: Faults in these are the server's as a whole, whichever resource happened to show them.
-_SERVER_WIDE = (caching.HINTS_PRESENT, caching.TTL_VALID, caching.SCOPE_VALID, *meta.KEY_RULES)
+_SERVER_WIDE = (listings.HINTS_PRESENT, listings.TTL_VALID, listings.SCOPE_VALID, *meta.KEY_RULES)
 
 
 @on_result(*_RESULT_RULES)
 def result_shape(exchange: Exchange, session: Session) -> Judgement:
-    vocabulary, result, survey = vocabulary_of(session.revision), as_object(exchange.result), Survey()
+    vocabulary, result, survey = vocabulary_of(session.revision), as_object(exchange.result), ShapeReport()
     vocabulary.any_result(result, (), jsonrpc.MESSAGE_SHAPE, survey)
     kind = result.get("resultType", "complete") if session.modern else "complete"
     if kind == "input_required":
@@ -81,7 +65,7 @@ def _in_result(misfit: Misfit, exchange: Exchange) -> Finding:
 
 @on_message(jsonrpc.MESSAGE_SHAPE, *_MESSAGE_RULES)
 def params_shape(frame: Frame, session: Session) -> Judgement:
-    vocabulary, params, survey = vocabulary_of(session.revision), as_object(frame.value.get("params")), Survey()
+    vocabulary, params, survey = vocabulary_of(session.revision), as_object(frame.value.get("params")), ShapeReport()
     vocabulary.any_params(params, ("params",), jsonrpc.MESSAGE_SHAPE, survey)
     if shape := vocabulary.params.get(as_text(frame.value["method"])):
         shape(params, ("params",), jsonrpc.MESSAGE_SHAPE, survey)

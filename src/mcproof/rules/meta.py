@@ -3,11 +3,11 @@
 import re
 from functools import lru_cache
 
-from mcproof.model.paths import Path
-from mcproof.model.revisions import META_PREFIX, MODERN
+from mcproof.model.paths import JsonPath
+from mcproof.model.protocol import META_PREFIX, MODERN
 from mcproof.model.rule import Rule
 from mcproof.model.values import Json
-from mcproof.rules.shapes import OBJECT, Misfit, Shape, Survey, both, each, record, under, value
+from mcproof.rules.shapes import OBJECT, Misfit, Shape, ShapeReport, both, each, record, under, value
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
 
 _TOLERATED = "No client is known to refuse such a key, and frameworks add some, so this is a warning."
@@ -103,7 +103,7 @@ def _fault(key: str, revision: str) -> Misfit | None:
 
 
 def meta_shape(revision: str) -> Shape:
-    def keys(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def keys(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         for key in found:
             survey.tested.update(KEY_RULES)
             if misfit := _fault(key, revision):

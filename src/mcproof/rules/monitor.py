@@ -10,8 +10,8 @@ from mcproof.model.exchange import Death, Exchange, Frame, Kind, Phase, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import as_text
-from mcproof.rules import server, signs
-from mcproof.rules.table import Judgement, Trigger, all_watches
+from mcproof.rules import reply_errors, server
+from mcproof.rules.table import Judgement, Trigger, passive_checks
 
 
 class Monitor:
@@ -57,7 +57,7 @@ class Monitor:
         elif exchange.result is not None and not self._seen_before(exchange, session):
             self._run(Trigger.RESULT, exchange.method, exchange, session)
             is_new = exchange.method == "tools/call" and exchange.target not in self.tools_that_worked
-            if is_new and exchange.succeeded and not signs.came_to_nothing(exchange):
+            if is_new and exchange.succeeded and not reply_errors.came_to_nothing(exchange):
                 self.tools_that_worked.add(exchange.target or "")
 
     def death(self, death: Death, session: Session) -> None:
@@ -76,7 +76,7 @@ class Monitor:
         if checks is None:
             checks = self._checks[key] = [
                 watch.check
-                for watch in all_watches()
+                for watch in passive_checks()
                 if watch.trigger is trigger
                 and (not watch.methods or method in watch.methods)
                 and any(rule.applies(session) for rule in watch.rules)

@@ -1,6 +1,6 @@
 """Resources and their templates."""
 
-from mcproof.model.revisions import HANDSHAKE, MODERN
+from mcproof.model.protocol import HANDSHAKE, MODERN
 from mcproof.rules.table import MUST, SHOULD, rule
 
 # fmt: off

@@ -7,10 +7,10 @@ from mcproof.heuristics.secrets import is_distinctive
 from mcproof.model.exchange import Death, Exchange, Frame, Outcome, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
+from mcproof.model.text import quote
 from mcproof.model.values import Json, strings_in
-from mcproof.model.words import quote
 from mcproof.redaction.secrets import spans_of
-from mcproof.rules import signs
+from mcproof.rules import reply_errors
 from mcproof.rules.table import MUST, Judgement, on_death, on_exchange, on_frame, rule
 
 # fmt: off
@@ -60,10 +60,15 @@ def orderly_exits(session: Session) -> int:
 
 def _cause(exchange: Exchange, stderr: str = "") -> str:
     """Any number of arguments can bring one tool down in one way, and only its last words tell ways apart."""
-    if exchange.method != "tools/call" or exchange.intent.rude or exchange.after or exchange.intent.made_up:
+    if (
+        exchange.method != "tools/call"
+        or exchange.intent.violates_protocol
+        or exchange.after
+        or exchange.intent.made_up
+    ):
         return exchange.description
     thrown = re.findall(r"^(?:[\w.]*(?:Error|Exception)|panic)\b.*", stderr[-4000:], re.MULTILINE)
-    return f"a call: {signs.gist(thrown[-1])}" if thrown else "a call"
+    return f"a call: {reply_errors.gist(thrown[-1])}" if thrown else "a call"
 
 
 @on_death(SURVIVES)
@@ -92,7 +97,7 @@ def died(death: Death, session: Session) -> Judgement:
 def hung(exchange: Exchange, session: Session) -> Judgement:
     if exchange.reply is not None:
         return RESPONDS.held, SURVIVES.held
-    if exchange.intent.rude or exchange.is_notification:
+    if exchange.intent.violates_protocol or exchange.is_notification:
         return None
     what = exchange.description
     if exchange.outcome is Outcome.STILL_WORKING:
@@ -125,14 +130,14 @@ def leaks(exchange: Exchange, session: Session) -> Judgement:
         return _trace_in("\n".join(strings_in(exchange.reply)), exchange)
     if exchange.stderr:
         # A tool that reads logs returns other programs' traces as data. This one is the server's own.
-        trace = signs.stack_trace("\n".join(exchange.texts), exchange)
+        trace = reply_errors.stack_trace("\n".join(exchange.texts), exchange)
         if trace and trace[:200] in exchange.stderr:
             return _trace_in(trace, exchange)
     return NO_LEAK.held
 
 
 def _trace_in(text: str, exchange: Exchange) -> Finding:
-    trace = signs.stack_trace(text, exchange)
+    trace = reply_errors.stack_trace(text, exchange)
     if trace is None:
         return NO_LEAK.held
     return NO_LEAK.broken(f"the reply holds a stack trace: {quote(trace)}", exchange, cause="stack trace")

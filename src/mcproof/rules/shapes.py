@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
-from mcproof.model.paths import Path
+from mcproof.model.paths import JsonPath
 from mcproof.model.rule import Rule
+from mcproof.model.text import quote, series
 from mcproof.model.values import Json
-from mcproof.model.words import quote, series
 
 
 class Misfit(NamedTuple):
     rule: Rule
-    path: Path
+    path: JsonPath
     problem: str
     #: Clients let it pass, so it is only a warning.
     tolerated: bool = False
@@ -23,7 +23,7 @@ class Misfit(NamedTuple):
     harmless: bool = False
 
 
-class Survey:
+class ShapeReport:
     """What one walk over a message found."""
 
     __slots__ = ("misfits", "tested")
@@ -33,7 +33,7 @@ class Survey:
         self.tested: set[Rule] = set()
 
 
-Shape: TypeAlias = Callable[[Json, Path, Rule, Survey], None]
+Shape: TypeAlias = Callable[[Json, JsonPath, Rule, ShapeReport], None]
 
 
 def is_time(text: Json) -> bool:
@@ -44,7 +44,7 @@ def is_time(text: Json) -> bool:
 
 
 def value(wanted: str, test: Callable[[Json], object], *, tolerated: bool = False, harmless: bool = False) -> Shape:
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         if not test(found):
             survey.misfits.append(
                 Misfit(rule, path, f"{quote(found)} is not {wanted}", tolerated or harmless, harmless)
@@ -57,7 +57,7 @@ def one_of(*choices: str) -> Shape:
     return value(series([f'"{choice}"' for choice in choices], 10, "or"), lambda found: found in choices)
 
 
-def anything(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+def anything(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
     return
 
 
@@ -67,7 +67,7 @@ OBJECT = value("an object", lambda found: type(found) is dict)
 def under(own_rule: Rule, shape: Shape) -> Shape:
     """The shape, with its faults laid to a rule of its own."""
 
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         survey.tested.add(own_rule)
         shape(found, path, own_rule, survey)
 
@@ -77,7 +77,7 @@ def under(own_rule: Rule, shape: Shape) -> Shape:
 def each(*shapes: Shape) -> Shape:
     """All of the shapes, stopping at the first that finds fault."""
 
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         before = len(survey.misfits)
         for shape in shapes:
             shape(found, path, rule, survey)
@@ -95,7 +95,7 @@ def record(fields: Mapping[str, Shape | None], *, tolerated: bool = False) -> Sh
     shapes = {name.removesuffix("?"): shape for name, shape in fields.items() if shape}
     required = [name for name, shape in fields.items() if shape and not name.endswith("?")]
 
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         if type(found) is not dict:
             OBJECT(found, path, rule, survey)
             return
@@ -112,7 +112,7 @@ def record(fields: Mapping[str, Shape | None], *, tolerated: bool = False) -> Sh
 def both(*shapes: Shape) -> Shape:
     """All of the shapes, each for its own part of one object."""
 
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         for shape in shapes if type(found) is dict else shapes[:1]:
             shape(found, path, rule, survey)
 
@@ -120,7 +120,7 @@ def both(*shapes: Shape) -> Shape:
 
 
 def list_of(shape: Shape) -> Shape:
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         if type(found) is not list:
             survey.misfits.append(Misfit(rule, path, f"{quote(found)} is not an array"))
             return
@@ -131,7 +131,7 @@ def list_of(shape: Shape) -> Shape:
 
 
 def map_of(shape: Shape) -> Shape:
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         for name, member in found.items():
             shape(member, (*path, name), rule, survey)
 
@@ -143,7 +143,7 @@ def by_tag(tag: str, shapes: Mapping[str, Shape | None]) -> Shape:
     known = {name: shape for name, shape in shapes.items() if shape}
     unknown = record({tag: one_of(*known)})
 
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         name = found.get(tag) if type(found) is dict else None
         (known.get(name, unknown) if type(name) is str else unknown)(found, path, rule, survey)
 
@@ -151,7 +151,7 @@ def by_tag(tag: str, shapes: Mapping[str, Shape | None]) -> Shape:
 
 
 def when(test: Callable[[Json], object], shape: Shape, otherwise: Shape = anything) -> Shape:
-    def check(found: Json, path: Path, rule: Rule, survey: Survey) -> None:
+    def check(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
         (shape if test(found) else otherwise)(found, path, rule, survey)
 
     return check

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mcproof.model.rule import Finding, Rule
-from mcproof.model.words import quote
+from mcproof.model.text import quote
 from mcproof.rules.table import MUST, rule
 
 #: What is wrong with a header's values, as verb phrases.

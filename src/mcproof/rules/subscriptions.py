@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import TypeGuard
 
 from mcproof.model.exchange import Exchange, Frame, Kind, Session
+from mcproof.model.protocol import ACKNOWLEDGED, FILTER_KEYS, HANDSHAKE, LISTEN, MODERN, SUBSCRIPTION_ID, UPDATED
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import HANDSHAKE, MODERN
 from mcproof.model.rule import Finding
-from mcproof.model.subscriptions import ACKNOWLEDGED, FILTER_KEYS, LISTEN, SUBSCRIPTION_ID, UPDATED
+from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, same
-from mcproof.model.words import quote
 from mcproof.rules.table import MUST, SHOULD, Judgement, on_frame, on_message, on_result, rule
 
 # fmt: off

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from mcproof.model.exchange import Death, Exchange, Frame, Session
-from mcproof.model.revisions import span
+from mcproof.model.protocol import span
 from mcproof.model.rule import Finding, Level, Rule
 
 MUST, SHOULD, ADVICE = Level.MUST, Level.SHOULD, Level.ADVICE
@@ -29,7 +29,7 @@ class Trigger(IntEnum):
 
 
 @dataclass(frozen=True)
-class Watch:
+class PassiveCheck:
     trigger: Trigger
     #: Empty for any method.
     methods: tuple[str, ...]
@@ -38,15 +38,14 @@ class Watch:
 
 
 _PASSIVE_TOPICS = """
-    arguments asking caching completion elicitation failures http_headers http_replies icons invalid_arguments
-    jsonrpc lifecycle logs messages meta pagination progress prompts resources sampling schemas server stdio
-    subscriptions task_extension tasks tool_headers tools versions
+    arguments client_requests http_headers http_replies jsonrpc lifecycle listings messages meta notifications
+    prompts resources server subscriptions task_extension tasks tools transports
 """
-_OTHER_TOPICS = "auth hosts http_guards lint shutdown site_headers sse state"
+_OTHER_TOPICS = "auth hosts lint site_headers state"
 
 #: Those of the topics that are loaded. `mcproof.rules.RULES` has them all.
 RULES: dict[str, Rule] = {}
-_watches: list[Watch] = []
+_watches: list[PassiveCheck] = []
 
 
 def rule(id: str, level: Level, revisions: str, name: str, *, fix: str, source: str, **more: Any) -> Rule:
@@ -61,7 +60,7 @@ def _load(topics: str) -> None:
 
 
 @cache
-def all_watches() -> list[Watch]:
+def passive_checks() -> list[PassiveCheck]:
     _load(_PASSIVE_TOPICS)
     # Their order is that of findings, so it must not depend on which topic was imported first.
     return sorted(_watches, key=lambda watch: watch.check.__module__)
@@ -74,13 +73,13 @@ def all_rules() -> dict[str, Rule]:
 
 
 def passive_rules() -> set[Rule]:
-    return {rule for watch in all_watches() for rule in watch.rules}
+    return {rule for watch in passive_checks() for rule in watch.rules}
 
 
 def _watch(trigger: Trigger, on: tuple[Rule | str, ...]) -> Callable[[_Check[Any]], _Check[Any]]:
     def register(check: _Check[Any]) -> _Check[Any]:
         methods = tuple(item for item in on if isinstance(item, str))
-        _watches.append(Watch(trigger, methods, tuple(item for item in on if isinstance(item, Rule)), check))
+        _watches.append(PassiveCheck(trigger, methods, tuple(item for item in on if isinstance(item, Rule)), check))
         return check
 
     return register

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from mcproof.model.exchange import Exchange, Frame, Session
-from mcproof.model.revisions import META_PREFIX, MODERN
+from mcproof.model.protocol import META_PREFIX, MODERN
 from mcproof.model.rule import Finding
+from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_object, as_text, is_integer
-from mcproof.model.words import quote
-from mcproof.rules.asking import declared_for
+from mcproof.rules.client_requests import declared_for
 from mcproof.rules.subscriptions import is_listen
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_message, on_result, rule
 from mcproof.rules.tasks import faulty_field

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from mcproof.model.exchange import Exchange, Frame, Session
+from mcproof.model.protocol import META_PREFIX
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import META_PREFIX
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
+from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number, objects_in, same
-from mcproof.model.words import quote
-from mcproof.rules.asking import ELICITATION, SAMPLING, Ask, on_ask
+from mcproof.rules.client_requests import ELICITATION, SAMPLING, Ask, on_ask
 from mcproof.rules.shapes import is_time
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_message, on_result, rule
 

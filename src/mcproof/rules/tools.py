@@ -1,4 +1,4 @@
-"""Tools: their names, their results, and how they fail."""
+"""Tools: their names, their schemas, their results, and how they fail."""
 
 import json
 import re
@@ -9,16 +9,25 @@ from mcproof.model import codes
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import general_path
+from mcproof.model.protocol import HANDSHAKE, MODERN
 from mcproof.model.results import Verdict
-from mcproof.model.revisions import MODERN
 from mcproof.model.rule import Finding
-from mcproof.model.sizes import has_too_many_values
-from mcproof.model.values import Json, as_object, objects_in, same
-from mcproof.model.words import fence, quote
-from mcproof.rules import signs
-from mcproof.rules.names import listed, unique_names
-from mcproof.rules.table import MUST, SHOULD, Judgement, on_exchange, on_result, rule
-from mcproof.schema.validate import UnusableSchema, validator_of
+from mcproof.model.text import fence, quote
+from mcproof.model.values import Json, JsonObject, as_object, has_too_many_values, objects_in, same
+from mcproof.rules import reply_errors
+from mcproof.rules.listings import listed, unique_names
+from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, on_result, rule
+from mcproof.schema.validate import (
+    DEFAULT_DIALECT,
+    UnusableSchema,
+    dialect_of,
+    dialect_violations,
+    valid_in_some_dialect,
+    validator_of,
+)
+
+# Tools: their names, their results, and how they fail.
+
 
 # fmt: off
 CAPABILITY_DECLARED = rule(
@@ -142,7 +151,7 @@ def names(page: Exchange, session: Session) -> Iterator[Finding]:
 
 
 def _sdk_caught_output(exchange: Exchange, session: Session) -> bool:
-    if signs.unechoed(error_text.sdk_rejects_the_output, exchange.complaint, exchange):
+    if reply_errors.unechoed(error_text.sdk_rejects_the_output, exchange.complaint, exchange):
         return True
     tool = session.tool_of(exchange)
     title = as_object(tool.output_schema if tool else None).get("title")
@@ -154,7 +163,7 @@ def _sdk_caught_output(exchange: Exchange, session: Session) -> bool:
     # 2.x only logs it, folded at any column.
     logged = "".join(exchange.stderr.split())
     return (
-        signs.may_be_an_exception(exchange)
+        reply_errors.may_be_an_exception(exchange)
         and "inconvert_result" in logged
         and re.search(rf"validationerrors?for{re.escape(title)}", logged) is not None
     )
@@ -192,7 +201,7 @@ def result_refused_by_sdk(exchange: Exchange, session: Session) -> Judgement:
     # With an `outputSchema`, the same refusal is reported under STRUCTURED_CONFORMS.
     if not exchange.refused or tool is None or tool.output_schema is not None:
         return None
-    if not signs.unechoed(error_text.sdk_rejects_the_result, exchange.complaint, exchange):
+    if not reply_errors.unechoed(error_text.sdk_rejects_the_result, exchange.complaint, exchange):
         return None
     message = f"the server's SDK refused the tool's own result: {quote(exchange.complaint)}"
     return RESULT_SHAPE.broken(message, exchange, cause="refused by the SDK")
@@ -235,24 +244,26 @@ def embeds(exchange: Exchange, session: Session) -> Judgement:
 
 @on_exchange(NO_INTERNAL_ERROR, EXECUTION_ERROR_IN_RESULT, "tools/call")
 def internal_error(exchange: Exchange, session: Session) -> Judgement:
-    if exchange.intent.rude or session.tool_of(exchange) is None:
+    if exchange.intent.violates_protocol or session.tool_of(exchange) is None:
         return None
     if not exchange.refused:
         return NO_INTERNAL_ERROR.held if exchange.reply else None
     if _sdk_caught_output(exchange, session):
         return None
-    if thrown := signs.unhandled_exception(exchange):
-        return NO_INTERNAL_ERROR.broken(f"unhandled exception: {fence(thrown)}", exchange, cause=signs.gist(thrown))
-    if thrown := signs.unguarded_value(exchange):
+    if thrown := reply_errors.unhandled_exception(exchange):
+        return NO_INTERNAL_ERROR.broken(
+            f"unhandled exception: {fence(thrown)}", exchange, cause=reply_errors.gist(thrown)
+        )
+    if thrown := reply_errors.unguarded_value(exchange):
         # A server that caught it might have passed the same words on, so in a result they prove less.
         at_most = Verdict.FAIL if exchange.code == codes.INTERNAL_ERROR else Verdict.WARN
         message = f"the tool threw: {fence(thrown)}"
         # The rest of the text may name one character or several, for the same fault.
-        return NO_INTERNAL_ERROR.broken(message, exchange, cause=signs.gist(thrown)[:24], at_most=at_most)
-    if why := signs.obstacle(exchange):
+        return NO_INTERNAL_ERROR.broken(message, exchange, cause=reply_errors.gist(thrown)[:24], at_most=at_most)
+    if why := reply_errors.obstacle(exchange):
         return NO_INTERNAL_ERROR.undecided(why, exchange)
     said = exchange.complaint
-    if signs.may_be_an_exception(exchange):
+    if reply_errors.may_be_an_exception(exchange):
         message = f"the tool seems to have thrown: all that the model is told is {quote(said)}"
         fix = "Raise the SDK's ToolError with a message that says what was wrong with the call."
         return NO_INTERNAL_ERROR.broken(message, exchange, cause="no reason", at_most=Verdict.WARN, fix=fix)
@@ -260,5 +271,59 @@ def internal_error(exchange: Exchange, session: Session) -> Judgement:
         return EXECUTION_ERROR_IN_RESULT.broken(f"a refusal came as -32603: {quote(said)}", exchange)
     if exchange.code == codes.INTERNAL_ERROR or (exchange.http is not None and exchange.http.status == 500):
         channel = "HTTP 500" if exchange.code is None else f"error {exchange.code}"
-        return NO_INTERNAL_ERROR.broken(f"the call drew {channel}: {quote(said)}", exchange, cause=channel)
+        return NO_INTERNAL_ERROR.broken(f"the call got {channel}: {quote(said)}", exchange, cause=channel)
     return (NO_INTERNAL_ERROR.held, EXECUTION_ERROR_IN_RESULT.held) if exchange.is_error else NO_INTERNAL_ERROR.held
+
+
+# The JSON Schemas that tools publish.
+
+
+_DIALECT_NAMED_FROM = "2025-11-25"
+
+# fmt: off
+VALID_IN_DIALECT = rule(
+    "schema.valid-in-dialect", MUST, "all", "each schema is valid JSON Schema",
+    fix="Correct the keyword. A schema with no `$schema` is read as 2020-12, so name the dialect if it is another.",
+    source="basic#schema-validation",
+    binding_from=_DIALECT_NAMED_FROM,
+    detail="Earlier revisions name no dialect, so there a schema that is valid in any common one passes.",
+)
+PREFER_2020_12 = rule(
+    "schema.prefer-2020-12", ADVICE, "2025-11-25+", "schemas are in the 2020-12 dialect",
+    fix="Publish schemas as 2020-12, the one dialect that every client has to support.",
+    source="basic#schema-dialect",
+    detail="Other dialects are expressly allowed, so this is a note.",
+)
+PROPERTY_SCHEMAS_OBJECTS = rule(
+    "schema.property-schemas-objects", MUST, HANDSHAKE, "each property's schema is an object",
+    fix="Write {} in place of `true`.",
+    source="schema#tool",
+)
+# fmt: on
+
+
+@on_result(VALID_IN_DIALECT, PREFER_2020_12, TOOLS.method)
+def dialects(page: Exchange, session: Session) -> Iterator[Finding]:
+    for name, tool in listed(TOOLS, page):
+        for key in ("inputSchema", "outputSchema"):
+            if isinstance(tool.get(key), dict):
+                yield from _judge(name, key, tool[key], page, session)
+
+
+def _judge(name: str, key: str, schema: JsonObject, page: Exchange, session: Session) -> Iterator[Finding]:
+    named = dialect_of(schema)
+    if named is None and "$schema" in schema:
+        yield VALID_IN_DIALECT.skipped(f"{key} names the dialect {quote(schema['$schema'])}", name)
+        return
+    dialect = named or DEFAULT_DIALECT
+    if dialect == DEFAULT_DIALECT:
+        yield PREFER_2020_12.held
+    else:
+        yield PREFER_2020_12.broken(f"schemas are in {dialect}", page, subject="", sdk=True, seen="")
+    violations = dialect_violations(schema, dialect)
+    if not violations or (session.revision < _DIALECT_NAMED_FROM and valid_in_some_dialect(schema)):
+        yield VALID_IN_DIALECT.held
+        return
+    first = violations[0]._replace(path=(key, *violations[0].path))
+    message = f"not valid as {dialect}: {first}"
+    yield VALID_IN_DIALECT.broken(message, page, subject=name, cause=general_path(first.path), seen={key: schema})

@@ -3,25 +3,10 @@
 import re
 from functools import cache
 
-from mcproof.model.revisions import META_PREFIX, MODERN
+from mcproof.model.protocol import META_PREFIX, MODERN
 from mcproof.model.rule import Rule
 from mcproof.model.values import Json, as_list, as_object, as_text, is_integer, is_number, objects_in
-from mcproof.rules import (
-    asking,
-    caching,
-    completion,
-    elicitation,
-    icons,
-    lifecycle,
-    logs,
-    meta,
-    pagination,
-    prompts,
-    resources,
-    sampling,
-    schemas,
-    tools,
-)
+from mcproof.rules import client_requests, lifecycle, listings, meta, notifications, prompts, resources, tools
 from mcproof.rules.shapes import (
     OBJECT,
     Shape,
@@ -69,7 +54,7 @@ ROLE = one_of("user", "assistant")
 BASE64 = each(TEXT, value("base64", _is_base64))
 MIME_TYPE = each(TEXT, value("a MIME type", re.compile(r"[\w.+-]+/[\w.+-]+\s*(?:;.*)?").fullmatch))
 URI = each(TEXT, value("a URI: it has no scheme", re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:").match))
-LOG_LEVEL = one_of(*logs.LEVELS)
+LOG_LEVEL = one_of(*notifications.LEVELS)
 
 
 class Vocabulary:
@@ -80,9 +65,9 @@ class Vocabulary:
         self._modern = revision >= MODERN
         self._meta = self._since("2025-06-18", meta.meta_shape(revision))
         self._title = self._since("2025-06-18", TEXT)
-        source, sizes = each(URI, icons.SOURCE), list_of(each(TEXT, icons.SIZE))
+        source, sizes = each(URI, listings.SOURCE), list_of(each(TEXT, listings.SIZE))
         icon = {"src": source, "mimeType?": TEXT, "sizes?": sizes, "theme?": one_of("light", "dark")}
-        self._icons = self._since("2025-11-25", under(icons.SHAPE, list_of(record(icon))))
+        self._icons = self._since("2025-11-25", under(listings.SHAPE, list_of(record(icon))))
         self._annotations = under(resources.ANNOTATIONS_VALID, self._annotation_fields())
         escaped = value("a valid URI: it has characters that must be escaped", _URI_CHARACTERS.fullmatch)
         own_scheme = self._since("2025-06-18", under(resources.CUSTOM_SCHEME_VALID, escaped))
@@ -95,7 +80,9 @@ class Vocabulary:
         asks = ("elicitation/create", "sampling/createMessage")
         asked = {method: record({"params": self.params[method]}) for method in asks}
         requests = map_of(by_tag("method", {**asked, "roots/list": anything}))
-        self.input_required = record({"inputRequests?": under(asking.REQUEST_KINDS, requests), "requestState?": TEXT})
+        self.input_required = record(
+            {"inputRequests?": under(client_requests.REQUEST_KINDS, requests), "requestState?": TEXT}
+        )
 
     def _since(self, revision: str, shape: Shape) -> Shape | None:
         return shape if self._revision >= revision else None
@@ -154,7 +141,7 @@ class Vocabulary:
 
     def _tool(self) -> Shape:
         def object_schema(rule: Rule) -> Shape:
-            properties = map_of(under(schemas.PROPERTY_SCHEMAS_OBJECTS, OBJECT))
+            properties = map_of(under(tools.PROPERTY_SCHEMAS_OBJECTS, OBJECT))
             fields = {} if self._modern else {"properties?": properties, "required?": list_of(TEXT)}
             return under(rule, record({"type": one_of("object"), **fields}))
 
@@ -194,20 +181,20 @@ class Vocabulary:
             return shape
         ttl = value("a whole number, zero or more", lambda found: is_integer(found) and found >= 0)
         hints = {
-            "ttlMs": under(caching.TTL_VALID, ttl),
-            "cacheScope": under(caching.SCOPE_VALID, one_of("public", "private")),
+            "ttlMs": under(listings.TTL_VALID, ttl),
+            "cacheScope": under(listings.SCOPE_VALID, one_of("public", "private")),
         }
-        return both(shape, under(caching.HINTS_PRESENT, record(hints)))
+        return both(shape, under(listings.HINTS_PRESENT, record(hints)))
 
     def _page(self, key: str, rule: Rule, item: Shape) -> Shape:
-        cursor = under(pagination.CURSOR_STRING, record({"nextCursor?": TEXT}))
+        cursor = under(listings.CURSOR_STRING, record({"nextCursor?": TEXT}))
         return self._cacheable(both(record({key: list_of(under(rule, item))}), cursor))
 
     def _results(self) -> dict[str, Shape]:
         template = each(TEXT, value("an RFC 6570 template", _TEMPLATE.fullmatch))
         argument = record({"name": TEXT, "title?": self._title, "description?": TEXT, "required?": FLAG})
         opening = {"capabilities": self._capabilities(), "instructions?": TEXT}
-        few = under(completion.MAX_100, value("a list of 100 values or fewer", lambda found: len(found) <= 100))
+        few = under(prompts.MAX_100, value("a list of 100 values or fewer", lambda found: len(found) <= 100))
         values = record({"values": each(list_of(TEXT), few), "total?": INTEGER, "hasMore?": FLAG})
         return {
             "initialize": under(
@@ -234,7 +221,7 @@ class Vocabulary:
                 record({**self._described(), "arguments?": list_of(argument)}),
             ),
             "prompts/get": under(prompts.MESSAGE_SHAPE, self._prompt_result()),
-            "completion/complete": under(completion.RESULT_SHAPE, record({"completion": values})),
+            "completion/complete": under(prompts.RESULT_SHAPE, record({"completion": values})),
         }
 
     def _form_field(self) -> Shape:
@@ -246,7 +233,7 @@ class Vocabulary:
             "array": self._since("2025-11-25", record({"items": choices})),
         }
         nullable = value("a field of one type", lambda _: False, tolerated=True)
-        return under(elicitation.SCHEMA_FLAT, when(_is_nullable, nullable, by_tag("type", fields)))
+        return under(client_requests.SCHEMA_FLAT, when(_is_nullable, nullable, by_tag("type", fields)))
 
     def _params(self) -> dict[str, Shape]:
         priorities = {f"{name}Priority?": FRACTION for name in ("cost", "speed", "intelligence")}
@@ -260,18 +247,18 @@ class Vocabulary:
             "modelPreferences?": record(priorities),
         }
         schema = record({"type": one_of("object"), "properties": map_of(each(OBJECT, self._form_field()))})
-        form = under(elicitation.FORM_SHAPE, record({"message": TEXT, "requestedSchema": schema}))
+        form = under(client_requests.FORM_SHAPE, record({"message": TEXT, "requestedSchema": schema}))
         in_2025_11 = self._revision == "2025-11-25"
         by_url = record({"message": TEXT, "url": URI, "elicitationId": TEXT if in_2025_11 else None})
-        by_url = self._since("2025-11-25", under(elicitation.URL_SHAPE, by_url)) or by_url
+        by_url = self._since("2025-11-25", under(client_requests.URL_SHAPE, by_url)) or by_url
         progress = {"progressToken": anything, "progress": NUMBER, "total?": NUMBER}
         log = record({"level": LOG_LEVEL, "data": anything, "logger?": TEXT})
         return {
             "notifications/progress": record({**progress, "message?": self._since("2025-03-26", TEXT)}),
-            "notifications/message": under(logs.MESSAGE_SHAPE, log),
+            "notifications/message": under(notifications.MESSAGE_SHAPE, log),
             "notifications/resources/updated": record({"uri": URI}),
             "notifications/cancelled": record({"requestId?" if in_2025_11 else "requestId": ID, "reason?": TEXT}),
-            "sampling/createMessage": under(sampling.REQUEST_SHAPE, record(sample)),
+            "sampling/createMessage": under(client_requests.REQUEST_SHAPE, record(sample)),
             "elicitation/create": when(lambda found: as_object(found).get("mode") == "url", by_url, form),
         }
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from mcproof.model.paths import Path
+from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject, as_list, as_object
 from mcproof.schema.walk import resolve, subschemas
 
@@ -65,7 +65,7 @@ def _repeats(node: JsonObject) -> int:
     return 2 if "unevaluatedProperties" in node or "unevaluatedItems" in node else 1
 
 
-class Effort:
+class ValidationCost:
     def __init__(self, schema: Json) -> None:
         self._root = as_object(schema)
         self._neighbours: dict[int, list[JsonObject]] = {}
@@ -114,7 +114,7 @@ class Effort:
         """Raises TooMuchWork."""
         return self._count(self._root, value, {})
 
-    def flaw(self) -> tuple[Path, str] | None:
+    def flaw(self) -> tuple[JsonPath, str] | None:
         """The first place whose references no validator could follow to their end, whatever the value."""
         known: dict[tuple[int, int], int] = {}
         for path, node in () if self.is_bounded else subschemas(self._root):
@@ -125,18 +125,18 @@ class Effort:
         return None
 
     def _count(self, node: JsonObject, value: Json, known: dict[tuple[int, int], int]) -> int:
-        self._visits = 0
+        self._handles = 0
         try:
             steps = self._steps(node, value, known)
         except RecursionError:
             raise TooMuchWork("it or the value is nested too deeply to check") from None
-        if steps > _SPARE_STEPS + 10 * self._visits:
+        if steps > _SPARE_STEPS + 10 * self._handles:
             raise TooMuchWork("its references and unions multiply into too many steps")
         return steps
 
     def _steps(self, node: JsonObject, value: Json, known: dict[tuple[int, int], int]) -> int:
-        self._visits += 1
-        if self._visits > MOST_VISITS:
+        self._handles += 1
+        if self._handles > MOST_VISITS:
             raise TooMuchWork("the value is too large to check")
         if isinstance(value, str):
             _try_pattern(node.get("pattern"), value)

@@ -1,4 +1,4 @@
-"""A schema reduced to alternatives, each of one type, with `$ref`, `allOf` and conditionals worked in.
+"""A schema reduced to alternatives of one type each, with `$ref` and `allOf` resolved.
 
 The reduction guides the making of values and may be loose (it ignores most of `not`, for one), so only
 the validator may say whether a value is valid.
@@ -23,6 +23,9 @@ from mcproof.model.values import (
 )
 from mcproof.schema.patterns import matches
 from mcproof.schema.walk import resolve
+
+# A schema reduced to alternatives, each of one type, with `$ref`, `allOf` and conditionals worked in.
+
 
 TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 _IMPLIED_TYPES = {
@@ -253,3 +256,19 @@ def _is_multiple(value: float, step: float) -> bool:
         return value % step == 0 or abs(value / step - round(value / step)) < 1e-9
     except (OverflowError, ValueError):
         return False
+
+
+# What a tool's input schema says of its arguments as a whole.
+
+
+def as_arguments(schema: Json) -> JsonObject:
+    """Arguments are an object, whether or not their schema says so."""
+    return {**as_object(schema), "type": "object"}
+
+
+def choices_of(schema: Json, argument: str) -> list[str]:
+    """The words of one argument's enum, such as that with which a tool offers several actions."""
+    root = Document(as_arguments(schema)).root
+    nodes = [variant.properties[argument] for variant in root.variants if argument in variant.properties]
+    values = (value for node in nodes for variant in node.variants for value in variant.choices or ())
+    return list(dict.fromkeys(value for value in values if isinstance(value, str)))

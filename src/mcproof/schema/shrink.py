@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from itertools import islice
 
 from mcproof.model.values import Json, is_number
-from mcproof.schema.awkward import ORDINARY
+from mcproof.schema.edge_cases import ORDINARY
 
 
 async def shrink(

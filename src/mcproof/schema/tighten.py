@@ -4,17 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcproof.model.paths import Path
-from mcproof.model.values import (
-    Json,
-    JsonObject,
-    as_list,
-    as_object,
-    as_text,
-    is_finite,
-    strings_in,
-    type_name,
-)
+from mcproof.model.paths import JsonPath
+from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, is_finite, strings_in, type_name
 from mcproof.schema.nodes import Document
 from mcproof.schema.walk import resolve, subschemas
 
@@ -26,10 +17,10 @@ _TYPING = ("type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "on
 _SHORT_FORMATS = ("date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "email", "hostname")
 
 
-class Gap(NamedTuple):
+class MissingKeyword(NamedTuple):
     """A keyword that a subschema lacks, and the value to give it."""
 
-    path: Path
+    path: JsonPath
     keyword: str
     value: Json
     #: What adding it would refuse that passed before. Empty if nothing.
@@ -40,7 +31,7 @@ def types_of(schema: JsonObject) -> list[Json]:
     return as_list(schema.get("type")) or [schema.get("type")]
 
 
-def gaps(schema: Json) -> Iterator[Gap]:
+def gaps(schema: Json) -> Iterator[MissingKeyword]:
     partial = partial_paths(schema)
     # Draft-04 forbids an empty `required`, so it has no way to say that nothing is.
     is_old = "draft-04" in as_text(as_object(schema).get("$schema"))
@@ -49,14 +40,14 @@ def gaps(schema: Json) -> Iterator[Gap]:
             yield from (gap for gap in _gaps_in(path, node) if not (is_old and gap.keyword == "required"))
 
 
-def partial_paths(schema: Json) -> set[Path]:
+def partial_paths(schema: Json) -> set[JsonPath]:
     """Subschemas that say only part of what applies in their place, or that state a condition.
 
     Closing one part of an `allOf` would refuse the other parts' properties, and tightening a condition
     would change what it means.
     """
     nodes = dict(subschemas(schema))
-    roots: list[Path] = []
+    roots: list[JsonPath] = []
     places = {id(node): path for path, node in nodes.items()}
     for path, node in nodes.items():
         roots += [(*path, key) for key in ("not", "if", "then", "else", "contains", "propertyNames") if key in node]
@@ -73,30 +64,30 @@ def partial_paths(schema: Json) -> set[Path]:
     return {path for path in nodes if any(path[:end] in starts for end in range(1, len(path) + 1))}
 
 
-def _gaps_in(path: Path, node: JsonObject) -> Iterator[Gap]:
+def _gaps_in(path: JsonPath, node: JsonObject) -> Iterator[MissingKeyword]:
     types, listed = types_of(node), "enum" in node or "const" in node
     for name, member in as_object(node.get("properties")).items():
         if member is True or (isinstance(member, dict) and member.keys().isdisjoint(_TYPING)):
             guess = _likely_type(as_object(member))
             wanted = " or ".join(as_list(guess) or [guess])
-            yield Gap((*path, "properties", name), "type", guess, f"a value whose type is not {wanted}")
+            yield MissingKeyword((*path, "properties", name), "type", guess, f"a value whose type is not {wanted}")
     if as_object(node.get("properties")) and "required" not in node:
         # Which properties a tool needs is not ours to guess, so this only says outright that none is.
-        yield Gap(path, "required", [])
+        yield MissingKeyword(path, "required", [])
     closable = ("properties" in node or (not path and "object" in types)) and not node.keys() & set(_COMPOSING)
     if closable and node.get("additionalProperties", True) in (True, {}) and "unevaluatedProperties" not in node:
         described = as_object(node.get("properties")).keys() >= set(strings_in(node.get("required")))
         # An object with no properties, or one that needs a property that it does not describe, is a free form.
         if described and (node.get("properties") or not path):
-            yield Gap(path, "additionalProperties", False, "a property that it does not declare")
+            yield MissingKeyword(path, "additionalProperties", False, "a property that it does not declare")
     if "string" in types and not listed and "maxLength" not in node and node.get("format") not in _SHORT_FORMATS:
         most = _limit(node, "minLength", MAX_LENGTH)
-        yield Gap(path, "maxLength", most, f"text of more than {most:,} characters")
+        yield MissingKeyword(path, "maxLength", most, f"text of more than {most:,} characters")
     if "array" in types and not listed and "maxItems" not in node and node.get("items") is not False:
         most = _limit(node, "minItems", MAX_ITEMS)
-        yield Gap(path, "maxItems", most, f"more than {most:,} items")
+        yield MissingKeyword(path, "maxItems", most, f"more than {most:,} items")
     if "array" in types and "items" not in node and "unevaluatedItems" not in node:
-        yield Gap(path, "items", {})
+        yield MissingKeyword(path, "items", {})
 
 
 def _limit(node: JsonObject, least: str, usual: int) -> int:
@@ -115,7 +106,7 @@ def _likely_type(node: JsonObject) -> Json:
     return names[0] if len(names) == 1 else names
 
 
-def tighten(schema: Json) -> tuple[Json, list[Gap]]:
+def tighten(schema: Json) -> tuple[Json, list[MissingKeyword]]:
     """A copy with every gap closed, and the gaps. Tightening the copy changes nothing more."""
     schema, closed = copy.deepcopy(schema), []
     # Giving a property a type opens the gaps of that type.

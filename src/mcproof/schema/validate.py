@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import jsonschema_rs
 
-from mcproof.model.paths import Path, show_path
+from mcproof.model.paths import JsonPath, show_path
+from mcproof.model.text import fence, quote, series
 from mcproof.model.values import Json, as_list, as_object, as_text
-from mcproof.model.words import fence, quote, series
-from mcproof.schema.effort import Effort, TooMuchWork
+from mcproof.schema.effort import TooMuchWork, ValidationCost
 from mcproof.schema.walk import subschemas
 
 DEFAULT_DIALECT = "2020-12"
@@ -34,7 +34,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Violation(NamedTuple):
-    path: Path
+    path: JsonPath
     keyword: str
     problem: str
 
@@ -64,7 +64,7 @@ class Validator:
                 except _LIBRARY_ERRORS as error:
                     problems.append(str(error).partition("\n")[0])
                 else:
-                    self._effort = Effort(candidate)
+                    self._effort = ValidationCost(candidate)
                     return
         raise UnusableSchema(problems[0])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from mcproof.model.paths import Path
+from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject
 
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
@@ -27,15 +27,15 @@ KEYWORDS = frozenset(
 )
 
 
-def subschemas(schema: Json) -> Iterator[tuple[Path, JsonObject]]:
+def subschemas(schema: Json) -> Iterator[tuple[JsonPath, JsonObject]]:
     """The schema and every schema object inside it, parents first. It follows no `$ref`."""
-    stack: list[tuple[Path, Json]] = [((), schema)]
+    stack: list[tuple[JsonPath, Json]] = [((), schema)]
     while stack:
         path, node = stack.pop()
         if not isinstance(node, dict):
             continue
         yield path, node
-        children: list[tuple[Path, Json]] = []
+        children: list[tuple[JsonPath, Json]] = []
         for keyword, value in node.items():
             if keyword in _BY_NAME and isinstance(value, dict):
                 children += [((*path, keyword, name), child) for name, child in value.items()]

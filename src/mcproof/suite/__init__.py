@@ -1,1 +1,1 @@
-"""Reads suites: YAML in, a plan out, or every problem at once."""
+"""The forms in which suites are written, which features build their own keys from."""

@@ -13,18 +13,19 @@ from mcproof.config.scalars import (
     POSITIVE,
     TEXT,
     Choice,
+    Schema,
     Value,
+    checked_regex,
     whole_number,
 )
-from mcproof.config.schemas import Schema, checked_regex
 from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.matchers import Unfit, moment
 from mcproof.expect.snapshots import AUTOMATIC_MASKS, Snapshot
 from mcproof.expect.targets import target_of
+from mcproof.features.agents.model_keys import MODEL_NAME, SHARE
 from mcproof.model.paths import parse_path
 from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject
-from mcproof.suite.models import MODEL_NAME, SHARE
 
 
 def _time(value: Json, place: Place) -> Json:
@@ -50,7 +51,7 @@ def _snapshot(written: bool | str | JsonObject, place: Place) -> Snapshot:
 
 
 def _judge(found: JsonObject, place: Place) -> object:
-    from mcproof.expect.judge import Rubric
+    from mcproof.features.agents.judge import Rubric
 
     if isinstance(found["rubric"], str) and not found["rubric"].strip():
         raise ValueError("the `rubric` is empty, so there is nothing to judge by")

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Choice, Value, whole_number
-from mcproof.model.hosts import HOSTS
+from mcproof.engine.technique import Block
+from mcproof.model.catalog import HOSTS
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject
 from mcproof.suite.assertions import EXPECT, IGNORE, TARGET
-from mcproof.suite.names import Declared
-from mcproof.techniques.blocks import Block
+from mcproof.suite.servers import Declared
 
 
 def _technique(module: str, form: Form, help: str) -> Field:

@@ -10,14 +10,13 @@ from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, TEXT, Choice, Value
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.suites.plan import NO_CELL, Cell, ServerPlan, Suite, Surface, Test, merged_settings
-from mcproof.model.revisions import REVISIONS
+from mcproof.engine.plan import NO_CELL, Cell, ServerPlan, Suite, Surface, Test, merged_settings
+from mcproof.model.protocol import REVISIONS
 from mcproof.model.source import Place
+from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject
-from mcproof.model.words import did_you_mean
 from mcproof.suite.assertions import IGNORE, TARGET
-from mcproof.suite.estate import SETTINGS
-from mcproof.suite.names import Declared
+from mcproof.suite.servers import SETTINGS, Declared
 from mcproof.suite.steps import Written
 
 #: The keys of `matrix`, each with what one of its members is called.
@@ -31,7 +30,7 @@ class _SurfaceRecord(Record):
 
 
 def _surface(found: JsonObject, place: Place) -> JsonObject:
-    from mcproof.engine.suites.surfaces import PARTS, references
+    from mcproof.engine.calls import PARTS, references
 
     naming = references([found["tool"], found.get("args")])
     if naming.isdisjoint(PARTS):

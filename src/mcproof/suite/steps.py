@@ -3,20 +3,71 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then, member
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map
-from mcproof.engine.suites.plan import Poll, Shutdown
+from mcproof.engine.plan import Poll, Shutdown
+from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.source import Place
+from mcproof.model.text import series
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
-from mcproof.model.words import series
 from mcproof.suite.assertions import CAPTURE, EXPECT
 from mcproof.suite.blocks import STATE_BLOCKS
-from mcproof.suite.estate import STUB
-from mcproof.suite.names import Declared
-from mcproof.suite.plain import HTTP_KEYS
+from mcproof.suite.servers import STUB, Declared
+
+# How the steps that speak plain HTTP are written.
+
+
+def _path(text: str, place: Place) -> str:
+    parts = urlsplit(text)
+    if parts.scheme or parts.netloc:
+        raise ValueError("expected a path such as /health: a step can reach only its own server")
+    return text
+
+
+def _token(text: str, place: Place) -> str:
+    if not HEADER_TOKEN.fullmatch(text):
+        raise ValueError(f"`{text}` is no HTTP method")
+    return text
+
+
+def _headers(found: JsonObject, place: Place) -> JsonObject:
+    for name, value in found.items():
+        if not HEADER_TOKEN.fullmatch(name) or isinstance(value, dict | list):
+            raise ValueError("a header has a name with no spaces, and text or null as its value")
+    return found
+
+
+def _one_body(written: Map) -> Iterator[tuple[str | None, str]]:
+    if "json" in written and "body" in written:
+        yield "body", "`body` cannot go with `json`"
+
+
+def _only_true(flag: bool, place: Place) -> bool:
+    if not flag:
+        raise ValueError("`pins_host: false` checks nothing; remove it instead")
+    return flag
+
+
+_PATH = Then(LATE_TEXT, _path, fixed_only=True)
+_REQUEST = Record(
+    "an HTTP request",
+    {
+        "method": Field(Then(LATE_TEXT, _token, fixed_only=True), "By default GET, or POST with a body."),
+        "path": Field(_PATH, "Relative to the server's URL, which is the default."),
+        "headers": Field(Then(MapOf(Value()), _headers), "Added to the server's. Null leaves one out."),
+        "body": Field(LATE_TEXT, "The body, as text."),
+        "json": Field(Value(), "The body, as JSON."),
+    },
+    rule=_one_body,
+)
+HTTP_KEYS = {
+    "http": Field(Either(Then(_PATH, lambda path, _: {"path": path}), _REQUEST), "A path to GET, or any request."),
+    "pins_host": Field(Then(FLAG, _only_true), "The server must refuse a request with a foreign Host."),
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +91,7 @@ def captured_by(steps: Json) -> list[str]:
     return [name for member in members for name in as_object(member.get("capture"))]
 
 
-class Sequence(ListOf):
+class CapturingList(ListOf):
     """Steps or commands, each of which can use what those before it captured."""
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from mcproof.model.exchange import Exchange, Frame, Intent, Outcome, Session
-from mcproof.model.lookup import Missing
+from mcproof.model.paths import Missing
 from mcproof.model.rule import Finding
 from mcproof.model.server import Server, Transport
 from mcproof.model.values import JsonObject
@@ -137,3 +138,20 @@ class ReplayedServer(Server):
     wire: Callable[[], Wire] = field(repr=False, compare=False)
     #: What the passive rules found in an exchange when it was recorded.
     findings_of: Callable[[Exchange], Iterable[Finding]] = field(repr=False, compare=False)
+
+
+# Lets a probe send other credentials than the user's, through any connection and with all else unchanged.
+
+
+#: A task inherits this from whoever started it, so it holds for just the messages sent inside the block.
+PRESENTED: ContextVar[Mapping[str, str | None] | None] = ContextVar("presented", default=None)
+
+
+@contextmanager
+def presenting(headers: Mapping[str, str | None] | None) -> Iterator[None]:
+    """These headers replace the server's own, and None removes one. No token is added or renewed."""
+    before = PRESENTED.set(headers)
+    try:
+        yield
+    finally:
+        PRESENTED.reset(before)

@@ -13,11 +13,9 @@ from yarl import URL
 from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Frame, HttpChange, Intent, Kind, Outcome
 from mcproof.model.server import Server
-from mcproof.wire.base import ANSWERING, Receiver, Wire
-from mcproof.wire.codec import MAX_UNSENT, decode, too_large
-from mcproof.wire.events import Event, EventReader, EventTooLarge
+from mcproof.wire.base import ANSWERING, Receiver, Wire, presenting
+from mcproof.wire.framing import MAX_UNSENT, Event, EventReader, EventTooLarge, decode, too_large
 from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, read_body, reply_of
-from mcproof.wire.presenting import presenting
 
 EVENT_STREAM = "text/event-stream"
 _REFUSAL_KEPT = 256 * 1024

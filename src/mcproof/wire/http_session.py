@@ -1,19 +1,23 @@
-"""HTTP requests to one origin: TLS, proxies, redirects and bounded reads."""
+"""HTTP requests to one origin: TLS, proxies, redirects and bounded bodies."""
 
 import asyncio
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
 
 import aiohttp
 from yarl import URL
 
 from mcproof import __version__
+from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server, is_loopback
-from mcproof.wire.base import SPLIT_PAUSE
-from mcproof.wire.presenting import PRESENTED
+from mcproof.wire.base import PRESENTED, SPLIT_PAUSE
+
+# HTTP requests to one origin: TLS, proxies, redirects and bounded reads.
+
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _MOST_REDIRECTS = 5
@@ -159,3 +163,51 @@ def _proxy_for(url: URL) -> str | None:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
+
+
+# Ordinary HTTP requests beside a server's MCP endpoint, such as to its health URL.
+
+
+_BODY_KEPT = 1024 * 1024
+
+
+class Unreachable(Exception):
+    pass
+
+
+class PlainHttp:
+    """It uses the server's TLS and proxy settings, and its headers only inside its own origin."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._sessions: dict[URL, HttpSession] = {}
+
+    async def request(
+        self,
+        method: str,
+        address: str,
+        timeout: float,
+        *,
+        headers: Mapping[str, str] | None = None,
+        data: bytes | None = None,
+    ) -> HttpReply:
+        """Raises Unreachable."""
+        try:
+            url = URL(address)
+            if url.origin() not in self._sessions:
+                own = url.origin() == URL(self._server.url or "").origin()
+                server = replace(self._server, url=address, headers=self._server.headers if own else {})
+                self._sessions[url.origin()] = HttpSession(server)
+            async with (
+                clock.timeout(timeout),
+                await self._sessions[url.origin()].request(method, url, headers or {}, data) as response,
+            ):
+                return replace(reply_of(response), body=await read_body(response, _BODY_KEPT))
+        except TimeoutError:
+            raise Unreachable(f"no answer in {timeout:g} s") from None
+        except NETWORK_ERRORS as error:
+            raise Unreachable(describe(error)) from None
+
+    async def aclose(self) -> None:
+        for session in self._sessions.values():
+            await session.close()

@@ -9,11 +9,10 @@ from mcproof.model import clock
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange
 from mcproof.model.server import Transport
+from mcproof.model.text import quote
 from mcproof.model.values import Json, as_object
-from mcproof.model.words import quote
 from mcproof.wire.base import Receiver, credentials_advice
-from mcproof.wire.codec import decode
-from mcproof.wire.events import Event, EventReader
+from mcproof.wire.framing import Event, EventReader, decode
 from mcproof.wire.http import EVENT_STREAM, HttpWire
 from mcproof.wire.http_session import NETWORK_ERRORS, describe, read_body, reply_of, same_origin
 

@@ -9,8 +9,7 @@ from mcproof.model import clock
 from mcproof.model.exchange import Exchange
 from mcproof.model.server import Server, Transport
 from mcproof.wire.base import SPLIT_PAUSE, Receiver, Wire
-from mcproof.wire.codec import MAX_UNSENT
-from mcproof.wire.lines import LineReader
+from mcproof.wire.framing import MAX_UNSENT, LineReader
 from mcproof.wire.platform import describe_exit
 from mcproof.wire.process import Child
 

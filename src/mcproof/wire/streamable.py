@@ -9,8 +9,7 @@ import aiohttp
 from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Kind, Outcome, Stream
 from mcproof.model.server import Server, Transport
-from mcproof.wire.codec import MAX_MESSAGE, decode
-from mcproof.wire.events import EventReader
+from mcproof.wire.framing import MAX_MESSAGE, EventReader, decode
 from mcproof.wire.http import EVENT_STREAM, HttpWire
 from mcproof.wire.http_session import NETWORK_ERRORS, read_body, reply_of
 

@@ -9,16 +9,16 @@ from mcproof.client.auth.store import canonical
 from mcproof.model.errors import AuthError
 from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server, is_confidential, is_loopback
+from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_list, as_object, as_text
-from mcproof.model.words import fence, quote
-from mcproof.wire.plain_http import PlainHttp, Unreachable
+from mcproof.wire.http_session import PlainHttp, Unreachable
 
 _RESOURCE = "/.well-known/oauth-protected-resource"
 _OAUTH, _OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
 
 
 @dataclass(frozen=True)
-class Document:
+class MetadataDocument:
     """What one address gave. `body` is empty unless that was metadata."""
 
     url: str
@@ -72,7 +72,7 @@ def json_of(reply: HttpReply) -> JsonObject:
         return {}
 
 
-def issuers_in(document: Document) -> list[str]:
+def issuers_in(document: MetadataDocument) -> list[str]:
     return [issuer for issuer in as_list(document.body.get("authorization_servers")) if as_text(issuer)]
 
 
@@ -108,41 +108,41 @@ class Discovery:
         except Unreachable as error:
             raise AuthError(f"cannot reach {fence(url)}: {error}") from None
 
-    async def _first(self, urls: Iterable[str], *marks: str) -> Document:
+    async def _first(self, urls: Iterable[str], *marks: str) -> MetadataDocument:
         """The first JSON object with one of the marks, since some servers answer any path with something."""
         misses = []
         for url in dict.fromkeys(urls):
             try:
                 reply = await self.request("GET", url, {})
             except AuthError as error:
-                misses.append(Document(url, {}, str(error), in_doubt=True))
+                misses.append(MetadataDocument(url, {}, str(error), in_doubt=True))
                 continue
             body = json_of(reply) if reply.status == 200 else {}
             if any(mark in body for mark in marks):
-                return Document(url, body)
+                return MetadataDocument(url, body)
             what = "no metadata" if reply.status == 200 else f"HTTP {reply.status}"
-            misses.append(Document(url, {}, f"{fence(url)} gave {what}", reply.status in (429, 502, 503, 504)))
+            misses.append(MetadataDocument(url, {}, f"{fence(url)} gave {what}", reply.status in (429, 502, 503, 504)))
         return next((miss for miss in misses if miss.in_doubt), misses[0])
 
-    async def resource(self, challenge: Mapping[str, str]) -> Document:
+    async def resource(self, challenge: Mapping[str, str]) -> MetadataDocument:
         origin, path = origin_of(self.url), urlsplit(self.url).path
         urls = [f"{origin}{_RESOURCE}{end}" for end in (path.rstrip("/"), path if path != "/" else "", "")]
         named = challenge.get("resource_metadata")
         return await self._first([named] if named else urls, "resource", "authorization_servers")
 
-    async def issuer(self, issuer: str) -> Document:
+    async def issuer(self, issuer: str) -> MetadataDocument:
         if why := objection(self.server, issuer):
-            return Document(issuer, {}, f"{quote(issuer)} is not used: {why}")
+            return MetadataDocument(issuer, {}, f"{quote(issuer)} is not used: {why}")
         origin, path = origin_of(issuer), urlsplit(issuer).path.rstrip("/")
         urls = (f"{origin}{_OAUTH}{path}", f"{origin}{_OPENID}{path}", f"{origin}{path}{_OPENID}")
         found = await self._first(urls, "issuer", "token_endpoint")
         # URL types add a final slash to a bare origin, so the two documents often differ by just that.
         if found.body and as_text(found.body.get("issuer")).rstrip("/") != issuer.rstrip("/"):
             trouble = f"the metadata of {quote(issuer)} is that of {quote(found.body.get('issuer'))}"
-            return Document(found.url, {}, trouble)
+            return MetadataDocument(found.url, {}, trouble)
         return found
 
-    async def own_issuer(self) -> Document:
+    async def own_issuer(self) -> MetadataDocument:
         """In 2025-03-26 a server's own origin is its authorization server."""
         return await self._first([f"{origin_of(self.url)}{_OAUTH}"], "issuer", "token_endpoint")
 

@@ -14,8 +14,8 @@ from mcproof.client.auth.discovery import Authority, Discovery, json_of
 from mcproof.client.auth.store import Grant, OAuthClient
 from mcproof.model.errors import AuthError
 from mcproof.model.exchange import HttpReply
+from mcproof.model.text import fence
 from mcproof.model.values import as_list, as_text
-from mcproof.model.words import fence
 
 _BASIC, _POST, _NONE = "client_secret_basic", "client_secret_post", "none"
 

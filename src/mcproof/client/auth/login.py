@@ -15,8 +15,8 @@ from mcproof.client.auth.grants import Grants
 from mcproof.client.auth.store import Grant
 from mcproof.model.errors import AuthError
 from mcproof.model.server import Server
+from mcproof.model.text import fence, quote
 from mcproof.model.values import as_list, as_text
-from mcproof.model.words import fence, quote
 from mcproof.wire.serving import SERVER_SETTINGS
 
 

@@ -1,0 +1,130 @@
+"""Calls that a program makes one by one, each with what the passive rules found while it was in flight."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Generic, TypeVar
+
+from mcproof.client.client import ProtocolClient
+from mcproof.engine.handle import GRACE, ServerHandle, confirm_survival
+from mcproof.engine.results import ResultBuilder
+from mcproof.model.catalog import TOOLS
+from mcproof.model.errors import NotSent, StartError, UsageError
+from mcproof.model.exchange import Intent, Phase, Session
+from mcproof.model.paths import Missing
+from mcproof.model.results import Key, Result, Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.server import Server
+from mcproof.redaction.results import Redactor
+from mcproof.rules import RULES
+
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class CallResult(Generic[_Value]):
+    value: _Value | None = None
+    #: Each `fail` and `warn`.
+    findings: list[Result] = field(default_factory=list)
+    #: Why there is no value, with secrets masked.
+    problem: str = ""
+
+
+class _Findings(ResultBuilder):
+    @property
+    def has_findings(self) -> bool:
+        return bool(self._found)
+
+
+class ClientSession(ServerHandle):
+    """What no call drew, as at start-up, is kept for `collect`. Of that, and of warnings, each is told once."""
+
+    def __init__(self, server: Server, waive: Iterable[str] = ()) -> None:
+        super().__init__(server, Redactor())
+        self.result_builder: _Findings = _Findings()
+        self.waive = tuple(waive)
+        #: By the id of the call's intent, oldest first.
+        self._in_flight: dict[int, _Findings] = {}
+        self._told: set[Key] = set()
+        #: What the calls so far have named, and after which of those the server was watched for a moment.
+        self._called: set[str | None] = set()
+        self._watched: set[str | None] = set()
+        self._is_open = False
+
+    @property
+    def client(self) -> ProtocolClient:
+        if not self._is_open:
+            raise UsageError("The client is not open. Use it inside its `with` block.")
+        return self.clients[0]
+
+    async def open(self) -> CallResult[None]:
+        if self.clients or self.start_error:
+            raise UsageError("A client is opened only once. Make a new one.")
+        try:
+            client = await self.connect()
+            if client.session.offers("tools"):
+                await client.load(TOOLS)
+        except BaseException as error:
+            await self.close(at_once=True)
+            if not isinstance(error, StartError | NotSent):
+                raise
+            failure = error if isinstance(error, StartError) else self.connector.lost or StartError(str(error))
+            return CallResult(findings=[self.redactor.result(self._start_result(failure, "", None))])
+        self._is_open = True
+        return CallResult()
+
+    def record(self, finding: Finding, session: Session) -> None:
+        if not finding.verdict.is_finding or any(fnmatchcase(finding.rule.id, glob) for glob in self.waive):
+            return
+        intent = finding.exchange.intent if finding.exchange else None
+        if intent is not None and intent.phase in (Phase.TEST, Phase.START, Phase.ERA):
+            result_builder = self._in_flight.get(id(intent))
+        else:
+            result_builder = next(reversed(self._in_flight.values()), None)
+        if result_builder is None:
+            super().record(finding, session)
+        else:
+            result_builder.add(finding, session)
+
+    async def turn(self, work: Callable[[ProtocolClient, Intent], Awaitable[_Value]]) -> CallResult[_Value]:
+        """`work` raises Missing if it got no answer. Naming a call is consent to it."""
+        client, intent, result_builder = self.client, Intent(consent=True, phase=Phase.TEST), _Findings()
+        turn: CallResult[_Value] = CallResult()
+        try:
+            await client.ready()
+            self._in_flight[id(intent)] = result_builder
+            turn.value = await work(client, intent)
+            self._called.add(client.connection.latest.target if client.connection.latest else None)
+        except (Missing, NotSent) as reason:
+            lost = self.connector.lost
+            turn.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
+        finally:
+            self._in_flight.pop(id(intent), None)
+        turn.findings = [r for r in self._read(result_builder) if r.verdict is Verdict.FAIL or self._is_news(r)]
+        return turn
+
+    async def collect(self) -> CallResult[None]:
+        """What was found outside any call, since it was last asked. That includes a death after the last reply."""
+        if self._is_open and self.server.is_local:
+            await confirm_survival(self.client, GRACE if self._called - self._watched else 0)
+            self._watched |= self._called
+        result_builder, self.result_builder = self.result_builder, _Findings()
+        return CallResult(findings=[result for result in self._read(result_builder) if self._is_news(result)])
+
+    async def finish(self, *, at_once: bool = False) -> CallResult[None]:
+        if self._is_open and self._called and not at_once:
+            await confirm_survival(self.client)
+        self._is_open = False
+        await self.close(at_once=at_once)
+        return await self.collect()
+
+    def _read(self, result_builder: _Findings) -> list[Result]:
+        if not result_builder.has_findings or not self.clients:
+            return []
+        results = result_builder.results(self.name, self.clients[0].session.revision, RULES.values(), None)
+        return list(map(self.redactor.result, results))
+
+    def _is_news(self, result: Result) -> bool:
+        known = len(self._told)
+        self._told.add(result.key)
+        return len(self._told) > known

@@ -1,0 +1,473 @@
+"""Opens connections to one server: finds its transport and revision, shakes hands, and holds what they share."""
+
+import itertools
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from mcproof.client.connection import CAPABILITIES, CLIENT_INFO, VERSION_HEADER, Answers, Connection, params_for
+from mcproof.client.failures import (
+    LONGEST_PAUSE,
+    MOST_BUSY_REPLIES,
+    requested_pause,
+    retry_delay,
+    start_error,
+    with_advice,
+)
+from mcproof.client.policy import CallPolicy
+from mcproof.heuristics.secrets import secrets_of
+from mcproof.model import clock, codes
+from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS
+from mcproof.model.completeness import turned_away
+from mcproof.model.errors import NotSent, StartError
+from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
+from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
+from mcproof.model.server import INSECURE, Server, Transport, is_confidential
+from mcproof.model.text import quote
+from mcproof.model.values import JsonObject, as_list, as_object, as_text
+from mcproof.wire.base import PRESENTED, ReplayedServer, TappedServer, Wire
+from mcproof.wire.stdio import StdioWire
+
+if TYPE_CHECKING:
+    from mcproof.client.auth.tokens import TokenProvider
+
+
+# What all connections to one server share: the wire to use, credentials, the budget, and whether to go on.
+
+
+#: Smaller ids are left for probes to choose.
+FIRST_ID = 101
+
+
+class Held:
+    """Keeps a connection's first traffic back until we know which revision to judge it by."""
+
+    def __init__(self) -> None:
+        self.events: list[Frame | Exchange | Death] = []
+
+    def _keep(self, event: Frame | Exchange | Death, session: Session) -> None:
+        if len(self.events) < 1000 or not isinstance(event, Frame):
+            self.events.append(event)
+
+    frame: Callable[..., None] = _keep
+    exchange: Callable[..., None] = _keep
+    death: Callable[..., None] = _keep
+
+    def release(self, observer: Observer, session: Session) -> None:
+        for event in self.events:
+            if isinstance(event, Frame):
+                observer.frame(event, session)
+            elif isinstance(event, Exchange):
+                observer.exchange(event, session)
+            else:
+                observer.death(event, session)
+
+
+class ConnectorState:
+    def __init__(self, server: Server, observer: Observer) -> None:
+        #: None for a command.
+        self.token_provider = _token_provider_for(server) if server.url else None
+        self.server = replace(server, tokens=self.token_provider)
+        self.observer = observer
+        self.call_policy = CallPolicy(server)
+        self.answers = Answers(server.policy.scratch)
+        self.secrets = secrets_of(server, os.environ)
+        if self.token_provider is not None:
+            self.token_provider.tell(self.secrets.__setitem__)
+        #: The server has stopped accepting our credentials, which is no fault of its own.
+        self.signed_out = False
+        #: The first call of each tool that drew a 401.
+        self.turned_away: dict[str, Exchange] = {}
+        #: The status with which HTTP last turned away a call. 0 once any call has succeeded.
+        self.refusal_status: int | None = None
+        self.replays = isinstance(server, ReplayedServer)
+        by_stdio = server.url is None and not self.replays
+        self.transport = Transport.STDIO if by_stdio else server.transport or Transport.HTTP
+        self.ids = itertools.count(FIRST_ID)
+        self.lasting: dict[str, object] = {}
+        #: Why the server could not be started or reached again, once that has happened.
+        self.lost: StartError | None = None
+        #: Why we stopped sending to a server that is still there, once that has happened.
+        self.cut_short = ""
+        self._busy_replies = 0
+
+    @property
+    def restart_patience(self) -> float:
+        """How long a later opening may take. Only a process has to start again."""
+        return self.server.start_timeout if self.transport is Transport.STDIO else self.server.timeout
+
+    def give_up(self, error: StartError) -> NotSent:
+        """Record that the server cannot be had any more, and return what to raise."""
+        self.lost = error
+        self.call_policy.stop("the server is gone")
+        return NotSent("the server is gone")
+
+    async def spend(self) -> None:
+        """Wait for the turn of one message. Raises NotSent."""
+        try:
+            await self.call_policy.spend()
+        except NotSent as reason:
+            self.cut_short = self.cut_short or str(reason)
+            raise
+
+    def _heed(self, exchange: Exchange) -> None:
+        """Hold back whatever comes next if the server says that it is busy, whichever message drew that."""
+        if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
+            self._unauthorized(exchange)
+        if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
+            self.refusal_status = 0 if exchange.succeeded else turned_away(exchange) or self.refusal_status
+        pause = requested_pause(exchange)
+        self._busy_replies = 0 if pause is None or exchange.intent.pressing else self._busy_replies + 1
+        if pause is None:
+            return
+        if pause > LONGEST_PAUSE:
+            self.cut_short = f"the server asked us to wait {pause:.0f} s"
+        elif self._busy_replies >= MOST_BUSY_REPLIES:
+            self.cut_short = f"the server said {self._busy_replies} times in a row that it is busy; lower --rate"
+        else:
+            self.call_policy.hold_off(0 if self.replays else pause)
+            return
+        self.call_policy.stop(self.cut_short)
+
+    def _unauthorized(self, exchange: Exchange) -> None:
+        if exchange.method == "tools/call" and exchange.subject:
+            self.turned_away.setdefault(exchange.subject, exchange)
+        elif (
+            exchange.intent.phase is Phase.LIVENESS
+            and self.token_provider is not None
+            and self.token_provider.has_credentials
+        ):
+            self.signed_out = True
+            self.lost = with_advice(
+                StartError("the server stopped accepting the credentials (HTTP 401)"), self.token_provider
+            )
+            self.call_policy.stop("the credentials are no longer accepted")
+
+    @asynccontextmanager
+    async def fresh(self, revision: str, capabilities: JsonObject = CAPABILITIES) -> AsyncIterator[Connection]:
+        """A connection on which nothing has been said. It is closed only if the block raises."""
+        wire = self._wire()
+        session = Session(revision, self.transport, capabilities, secrets=self.secrets, lasting=self.lasting)
+        tap = self.server.tap if isinstance(self.server, TappedServer) else None
+        connection = Connection(wire, session, Held(), self.answers, self._heed, tap)
+        try:
+            await wire.open(connection)
+            yield connection
+        except BaseException:
+            await connection.close(at_once=True)
+            raise
+
+    def _wire(self) -> Wire:
+        if isinstance(self.server, ReplayedServer):
+            return self.server.wire()
+        if self.transport is Transport.STDIO:
+            return StdioWire(self.server)
+        # Imported late: aiohttp takes longer to load than a whole check over stdio.
+        from mcproof.wire.sse import SseWire
+        from mcproof.wire.streamable import StreamableWire
+
+        return SseWire(self.server) if self.transport is Transport.SSE else StreamableWire(self.server)
+
+
+def _token_provider_for(server: Server) -> "TokenProvider":
+    from mcproof.client.auth.tokens import TokenProvider
+
+    return server.tokens if isinstance(server.tokens, TokenProvider) else TokenProvider(server)
+
+
+# Recognises a server of 2026-07-28 that lacks `server/discover`, so that it can be checked all the same.
+
+
+async def stand_in(discovery: Exchange, ask: Callable[[str], Awaitable[Exchange]]) -> Exchange | None:
+    """The discovery that the server's listings imply, or None if it does not serve them as 2026-07-28 does."""
+    if discovery.code != codes.METHOD_NOT_FOUND:
+        return None
+    capabilities: JsonObject = {}
+    meta = None
+    for listing in (TOOLS, RESOURCES, PROMPTS):
+        page = await ask(listing.method)
+        result = as_object(page.result)
+        if page.reply is None or (page.succeeded and "resultType" not in result):
+            return None
+        if page.succeeded:
+            capabilities[listing.capability], meta = {}, result.get("_meta")
+    reply = {"result": {"capabilities": capabilities, "_meta": meta}}
+    return Exchange(discovery.request, discovery.intent, reply=reply) if capabilities else None
+
+
+# Opens connections: finds the transport and the era, shakes hands, and says why when it cannot.
+
+
+_START = Intent(phase=Phase.START)
+_ERA = Intent(
+    "`server/discover`",
+    phase=Phase.ERA,
+    fix="Answer a method that you do not know with -32601, also before `initialize`: clients of 2026-07-28 "
+    "open with this one. If the server is built on an SDK, upgrade it.",
+)
+#: How long `server/discover` has to itself before `initialize` follows it. A slow start looks like
+#: silence, so both stay open and the answers decide.
+_HEAD_START = {Transport.STDIO: 0.3, Transport.HTTP: 1.0}
+_LATE_DISCOVERY = 0.2
+_BUSY_RETRIES = 2
+
+
+class Connector(ConnectorState):
+    """Opens connections to one server, and remembers what it has found out about it."""
+
+    def __init__(self, server: Server, observer: Observer) -> None:
+        super().__init__(server, observer)
+        self._era_probe: Exchange | None = None
+        self._era_patience = server.start_timeout
+
+    @property
+    def ignored_discovery(self) -> bool:
+        probe = self._era_probe
+        return probe is not None and probe.outcome is Outcome.UNAWAITED and probe.reply is None
+
+    async def first(self) -> Connection:
+        """A connection in the revision asked for, or else the newest one. Raises StartError."""
+        if self.server.url and self.server.auth.secrets and not is_confidential(self.server.url):
+            raise StartError(f"{self.server.address}: {INSECURE}")
+        try:
+            return await self._on_any_transport()
+        except StartError as error:
+            if self.token_provider is None or self.token_provider.refusal is None or error.wrong_transport:
+                raise
+            raise with_advice(error, self.token_provider) from None
+
+    async def _on_any_transport(self) -> Connection:
+        if self.server.url is None or self.server.transport is not None:
+            return await self._first()
+        order = [Transport.HTTP, Transport.SSE]
+        if urlsplit(self.server.url).path.rstrip("/").endswith("/sse"):
+            order.reverse()
+        failures = {}
+        for self.transport in order:
+            try:
+                return await self._first()
+            except StartError as error:
+                if not error.wrong_transport:
+                    raise
+                failures[self.transport] = error
+        self.transport = Transport.HTTP
+        raise failures[Transport.HTTP]
+
+    async def _first(self) -> Connection:
+        if self.server.protocol is not None:
+            return await self.open(self.server.protocol, exactly=not self.replays)
+        if self.transport is Transport.SSE:
+            return await self.open(NEWEST_HANDSHAKE)
+        try:
+            return await self._find_era()
+        except StartError as failure:
+            return await self._without_discovery(failure)
+
+    async def _find_era(self) -> Connection:
+        async with self.fresh(MODERN) as connection:
+            probe = self._era_probe = await self._discover(connection, _HEAD_START[self.transport])
+            greeting = None
+            if not _is_discovery(probe):
+                greeting = await self.greet(connection, NEWEST_HANDSHAKE)
+                await connection.wait([probe], _LATE_DISCOVERY if greeting.succeeded else self._left(probe))
+            connection.report(probe)
+            if greeting is not None and not _is_discovery(probe):
+                if greeting.refused and (implied := await self._undiscovered(connection, probe)):
+                    return self._adopt(connection, implied)
+                return await self.complete(connection, greeting)
+            if greeting is None or greeting.refused:
+                return self._adopt(connection, probe)
+        # It took `initialize` too, which may have switched this process to the old behaviour.
+        await connection.close()
+        return await self.open(MODERN)
+
+    async def _without_discovery(self, failure: StartError) -> Connection:
+        """A server that starts only when it is not asked `server/discover` has died of being asked.
+
+        It has to do so twice, since a first start may fail for reasons of its own, such as a download.
+        """
+        probe = self._era_probe
+        if probe is None or self.transport is not Transport.STDIO or _is_discovery(probe):
+            raise failure
+        timed_out = self._left(probe) <= 0
+        started = clock.now()
+        try:
+            patience = min(self.server.timeout, self.server.start_timeout) if timed_out else None
+            connection = await self.open(NEWEST_HANDSHAKE, patience=patience)
+        except StartError as second:
+            raise (failure if timed_out else second) from None
+        self._era_patience = self._like_a_start_of(clock.now() - started)
+        await connection.close(at_once=True)
+        try:
+            return await self._find_era()
+        except StartError:
+            connection = await self.open(NEWEST_HANDSHAKE)
+        how = probe.trouble if probe.outcome is Outcome.CLOSED else "would not accept `initialize`"
+        self.observer.death(Death(how, probe, failure.stderr), connection.session)
+        return connection
+
+    async def other_era(self, session: Session) -> Connection | None:
+        """A connection in the era that this session is not in, if the server speaks that too."""
+        if self.server.protocol is not None:
+            return None
+        if not session.modern:
+            answered_late = self._era_probe is not None and _is_discovery(self._era_probe)
+            return await self.open(MODERN) if answered_late else None
+        async with self.fresh(NEWEST_HANDSHAKE) as connection:
+            # Silence is a fair answer here, and must not cost the whole start timeout.
+            patience = self._like_a_start_of(self._era_probe.elapsed if self._era_probe else 0)
+            greeting = await self.greet(connection, NEWEST_HANDSHAKE, Intent("`initialize`", phase=Phase.ERA), patience)
+            if greeting.succeeded and not is_modern(as_text(as_object(greeting.result).get("protocolVersion"))):
+                return await self.complete(connection, greeting)
+            if greeting.outcome is Outcome.CLOSED:
+                self.observer.death(Death(greeting.trouble, greeting, greeting.stderr), session)
+            elif greeting.error is not None and (greeting.http is None or greeting.http.status in (200, 400, 404)):
+                # Only the error is judged: how HTTP carries it is free.
+                refusal = Intent("`initialize`", violates_protocol=True, phase=Phase.START)
+                self.observer.exchange(Exchange(greeting.request, refusal, reply=greeting.reply), session)
+        await connection.close()
+        return None
+
+    async def open(self, revision: str, *, exactly: bool = False, patience: float | None = None) -> Connection:
+        """A connection in an era that is already known. Raises StartError."""
+        async with self.fresh(revision) as connection:
+            if is_modern(revision):
+                probe = await self._discover(connection, self._until(patience))
+                await connection.settle(probe, 0)
+                connection.report(probe)
+                found = probe if _is_discovery(probe) else await self._undiscovered(connection, probe)
+                if found is None:
+                    raise self._failure(connection, probe)
+                return self._adopt(connection, found)
+            greeting = await self.greet(connection, revision, patience=patience)
+            offered = as_object(greeting.result).get("protocolVersion", revision)
+            if exactly and offered != revision:
+                message = f"the server does not speak {revision}: it offers {quote(offered)}"
+                raise StartError(message, fix="Leave --protocol out, or name the revision that it offers.")
+            return await self.complete(connection, greeting)
+
+    async def _ask(
+        self, connection: Connection, method: str, params: JsonObject, intent: Intent, patience: float
+    ) -> Exchange:
+        for retries_left in range(_BUSY_RETRIES, -1, -1):
+            await self.spend()
+            request = {"jsonrpc": "2.0", "id": next(self.ids), "method": method, "params": params}
+            exchange = Exchange(request, intent)
+            connection.send(exchange)
+            await connection.wait([exchange], patience)
+            if not retries_left or retry_delay(exchange) is None:
+                break
+            connection.forget(exchange)
+        return exchange
+
+    async def _discover(self, connection: Connection, patience: float) -> Exchange:
+        return await self._ask(connection, "server/discover", params_for(connection.session, {}), _ERA, patience)
+
+    async def _undiscovered(self, connection: Connection, probe: Exchange) -> Exchange | None:
+        connection.session.revision = MODERN
+        params, patience = params_for(connection.session, {}), min(1.0, self.server.timeout)
+
+        async def ask(method: str) -> Exchange:
+            exchange = await self._ask(connection, method, params, Intent(phase=Phase.ERA), patience)
+            connection.report(exchange)
+            return exchange
+
+        return await stand_in(probe, ask)
+
+    async def greet(
+        self, connection: Connection, version: str, intent: Intent = _START, patience: float | None = None
+    ) -> Exchange:
+        """Send `initialize`, and wait for the answer."""
+        session = connection.session
+        session.revision = version if version in REVISIONS else NEWEST_HANDSHAKE
+        params = {
+            "protocolVersion": version,
+            "capabilities": session.client_capabilities,
+            "clientInfo": CLIENT_INFO,
+        }
+        probe = self._era_probe if connection.latest is self._era_probe else None
+        greeting = await self._ask(connection, "initialize", params, intent, 0 if probe else self._until(patience))
+        if probe is not None:
+            await self._await_either(connection, probe, greeting)
+        await connection.settle(greeting, 0)
+        if probe is not None and _is_discovery(probe):
+            greeting.intent = replace(intent, phase=Phase.ERA)
+        connection.report(greeting)
+        return greeting
+
+    async def _await_either(self, connection: Connection, probe: Exchange, greeting: Exchange) -> None:
+        await connection.wait([probe, greeting], self._left(probe))
+        # Once discovery has answered, the server is up, and may be one that ignores `initialize`.
+        await connection.wait([greeting], 0.5 if _is_discovery(probe) else self._left(probe))
+
+    def _until(self, patience: float | None) -> float:
+        return self.server.start_timeout if patience is None else patience
+
+    def _left(self, exchange: Exchange) -> float:
+        return max(self._era_patience - exchange.age, 0)
+
+    def _like_a_start_of(self, seconds: float) -> float:
+        """How long an opening may take, now that one is known to have taken this long."""
+        return min(2 * seconds + self.server.timeout, self.server.start_timeout)
+
+    async def complete(self, connection: Connection, greeting: Exchange, judged_as: str = "") -> Connection:
+        """Finish the handshake that `greet` began. Raises StartError if it was not accepted."""
+        if not greeting.succeeded:
+            raise self._failure(connection, greeting)
+        offered = min(_offered(greeting) or connection.session.revision, NEWEST_HANDSHAKE)
+        known = max((revision for revision in REVISIONS if revision <= offered), default=REVISIONS[0])
+        connection.session.revision = judged_as or known
+        result = as_object(greeting.result)
+        self._release(connection, greeting, result.get("serverInfo"))
+        connection.wire.adopt({VERSION_HEADER: _offered(greeting) or connection.session.revision})
+        for _ in range(_BUSY_RETRIES + 1):
+            await self.spend()
+            initialized = Exchange({"jsonrpc": "2.0", "method": "notifications/initialized"}, _START)
+            connection.send(initialized)
+            connection.session.initialized = True
+            await connection.wire.delivered(initialized, self.server.timeout)
+            connection.report(initialized)
+            if retry_delay(initialized) is None:
+                break
+        await connection.wire.listen()
+        return connection
+
+    def _adopt(self, connection: Connection, discovery: Exchange) -> Connection:
+        result = as_object(discovery.result)
+        connection.session.revision = MODERN
+        discovery.intent = _START
+        self._release(connection, discovery, as_object(result.get("_meta")).get(f"{META_PREFIX}serverInfo"))
+        return connection
+
+    def _release(self, connection: Connection, opening: Exchange, server_info: object) -> None:
+        session, held, result = connection.session, connection.observer, as_object(opening.result)
+        session.capabilities = as_object(result.get("capabilities"))
+        session.server_info = as_object(server_info)
+        session.has_state = self.transport is not Transport.HTTP or connection.wire.has_session
+        session.instructions = as_text(result.get("instructions"))
+        connection.observer = self.observer
+        if connection.tap is not None:
+            connection.tap.opened(opening, session)
+        if isinstance(held, Held):
+            held.release(self.observer, session)
+
+    def _failure(self, connection: Connection, exchange: Exchange) -> StartError:
+        events = connection.observer.events if isinstance(connection.observer, Held) else []
+        stray = [event.raw for event in events if isinstance(event, Frame) and event.kind is Kind.OTHER]
+        return start_error(self.server, connection.wire, exchange, stray, self._era_probe)
+
+
+def _offered(greeting: Exchange) -> str:
+    offered = as_text(as_object(greeting.result).get("protocolVersion"))
+    return offered if offered.isascii() and offered.isprintable() else ""
+
+
+def _is_discovery(exchange: Exchange) -> bool:
+    """Some handshake-era servers answer any method with an empty result, so a result is not enough."""
+    result = as_object(exchange.result)
+    if "supportedVersions" in result:
+        return MODERN in as_list(result["supportedVersions"])
+    return "resultType" in result and "capabilities" in result

@@ -1,1 +1,0 @@
-"""`audit`: whether copies, API descriptions and documents still agree with what they tell of."""

@@ -1,1 +1,0 @@
-"""`diff`: what changed between two catalogs, and whom it breaks."""

@@ -1,1 +1,0 @@
-"""`mutate`: replays each test with one reply altered, to see whether its assertions would notice a broken server."""

@@ -1,0 +1,1 @@
+"""Text for a terminal, which reporters and features share."""

@@ -1,0 +1,391 @@
+"""All that a suite sets up around its tests, and takes down again whatever happens.
+
+`engine/recordings` has the estates that fill these in.
+"""
+
+import asyncio
+import os
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+import warnings
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from mcproof.engine.plan import NO_CELL, Command, Readiness, ServerPlan, Step, Suite, merged_settings
+from mcproof.engine.shielding import run_uncancellable
+from mcproof.engine.technique import CaseLog
+from mcproof.expect.assertions import Context, Outside, ask_live, capture_all
+from mcproof.expect.targets import Facts
+from mcproof.heuristics.secrets import is_distinctive, secrets_of
+from mcproof.model import clock
+from mcproof.model.errors import StartError
+from mcproof.model.paths import Missing, parsed
+from mcproof.model.results import Result
+from mcproof.model.server import INSECURE, Auth, Policy, Server, Transport, is_confidential
+from mcproof.model.templates import Unset, as_words, fill, fill_text
+from mcproof.model.values import Json, JsonObject
+from mcproof.redaction.results import Redactor
+from mcproof.redaction.secrets import Secrets
+from mcproof.wire.platform import describe_exit, shell_command
+from mcproof.wire.process import Child, OwnServer
+
+if TYPE_CHECKING:
+    from mcproof.engine.stubs import Stub
+    from mcproof.engine.test_run import TestRun
+
+
+# Where a run of a suite can be recorded or replayed. In a plain run nothing happens there.
+
+
+_NOTHING = nullcontext()
+
+
+class RecordingHooks:
+    #: A call that only reads may be sent again, to find out whether it ends the server.
+    repeats_calls = True
+    #: What has not happened yet still may, so it is worth polling and waiting.
+    waits = True
+
+    def dialled(self, server: Server, cell: str, identity: str, *, fresh: bool) -> Server:
+        """The server to connect to. Raises NotRecorded."""
+        return server
+
+    def running(self, trial: "TestRun", result: Result) -> AbstractContextManager[None]:
+        """Around one run of one test. Raises Skipped."""
+        return _NOTHING
+
+    def looked_at(self, step: Step, facts: Facts) -> Facts:
+        """The facts to judge the step by."""
+        return facts
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        """Raises Skipped."""
+        return CaseLog()
+
+    def mark(self) -> int:
+        return 0
+
+    def forget_since(self, mark: int) -> None:
+        """Only the last attempt of a poll counts, and their number differs from run to run."""
+
+    def strays(self, *, excused: bool) -> list[str]:
+        """How the test has left the recording since this was last asked. If `excused`, that is not held against it."""
+        return []
+
+
+# The Server that a suite's block describes.
+
+
+_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy")
+
+
+def server_from(plan: ServerPlan, settings: JsonObject, environment: Mapping[str, str]) -> Server:
+    """The settings have their variables filled in. Raises StartError."""
+    folder = plan.place.folder
+    paths = {key: folder / as_words(settings[key]) for key in ("cwd", "ca_cert", "scratch") if key in settings}
+    policy = {field.name: settings[field.name] for field in fields(Policy) if field.name in settings}
+    policy = {key: tuple(value) if isinstance(value, list) else value for key, value in policy.items()}
+    url = as_words(settings["url"]) if "url" in settings else None
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise StartError(f"{plan.place}: the server's URL must start with http:// or https://")
+    auth = {key.removesuffix("_env"): value for key, value in settings.get("auth", {}).items()}
+    if auth and url is not None and not is_confidential(url):
+        raise StartError(f"{plan.place}: {INSECURE}")
+    auth = {
+        key: value if key == "near_miss" else as_words(value) for key, value in auth.items() if key != "bearer_token"
+    }
+    return Server(
+        name=plan.name,
+        auth=Auth(**auth),
+        command=_command([as_words(word) for word in (*settings.get("command", ()), *settings.get("args", ()))]),
+        url=url,
+        env={**environment, **{name: as_words(value) for name, value in settings["env"].items()}},
+        headers={name: as_words(value) for name, value in settings["headers"].items()},
+        cwd=paths.get("cwd", folder),
+        ca_cert=paths.get("ca_cert"),
+        transport=Transport(settings["transport"]) if "transport" in settings else None,
+        policy=Policy(**{**policy, "scratch": paths.get("scratch")}),
+        **{key: settings[key] for key in _PLAIN_SETTINGS if key in settings},
+    )
+
+
+def _command(words: list[str]) -> tuple[str, ...]:
+    """Our own mock needs no entry on PATH, and stands in for that of mcptest."""
+    if words[:1] == ["mcproof"] or (words[:2] == ["mcptest", "mock"] and shutil.which("mcptest") is None):
+        return (sys.executable, "-m", "mcproof", *words[1:])
+    return tuple(words)
+
+
+# Runs a suite's own commands to their end: set-up, teardown, and servers that should refuse to start.
+
+
+_STDOUT_KEPT = 16 * 1024 * 1024
+
+
+class Output:
+    """A child's stdout, up to a limit."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def __call__(self, data: bytes) -> None:
+        self._data += data[: _STDOUT_KEPT - len(self._data)]
+
+    @property
+    def text(self) -> str:
+        return self._data.decode(errors="replace").replace("\r\n", "\n").strip()
+
+
+def facts_of_process(child: Child, stdout: Output) -> Facts:
+    return {
+        "exit_code": child.exited.result,
+        "stdout": lambda: stdout.text,
+        "json": lambda: parsed(stdout.text),
+        "stderr": lambda: child.stderr_since(0),
+    }
+
+
+async def run_command(
+    command: Command, context: Context, environment: Mapping[str, str], children: list[Child]
+) -> None:
+    """Raises StartError. What it leaves running in the background lives until `children` are stopped."""
+    try:
+        run = fill(command.run, context.variables)
+        env = {name: fill_text(value, context.variables) for name, value in command.env.items()}
+        cwd = command.place.folder / fill_text(command.cwd or ".", context.variables)
+    except Missing as missing:
+        raise StartError(f"{command.place}: {missing}") from missing
+    words = [as_words(word) for word in run] if isinstance(run, list) else shell_command(as_words(run))
+    what = f"{command.place}: `{shlex.join(words) if isinstance(run, list) else run}`"
+    stdout = Output()
+    child = await Child.start(words, {**environment, **env}, cwd, stdout)
+    children.append(child)
+    try:
+        ended = await child.close_stdin(command.timeout)
+    finally:
+        # Out of time or interrupted, it must not go on building what teardown is taking down.
+        if not child.exited.done():
+            await child.stop(0)
+    if not ended:
+        raise StartError(f"{what} did not end in {command.timeout:g} s", stderr=child.stderr_since(0))
+    await clock.wait([child.stdout_closed], 0.2)
+    if status := child.exited.result():
+        await child.last_words(0.2)
+        raise StartError(f"{what} {describe_exit(status)}", stderr=child.stderr_since(0) or stdout.text)
+    for shortfall in capture_all(command.capture, facts_of_process(child, stdout), context):
+        raise StartError(f"{shortfall.place}: {shortfall.message}")
+
+
+Adjust: TypeAlias = Callable[[Server], Server]
+
+
+class Launched(NamedTuple):
+    server: Server
+    #: The process behind a URL, if the suite started it.
+    child: Child | None
+
+
+class SuiteEnvironment(RecordingHooks):
+    def __init__(self, suite: Suite, overrides: Mapping[str, Json] | None = None) -> None:
+        """`overrides` replace settings of every server."""
+        self.suite = suite
+        self.variables: dict[str, Json] = {}
+        self.stubs: dict[str, Stub] = {}
+        #: Teardown commands that failed.
+        self.failures: list[StartError] = []
+        self.outside: Outside = ask_live
+        self._overrides = overrides or {}
+        self._scratch: Path | None = None
+        self._helpers: list[Child] = []
+        self._servers: list[Child] = []
+        self._shared: dict[Hashable, Any] = {}
+        self._leaving = AsyncExitStack()
+        self._set_up = False
+        self._is_up = False
+        given = Server(command=("-",), env={**suite.environment, **suite.given})
+        #: Those of the environment, and of every server described so far.
+        self._secrets = Secrets()
+        self._secrets.learn(given, os.environ)
+        # A name may be made from a variable. Nothing but a certain secret may change an id, though.
+        certain = {secret: name for secret, name in secrets_of(given, os.environ).items() if is_distinctive(secret)}
+        self.mask_name = Secrets(certain, by_shape=False).mask
+
+    async def open(self) -> None:
+        """Raises StartError. `close` must follow in any case."""
+        self._scratch = Path(tempfile.mkdtemp(prefix="mcproof-")).resolve()
+        started_at = datetime.now(UTC)
+        self.variables = {"scratch": str(self._scratch), "started_at": started_at.isoformat(), "cell": NO_CELL}
+        self.variables["run_id"] = os.urandom(3).hex()
+        await self._set_up_all()
+
+    async def _set_up_all(self) -> None:
+        if self.suite.stubs:
+            from mcproof.engine.stubs import Stub
+
+            self.stubs = {name: Stub() for name in self.suite.stubs}
+        self.variables["stubs"] = {name: {"url": stub.url, "port": stub.port} for name, stub in self.stubs.items()}
+        self._set_up = True
+        await self._first_behaviour()
+        for command in self.suite.setup:
+            await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
+        try:
+            await self.set_stubs({}, self.variables)
+        except Missing as missing:
+            raise StartError(f"{self.suite.path}: in `stubs`: {missing}") from None
+        self._is_up = True
+        self._learn_secrets()
+
+    def _learn_secrets(self) -> None:
+        """A test of one server may show the secret of another that has not started yet."""
+        for plan in (*self.suite.servers.values(), *(cell.server for cell in self.suite.cells)):
+            for identity in (None, *self.suite.identities.values()):
+                self.outline(plan, identity)
+
+    async def _first_behaviour(self) -> None:
+        """Stubs serve during set-up too, unless their routes need what set-up is yet to capture."""
+        for name, stub in self.stubs.items():
+            try:
+                await stub.behave(fill(self.suite.stubs[name], self.variables))
+            except Missing:
+                await stub.behave({})
+
+    async def set_stubs(self, changes: JsonObject, variables: Mapping[str, Json]) -> None:
+        """Give each stub the suite's behaviour with these changes. Changed routes are tried first."""
+        for name, stub in self.stubs.items():
+            usual, change = fill(self.suite.stubs[name], variables), fill(changes.get(name, {}), variables)
+            routes = [*change.get("routes", ()), *usual.get("routes", ())]
+            fault = change.get("fault", usual.get("fault"))
+            await stub.behave({"routes": routes, "fault": None if fault == "none" else fault})
+
+    async def shared(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[Any]]) -> Any:
+        if key not in self._shared:
+            self._shared[key] = await self._leaving.enter_async_context(make())
+        return self._shared[key]
+
+    async def close(self) -> None:
+        try:
+            await self._leaving.aclose()
+            await asyncio.gather(*(child.stop(0) for child in self._servers))
+            for command in self.suite.teardown if self._set_up else ():
+                try:
+                    await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
+                except StartError as error:
+                    # There is nothing to take down if set-up never got as far as making it.
+                    if self._is_up or not isinstance(error.__cause__, Unset):
+                        self.failures.append(error)
+        finally:
+            await asyncio.gather(*(child.stop(0) for child in self._helpers))
+            for stub in self.stubs.values():
+                await stub.close()
+            if self._scratch is not None:
+                shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def scrub(self, text: str) -> str:
+        """The text without the folder and ports that only this run has."""
+        for name, stub in self.variables.get("stubs", {}).items():
+            text = text.replace(stub["url"], f"<stubs.{name}.url>")
+        return text.replace(str(self._scratch), "<scratch>")
+
+    def secrets(self, captured: Mapping[str, Json] | None = None) -> Secrets:
+        """The secrets among the variables, and among what the servers are given."""
+        variables = {**self.variables, **(captured or {})}
+        texts = {name: value for name, value in variables.items() if isinstance(value, str)}
+        return Secrets(self._secrets.names | secrets_of(Server(env=texts), {}))
+
+    def outline(self, plan: ServerPlan, changes: JsonObject | None = None) -> Server:
+        """As much of the server as is known, for reporting that it did not start."""
+        try:
+            return self.describe(plan, changes)[0]
+        except StartError:
+            env = {name: value for name, value in plan.settings.get("env", {}).items() if isinstance(value, str)}
+            return Server(name=plan.name, url="http://" if "url" in plan.settings else None, command=("-",), env=env)
+
+    def describe(self, plan: ServerPlan, changes: JsonObject | None = None) -> tuple[Server, Context]:
+        """The server with its variables filled in, and not started. Raises StartError."""
+        settings = merged_settings(plan.settings, self._overrides, changes or {})
+        context = Context({"port": _free_port() if "url" in settings else 0, **self.variables, **plan.variables})
+        try:
+            server = server_from(plan, fill(settings, context.variables), self.suite.environment)
+        except Missing as missing:
+            raise StartError(f"{plan.place}: {missing}") from None
+        self._secrets.learn(server)
+        return replace(server, auth=replace(server.auth, on_secret=self._secrets.add)), context
+
+    async def launch(self, plan: ServerPlan, changes: JsonObject | None = None) -> Launched:
+        """Start what is behind the server's URL, if that is the suite's job, and wait for it. Raises StartError."""
+        server, context = self.describe(plan, changes)
+        return await self.start(plan, server, context)
+
+    async def start(self, plan: ServerPlan, server: Server, context: Context) -> Launched:
+        """The same for a server that is already described, and so has its port."""
+        if server.url is None:
+            patience = plan.readiness.timeout if plan.readiness else server.start_timeout
+            return Launched(replace(server, start_timeout=patience), None)
+        if not server.command and plan.readiness is None:
+            return Launched(server, None)
+        from mcproof.engine.readiness import require_vacant, wait_until_ready
+
+        child, readiness = None, plan.readiness or Readiness(place=plan.place, timeout=server.start_timeout)
+        if server.command:
+            if server.is_local:
+                await require_vacant(server, readiness, context)
+            child = await Child.start(server.command, server.env, server.cwd)
+            self._servers.append(child)
+        await wait_until_ready(server, readiness, context, child)
+        if child is not None:
+            # By now it has started its helpers, which a crash would cut loose.
+            child.survey()
+        return Launched(server, child)
+
+
+def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = warnings.warn) -> Server:
+    """One of a suite's servers for another command, which brings the suite's estate up around it.
+
+    `warn` hears of each teardown command that fails. That is no fault of the server's, so it is no finding.
+    """
+
+    @asynccontextmanager
+    async def provide() -> AsyncIterator[Server]:
+        suite_env = SuiteEnvironment(suite)
+        try:
+            await suite_env.open()
+            yield await _start_for_lending(suite_env, suite.servers[name], adjust)
+        finally:
+            await run_uncancellable(suite_env.close())
+            for failure in suite_env.failures:
+                redactor = Redactor()
+                redactor.secrets = suite_env.secrets()
+                warn(redactor.prose(f"the suite's teardown failed: {failure}"))
+
+    return replace(adjust(SuiteEnvironment(suite).outline(suite.servers[name])), provider=provide)
+
+
+async def _start_for_lending(suite_env: SuiteEnvironment, plan: ServerPlan, adjust: Adjust) -> Server:
+    described, context = suite_env.describe(plan)
+    server, child = await suite_env.start(plan, adjust(described), context)
+
+    async def start_again() -> Child:
+        again = (await suite_env.start(plan, server, context)).child
+        assert again is not None
+        return again
+
+    return server if child is None else OwnServer(**vars(server), child=child, start_again=start_again)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

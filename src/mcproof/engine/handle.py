@@ -1,0 +1,195 @@
+"""One server's part in a run: its clients, the rules that watch them, and what they found."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from mcproof.client.client import ProtocolClient
+from mcproof.client.connection import Connection
+from mcproof.client.connector import Connector
+from mcproof.client.policy import LEFT_OUT
+from mcproof.engine.results import ResultBuilder
+from mcproof.model.catalog import TOOLS
+from mcproof.model.completeness import advice_for
+from mcproof.model.errors import NotSent, StartError
+from mcproof.model.exchange import Session
+from mcproof.model.results import Result, ServerSummary, Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.server import Server
+from mcproof.model.values import as_text
+from mcproof.redaction.results import Redactor
+from mcproof.rules.monitor import Monitor
+from mcproof.rules.server import STARTS, SURVIVES
+from mcproof.schema.build import TOKEN
+
+
+class ServerHandle:
+    """Leaving the `async with` block ends every connection, whichever way it is left."""
+
+    def __init__(self, server: Server, redactor: Redactor, known_tools: Collection[str] = ()) -> None:
+        """`known_tools` are those of the other servers in the run."""
+        self._known_tools = known_tools
+        self.redactor = redactor
+        self._dial(server)
+        self.result_builder = ResultBuilder()
+        self.clients: list[ProtocolClient] = []
+        self._provided = AsyncExitStack()
+        self.start_error: StartError | None = None
+        #: Our own failures, each with its revision. They are reported whichever rules are selected.
+        self.errors: list[tuple[Finding, str]] = []
+
+    def _dial(self, server: Server) -> None:
+        self._monitor = self.observer()
+        self.connector = Connector(server, self._monitor)
+        self.server = self.connector.server
+        self.connector.call_policy.known_tools.update(self._known_tools)
+        self.redactor.secrets.learn(server, os.environ)
+        if self.connector.token_provider is not None:
+            self.connector.token_provider.tell(self.redactor.secrets.add)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await self.close(at_once=error is not None)
+
+    async def close(self, *, at_once: bool = False) -> None:
+        for client in self.clients:
+            await client.close(at_once=at_once)
+        await self._provided.aclose()
+
+    @property
+    def name(self) -> str:
+        own = as_text(self.clients[0].session.server_info.get("name")) if self.clients else ""
+        return self.redactor.text(self.server.name or own or self.server.fallback_name)[:100]
+
+    def observer(self) -> Monitor:
+        return Monitor(self.record)
+
+    def record(self, finding: Finding, session: Session) -> None:
+        if finding.rule is not SURVIVES or not self.connector.signed_out:
+            self.result_builder.add(finding, session)
+
+    async def connect(self) -> ProtocolClient:
+        """Raises StartError, which is also kept for the report."""
+        try:
+            if self.server.provider is not None:
+                self._dial(await self._provided.enter_async_context(self.server.provider()))
+            return self._adopt(await self.connector.first())
+        except NotSent as reason:
+            self.start_error = StartError(f"the server was not reached: {reason}")
+        except StartError as error:
+            self.start_error = error
+        raise self.start_error
+
+    async def connect_in_other_era(self) -> ProtocolClient | None:
+        try:
+            connection = await self.connector.other_era(self.clients[0].session)
+        except NotSent:
+            return None
+        except StartError as error:
+            self.connector.give_up(error)
+            return None
+        return None if connection is None else self._adopt(connection)
+
+    def _adopt(self, connection: Connection) -> ProtocolClient:
+        self.record(STARTS.held, connection.session)
+        self.clients.append(ProtocolClient(self.connector, connection))
+        return self.clients[-1]
+
+    def summaries(self) -> Iterator[ServerSummary]:
+        call_policy, transport = self.connector.call_policy, self.connector.transport.value
+        if self.start_error is not None:
+            yield ServerSummary(name=self.name, transport=transport)
+        for session in self._sessions():
+            uncalled = [tool for tool in session.tools.values() if not call_policy.calls[tool.name]]
+            withheld = Counter(filter(None, (call_policy.access(tool).withheld for tool in uncalled)))
+            yield ServerSummary(
+                name=self.name,
+                transport=transport,
+                revision=session.revision,
+                version=as_text(session.server_info.get("version")),
+                tools=len(session.tools),
+                tools_called=len(session.tools) - len(uncalled),
+                tools_succeeded=len(self._monitor.tools_that_worked & session.tools.keys()),
+                called={
+                    name: name in self._monitor.tools_that_worked for name in session.tools if call_policy.calls[name]
+                },
+                tools_left_out=withheld[LEFT_OUT],
+                tools_withheld=dict(withheld),
+            )
+
+    def why_untested(self) -> str:
+        """The cause and the next step, if no call could get through or the tools could not even be listed."""
+        if status := self.connector.refusal_status:
+            return f"No call to {self.name} succeeded: they were refused with HTTP {status}. {advice_for(status)}"
+        listings = [client.walks[TOOLS] for client in self.clients if TOOLS in client.walks]
+        if listings and not any(listing.pages[0].succeeded for listing in listings):
+            return f"The tools of {self.name} could not be listed: {self.clients[0].catalog_gaps()}. Mend that first."
+        return ""
+
+    def results(self, rules: list[Rule], untested: str | None) -> Iterator[Result]:
+        """`untested` is why a rule may have no verdict. None leaves such rules out."""
+        if self.start_error is not None:
+            yield self._start_result(self.start_error, "", None)
+        for session in self._sessions():
+            applicable = [rule for rule in rules if rule.applies(session)]
+            yield from self.result_builder.results(self.name, session.revision, applicable, untested)
+        yield from (self.result_builder.result(error, self.name, revision, None) for error, revision in self.errors)
+        if self.connector.lost is not None and self.clients:
+            yield self._start_result(self.connector.lost, "the run was cut short: ", self.clients[-1].session.revision)
+
+    def _sessions(self) -> list[Session]:
+        sessions = {client.session.revision: client.session for client in self.clients}
+        return [sessions[revision] for revision in sorted(sessions, reverse=True)]
+
+    def _start_result(self, error: StartError, preface: str, revision: str | None) -> Result:
+        verdict, cause = (Verdict.ERROR, "again") if revision else (Verdict.FAIL, "")
+        finding = Finding(STARTS, verdict, f"{preface}{error}", cause=cause, fix=error.fix, stderr=error.stderr)
+        return self.result_builder.result(finding, self.name, revision, None)
+
+
+# Sees whether a server outlives its latest reply. A death is reported through the client's observer.
+
+
+#: Seconds after a reply in which work that the call left running may still end the server.
+GRACE = 0.1
+
+
+async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None:
+    """Wait until `grace` seconds after the latest reply, and then send a request that is known to work."""
+    connection = client.connection
+    if connection.latest is None or client.connector.replays or client.call_policy.messages_left < 1:
+        return
+    while not connection.ended_by and (left := grace - (connection.latest.age - connection.latest.elapsed)) > 0:
+        await asyncio.sleep(min(left, 0.02))
+    with contextlib.suppress(NotSent):
+        await client.confirm_alive(again=grace > 0)
+
+
+# Takes what a run made out of the user's scratch folder, and nothing else.
+
+
+@contextlib.contextmanager
+def tidied(folder: Path | None) -> Iterator[None]:
+    """Every path that we give a tool starts with a token, so what is new and so named is ours."""
+    before = _entries(folder)
+    try:
+        yield
+    finally:
+        for path in _entries(folder) - before:
+            with contextlib.suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def _entries(folder: Path | None) -> set[Path]:
+    return {path for path in folder.iterdir() if TOKEN.match(path.name)} if folder and folder.is_dir() else set()

@@ -1,0 +1,168 @@
+"""Steps that speak plain HTTP to a suite's server, and to no other origin."""
+
+import contextlib
+from dataclasses import dataclass, replace
+
+from yarl import URL
+
+from mcproof.client.client import ProtocolClient
+from mcproof.client.connection import CLIENT_INFO, headers_for
+from mcproof.engine.servers import SuiteServer
+from mcproof.expect.assertions import Outside
+from mcproof.expect.targets import FAILURE, STALL_MS, Facts
+from mcproof.features.recording.format import http_of, http_reply
+from mcproof.model import clock
+from mcproof.model.errors import Undecided
+from mcproof.model.exchange import Exchange, HttpReply, Intent
+from mcproof.model.paths import Missing, parsed
+from mcproof.model.server import Transport
+from mcproof.model.templates import as_words
+from mcproof.model.text import quote
+from mcproof.model.values import Json, JsonObject
+from mcproof.wire.framing import encode
+from mcproof.wire.http import EVENT_STREAM
+from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, read_body, reply_of, same_origin
+
+FOREIGN_HOST = "mcproof.invalid"
+_BODY_KEPT = 16 * 1024 * 1024
+
+
+class NoReply(Missing):
+    pass
+
+
+@dataclass(frozen=True)
+class Fetched:
+    #: The method and the path, for messages.
+    what: str
+    reply: HttpReply
+    seconds: float
+    #: What `seconds` leaves out because mcproof was stalled.
+    stalled: float = 0.0
+
+    @property
+    def succeeded(self) -> bool:
+        return self.reply.status < 300
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.what} got HTTP {self.reply.status}"
+
+    @property
+    def seen(self) -> JsonObject:
+        """The targets that a `--redact` path may start with."""
+        text = self.reply.body.decode(errors="replace")
+        http = {"status": self.reply.status, "headers": dict(self.reply.headers)}
+        return {"http": http, "text": text, "json": parsed(text)}
+
+    def facts(self) -> Facts:
+        seen = self.seen
+
+        def json() -> Json:
+            if isinstance(seen["json"], str):
+                raise Missing(f"{self.outcome}, and the body is no JSON object or array: {quote(seen['text'])}")
+            return seen["json"]
+
+        return {
+            "http": lambda: seen["http"],
+            "text": lambda: seen["text"],
+            "json": json,
+            "outcome": lambda: "success" if self.succeeded else "refused",
+            "latency_ms": lambda: round(self.seconds * 1000, 3),
+            STALL_MS: lambda: self.stalled * 1000,
+            FAILURE: lambda: "" if self.succeeded else self.outcome,
+        }
+
+
+async def page_for(
+    request: JsonObject | None, host: SuiteServer, client: ProtocolClient, timeout: float | None, outside: Outside
+) -> Fetched | None:
+    """`fetch`, or with no request `with_foreign_host`, in a way that can be recorded and replayed."""
+    fetched: list[Fetched | None] = []
+
+    async def live() -> Json:
+        page = await (with_foreign_host(client, timeout) if request is None else fetch(client, request, timeout))
+        fetched.append(page)
+        return page and {"what": page.what, "http": http_of(page.reply, with_body=False), "text": page.seen["text"]}
+
+    whom = {"server": host.plan.name, **({"as": host.identity} if host.identity else {})}
+    kept = await outside("pins_host" if request is None else "http", {**whom, **(request or {})}, live)
+    if fetched or kept is None:
+        return fetched[0] if fetched else None
+    return Fetched(kept["what"], http_reply({**kept["http"], "body": kept["text"]}), 0)
+
+
+async def fetch(client: ProtocolClient, request: JsonObject, timeout: float | None) -> Fetched:
+    """`request` has the keys of a suite's `http`. Raises Missing or NotSent."""
+    server, path = client.server, as_words(request.get("path", ""))
+    data = encode(request["json"]) if "json" in request else None
+    data = as_words(request["body"]).encode(errors="replace") if "body" in request else data
+    method = as_words(request.get("method", "GET" if data is None else "POST")).upper()
+    what = f"{method} {path or URL(server.url or '').path}"
+    given = {name.title(): value for name, value in request.get("headers", {}).items()}
+    usual = {name.title(): value for name, value in server.headers.items()}
+    merged = {**usual, **({"Content-Type": "application/json"} if "json" in request else {}), **given}
+    headers = {name: as_words(value) for name, value in merged.items() if value is not None}
+    tokens = None if "Authorization" in given else server.tokens
+    timeout = timeout or server.timeout
+    await client.connector.spend()
+    started, stalled = clock.now(), clock.stalled()
+    http = HttpSession(replace(server, headers=headers, tokens=tokens))
+    try:
+        if (url := same_origin(http.url, path) if path else http.url) is None:
+            raise Missing(f"{quote(path)} is not on the server's own origin")
+        async with clock.timeout(timeout), await http.request(method, url, {}, data) as response:
+            # An event stream need never end.
+            body = b"" if response.content_type == EVENT_STREAM else await read_body(response, _BODY_KEPT)
+            return Fetched(
+                what, replace(reply_of(response), body=body), clock.now() - started, clock.stalled() - stalled
+            )
+    except TimeoutError:
+        raise NoReply(f"no answer to {what} in {timeout:g} s") from None
+    except NETWORK_ERRORS as error:
+        raise NoReply(f"no answer to {what}: {describe(error)}") from None
+    finally:
+        await http.close()
+
+
+async def with_foreign_host(client: ProtocolClient, timeout: float | None) -> Fetched | None:
+    """How the server refuses an opening whose only fault is its Host. None if it just hangs up.
+
+    Raises Missing if it does not refuse, and Undecided if that cannot be told.
+    """
+    opening = _opening(client)
+    control = await _open_and_leave(client, opening, timeout)
+    if not control.succeeded:
+        raise Undecided(f"{control.outcome} even with the server's own Host")
+    try:
+        foreign = await _open_and_leave(
+            client, {**opening, "headers": {**opening["headers"], "Host": FOREIGN_HOST}}, timeout
+        )
+    except NoReply as silence:
+        if not (await _open_and_leave(client, opening, timeout)).succeeded:
+            raise Undecided(str(silence)) from None
+        return None
+    if foreign.succeeded:
+        raise Missing(f"the server does not pin its Host: with `Host: {FOREIGN_HOST}`, {foreign.outcome}")
+    if foreign.reply.status == 429:
+        raise Undecided(f"the server is busy: {foreign.outcome}")
+    return foreign
+
+
+def _opening(client: ProtocolClient) -> JsonObject:
+    """The first request of a client, which needs no session and runs nothing."""
+    session = client.session
+    if session.transport is Transport.SSE:
+        return {"headers": {"Accept": EVENT_STREAM}}
+    greeting = {"protocolVersion": session.revision, "capabilities": {}, "clientInfo": CLIENT_INFO}
+    message = client.message("server/discover", {}) if session.modern else client.message("initialize", greeting)
+    headers = headers_for(session, Exchange(message, Intent()))
+    return {"json": message, "headers": {"Accept": f"application/json, {EVENT_STREAM}", **headers}}
+
+
+async def _open_and_leave(client: ProtocolClient, opening: JsonObject, timeout: float | None) -> Fetched:
+    fetched = await fetch(client, opening, timeout)
+    if session := fetched.reply.headers.get("mcp-session-id"):
+        with contextlib.suppress(NoReply):
+            await fetch(client, {"method": "DELETE", "headers": {"Mcp-Session-Id": session}}, timeout)
+    return fetched

@@ -1,0 +1,204 @@
+"""Turns findings and failed assertions into results, with their evidence."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from mcproof.client.connector import FIRST_ID
+from mcproof.engine.plan import Step
+from mcproof.expect.assertions import Shortfall
+from mcproof.expect.compare import diff
+from mcproof.model.exchange import Exchange, Session
+from mcproof.model.paths import parsed
+from mcproof.model.protocol import META_PREFIX
+from mcproof.model.results import Failure, Result, Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.text import compact
+from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.redaction.results import Redactor
+
+# Turns an exchange into what a report shows of it.
+
+
+def repro_of(exchange: Exchange) -> list[JsonObject]:
+    """The messages that bring the exchange about, without what every request has."""
+    return [_step(earlier, several=bool(exchange.after)) for earlier in (*exchange.after, exchange)]
+
+
+def _step(exchange: Exchange, *, several: bool) -> JsonObject:
+    if (change := exchange.change) is None:
+        return _message(exchange, several=several)
+    http = {"http": {"method": change.method, "headers": dict(change.headers)}}
+    return _message(exchange, several=several) | http if change.method == "POST" else http
+
+
+def _message(exchange: Exchange, *, several: bool) -> JsonObject:
+    if exchange.raw is not None:
+        return {"raw": exchange.raw.decode(errors="backslashreplace")}
+    step: JsonObject = {"method": exchange.method, "params": exchange.request.get("params", {})}
+    if "_meta" in exchange.params:
+        meta = {k: v for k, v in as_object(exchange.params["_meta"]).items() if not k.startswith(META_PREFIX)}
+        step["params"] = {k: v for k, v in {**exchange.params, "_meta": meta}.items() if k != "_meta" or v}
+    id = exchange.request.get("id")
+    if exchange.is_notification:
+        step["notification"] = True
+    elif several or type(id) is not int or not FIRST_ID <= id < 2**31:
+        step["id"] = id
+    if exchange.split_at:
+        step["split_at"] = exchange.split_at
+    return step
+
+
+def reply_of(exchange: Exchange) -> Json:
+    if exchange.reply is not None:
+        return exchange.reply
+    if exchange.http is not None and exchange.http_refused:
+        return f"HTTP {exchange.http.status}: {exchange.complaint}".removesuffix(": ")
+    if exchange.http is not None and exchange.change is not None:
+        return f"HTTP {exchange.http.status} {exchange.http.media_type}".rstrip()
+    return None
+
+
+# Folds one server's findings into results: one for each revision, rule, subject and cause.
+
+
+#: A server can make up causes without end, as with a new property name in every reply.
+_MOST_CAUSES = 10
+_UNTESTED = "the server sent nothing that this rule judges"
+
+
+class ResultBuilder:
+    """Its results hold raw evidence, which is masked as the report is handed over."""
+
+    def __init__(self) -> None:
+        self._held: set[tuple[str, Rule]] = set()
+        self._found: dict[tuple[str, Rule], dict[str | None, dict[str, Finding]]] = {}
+        self._on_plain_call: set[tuple[str | None, Rule, str | None, str]] = set()
+
+    def add(self, finding: Finding, session: Session) -> None:
+        rule, exchange = finding.rule, finding.exchange
+        if finding.verdict is Verdict.PASS:
+            self._held.add((session.revision, rule))
+            return
+        finding = as_binding(finding, session)
+        if finding.verdict is Verdict.INCONCLUSIVE and not finding.cause:
+            finding = replace(finding, cause="undecided")
+        subject = exchange.subject if finding.subject is None and exchange else finding.subject or None
+        causes = self._found.setdefault((session.revision, rule), {}).setdefault(subject, {})
+        if exchange and exchange.intent.plain_call and finding.verdict.is_finding:
+            self._on_plain_call.add((session.revision, rule, subject, finding.cause))
+        known = causes.get(finding.cause)
+        if _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:
+            causes[finding.cause] = finding
+
+    def results(self, server: str, revision: str, rules: Iterable[Rule], untested: str | None) -> Iterator[Result]:
+        """Every result of the rules. `untested` is why a rule has no verdict; None leaves such rules out."""
+        for rule in rules:
+            found = [
+                (subject, finding)
+                for subject, causes in self._found.get((revision, rule), {}).items()
+                for finding in causes.values()
+            ]
+            broken = any(finding.verdict.severity > Verdict.INCONCLUSIVE.severity for _, finding in found)
+            held = (revision, rule) in self._held
+            if held or broken:
+                found = [(subject, f) for subject, f in found if subject or f.verdict is not Verdict.SKIP]
+            if held and not broken:
+                found.insert(0, (None, rule.held))
+            if not found and untested is not None:
+                found.append((None, rule.skipped(untested or _UNTESTED)))
+            yield from (self.result(finding, server, revision, subject) for subject, finding in found)
+
+    def result(self, finding: Finding, server: str, revision: str | None, subject: str | None) -> Result:
+        rule, exchange = finding.rule, finding.exchange
+        result = Result(id=rule.id, name=rule.name, verdict=finding.verdict, server=server, revision=revision)
+        result.spec = rule.url(revision)
+        if finding.verdict is Verdict.PASS:
+            return result
+        result.on_plain_call = (revision, rule, subject, finding.cause) in self._on_plain_call
+        if finding.verdict not in (Verdict.SKIP, Verdict.INCONCLUSIVE):
+            result.fix, result.sdk = finding.fix or rule.fix, finding.sdk
+        result.repro, result.subject = _steps_of(finding), subject
+        result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
+        result.stderr = finding.stderr or (exchange.stderr if exchange else "")
+        result.cause, result.message = finding.cause, finding.message
+        if finding.sdk:
+            result.message += Result.SDK_REMARK
+        return result
+
+
+def as_binding(finding: Finding, session: Session) -> Finding:
+    """The finding as grave as it is in the session's revision."""
+    if finding.verdict is Verdict.FAIL and session.revision < finding.rule.binding_from:
+        return replace(finding, verdict=Verdict.WARN)
+    return finding
+
+
+def _steps_of(finding: Finding) -> list[JsonObject]:
+    if finding.steps:
+        return list(finding.steps)
+    return repro_of(finding.exchange) if finding.exchange else []
+
+
+def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
+    """Of two findings with one cause, the graver is kept, then the one that is easier to act on."""
+    # A sequence has been shrunk and replayed. A lone call may depend on what others had stored before it.
+    return finding.verdict.severity, not finding.sdk, bool(finding.steps), -len(compact(_steps_of(finding)))
+
+
+# Turns what happened in a test into its result.
+
+
+_MOST_FAILURES = 20
+
+
+def record_failure(
+    result: Result,
+    redactor: Redactor,
+    shortfalls: Iterable[Shortfall],
+    faults: Iterable[tuple[Step, Finding]] = (),
+    exchanges: Iterable[Exchange] = (),
+    stderr: str = "",
+    messages: Iterable[Json] = (),
+    overlapping: Iterable[Exchange] = (),
+) -> None:
+    """`messages` are all that the assertions could see, for `--redact` to find its paths in."""
+    together = set(map(id, overlapping))
+    for message in messages if redactor.privacy.paths else ():
+        redactor.without_paths(message)
+    for exchange in exchanges:
+        steps, result.reply = repro_of(exchange), reply_of(exchange)
+        if id(exchange) in together:
+            steps[0]["parallel"] = True
+        result.repro += steps
+    failures = [
+        Failure(
+            location=str(each.place),
+            message=each.message,
+            excerpt=tuple(each.place.excerpt()),
+            diff=_diff(*each.sides, redactor) if each.sides else (),
+        )
+        for each in shortfalls
+    ]
+    for step, fault in {(f.rule, f.cause): (step, f) for step, f in reversed(list(faults))}.values():
+        message = f"{fault.rule.id}: {fault.message}"
+        failures.append(Failure(location=str(step.place), message=message, rule=fault.rule.id))
+        result.fix, result.spec = fault.fix or fault.rule.fix, fault.rule.url(result.revision)
+        stderr = fault.stderr or stderr
+    result.verdict = Verdict.FAIL
+    result.failures = (*result.failures, *failures)[:_MOST_FAILURES]
+    result.message = "; ".join(f"{failure.location}: {failure.message}" for failure in result.failures)
+    result.stderr = stderr
+
+
+def _diff(expected: Json, actual: Json, redactor: Redactor) -> tuple[str, ...]:
+    if isinstance(expected, dict | list):
+        # Parsed before it is masked, since JSON text has many ways to spell a secret.
+        actual = parsed(actual) if isinstance(actual, str) else actual
+    elif not isinstance(actual, str) or not (_is_long(expected) or _is_long(actual)):
+        return ()
+    return tuple(diff(redactor.picked(expected), redactor.picked(actual)))
+
+
+def _is_long(value: Json) -> bool:
+    """Whether the message, which quotes both sides on one line, leaves the difference hard to spot."""
+    return isinstance(value, str) and ("\n" in value or len(value) > 30)

@@ -1,0 +1,391 @@
+"""A suite's servers while it runs: one for each server, cell and identity, started when first needed."""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from mcproof.client.client import ProtocolClient
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.handle import ServerHandle
+from mcproof.engine.plan import Cell, ServerPlan, Test, merged_settings
+from mcproof.engine.results import as_binding
+from mcproof.model.catalog import LISTINGS, TOOLS
+from mcproof.model.errors import NotSent, StartError
+from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
+from mcproof.model.results import Result, ServerSummary, Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.server import Server
+from mcproof.model.values import JsonObject
+from mcproof.redaction.results import Redactor
+from mcproof.rules.monitor import Monitor
+from mcproof.rules.server import SURVIVES
+from mcproof.rules.table import RULES
+from mcproof.wire.base import NotRecorded, ReplayedServer, TappedServer, Wire
+from mcproof.wire.process import Child
+
+# A suite's servers while it runs: each is started when first needed, and then reused.
+
+
+_CALLS_KEPT = 4096
+_NOTIFICATIONS_KEPT = 10_000
+
+
+@dataclass
+class Observation:
+    """What a server does while one test runs."""
+
+    test: Test
+    #: Where its stderr comes from, and how much of it there had been when the test began.
+    log: Wire | Child
+    mark: int
+    faults: list[Finding] = field(default_factory=list)
+    notifications: list[JsonObject] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class AnsweredCall:
+    test: Test
+    target: str | None
+    request: JsonObject
+    started: float
+    #: It only reads, so sending it again does no harm.
+    repeatable: bool
+    #: The server was seen to live for a moment after it.
+    is_confirmed: bool = False
+
+
+class SeenDeath(NamedTuple):
+    finding: Finding
+    at: float
+    #: What the process had answered before, oldest first.
+    calls: list[AnsweredCall]
+    #: The test that it was reported to, if one was running.
+    during: Test | None
+
+
+@dataclass
+class History:
+    """What it takes to trace a server's death to a call that was answered before it."""
+
+    calls: deque[AnsweredCall] = field(default_factory=lambda: deque(maxlen=_CALLS_KEPT))
+    deaths: list[SeenDeath] = field(default_factory=list)
+    #: The tools, resources and prompts after whose first call the server was watched.
+    watched: set[str] = field(default_factory=set)
+
+
+def only_reads(exchange: Exchange, session: Session) -> bool:
+    if exchange.method != "tools/call":
+        return exchange.method in ("resources/read", "prompts/get", "ping", *LISTINGS)
+    tool = session.tool_of(exchange)
+    return tool is not None and tool.hint("readOnlyHint") is True
+
+
+class _Listener(Monitor):
+    def __init__(self, handle: "SuiteHandle") -> None:
+        super().__init__(handle.record)
+        self._handle = handle
+
+    def frame(self, frame: Frame, session: Session) -> None:
+        if frame.kind is Kind.NOTIFICATION:
+            self._hear(frame)
+        super().frame(frame, session)
+
+    def exchange(self, exchange: Exchange, session: Session) -> None:
+        observation = self._handle.observation
+        if observation and exchange.intent.test and exchange.reply is not None and self._diverted is None:
+            repeatable = only_reads(exchange, session)
+            call = AnsweredCall(observation.test, exchange.target, exchange.request, exchange.started, repeatable)
+            self._handle.history.calls.append(call)
+        super().exchange(exchange, session)
+
+    def death(self, death: Death, session: Session) -> None:
+        super().death(death, session)
+        self._handle.history.calls.clear()
+
+    def _hear(self, notification: Frame) -> None:
+        observation = self._handle.observation
+        if observation and len(observation.notifications) < _NOTIFICATIONS_KEPT:
+            observation.notifications.append(notification.value)
+
+
+class _Recaller(_Listener):
+    """In a replay the rules' findings are those that were recorded. They judge only for a technique that asks."""
+
+    def __init__(self, handle: "SuiteHandle", server: ReplayedServer) -> None:
+        super().__init__(handle)
+        self._findings_of = server.findings_of
+
+    def frame(self, frame: Frame, session: Session) -> None:
+        if self._diverted is not None:
+            super().frame(frame, session)
+        elif frame.kind is Kind.NOTIFICATION:
+            self._hear(frame)
+
+    def exchange(self, exchange: Exchange, session: Session) -> None:
+        for finding in self._findings_of(exchange):
+            self.sink(finding, session)
+        if self._diverted is not None:
+            super().exchange(exchange, session)
+
+    def death(self, death: Death, session: Session) -> None:
+        if self._diverted is not None:
+            super().death(death, session)
+
+
+class SuiteHandle(ServerHandle):
+    """A passive `fail` goes to the test that is running. With none, as at start-up, it goes to the ledger."""
+
+    def __init__(self, server: Server, redactor: Redactor, waive: tuple[str, ...], history: History) -> None:
+        self.server = server
+        self.history = history
+        super().__init__(server, redactor)
+        self.observation: Observation | None = None
+        self._waive = waive
+
+    def observer(self) -> Monitor:
+        return _Recaller(self, self.server) if isinstance(self.server, ReplayedServer) else _Listener(self)
+
+    def waives(self, rule: Rule, test: Test | None = None) -> bool:
+        test = test or (self.observation.test if self.observation else None)
+        waived = (*self._waive, *(test.waive if test else ()))
+        return any(fnmatchcase(rule.id, glob) for glob in waived)
+
+    def record(self, finding: Finding, session: Session) -> None:
+        if finding.verdict is Verdict.PASS:
+            return
+        is_traced = finding.rule is SURVIVES and self._keep_death(finding)
+        if not finding.verdict.is_finding:
+            return
+        if isinstance(self.server, TappedServer):
+            self.server.on_finding(finding)
+        if self.waives(finding.rule) or (is_traced and self.observation is None):
+            return
+        enforce = self.observation.test.enforce if self.observation else ()
+        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
+        if self.observation is None or not (enforced or as_binding(finding, session).verdict is Verdict.FAIL):
+            super().record(finding, session)
+        elif len(self.observation.faults) < 100 or all(
+            known.rule is not finding.rule for known in self.observation.faults
+        ):
+            self.observation.faults.append(finding)
+
+    def _keep_death(self, finding: Finding) -> bool:
+        """Returns whether an answered call may have caused it. A lost session, which is a warning, is not traced."""
+        if not self.history.calls or finding.verdict is Verdict.WARN or self.connector.signed_out:
+            return False
+        during = self.observation.test if self.observation else None
+        self.history.deaths.append(SeenDeath(finding, time.perf_counter(), list(self.history.calls), during))
+        return True
+
+
+class SuiteServer:
+    """One server of a suite as one identity sees it, or the fresh copy of it that a test asked for."""
+
+    def __init__(
+        self,
+        suite_env: SuiteEnvironment,
+        plan: ServerPlan,
+        redactor: Redactor,
+        changes: JsonObject | None = None,
+        *,
+        cell: Cell | None = None,
+        identity: str = "",
+        owner: "SuiteServer | None" = None,
+    ) -> None:
+        """The `owner` has the process behind the URL, which its identities share."""
+        self.cell = cell
+        self.surface = cell.surface if cell else None
+        self.identity = identity
+        self.plan = plan
+        #: It serves one test alone.
+        self.is_fresh = False
+        #: What its surface has listed.
+        self.actions: Container[str] = ()
+        self.history = History()
+        self._suite_env = suite_env
+        self._redactor = redactor
+        self._changes = changes
+        self._owner = owner or self
+        self._sharers: list[SuiteServer] = owner._sharers if owner else []
+        self._sharers.append(self)
+        self._launched: Server | None = None
+        self._dialled: Server | None = None
+        self._handles: list[SuiteHandle] = []
+        self._child: Child | None = None
+        #: The command has exited, and the server that it launched lives on.
+        self._detached = False
+
+    @property
+    def handle(self) -> SuiteHandle:
+        return self._handles[-1]
+
+    @property
+    def revision(self) -> str | None:
+        return self.running.session.revision if self.running else None
+
+    @property
+    def running(self) -> ProtocolClient | None:
+        return self.handle.clients[0] if self._handles and self.handle.clients else None
+
+    @property
+    def log(self) -> Wire | Child:
+        return self._owner._child or self.handle.clients[0].connection.wire
+
+    @property
+    def process(self) -> Child | None:
+        return self._owner._child or (getattr(self.log, "child", None) if self.running else None)
+
+    async def client(self) -> ProtocolClient:
+        """Raises StartError, and at once if it has failed to start before."""
+        if self._handles and self.handle.start_error is not None:
+            raise self.handle.start_error
+        if await self._is_down():
+            await self._owner._end_process()
+        if self.running is not None and self._dialled is self._owner._launched:
+            return self.running
+        try:
+            server = self._dialled = await self._owner._launch()
+            if self._owner is not self:
+                server = replace(self._suite_env.describe(self.plan, self._changes)[0], url=server.url)
+        except StartError as error:
+            self._begin(self._suite_env.outline(self.plan, self._changes)).start_error = error
+            raise
+        server = self._suite_env.dialled(
+            server, self.cell.label if self.cell else "", self.identity, fresh=self.is_fresh
+        )
+        client = await self._begin(server).connect()
+        if client.session.offers("tools"):
+            # A host that was recorded through the proxy need not have asked.
+            with contextlib.suppress(NotRecorded):
+                await client.load(TOOLS)
+        return client
+
+    async def _launch(self) -> Server:
+        if self._launched is None:
+            self._launched, self._child = await self._suite_env.launch(self.plan, self._changes)
+        return self._launched
+
+    async def _is_down(self) -> bool:
+        """Whether a server that we started behind a URL needs a new process. Over stdio, the client sees to that."""
+        owner = self._owner
+        if owner._child is None:
+            return False
+        clients = [host.running for host in self._sharers if host.running and host._dialled is owner._launched]
+        if owner._child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
+            # It ended with no call in flight, so nothing has reported that yet.
+            with contextlib.suppress(NotSent):
+                owner._detached = not clients or await clients[0].confirm_alive(again=True)
+        for client in (client for client in clients if client.connection.ended_by):
+            # The crash or the hang has its finding, and is no reason to give up on the run.
+            client.connector.lost = None
+        return any(client.connection.ended_by for client in clients)
+
+    async def _end_process(self) -> None:
+        try:
+            for host in self._sharers:
+                if host._handles:
+                    await host.handle.close(at_once=True)
+        finally:
+            await self._stop_child()
+
+    async def _stop_child(self) -> None:
+        child, self._child, self._launched, self._detached = self._child, None, None, False
+        if child is not None:
+            await child.stop(0)
+
+    def _begin(self, server: Server) -> SuiteHandle:
+        handle = SuiteHandle(server, self._redactor, (*self._suite_env.suite.waive, *self.plan.waive), self.history)
+        self._handles.append(handle)
+        return handle
+
+    async def close(self, *, at_once: bool = False) -> None:
+        try:
+            if self._handles:
+                await self.handle.close(at_once=await self._is_down() or at_once)
+        finally:
+            await self._stop_child()
+
+    def summaries(self) -> Iterator[ServerSummary]:
+        return (summary for handle in self._handles for summary in handle.summaries())
+
+    def results(self) -> Iterator[Result]:
+        """What the rules found outside any test, and every warning."""
+        for handle in self._handles:
+            for result in handle.results(list(RULES.values()), None):
+                result.cell = self.cell.label if self.cell else None
+                if self.identity and handle.start_error is not None:
+                    result.cause, result.message = self.identity, f"as `{self.identity}`: {result.message}"
+                yield result
+
+
+# All the hosts of a suite: one for each server, cell and identity that a test has asked for.
+
+
+class ServerPool:
+    def __init__(self, suite_env: SuiteEnvironment, redactor: Redactor) -> None:
+        #: Every host there has been, for the report.
+        self.hosts: list[SuiteServer] = []
+        self._suite_env = suite_env
+        self._redactor = redactor
+        #: By the server's name, the identity, and the id of a test that has a fresh server.
+        self._open: dict[tuple[str, str, int], SuiteServer] = {}
+
+    def plan_of(self, test: Test, server: str) -> ServerPlan:
+        in_cell = test.cell is not None and test.cell.server.name == server
+        return test.cell.server if test.cell and in_cell else self._suite_env.suite.servers[server]
+
+    def host(self, test: Test, server: str, identity: str = "") -> SuiteServer:
+        fresh = test.fresh if server == test.server else None
+        key = server, identity, 0 if fresh is None else id(test)
+        if key not in self._open:
+            plan, owner = self.plan_of(test, server), None
+            cell = test.cell if test.cell and plan is test.cell.server else None
+            if identity:
+                plan = _as_identity(plan, fresh or {}, self._suite_env.suite.identities[identity])
+                fresh, owner = None, self.host(test, server) if "url" in plan.settings else None
+            self._open[key] = SuiteServer(
+                self._suite_env, plan, self._redactor, fresh, cell=cell, identity=identity, owner=owner
+            )
+            self._open[key].is_fresh = bool(key[2])
+            self.hosts.append(self._open[key])
+        return self._open[key]
+
+    def in_the_way_of(self, test: Test, servers: set[str]) -> list[SuiteServer]:
+        """The hosts of another cell. One cell runs at a time, since two may want the same port or files."""
+        return [
+            host
+            for (server, _, fresh), host in self._open.items()
+            if server in servers and not fresh and host.cell is not (test.cell if server == test.server else None)
+        ]
+
+    def shared(self) -> list[SuiteServer]:
+        return [host for key, host in self._open.items() if not key[2]]
+
+    def fresh_for(self, test: Test) -> list[SuiteServer]:
+        return [host for key, host in self._open.items() if key[2] == id(test)]
+
+    async def close(self, hosts: list[SuiteServer] | None = None, *, at_once: bool = False) -> None:
+        hosts = list(self._open.values()) if hosts is None else hosts
+        self._open = {key: host for key, host in self._open.items() if host not in hosts}
+        try:
+            # Identities leave first, while the process that they share is still there.
+            await asyncio.gather(*(host.close(at_once=at_once) for host in hosts if host.identity))
+        finally:
+            await asyncio.gather(*(host.close(at_once=at_once) for host in hosts if not host.identity))
+
+
+def _as_identity(plan: ServerPlan, fresh: JsonObject, identity: JsonObject) -> ServerPlan:
+    """It never inherits the server's own credentials. Over HTTP it is its headers, and over stdio its process."""
+    settings = merged_settings(plan.settings, fresh)
+    settings.pop("auth", None)
+    settings["headers"] = {k: v for k, v in settings["headers"].items() if k.lower() != "authorization"}
+    wanted = ("headers", "auth") if "url" in settings else ("env", "args")
+    own = {key: value for key, value in identity.items() if key in wanted}
+    if "args" in own:
+        own["args"] = [*settings.get("args", ()), *own["args"]]
+    return replace(plan, settings=merged_settings(settings, own))

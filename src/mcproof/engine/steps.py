@@ -1,0 +1,365 @@
+"""Takes one test through its steps, and holds what each saw against its assertions."""
+
+import asyncio
+from collections import deque
+from dataclasses import replace
+from functools import partial
+
+from mcproof.client.failures import requested_pause
+from mcproof.engine.calls import NotListed, send
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.plan import Action, Step
+from mcproof.engine.shielding import run_uncancellable
+from mcproof.engine.surroundings import LAGGING, constant, facts_of_surroundings, no_stderr
+from mcproof.engine.technique import Bench, troubles_to_report
+from mcproof.engine.test_run import Reached, TestRun
+from mcproof.expect.assertions import Assertion, Context, Shortfall, capture_all, check_all, judge_all
+from mcproof.expect.expected_failure import ADVICE, CONTENT, expects_failure
+from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.targets import FAILURE, STALL_MS, Facts, available
+from mcproof.model import clock
+from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Undecided
+from mcproof.model.exchange import Exchange, Phase
+from mcproof.model.paths import Missing
+from mcproof.model.source import Place
+from mcproof.model.templates import Unset, fill
+from mcproof.model.text import count, series
+from mcproof.model.values import Json, JsonObject
+from mcproof.rules.server import RESPONDS, SURVIVES
+
+# Holds what a step saw against its assertions, and takes its captures.
+
+
+#: How long notifications, stderr and a stub's requests get to catch up with a reply.
+_LAG = 0.3
+#: How long they are watched before a claim that something is not among them holds.
+_QUIET = 0.1
+_OF_THE_REPLY = CONTENT | {"outcome", "error", "http"}
+_OF_THE_CALL = _OF_THE_REPLY | LAGGING | {"latency_ms", "progress", "asked"}
+
+
+class Judge:
+    def __init__(self, context: Context, captured: dict[str, Json], suite_env: SuiteEnvironment) -> None:
+        """`captured` is filled a moment early, so that a secret stays out of the same step's snapshot."""
+        self._context = context
+        self._captured = captured
+        self._suite_env = suite_env
+
+    async def judge(self, step: Step, facts: Facts) -> list[Shortfall]:
+        facts = self._suite_env.looked_at(step, facts)
+        lagging = [each for each in step.expect if each.target.root in LAGGING] if self._suite_env.waits else []
+        if lagging and not step.blocks and self._claims_absence(lagging):
+            await asyncio.sleep(_QUIET)
+        if step.capture:
+            capture_all(step.capture, facts, Context(self._captured))
+        shortfalls = check_all(step.expect, facts, self._context)
+        if shortfalls and step.poll is None:
+            places, deadline = {assertion.place for assertion in lagging}, clock.now() + _LAG
+            while shortfalls and all(s.place in places for s in shortfalls) and clock.now() < deadline:
+                await asyncio.sleep(0.02)
+                shortfalls = check_all(step.expect, facts, self._context)
+        uncaptured = self.capture(step, facts) if step.capture else []
+        shortfalls = [*self._unexpected_failure(step, facts, shortfalls), *shortfalls]
+        undecided = self._spoilt_by_stall(step, facts)
+        shortfalls = [shortfall for shortfall in shortfalls if shortfall.place not in undecided]
+        if undecided and not (shortfalls or uncaptured):
+            raise Undecided(f"the latency is unknown: mcproof itself was stalled for {facts[STALL_MS]():.0f} ms")
+        return shortfalls or uncaptured or await judge_all(step.expect, facts, self._context)
+
+    def _unexpected_failure(self, step: Step, facts: Facts, shortfalls: list[Shortfall]) -> list[Shortfall]:
+        """A call must succeed unless an assertion expects it to fail."""
+        if FAILURE not in facts or not (failure := facts[FAILURE]()) or step.action is Action.PINS_HOST:
+            return []
+        # A block makes calls of its own, and its step's call matters only if an assertion looks at it.
+        if step.blocks and all(each.target.root not in _OF_THE_CALL for each in step.expect):
+            return []
+        # A failed assertion on the reply already shows what came back.
+        on_reply = {each.place for each in step.expect if each.target.root in _OF_THE_REPLY}
+        if any(s.place in on_reply for s in shortfalls) or expects_failure(step.expect, facts, self._context.variables):
+            return []
+        return [Shortfall(step.place, f"{failure}. {ADVICE}")]
+
+    def _spoilt_by_stall(self, step: Step, facts: Facts) -> set[Place]:
+        """The assertions whose verdict depends on when, during a stall of mcproof, the answer came."""
+        timed = [each for each in step.expect if each.target.root == "latency_ms"]
+        if not (timed and self._suite_env.waits and STALL_MS in facts and (stall := facts[STALL_MS]())):
+            return set()
+        latest, context = {"latency_ms": constant(facts["latency_ms"]() + stall)}, Context(self._context.variables)
+        return {each.place for each in timed if bool(each.check(facts, context)) != bool(each.check(latest, context))}
+
+    def _claims_absence(self, assertions: list[Assertion]) -> bool:
+        """Whether one of them would hold merely because nothing has arrived yet."""
+        stubs: JsonObject = {name: {"requests": []} for name in self._suite_env.stubs}
+        nothing = {"notifications": constant([]), "stderr": constant(""), "stubs": constant(stubs)}
+        return len(check_all(assertions, nothing, Context(self._context.variables))) < len(assertions)
+
+    def capture(self, step: Step, facts: Facts) -> list[Shortfall]:
+        """Even a step that failed may have made something that the clean-up needs the name of."""
+        variables = self._context.variables
+        uncaptured = capture_all(step.capture, facts, self._context)
+        self._captured |= {name: variables[name] for name in step.capture.keys() & variables}
+        return uncaptured
+
+
+# Takes one test through its steps.
+
+
+class Steps:
+    def __init__(self, test_run: TestRun) -> None:
+        self._test_run = test_run
+        self._test = test_run.test
+        self._suite_env = test_run.suite_env
+        self._variables = test_run.context.variables
+        self._judge = Judge(test_run.context, test_run.captured, test_run.suite_env)
+        self._stub_changes: JsonObject = {}
+        self._phase = Phase.TEST
+
+    async def run(self) -> None:
+        """Raises StartError, NotSent, Skipped or CouldNotRun, once the clean-up has been tried."""
+        test_run, finished = self._test_run, False
+        try:
+            for stub in self._suite_env.stubs.values():
+                stub.requests.clear()
+            for number, step in enumerate(self._test.steps):
+                await self._step(step, step.stubs if number else {**self._test.stubs, **step.stubs})
+                if test_run.failed:
+                    break
+            finished = not test_run.failed
+        except Undecided as reason:
+            test_run.undecided.append(str(reason))
+        finally:
+            try:
+                await self._restore_stubs()
+                # If no server was ever reached, nothing was made.
+                if self._test.cleanup and test_run.observations:
+                    await run_uncancellable(self._clean_up(finished))
+            finally:
+                for host in test_run.observations:
+                    host.handle.observation = None
+
+    async def _clean_up(self, finished: bool) -> None:
+        """Every step is tried, whatever became of those before it."""
+        test_run, self._phase = self._test_run, Phase.CLEAN_UP
+        test_run.intent = replace(test_run.intent, phase=Phase.CLEAN_UP)
+        for step in self._test.cleanup:
+            try:
+                await self._step(step, step.stubs, optional=not finished or test_run.failed)
+            except (StartError, NotSent, Undecided, Skipped, CouldNotRun) as reason:
+                test_run.shortfalls.append(Shortfall(step.place, f"clean-up: it could not be done: {reason}"))
+        await self._restore_stubs()
+
+    async def _restore_stubs(self) -> None:
+        if self._stub_changes:
+            self._stub_changes = {}
+            await self._suite_env.set_stubs({}, self._suite_env.variables)
+
+    async def _step(self, step: Step, stubs: JsonObject, *, optional: bool = False) -> None:
+        """An `optional` step is left out if it needs a variable that was never captured."""
+        test_run, members = self._test_run, step.together or (step,)
+        first_failure, calls = not test_run.failed, len(test_run.calls)
+        self._stub_changes |= stubs
+        try:
+            # A fresh server starts against the test's stubs, and a shared one against the suite's.
+            if stubs and self._test.fresh is not None:
+                await self._suite_env.set_stubs(self._stub_changes, self._variables)
+            reached = [
+                await test_run.arrive(test_run.host_of(s.server, s.identity)) if s.server else None for s in members
+            ]
+            if stubs:
+                await self._suite_env.set_stubs(self._stub_changes, self._variables)
+            if step.together:
+                outcomes = await self._together(step, reached, optional)
+            else:
+                outcomes = [await self._settle(step, reached[0], optional)]
+        except Missing as missing:
+            reached, outcomes = [], [_unless_optional(step, missing, optional)]
+        finally:
+            for observation in test_run.observations.values():
+                test_run.faults += [(step, fault) for fault in observation.faults]
+                observation.faults.clear()
+        # What assertions made of a reply that was meant for something else is beside the point.
+        if strays := self._suite_env.strays(excused=optional):
+            members, outcomes = (step,), [[] if optional else [Shortfall(step.place, strays[0])]]
+        for member, shortfalls in zip(members, outcomes, strict=False):
+            label = "clean-up" if self._phase is Phase.CLEAN_UP else member.name
+            test_run.shortfalls += [s._replace(message=f"{label}: {s.message}") if label else s for s in shortfalls]
+        if first_failure and (self._phase is Phase.TEST or test_run.failed):
+            culprit = next((at for at, failed in zip(reached, outcomes, strict=False) if failed), None)
+            at = culprit or next(iter(reached), None)
+            test_run.host = at.host if at else test_run.host
+            test_run.exchanges += test_run.calls[calls:] if self._phase is Phase.CLEAN_UP else ()
+            if test_run.failed and test_run.host in test_run.observations:
+                observation = test_run.observations[test_run.host]
+                test_run.stderr = observation.log.stderr_since(observation.mark)
+
+    async def _together(self, step: Step, reached: list[Reached | None], optional: bool) -> list[list[Shortfall]]:
+        """Every call is seen to its end, so that none is still in flight when the next step starts."""
+        test_run = self._test_run
+        answered, order = len(test_run.answers), [id(member) for member in step.together]
+        attempts = (self._settle(member, at, optional) for member, at in zip(step.together, reached, strict=True))
+        outcomes = []
+        for outcome in await asyncio.gather(*attempts, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            outcomes.append(outcome)
+        test_run.answers[answered:] = sorted(test_run.answers[answered:], key=lambda answer: order.index(id(answer[0])))
+        sent = [exchange for _, exchange in test_run.answers[answered:]]
+        # A block that failed has put its own evidence in their place.
+        if sent and set(map(id, sent)) == set(map(id, test_run.exchanges[-len(sent) :])):
+            # They came in the order of their replies, and one by one they may not fail at all.
+            test_run.exchanges[-len(sent) :] = sent
+            test_run.overlapping += sent[1:]
+        return outcomes
+
+    async def _settle(self, step: Step, at: Reached | None, optional: bool) -> list[Shortfall]:
+        waits = self._suite_env.waits
+        try:
+            return await (self._attempt(step, at) if step.poll is None or not waits else self._until_it_holds(step, at))
+        except Missing as missing:
+            return _unless_optional(step, missing, optional)
+
+    async def _until_it_holds(self, step: Step, at: Reached | None) -> list[Shortfall]:
+        assert step.poll is not None
+        test_run, started, tries = self._test_run, clock.now(), 0
+        kept, calls, answers = len(test_run.exchanges), len(test_run.calls), len(test_run.answers)
+        mark = self._suite_env.mark()
+        while True:
+            self._suite_env.forget_since(mark)
+            del test_run.exchanges[kept:], test_run.calls[calls:], test_run.answers[answers:]
+            shortfalls, tries = await self._attempt(step, at), tries + 1
+            left = started + step.poll.timeout - clock.now()
+            if not shortfalls or (at and at.observation.faults) or left <= 0:
+                preface = f"after {count(tries, 'attempt')} in {clock.now() - started:.1f} s, "
+                return [shortfall._replace(message=preface + shortfall.message) for shortfall in shortfalls]
+            await asyncio.sleep(min(step.poll.every, left))
+
+    def _surroundings(self, step: Step, at: Reached | None) -> Facts:
+        """A call sees what happens from now on. A step with no call sees all that the test has caused."""
+        stubs = self._suite_env.stubs
+        if at is not None and step.action is not Action.WATCH:
+            observation = at.observation
+            heard, mark = len(observation.notifications), observation.log.stderr_mark
+            since = {name: len(stub.requests) for name, stub in stubs.items()}
+            return facts_of_surroundings(
+                lambda: observation.notifications[heard:], lambda: observation.log.stderr_since(mark), stubs, since
+            )
+        observations = [at.observation] if at else self._test_run.observations.values()
+        return facts_of_surroundings(
+            lambda: [notification for observation in observations for notification in observation.notifications],
+            lambda: "".join(observation.log.stderr_since(observation.mark) for observation in observations),
+            stubs,
+            {},
+        )
+
+    async def _attempt(self, step: Step, at: Reached | None) -> list[Shortfall]:
+        benches = [Bench(self._test_run, step.server, step.identity, at and at.client) for _ in step.blocks]
+        for block, bench in zip(step.blocks, benches, strict=True):
+            bench.prepared = await block.prepare(bench, fill(block.settings, self._variables))
+        facts = self._surroundings(step, at)
+        if at is not None and at.host.process is None and self._suite_env.waits:
+            facts = {**facts, "stderr": no_stderr}
+        if at is None or step.action is Action.WATCH:
+            return await self._apply_blocks(step, benches, None, facts)
+        if step.action in (Action.HTTP, Action.PINS_HOST):
+            return await self._attempt_over_http(step, at, facts)
+        try:
+            exchange, unasked = await self._call(step, at)
+        except NotListed as missing:
+            return [Shortfall(step.place, str(missing))]
+        if requested_pause(exchange) is not None and not any(a.target.root == "http" for a in step.expect):
+            raise Undecided(f"the server is busy: {failure_of(exchange)}")
+        if exchange.is_notification:
+            if exchange.refused:
+                return [Shortfall(step.place, failure_of(exchange))]
+            return await self._judge.judge(step, facts)
+        if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
+            explained = any(fault.rule in (SURVIVES, RESPONDS) for fault in at.observation.faults)
+            return [] if explained else [Shortfall(step.place, failure_of(exchange))]
+        facts = {**facts_of_exchange(exchange), **facts}
+        if unasked:
+            self._judge.capture(step, facts)
+            why = "" if exchange.succeeded else f": {failure_of(exchange)}"
+            return [
+                Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked{why}")
+            ]
+        return await self._apply_blocks(step, benches, exchange, facts)
+
+    async def _call(self, step: Step, at: Reached) -> tuple[Exchange, list[str]]:
+        """The call, and the methods whose scripted answers were never asked for."""
+        test_run, request = self._test_run, None
+        if step.shutdown is not None:
+            from mcproof.engine.process_tests import call_through_shutdown
+
+            request = partial(
+                call_through_shutdown, at.client, at.observation.log, step.shutdown, test_run.intent, step.timeout
+            )
+        script = at.client.connector.answers.script
+        script.update({method: deque(fill(given, self._variables)) for method, given in step.answers.items()})
+        try:
+            exchange = await send(step, at.host, at.client, test_run.intent, self._variables, request)
+            unasked = [f"`{method}`" for method, left in script.items() if left]
+        finally:
+            script.clear()
+        test_run.calls.append(exchange)
+        if self._phase is Phase.TEST:
+            test_run.exchanges.append(exchange)
+            test_run.answers.append((step, exchange))
+        return exchange, unasked
+
+    async def _attempt_over_http(self, step: Step, at: Reached, facts: Facts) -> list[Shortfall]:
+        # Imported late: aiohttp takes longer to load than most suites over stdio take to run.
+        from mcproof.engine.http_steps import page_for
+
+        request = fill(step.subject, self._variables) if step.action is Action.HTTP else None
+        page = await page_for(request, at.host, at.client, step.timeout, self._suite_env.outside)
+        if page is None:
+            return await self._judge.judge(step, facts)
+        self._test_run.seen.append(page.seen)
+        roots = {assertion.target.root for assertion in step.expect}
+        if page.reply.status == 429 and "http" not in roots:
+            raise Undecided(f"the server is busy: {page.outcome}")
+        return await self._judge.judge(step, {**page.facts(), **facts})
+
+    async def _apply_blocks(
+        self, step: Step, benches: list[Bench], call: Exchange | None, facts: Facts
+    ) -> list[Shortfall]:
+        if not step.blocks:
+            return await self._judge.judge(step, facts)
+        # What the call itself caused is read now, before the blocks' calls add to it.
+        test_run, known, outcomes = self._test_run, available({name: facts[name] for name in LAGGING if call}), []
+        for block, bench in zip(step.blocks, benches, strict=True):
+            bench.call = call
+            outcome = await block.run(bench, fill(block.settings, self._variables))
+            outcomes.append((block, outcome))
+            known |= outcome.measures | outcome.facts
+            test_run.measures |= outcome.measures
+            test_run.remarks += outcome.remarks
+            test_run.undecided += outcome.undecided
+            test_run.exercised += outcome.exercised if self._phase is Phase.TEST else ()
+            test_run.decisive |= outcome.decisive
+            test_run.seen += [outcome.facts] if outcome.facts else ()
+            if outcome.excuse:
+                raise Undecided(outcome.excuse)
+        try:
+            failed = await self._judge.judge(step, {**facts, **{name: constant(fact) for name, fact in known.items()}})
+        except (Skipped, CouldNotRun):
+            # A judge that cannot be asked must not hide what the blocks found.
+            if not any(troubles_to_report(outcome, step.expect, []) for _, outcome in outcomes):
+                raise
+            failed = []
+        troubles = [
+            (block.place, trouble)
+            for block, outcome in outcomes
+            for trouble in troubles_to_report(outcome, step.expect, failed)
+        ]
+        # Their messages quote these replies, so `--redact` has to see them all.
+        test_run.calls += [exchange for _, trouble in troubles for exchange in trouble.exchanges]
+        # An assertion on the test's own reply needs that call as its evidence.
+        own = {assertion.place for assertion in step.expect if assertion.target.root not in test_run.measures}
+        if troubles and troubles[0][1].exchanges and not (call and any(s.place in own for s in failed)):
+            test_run.exchanges = list(troubles[0][1].exchanges)
+        return [*failed, *(Shortfall(place, trouble.message, trouble.sides) for place, trouble in troubles)]
+
+
+def _unless_optional(step: Step, missing: Missing, optional: bool) -> list[Shortfall]:
+    return [] if optional and isinstance(missing, Unset) else [Shortfall(step.place, str(missing))]

@@ -1,0 +1,355 @@
+"""One suite while it runs: it is set up, runs the tests that it is given, and is taken down."""
+
+import asyncio
+import os
+import time
+import traceback
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from mcproof.engine.crashes import Crash, CrashTracer
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.options import RunOptions, selected, selected_cells
+from mcproof.engine.plan import Action, Suite, Test
+from mcproof.engine.results import record_failure
+from mcproof.engine.servers import ServerPool, SuiteServer
+from mcproof.engine.shielding import run_uncancellable
+from mcproof.engine.steps import Steps
+from mcproof.engine.test_run import TestRun
+from mcproof.expect.assertions import Context, Shortfall
+from mcproof.expect.compare import difference
+from mcproof.expect.facts import without_envelope
+from mcproof.expect.snapshots import Scrub, Snapshots, plain_path, steady, unscrubbed
+from mcproof.expect.targets import paths_in_reply
+from mcproof.model.completeness import TURNED_AWAY, turned_away
+from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, UsageError
+from mcproof.model.exchange import Exchange
+from mcproof.model.paths import Missing, show_path
+from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.text import count
+from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.redaction.results import Redactor
+from mcproof.redaction.secrets import Secrets
+
+if TYPE_CHECKING:
+    from mcproof.features.coverage.collector import CoverageCollector
+
+
+# Holds a test's replies in each cell of a matrix against those in the first.
+
+
+#: Older revisions have no `structuredContent`.
+_STRUCTURED_SINCE = "2025-06-18"
+
+
+class Sameness:
+    def __init__(self) -> None:
+        #: For each test: the first cell in which it passed, that cell's revision, and its replies there.
+        self._first: dict[str, tuple[str, str, list[JsonObject]]] = {}
+
+    def compare(self, test_run: TestRun) -> list[Shortfall]:
+        test = test_run.test
+        assert test.cell is not None and test.same_but_for is not None
+        mask = tuple(paths_in_reply(test.same_but_for))
+        ours = [steady(_view(call), mask, test_run.context.scrub) for _, call in test_run.answers]
+        revision = (test_run.host and test_run.host.revision) or ""
+        cell, their_revision, theirs = self._first.setdefault(test.id, (test.cell.label, revision, ours))
+        shortfalls = []
+        for (step, _), *sides in zip(test_run.answers, theirs, ours, strict=False):
+            if min(revision, their_revision) < _STRUCTURED_SINCE:
+                sides = [_unstructured(side) for side in sides]
+            if found := difference(*sides):
+                where = f"{step.name}: " * bool(step.name) + show_path(plain_path(found[0]))
+                message = f"{where} differs from the cell `{cell}`: {found[1]}"
+                shortfalls.append(Shortfall(step.place, message, (sides[0], sides[1])))
+        return shortfalls
+
+
+def _view(call: Exchange) -> JsonObject:
+    """Revisions and surfaces word a refusal differently, and even choose between an error and `isError`."""
+    return {"outcome": "refused"} if call.refused else {"outcome": "success", "result": without_envelope(call.result)}
+
+
+def _unstructured(view: JsonObject) -> Json:
+    result = {key: value for key, value in as_object(view.get("result")).items() if key != "structuredContent"}
+    return {**view, "result": result} if "result" in view else view
+
+
+# One suite while it runs: its estate goes up, it runs the tests that it is given, and the estate comes down.
+
+
+class SuiteRun:
+    """`open`, then `run_test` for any of its tests in any order, and in every case `close`."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        options: RunOptions,
+        suite_env: SuiteEnvironment | None = None,
+        redactor: Redactor | None = None,
+        *,
+        reports_at_once: bool = False,
+    ) -> None:
+        """`reports_at_once` is for a caller that cannot take a result back. Raises UsageError."""
+        self.suite = suite
+        self.tests = selected(suite, options)
+        self._options = options
+        self._report = Report(seed=options.seed, suites=[str(suite.path)])
+        self._suite_env = suite_env or SuiteEnvironment(suite, options.overrides)
+        self._redactor = redactor or Redactor(options.privacy)
+        self._pool = ServerPool(self._suite_env, self._redactor)
+        self.mask_name = self._suite_env.mask_name
+        self._snapshots = Snapshots(
+            suite.path, update=options.update_snapshots, in_ci=options.in_ci, mask_key=self.mask_name
+        )
+        self._environment = ChainMap(suite.environment, os.environ)
+        self._crashes = CrashTracer(
+            self._suite_env, after_each_test=reports_at_once or not self._suite_env.repeats_calls
+        )
+        self._results: dict[int, Result] = {}
+        #: Results that `run_test` had returned, and that were changed in place when their server died soon after.
+        self.amended: list[Result] = []
+        self._sameness = Sameness()
+        self._tally: CoverageCollector | None = None
+        if options.coverage:
+            from mcproof.features.coverage import collector
+
+            self._tally = collector.CoverageCollector(self._suite_env, self._pool, selected_cells(suite, options))
+        #: Why the suite could not be set up.
+        self.set_up_failure: Result | None = None
+
+    async def open(self) -> None:
+        self._options.on_progress(f"{self.suite.path}: setting up")
+        try:
+            await self._suite_env.open()
+        except StartError as error:
+            self.set_up_failure = self._own_failure("suite.setup", "the suite is set up", error)
+            self._report.results.append(self._masked(self.set_up_failure))
+
+    async def run_test(self, test: Test) -> Result:
+        if test.skip or self.set_up_failure:
+            return self.result(test, Verdict.SKIP if test.skip else Verdict.ERROR, test.skip or "set-up failed")
+        for crash in await self._crashes.before_test(test, self._pool.shared()):
+            self._fail_earlier_test(crash)
+        if self.suite.cells:
+            await self._make_way_for(test)
+        if test.trials is None:
+            result = (await self._run_once(test))[0]
+        else:
+            from mcproof.engine.trials import repeat
+
+            result = await repeat(lambda: self._run_once(test), test.trials, self.suite.third_verdict)
+        self._results[id(test)] = result
+        return self._masked(result)
+
+    def _masked(self, result: Result) -> Result:
+        """A result is masked as soon as it is made, since that also bounds what a long run holds of its replies."""
+        if result.message or result.measures:
+            self._learn_secrets()
+            self._redactor.result(result, is_of_a_suite=True)
+        return result
+
+    def _learn_secrets(self, captured: Mapping[str, Json] | None = None) -> None:
+        self._redactor.secrets.update(self._suite_env.secrets(captured).names)
+
+    async def _make_way_for(self, test: Test) -> None:
+        servers = {step.server for step in test.all_steps()}
+        if hosts := self._pool.in_the_way_of(
+            test, set(self.suite.servers) if "" in servers else {test.server, *servers}
+        ):
+            if self._tally:
+                await self._tally.look_at(hosts)
+            await self._confirm_survival(hosts)
+            await run_uncancellable(self._pool.close(hosts))
+
+    async def _confirm_survival(self, hosts: list[SuiteServer]) -> None:
+        for crash in await self._crashes.before_closing(hosts):
+            self._fail_earlier_test(crash)
+
+    def _fail_earlier_test(self, crash: Crash) -> None:
+        if crash.fault is not None and (result := self._results.get(id(crash.test))):
+            record_failure(result, self._redactor, (), [crash.fault], [crash.call])
+            self.amended.append(self._masked(result))
+
+    async def _run_once(self, test: Test) -> tuple[Result, bool]:
+        """The result, and whether it stands whatever other trials show."""
+        result, started = self.result(test, Verdict.PASS), time.perf_counter()
+        snapshots = self._snapshots if self._options.jobs in (None, 1) else self._snapshots.for_one_test()
+        suite_env, variables = (
+            self._suite_env,
+            {**self._suite_env.variables, **(test.cell.server.variables if test.cell else {})},
+        )
+        context = Context(variables, snapshots, unscrubbed, suite_env.outside, self.suite.settings, self._environment)
+        test_run = TestRun(test, suite_env, self._pool, context, self._options.seed)
+        context.scrub = self._scrubber(test_run.captured)
+        try:
+            with suite_env.running(test_run, result):
+                await (self._run_steps if test.refusal is None else self._run_refusal)(test_run, result)
+        except StartError as error:
+            # Why not is said once, under `server.starts`, except for a server that was never meant to.
+            result.verdict, result.message = Verdict.ERROR, "its server did not start"
+            result.message += f": {error}" if test.refusal else ""
+        except (NotSent, CouldNotRun, Skipped) as reason:
+            result.verdict = Verdict.SKIP if isinstance(reason, Skipped) else Verdict.ERROR
+            result.message = str(reason)
+        except Exception as error:
+            result.verdict, result.message = Verdict.ERROR, f"mcproof itself broke: {error!r}"
+            result.stderr = traceback.format_exc()
+        snapshots.settle(passed=result.verdict is Verdict.PASS)
+        if test_run.runs_again:
+            return await self._run_once(test)
+        result.seconds = round(time.perf_counter() - started, 4)
+        if self._tally and result.verdict is Verdict.PASS:
+            self._tally.add(
+                test, result.id, [*((step.server, call) for step, call in test_run.answers), *test_run.exercised]
+            )
+        return result, test_run.decisive or bool(test_run.faults)
+
+    async def _run_steps(self, test_run: TestRun, result: Result) -> None:
+        test = test_run.test
+        try:
+            await Steps(test_run).run()
+            for crash in await self._crashes.after_test(test_run):
+                self._fail_earlier_test(crash)
+        except (StartError, NotSent, Skipped, CouldNotRun):
+            # A crash that left the server gone for good is still this test's failure.
+            if not test_run.failed:
+                raise
+        except asyncio.CancelledError:
+            self._report.remarks += [f"{s.place}: {s.message}" for s in test_run.shortfalls]
+            raise
+        finally:
+            if test_run.captured or test_run.failed:
+                self._learn_secrets(test_run.captured)
+            if test.fresh is not None:
+                await run_uncancellable(self._pool.close(self._pool.fresh_for(test)))
+        if test.same_but_for is not None and not (test_run.failed or test_run.undecided):
+            test_run.shortfalls += self._sameness.compare(test_run)
+        result.revision = test_run.host.revision if test_run.host else None
+        result.measures = test_run.measures
+        if status := _turned_away(test_run):
+            result.measures = {**result.measures, TURNED_AWAY: status}
+        if test_run.undecided or test_run.remarks:
+            result.verdict = Verdict.INCONCLUSIVE if test_run.undecided else Verdict.PASS
+            result.message = "; ".join([*test_run.undecided, *test_run.remarks])
+        if test_run.failed:
+            evidence = test_run.exchanges, test_run.stderr, test_run.messages(), test_run.overlapping
+            record_failure(result, self._redactor, test_run.shortfalls, test_run.faults, *evidence)
+
+    def _scrubber(self, captured: Mapping[str, Json]) -> Scrub:
+        """For snapshots, which must not depend on `--redact` or on which other tests ran."""
+        known: dict[str, Json] | None = None
+        secrets: Secrets | None = None
+
+        def scrub(text: str, label: str | None = "") -> str:
+            nonlocal known, secrets
+            if secrets is None or known != captured:
+                known, secrets = dict(captured), self._suite_env.secrets(captured)
+            return self._suite_env.scrub(secrets.mask(text) if label is None else secrets.mask_stably(text, label))
+
+        return scrub
+
+    async def _run_refusal(self, test_run: TestRun, result: Result) -> None:
+        from mcproof.engine.process_tests import check_refusal
+
+        test, context = test_run.test, test_run.context
+        assert test.refusal is not None
+        server, own = self._suite_env.describe(self._pool.plan_of(test, test.server), test.fresh)
+        context.variables = own.variables
+        await self._suite_env.set_stubs(test.stubs, context.variables)
+        try:
+            shortfalls, stderr = await check_refusal(server, test.refusal, test.place, context)
+        except Missing as missing:
+            shortfalls, stderr = [Shortfall(test.place, str(missing))], ""
+        finally:
+            await self._suite_env.set_stubs({}, context.variables)
+        self._suite_env.strays(excused=False)
+        if shortfalls:
+            record_failure(result, self._redactor, shortfalls, stderr=stderr)
+
+    async def finish_tests(self) -> None:
+        """After the last test, see that the servers survived it, and find out what there was to cover."""
+        await self._confirm_survival(self._pool.shared())
+        if self._tally and not self.set_up_failure:
+            self._report.coverage, problems = await self._tally.finish(self._suite_env.secrets().mask_stably)
+            self._report.results += [self._own_failure("coverage.listed", "all can be listed", p) for p in problems]
+
+    async def close(self, *, at_once: bool = False) -> Report:
+        """What was found outside any test. If it is cancelled meanwhile, it still finishes, and says so."""
+        report = self._report
+        try:
+            await run_uncancellable(self._take_down(at_once))
+        except asyncio.CancelledError:
+            report.interrupted = True
+        hosts = self._pool.hosts
+        summaries = {(s.name, s.transport, s.revision): s for host in reversed(hosts) for s in host.summaries()}
+        report.servers += reversed(summaries.values())
+        found: dict[object, Result] = {}
+        for result in (result for host in hosts for result in host.results()):
+            found.setdefault(result.key, result)
+        report.results += found.values()
+        report.results += [
+            self._own_failure("suite.teardown", "the suite is taken down", e) for e in self._suite_env.failures
+        ]
+        self._finish_snapshots()
+        self._learn_secrets()
+        return self._redactor.report(report)
+
+    async def _take_down(self, at_once: bool) -> None:
+        try:
+            await self._pool.close(at_once=at_once)
+        finally:
+            await self._suite_env.close()
+
+    def _finish_snapshots(self) -> None:
+        snapshots, report = self._snapshots, self._report
+        declared = (a.snapshot.key for test in self.suite.tests for a in test.assertions() if a.snapshot)
+        try:
+            unused = snapshots.finish(declared)
+        except UsageError as error:
+            report.results.append(self._own_failure("snapshot.written", "snapshots are saved", StartError(str(error))))
+            return
+        report.results += [
+            Result(
+                id="snapshot.used",
+                name="every stored snapshot belongs to a test",
+                verdict=Verdict.WARN,
+                server=str(self.suite.path),
+                subject=key,
+                message=f"{snapshots.path} has an unused snapshot",
+                fix="Run --update-snapshots to remove it.",
+            )
+            for key in unused
+        ]
+        for number, what in ((len(snapshots.written), "written to"), (snapshots.removed, "removed from")):
+            if number:
+                report.remarks.append(f"{count(number, 'snapshot')} {what} {snapshots.path}")
+
+    def result(self, test: Test, verdict: Verdict, message: str = "") -> Result:
+        step = test.steps[0] if len(test.steps) == 1 else None
+        named = step.subject if step and step.action is not Action.METHOD else None
+        return Result(
+            id=self.mask_name(test.id),
+            name=self.mask_name(test.name),
+            verdict=verdict,
+            server=test.server,
+            cell=test.cell.label if test.cell else None,
+            subject=self.mask_name(named) if isinstance(named, str) else None,
+            message=message,
+            location=str(test.place),
+        )
+
+    def _own_failure(self, id: str, name: str, error: StartError) -> Result:
+        result = Result(id=id, name=name, verdict=Verdict.ERROR, server=str(self.suite.path), message=str(error))
+        result.cause, result.fix, result.stderr = str(error).partition(": ")[0], error.fix, error.stderr
+        return result
+
+
+def _turned_away(test_run: TestRun) -> int | None:
+    """The status, if HTTP turned away every call of a test that is not about HTTP or about who is calling."""
+    if not test_run.calls or not all(map(turned_away, test_run.calls)):
+        return None
+    test = test_run.test
+    is_the_point = any(each.target.root == "http" for each in test.assertions())
+    return None if is_the_point or any(step.identity for step in test.all_steps()) else turned_away(test_run.calls[0])

@@ -1,1 +1,0 @@
-"""Runs suites: their estate of servers and stubs, and then each test."""

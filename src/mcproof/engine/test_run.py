@@ -1,0 +1,115 @@
+"""One run of one test: the servers that it has reached, and all that it has seen and found."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from mcproof.client.client import ProtocolClient
+from mcproof.engine.calls import send, step_for
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.plan import Step, Test
+from mcproof.engine.servers import Observation, ServerPool, SuiteServer
+from mcproof.engine.technique import CaseLog
+from mcproof.expect.assertions import Context, Shortfall
+from mcproof.model.exchange import Exchange, Intent, Phase
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.values import Json, JsonObject
+from mcproof.wire.process import Child
+
+
+class Reached(NamedTuple):
+    host: SuiteServer
+    client: ProtocolClient
+    observation: Observation
+
+
+class TestRun:
+    """It is also the `Surroundings` of its blocks."""
+
+    def __init__(self, test: Test, suite_env: SuiteEnvironment, pool: ServerPool, context: Context, seed: int) -> None:
+        self.test = test
+        self.suite_env = suite_env
+        self.context = context
+        self.seed = seed
+        self.intent = Intent(consent=True, phase=Phase.TEST, test=test.id)
+        self.shortfalls: list[Shortfall] = []
+        #: Each passive `fail`, with the step that drew it.
+        self.faults: list[tuple[Step, Finding]] = []
+        #: The calls up to the first that failed, and the server of the last of them.
+        self.exchanges: list[Exchange] = []
+        #: Those that a parallel step sent together with the one before.
+        self.overlapping: list[Exchange] = []
+        self.host: SuiteServer | None = None
+        self.stderr = ""
+        #: The last call of each of its steps, clean-up aside.
+        self.answers: list[tuple[Step, Exchange]] = []
+        #: The calls of its blocks that count as coverage, each with its server's name.
+        self.exercised: list[tuple[str, Exchange]] = []
+        #: From its blocks: what they measured, what they left out, and what they could not put to the test.
+        self.measures: dict[str, Json] = {}
+        self.remarks: list[str] = []
+        self.undecided: list[str] = []
+        #: Its failure stands, whatever other trials show.
+        self.decisive = False
+        #: An earlier test's call ended the server under it, and its own calls are safe to send again.
+        self.runs_again = False
+        self.captured: dict[str, Json] = {}
+        self.observations: dict[SuiteServer, Observation] = {}
+        #: Every call, and whatever else that assertions could see.
+        self.calls: list[Exchange] = []
+        self.seen: list[Json] = []
+        self._pool = pool
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.shortfalls or self.faults)
+
+    def messages(self) -> Iterator[Json]:
+        """All that its assertions could see."""
+        for exchange in (part for call in (*self.calls, *self.exchanges) for part in (*call.after, call)):
+            yield from (exchange.request, exchange.reply, *exchange.messages)
+        for observation in self.observations.values():
+            yield from observation.notifications
+        yield from self.seen
+
+    def host_of(self, server: str, identity: str = "") -> SuiteServer:
+        return self._pool.host(self.test, server or self.test.server, identity)
+
+    async def arrive(self, host: SuiteServer) -> Reached:
+        """Raises StartError or NotSent."""
+        observation = self.observations.get(host)
+        if observation is not None:
+            # What a server does while it starts again is not this test's doing.
+            host.handle.observation = None
+        client = await host.client()
+        await client.ready()
+        if observation is None:
+            observation = self.observations[host] = Observation(self.test, host.log, host.log.stderr_mark)
+        elif observation.log is not host.log:
+            observation.log, observation.mark = host.log, 0
+        host.handle.observation = observation
+        self.host = self.host or host
+        return Reached(host, client, observation)
+
+    async def reach(self, server: str = "", identity: str = "") -> ProtocolClient:
+        return (await self.arrive(self.host_of(server, identity))).client
+
+    def process_of(self, server: str = "") -> Child | None:
+        return self.host_of(server).process
+
+    def waives(self, rule: Rule, server: str = "") -> bool:
+        name = server or self.test.server
+        return any(host.handle.waives(rule) for host in self.observations if host.plan.name == name)
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        return self.suite_env.case_log(block, settings)
+
+    async def shared(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[Any]]) -> Any:
+        return await self.suite_env.shared(key, make)
+
+    async def call(self, written: Mapping[str, Json], server: str = "", identity: str = "") -> Exchange:
+        host, client, _ = await self.arrive(self.host_of(server, identity))
+        step = replace(step_for(written, host), unlisted=bool(written.get("unlisted")))
+        self.calls.append(exchange := await send(step, host, client, self.intent, self.context.variables))
+        return exchange

@@ -1,0 +1,1 @@
+"""Calls a tool with generated arguments, and shrinks what goes wrong."""

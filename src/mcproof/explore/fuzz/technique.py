@@ -1,0 +1,203 @@
+"""Fuzzing, as a probe of `check` and `fuzz` and as the `fuzz` block of a suite."""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from mcproof.client.policy import HANDFUL
+from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
+from mcproof.explore.fuzz.cases import Case, Cases
+from mcproof.explore.fuzz.sweep import Sweep, Sweeper
+from mcproof.model.catalog import Tool
+from mcproof.model.errors import Skipped
+from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.text import count, series
+from mcproof.model.values import JsonObject
+from mcproof.probes.base import Effort, Findings, Probing, probe
+from mcproof.probes.tools import each_tool
+from mcproof.rules import arguments, server, tools
+from mcproof.rules.monitor import Monitor
+from mcproof.schema.build import Unbuildable
+
+# Fuzzing inside `check` and `fuzz`: every tool that may be swept, with the limits shared among them.
+
+
+#: For each tool in `check`. Counts, and not time, bound it, so that a run repeats itself.
+MOST_SYSTEMATIC = 1000
+RANDOM = 50
+#: The messages that the probes after this one need.
+_RESERVE = 60
+#: In `check`, the rest of the budget is for those probes, and for the other revision.
+_SHARE_OF_TIME = 0.7
+
+
+@probe(
+    *(tools.NO_INTERNAL_ERROR, server.SURVIVES, server.RESPONDS, arguments.ACCEPTS_VALID),
+    *(arguments.INPUTS_VALIDATED, arguments.ERROR_FLAGGED, arguments.ERROR_EXPLAINED),
+    late=True,
+    needs=(each_tool,),
+)
+async def fuzzing(probing: Probing) -> Findings:
+    client, call_policy, effort = probing.client, probing.client.call_policy, probing.effort
+    # Tools behave alike in each era, so a sweep in the second would only double the time.
+    waiting = [t for t in client.session.tools.values() if call_policy.can_spare(t, 1) and t.name not in effort.swept]
+    waiting = list(filter(effort.takes, waiting))
+    swept = [tool for tool in waiting if call_policy.access(tool).sweep]
+    deadline = time.monotonic() + call_policy.budget.left * (1 if effort.fuzz_only else _SHARE_OF_TIME)
+    if len(swept) < len(waiting) and effort.fuzz_only and not call_policy.upstream:
+        effort.remarks.append(
+            f"{count(len(waiting) - len(swept), 'tool')} may reach the outside world, and got no more than {HANDFUL} "
+            "calls. To sweep them, mark them `openWorldHint: false`, or use --allow-writes on a disposable instance."
+        )
+    for done, tool in enumerate(swept):
+        if not call_policy.access(tool).sweep:
+            break
+        call_policy.budget.refuse_if_spent()
+        if not effort.fuzz_only and call_policy.calls[tool.name] and tool not in probing.valid_calls:
+            # If that call brought the server down, more would only cost more restarts.
+            _leave_out(effort, tool, "even its plainest call was not served")
+            continue
+        try:
+            source = _cases(probing, tool)
+        except Unbuildable as reason:
+            _leave_out(effort, tool, str(reason))
+            continue
+        if source.fixed:
+            names = series([f"`{name}`" for name in source.fixed])
+            effort.remarks.append(f"{tool.name} was fuzzed without {names}: no value is known to be harmless.")
+        effort.on_progress(f"fuzzing {tool.name} ({done + 1}/{len(swept)})")
+        cases = itertools.chain(
+            itertools.islice(source.systematic(), None if effort.fuzz_only else MOST_SYSTEMATIC),
+            itertools.islice(source.random(), None if effort.fuzz_only or effort.cases else RANDOM),
+        )
+        left = len(swept) - done
+        sweep = await Sweeper(client, tool, source, Intent()).run(
+            itertools.islice(cases, effort.cases),
+            seconds=(deadline - time.monotonic()) / left,
+            messages=(
+                call_policy.messages_left - (0 if effort.fuzz_only else min(_RESERVE, call_policy.messages_left / 2))
+            )
+            / left,
+        )
+        effort.swept[tool.name] = {"cases": sweep.cases, "succeeded": sweep.succeeded, "cut_short": sweep.cut_short}
+        for finding in sweep.findings.values():
+            yield finding
+
+
+def _leave_out(effort: Effort, tool: Tool, why: str) -> None:
+    if (remark := f"{tool.name} was not fuzzed: {why}.") not in effort.remarks:
+        effort.remarks.append(remark)
+
+
+def _cases(probing: Probing, tool: Tool) -> Cases:
+    call_policy = probing.client.call_policy
+    return Cases(tool, probing.seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch)
+
+
+# The `fuzz` block of a suite.
+
+
+DEFAULT_CASES = 200
+_MEASURES = {
+    server.SURVIVES: "crashes",
+    server.RESPONDS: "hangs",
+    server.NO_LEAK: "leaks",
+    tools.NO_INTERNAL_ERROR: "exceptions",
+    arguments.ACCEPTS_VALID: "valid_refused",
+    arguments.ERROR_FLAGGED: "unflagged_errors",
+}
+
+
+class _BlockSweeper(Sweeper):
+    """Sends generated cases and logs them, or else sends those of a recording."""
+
+    def __init__(self, bench: Bench, source: Cases, log: CaseLog, most: int | None) -> None:
+        assert bench.tool is not None
+        super().__init__(bench.client, bench.tool, source, bench.intent)
+        self._log = log
+        self._most = most
+        self.recorded = log.recorded("cases", lambda params: params.get("name") == self._tool.name)
+        #: No budget and no small schema can have ended the recorded cases early, so there must be `most` of them.
+        self._is_count_known = False
+
+    async def sweep(self, seconds: float) -> Sweep:
+        """Raises Skipped."""
+        if self.recorded is None:
+            return await self.run(self._generated(), seconds)
+        if self._log.is_inferred and seconds == math.inf:
+            self._is_count_known = sum(1 for _ in self._generated()) == self._most
+        validator = self._source.source.validator
+        sweep = await self.run(Case(a, validator.is_valid(a) if validator else None) for a, *_ in self.recorded)
+        if self._is_count_known and sweep.cases != self._most and not (sweep.cut_short or sweep.hits):
+            raise Skipped(f"not replayed: `fuzz` asks for {self._most} cases, and has {sweep.cases}. Record it again")
+        return sweep
+
+    def _generated(self) -> Iterator[Case]:
+        return itertools.islice(itertools.chain(self._source.systematic(), self._source.random()), self._most)
+
+    def _is_wanted(self, case: Case) -> bool:
+        if self.recorded is None:
+            return super()._is_wanted(case)
+        if not self._log.is_inferred:
+            return True
+        # Inferred cases include the calls that confirmed and shrank a finding, which have been sent by now.
+        return self._sweep.cases != self._most and self._log.may_send(case.arguments, exclusive=self._is_count_known)
+
+    def _may_overlap(self) -> bool:
+        return self.recorded is None and super()._may_overlap()
+
+    def _count(self, case: Case, exchange: Exchange, recent: deque[tuple[float, Case]]) -> None:
+        self._log.add("cases", case.arguments)
+        super()._count(case, exchange, recent)
+
+    async def _draws(self, finding: Finding, *calls: JsonObject) -> Finding | None:
+        return await super()._draws(finding, *calls) if all(map(self._log.may_send, calls[:1])) else None
+
+
+async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
+    client, seed = bench.client, settings.get("seed", bench.seed)
+    measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), "protocol_violations"), 0)
+    if bench.tool is None:
+        return BlockOutcome({"fuzz": measures}, undecided=["fuzz: the test calls no listed tool"])
+    writes = client.call_policy.access(bench.tool).writes
+    source = Cases(bench.tool, seed, writes=writes, scratch=client.call_policy.policy.scratch, given=bench.arguments)
+    most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
+    client.call_policy.stuck.discard(bench.tool.name)
+    log = bench.test.case_log("fuzz", settings)
+    sweeper = _BlockSweeper(bench, source, log, most)
+    sweep = await sweeper.sweep(settings.get("budget", math.inf))
+    origin = f"seed {seed}" if sweeper.recorded is None else "recorded cases"
+
+    measures |= {"cases_run": sweep.cases, "succeeded": sweep.succeeded}
+    failed = {finding.rule for finding in sweep.findings.values() if finding.verdict is Verdict.FAIL}
+    for rule in failed:
+        measures[_MEASURES.get(rule, "protocol_violations")] += 0 if bench.waives(rule) else max(sweep.hits[rule], 1)
+    outcome = BlockOutcome({"fuzz": measures})
+    if log.is_inferred and settings.keys() & {"seed", "budget"}:
+        outcome.remarks.append("the recording does not say which `seed` or `budget` its cases were made with")
+    monitor = client.connector.observer
+    assert isinstance(monitor, Monitor)
+    for finding in sweep.findings.values():
+        if bench.waives(finding.rule):
+            continue
+        message = f"fuzz ({origin}): {finding.rule.id}: {finding.message}"
+        if finding.verdict is Verdict.FAIL:
+            evidence, measure = (finding.exchange,) if finding.exchange else (), _MEASURES.get(finding.rule)
+            outcome.problems.append(Trouble(message, evidence, measure=measure or "protocol_violations"))
+        elif finding.verdict is Verdict.INCONCLUSIVE and finding.rule in (server.SURVIVES, server.RESPONDS):
+            outcome.undecided.append(message)
+        else:
+            monitor.sink(finding, client.session)
+    if source.fixed:
+        names = series([f"`{name}`" for name in source.fixed])
+        said = f"fuzz did not vary {names}: no other value is known to be harmless"
+        (outcome.undecided if bench.arguments.keys() <= set(source.fixed) else outcome.remarks).append(said)
+    if sweep.cut_short and "cases" in settings and not outcome.problems:
+        outcome.undecided.append(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
+    elif not sweep.succeeded and not outcome.problems:
+        outcome.undecided.append(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")
+    return outcome

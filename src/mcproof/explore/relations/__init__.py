@@ -1,0 +1,1 @@
+"""Metamorphic relations: how the replies to related calls must compare."""

@@ -1,0 +1,201 @@
+"""The state checks in order, as probes of `check`."""
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import aclosing
+from functools import partial
+
+from mcproof.explore.state import annotations
+from mcproof.explore.state.annotations import repeats
+from mcproof.explore.state.explorer import Abandoned, Explorer, Spent
+from mcproof.explore.state.graph import ToolGraph, Write
+from mcproof.explore.state.lost_writes import races
+from mcproof.explore.state.round_trip import round_trips
+from mcproof.explore.state.sequences import confirmed, run_sequences
+from mcproof.heuristics.parameters import Role
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.text import series
+from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.tools import each_tool
+from mcproof.rules import state
+from mcproof.rules.monitor import Monitor
+from mcproof.rules.state import IDEMPOTENT, NO_LOST_WRITE, READ_ONLY, ROUND_TRIP
+
+# The state checks in order, each with a share of the time and of the calls.
+
+
+_MOST_SCENES = 4
+#: Of a limited number of calls, the rest is for fuzzing and the later probes.
+_SHARE_OF_CALLS = 0.3
+_SHARE_OF_TIME = 0.5
+
+
+async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
+    monitor = probing.client.connector.observer
+    assert isinstance(monitor, Monitor)
+    with monitor.diverted() as drawn:
+        explorer = Explorer(probing.client, probing.seed, drawn)
+        examination = _Examination(probing, explorer)
+        try:
+            async for finding in examination.run():
+                yield finding
+        finally:
+            if explorer.samples:
+                explorer.samples.remove()
+            # What there was no chance to look into is still reported.
+            for finding in [*drawn, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
+                monitor.sink(finding, probing.client.session)
+
+
+class _Examination:
+    def __init__(self, probing: Probing, explorer: Explorer) -> None:
+        call_policy = probing.client.call_policy
+        self._explorer = explorer
+        self._graph = ToolGraph(explorer)
+        self._remarks = probing.effort.remarks
+        self._deadline = time.monotonic() + call_policy.budget.left * _SHARE_OF_TIME
+        self._last_message = call_policy.sent + call_policy.messages_left * _SHARE_OF_CALLS
+        self.done: set[object] = set()
+        explorer.avoided.update(
+            action
+            for action in (*self._graph.readers, *self._graph.writers)
+            if action.is_tool and call_policy.calls[action.name] and action.tool not in probing.valid_calls
+        )
+
+    async def run(self) -> Findings:
+        graph = self._graph
+        # Each takes this part of what is left. Overlapping writes come last, since they may ruin the store.
+        stages: list[tuple[str, Rule | None, float, Callable[[], Findings | Awaitable[None]]]] = [
+            ("reading what is there", READ_ONLY, 1 / 4 if graph.writers else 2 / 3, self._browse),
+            ("learning how the tools connect", None, 1 / 2, graph.learn),
+            ("the check of read-only tools", READ_ONLY, 1 / 5, self._read_only),
+            ("the check of idempotent tools", IDEMPOTENT, 1 / 4, self._idempotent),
+            ("the check of round trips", ROUND_TRIP, 1 / 3, self._round_trips),
+            ("sequences", None, 1 / 3, partial(run_sequences, self._explorer, graph)),
+            ("the check of overlapping writes", NO_LOST_WRITE, 1, self._races),
+        ]
+        stopped: dict[str, list[str]] = {}
+        for name, rule, part, stage in stages:
+            self._allow(part)
+            try:
+                if isinstance(work := stage(), Awaitable):
+                    await work
+                else:
+                    async for finding in work:
+                        yield finding
+            except Spent as reason:
+                stopped.setdefault(str(reason), []).append(name)
+                if rule:
+                    yield rule.skipped(str(reason))
+            except Abandoned as reason:
+                if rule:
+                    yield rule.skipped(str(reason))
+            if stage == self._browse:
+                # What the first reads drew may be due to a write, which is yet to be learnt.
+                continue
+            self._allow(1 / 2, at_least=5)
+            async for finding in confirmed(self._explorer, graph, self.done):
+                yield finding
+        self._remarks += [
+            f"The state checks stopped early in {series(names)}: {why}." for why, names in stopped.items()
+        ]
+
+    def _allow(self, part: float, at_least: float = 0) -> None:
+        explorer = self._explorer
+        seconds = (self._deadline + explorer.waited - time.monotonic()) * part
+        explorer.allow(max(seconds, at_least), (self._last_message - explorer.client.call_policy.sent) * part)
+
+    async def _browse(self) -> Findings:
+        await self._graph.browse()
+        if READ_ONLY.applies(self._explorer.client.session):
+            async for finding in annotations.as_found(self._explorer, self._graph):
+                yield finding
+
+    async def _read_only(self) -> Findings:
+        for write in [write for write in self._graph.things if write.views][:_MOST_SCENES]:
+            with contextlib.suppress(Abandoned):
+                async for finding in annotations.of_new_things(self._explorer, write):
+                    yield finding
+
+    def _idempotent(self) -> Findings:
+        marked = [write for write in self._graph.writes if write.step.action.tool.hint("idempotentHint") is True]
+        why = "no read shows the effect of a tool that is marked idempotent"
+        return self._each_tool(IDEMPOTENT, marked, why, partial(repeats, self._explorer, self._graph))
+
+    def _round_trips(self) -> Findings:
+        graph = self._graph
+        writes = [write for write in graph.writes if write.views]
+        if graph.sample and not any(fact.role is Role.PATH for write in writes for fact in write.example.facts):
+            writes.append(graph.sample)
+        why = "no read shows the plain text that a tool was given"
+        return self._each_tool(ROUND_TRIP, writes, why, partial(round_trips, self._explorer, graph))
+
+    def _races(self) -> Findings:
+        writes = [write for write in self._graph.writes if write.views]
+        return self._each_tool(NO_LOST_WRITE, writes, "no read shows what a tool wrote", partial(races, self._explorer))
+
+    async def _each_tool(
+        self, rule: Rule, writes: Iterable[Write], why_none: str, check: Callable[[Write], AsyncIterator[Finding]]
+    ) -> Findings:
+        """A tool that succeeds in several ways is checked in each, until one of them finds a fault."""
+        faulted: set[str | None] = set()
+        decided: set[str] = set()
+        skips: dict[str, Finding] = {}
+        for write in writes:
+            name = write.step.action.name
+            if name in faulted:
+                continue
+            with contextlib.suppress(Abandoned):
+                async for finding in check(write):
+                    if finding.verdict is Verdict.SKIP:
+                        skips.setdefault(name, finding)
+                        continue
+                    decided.add(name)
+                    if finding.verdict.is_finding:
+                        faulted.add(finding.subject)
+                    yield finding
+        for name in skips:
+            if name not in decided:
+                yield skips[name]
+        may_write = self._explorer.client.call_policy.policy.allow_writes
+        yield rule.skipped(why_none if may_write else "it needs --allow-writes, on a disposable instance")
+
+
+# The state checks inside `check`. One of the two probes runs them, by what the user allows.
+
+
+@probe(*state.ALL, late=True, needs=(each_tool,))
+async def state_with_writes(probing: Probing) -> Findings:
+    """It goes early: the calls that other probes overlap may ruin a store, and fuzzing fills it."""
+    if probing.client.call_policy.policy.allow_writes:
+        async for finding in _once(probing):
+            yield finding
+
+
+@probe(*state.ALL, late=True, needs=(each_tool,))
+async def state_as_found(probing: Probing) -> Findings:
+    """It goes after the other probes that share a tool's handful of calls."""
+    if not probing.client.call_policy.policy.allow_writes:
+        async for finding in _once(probing):
+            yield finding
+
+
+async def _once(probing: Probing) -> Findings:
+    effort, session = probing.effort, probing.client.session
+    # Tools behave alike in each era, so a second round would only double the time.
+    if effort.state_checked_in:
+        why = f"judged once, in revision {effort.state_checked_in}"
+    elif not any(probing.client.call_policy.can_spare(tool, 1) for tool in session.tools.values()):
+        why = "no tool may be called"
+    else:
+        # Imported late: a suite loads the probes too, and has no use for these.
+
+        effort.state_checked_in = session.revision
+        async with aclosing(examine(probing)) as findings:
+            async for finding in findings:
+                yield finding
+        return
+    for rule in state.ALL:
+        yield rule.skipped(why)

@@ -1,0 +1,1 @@
+"""Tests in which a language model uses a server's tools."""

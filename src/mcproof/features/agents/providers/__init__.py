@@ -1,0 +1,1 @@
+"""The APIs of hosted and local models."""

@@ -1,0 +1,111 @@
+"""`audit fixtures`: our copies against their canonical source, byte for byte and both ways."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from mcproof.features.findings import Check, report_of
+from mcproof.model.errors import NothingSelected, UsageError
+from mcproof.model.files import claim_input, claim_output, write_atomically
+from mcproof.model.results import Report, Result
+from mcproof.model.text import count
+from mcproof.model.values import same
+
+DRIFT = Check(
+    "fixtures.drift",
+    "each canonical file has an identical copy",
+    "--sync copies the canonical files. To change one, change it at its source.",
+)
+EXTRA = Check("fixtures.extra", "each copy has a canonical source", "Remove extra files by hand: --sync never deletes.")
+CHECKS = (DRIFT, EXTRA)
+
+
+def audit_fixtures(
+    pairs: Sequence[tuple[Path, Path]], include: Sequence[str] = (), exclude: Sequence[str] = (), *, sync: bool = False
+) -> Report:
+    """Each pair is ours and then the canonical one. Raises UsageError and NothingSelected, before it copies any."""
+    found: list[tuple[Path, Path]] = []
+    copies: list[Path] = []
+    for ours, canonical in pairs:
+        _require_apart(ours, canonical)
+        if not canonical.is_dir():
+            found.append((ours / canonical.name if ours.is_dir() else ours, canonical))
+            continue
+        if not (names := list(_files_in(canonical, include, exclude))):
+            raise NothingSelected(
+                f"{canonical} has no file to compare{' that the globs leave' if include or exclude else ''}."
+            )
+        found += [(ours / name, canonical / name) for name in names]
+        copies += [ours / name for name in _files_in(ours, include, exclude)] if ours.exists() else []
+    compared = [(copy, source, _difference(copy, source)) for copy, source in dict.fromkeys(found)]
+    for copy, source, difference in compared:
+        claim_input(source, "a canonical file")
+        (claim_output if sync and difference else claim_input)(copy, f"the copy of {source.as_posix()}")
+    sources = dict(found)
+    results: list[Result] = []
+    remarks = []
+    for copy, source, difference in compared:
+        if difference and sync and not copy.is_dir():
+            write_atomically(copy, _read(source))
+            remarks.append(f"Copied {source.as_posix()} to {copy.as_posix()}")
+        elif difference:
+            results.append(DRIFT.broken(copy.as_posix(), difference))
+    results += [EXTRA.broken(copy.as_posix(), "has no canonical source") for copy in copies if copy not in sources]
+    remarks.append(f"{count(len(compared), 'canonical file')} compared.")
+    return report_of(", ".join(ours.as_posix() for ours, _ in pairs), CHECKS, results, remarks)
+
+
+def _require_apart(ours: Path, canonical: Path) -> None:
+    if not canonical.exists():
+        raise UsageError(f"{canonical}: no such file or folder")
+    if canonical.is_dir() and ours.is_file():
+        raise UsageError(f"{ours} is a file and {canonical} is a folder. Name two folders, or two files.")
+    one, other = (Path(os.path.realpath(path)) for path in (ours, canonical))
+    if one in (other, other.parent) and (one == other or not canonical.is_dir()):
+        raise UsageError(f"{ours} and {canonical} are the same, so nothing could differ.")
+    if canonical.is_dir() and (one.is_relative_to(other) or other.is_relative_to(one)):
+        raise UsageError(f"One of {ours} and {canonical} is inside the other.")
+
+
+def _files_in(folder: Path, include: Sequence[str], exclude: Sequence[str]) -> Iterator[Path]:
+    """Hidden files belong to git and to file managers, and are passed over."""
+
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"{error.filename}: {error.strerror}")
+
+    def fits(path: Path, globs: Sequence[str]) -> bool:
+        names = [path.name, *(part.as_posix() for part in (path, *path.parents[:-1]))]
+        return any(fnmatchcase(name, glob.rstrip("/")) for name in names for glob in globs)
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name).relative_to(folder) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if fits(path, include or ["*"]) and not fits(path, exclude))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def _difference(copy: Path, source: Path) -> str:
+    theirs = _read(source)
+    if not copy.is_file():
+        return f"is {'a folder' if copy.is_dir() else 'missing'}; its source is {source.as_posix()}"
+    if (ours := _read(copy)) == theirs:
+        return ""
+    differs = f"differs from {source.as_posix()}"
+    if ours.replace(b"\r\n", b"\n") == theirs.replace(b"\r\n", b"\n"):
+        return f"{differs} only in its line ends"
+    try:
+        if same(json.loads(ours), json.loads(theirs)):
+            return f"{differs} only in how its JSON is laid out"
+    except (ValueError, RecursionError):
+        pass
+    lines = zip(ours.split(b"\n"), theirs.split(b"\n"), strict=False)
+    first = next((number for number, (left, right) in enumerate(lines, 1) if left != right), None)
+    return f"{differs}, first on line {first}" if first and b"\0" not in theirs else differs

@@ -1,0 +1,1 @@
+"""Writes suites: from a live server, from a recording, and from findings."""

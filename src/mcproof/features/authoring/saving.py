@@ -1,0 +1,179 @@
+"""Adds findings to a suite, as tests that fail until the findings are fixed."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from mcproof.config.yaml.writing import flow
+from mcproof.explore.state.explorer import SAMPLES
+from mcproof.features.authoring.survey import Survey
+from mcproof.features.authoring.writer import Starter, SuiteText, parse_suite
+from mcproof.model.errors import UsageError
+from mcproof.model.files import locked, read_text
+from mcproof.model.results import Report, Result
+from mcproof.model.server import Server
+from mcproof.model.templates import as_words, escaped
+from mcproof.model.text import compact
+from mcproof.model.values import Json, JsonObject, as_list, as_object, strings_in
+from mcproof.rules import RULES
+from mcproof.rules.table import passive_rules
+from mcproof.schema.build import TOKEN
+
+HEADER = "# Written by `mcproof --save`. Each test fails until its finding is fixed."
+#: The fix may be to accept the call or to refuse it, so only the rule decides.
+_ANY_OUTCOME = {"target": "outcome", "matcher": {"one_of": ["success", "refused"]}}
+_SAVED_TOKEN = re.compile(r"mcproof-\$\{run_id\}([0-9a-f]{4})")
+_KEYS_OF_A_STEP = {"method", "params", "template", "capture", "expect", "parallel", "refused"}
+
+
+def savable(report: Report) -> list[Result]:
+    """The findings that calls draw, and that a passive rule or an assertion would see again."""
+    found = {
+        (result.id, result.subject, result.cause): result
+        for result in reversed(report.results)
+        if result.verdict.is_finding and not result.sdk and result.subject is not None and _can_be_tested(result)
+    }
+    return list(reversed(found.values()))
+
+
+def _can_be_tested(result: Result) -> bool:
+    if _is_a_sequence(result):
+        return RULES.get(result.id) in passive_rules() or any("expect" in step for step in result.repro)
+    return (
+        RULES.get(result.id) in passive_rules()
+        and len(result.repro) == 1
+        and result.repro[0].get("method") == "tools/call"
+        and isinstance(result.repro[0]["params"].get("arguments"), dict)
+    )
+
+
+def _is_a_sequence(result: Result) -> bool:
+    """The steps of any other repro with several have their ids, or are changed HTTP requests."""
+    is_plain = all(step.keys() <= _KEYS_OF_A_STEP for step in result.repro)
+    return is_plain and (len(result.repro) > 1 or any("expect" in step for step in result.repro))
+
+
+def needs_samples(result: Result) -> bool:
+    return bool(re.search(TOKEN.pattern + SAMPLES, compact(result.repro)))
+
+
+def check_can_add(path: Path, server: Server) -> None:
+    """Raises UsageError, so that a file which cannot take the findings costs no run."""
+    _suite_at(path, server, "")
+
+
+def add_findings(results: list[Result], server: Server, seed: int, path: Path) -> int:
+    """Returns how many of them the suite did not have yet. Raises UsageError."""
+    with locked(path):
+        suite, server_name = _suite_at(path, server, results[0].server)
+        names = {str(test.get("name")) for test in suite.tests}
+        tags = {tag for test in suite.tests for tag in strings_in(test.get("tags"))}
+        bodies = [_body(test) for test in suite.tests]
+        # The tokens of new scenarios are numbered after those that the suite has.
+        used = max((int(number, 16) + 1 for number in _SAVED_TOKEN.findall(suite.text)), default=0)
+        marks = {str(number): "" for number in range(used)}
+        sections: dict[str, list[str]] = {"tools": [], "scenarios": []}
+        added = 0
+        for result in results:
+            is_a_sequence, tag = _is_a_sequence(result), _tag(result)
+            lines = list(_scenario(result, marks) if is_a_sequence else _test(result))
+            if tag in tags or _body(parse_suite(path, "\n".join(lines))) in bodies:
+                continue
+            stem = escaped(f"{result.subject}: {result.name}")
+            name = next(name for n in count(1) if (name := f"{stem} ({n})" if n > 1 else stem) not in names)
+            names.add(name)
+            lines += [f"server: {flow(server_name)}"] if len(suite.servers) > 1 else []
+            sections["scenarios" if is_a_sequence else "tools"] += [
+                f"# {flow(' '.join(result.message.split())[:200])} The seed was {seed}.",
+                f"- name: {flow(name)}",
+                *(f"  {line}" for line in (*lines, f"tags: [{tag}]")),
+            ]
+            added += 1
+        if added:
+            suite.write_with(sections)
+        return added
+
+
+def _suite_at(path: Path, server: Server, name: str) -> tuple[SuiteText, str]:
+    """The suite in the file, or else a new one, and its name for the server."""
+    if server.policy.scratch:
+        # The calls hold absolute paths, and a suite would read a relative folder from where it is itself.
+        server = replace(server, policy=replace(server.policy, scratch=server.policy.scratch.absolute()))
+    new = SuiteText(path, "\n".join([HEADER, *Starter(server, Survey(name), path).server_lines(), ""]))
+    text = read_text(path) if path.is_file() else ""
+    suite = SuiteText(path, text) if text.strip() else new
+    wanted = [_address(settings) for settings in new.servers.values()]
+    for known, settings in suite.servers.items():
+        if _address(settings) in wanted:
+            return suite, known
+    raise UsageError(f"{path} has no server with this command and folder, or this URL. Name another file for --save.")
+
+
+def _address(settings: Json) -> Json:
+    settings = as_object(settings)
+    command = settings.get("command")
+    words = command.split() if isinstance(command, str) else as_list(command)
+    return [*map(as_words, [*words, *as_list(settings.get("args"))])], settings.get("url"), settings.get("cwd", ".")
+
+
+def _tag(result: Result) -> str:
+    """Identifies the finding in a later run, whose calls may differ, and after its test has been renamed."""
+    return "finding-" + hashlib.sha256(ascii((result.id, result.subject, result.cause)).encode()).hexdigest()[:8]
+
+
+def _body(test: JsonObject) -> str:
+    return _SAVED_TOKEN.sub("", compact([test.get(key) for key in ("tool", "args", "enforce", "steps")]))
+
+
+def _test(result: Result) -> Iterator[str]:
+    yield f"tool: {flow(escaped(result.subject or ''))}"
+    yield f"args: {flow(_literal(result.repro[0]['params']['arguments']))}"
+    yield from (f"enforce: [{result.id}]", "expect:", f"  - {flow(_ANY_OUTCOME)}")
+
+
+def _scenario(result: Result, marks: dict[str, str]) -> Iterator[str]:
+    """`marks` has what stands for each of our tokens: new in each run, since a server may keep its data."""
+
+    def renewed(value: Json) -> Json:
+        if isinstance(value, str):
+            return TOKEN.sub(lambda mark: marks.setdefault(mark[0], f"mcproof-${{run_id}}{len(marks):04x}"), value)
+        if isinstance(value, dict):
+            return {key: renewed(item) for key, item in value.items()}
+        return list(map(renewed, value)) if isinstance(value, list) else value
+
+    is_passive = RULES[result.id] in passive_rules()
+    groups: list[list[JsonObject]] = []
+    for step in result.repro:
+        groups += [] if step.get("parallel") and groups else [[]]
+        groups[-1].append(step)
+    yield from [f"enforce: [{result.id}]", "steps:"] if is_passive else ["steps:"]
+    for group in groups:
+        yield from ["  - parallel:"] if len(group) > 1 else []
+        for step in group:
+            keys = renewed(_step(step, any_outcome=is_passive and group is groups[-1]))
+            for number, (key, value) in enumerate(keys.items()):
+                indent = " " * (6 if len(group) > 1 else 2)
+                yield f"{indent}{' ' if number else '-'} {key}:" + ("" if key == "expect" else f" {flow(value)}")
+                yield from (f"{indent}    - {flow(assertion)}" for assertion in (value if key == "expect" else ()))
+
+
+def _step(step: JsonObject, *, any_outcome: bool) -> JsonObject:
+    params = step.get("template") or _literal(step["params"])
+    call: JsonObject = {"method": step["method"]}
+    if step["method"] == "tools/call":
+        call = {"tool": params["name"], "args": params["arguments"]}
+    elif step["method"] == "resources/read":
+        call = {"resource": params["uri"]}
+    expected = step.get("expect") or ([_ANY_OUTCOME] if any_outcome or step.get("refused") else [])
+    return call | {key: value for key, value in (("capture", step.get("capture")), ("expect", expected)) if value}
+
+
+def _literal(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    return (
+        list(map(_literal, value)) if isinstance(value, list) else escaped(value) if isinstance(value, str) else value
+    )

@@ -1,0 +1,1 @@
+"""What a suite exercises, of all that its servers offer."""

@@ -1,0 +1,192 @@
+"""Compares two catalogs item by item."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from mcproof.features.catalog.saved import SavedCatalog
+from mcproof.features.diff import schemas
+from mcproof.features.diff.schemas import Change, compare_schemas
+from mcproof.features.findings import report_of
+from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Listing, Tool
+from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.text import compact
+from mcproof.model.values import JsonObject, as_object, as_text, objects_in, same
+from mcproof.schema.nodes import as_arguments
+
+#: Each hint that matters only for a tool that writes, with its default, and the value that promises less.
+_WRITE_HINTS = {"destructiveHint": (True, True), "idempotentHint": (False, False)}
+_VARIABLE = re.compile(r"\{([+#./;]?)[^?&}]*\}")
+
+
+def diff(old: SavedCatalog, new: SavedCatalog) -> Report:
+    results = [_result(change, None, None) for change in _of_servers(old, new)]
+    remarks, tested = [], set(schemas.GATES)
+    for listing, (noun, compare) in _KINDS.items():
+        if old.tells_of(listing) and new.tells_of(listing):
+            results += _of_listing(old, new, listing, noun, compare)
+        elif old.named(listing) or new.named(listing):
+            silent = new if old.tells_of(listing) else old
+            remarks.append(f"{noun.capitalize()}s were not compared, as {silent.label} has no whole list of them.")
+    if not (old.tells_of(RESOURCES) and new.tells_of(RESOURCES)):
+        tested.remove(schemas.RESOURCE_REMOVED)
+        results.append(schemas.RESOURCE_REMOVED.result(Verdict.SKIP, None, "a catalog has no list of resources"))
+    label = " to ".join(f"{catalog.label} {catalog.about('version')}".strip() for catalog in (old, new))
+    return report_of(label, [check for check in schemas.GATES if check in tested], results, remarks)
+
+
+def _result(change: Change, listing: Listing | None, subject: str | None) -> Result:
+    result = change.check.result(change.verdict, subject, change.text)
+    for example in change.examples:
+        if change.check is schemas.OUTPUT_WIDENED:
+            result.reply = {"structuredContent": example}
+        else:
+            method = "tools/call" if listing is TOOLS else "prompts/get"
+            result.repro = [{"method": method, "params": {"name": subject, "arguments": example}}]
+    if change.texts:
+        result.measures = dict(zip(("old", "new"), change.texts, strict=True))
+    return result
+
+
+_Compare = Callable[[JsonObject, JsonObject], Iterator[Change]]
+
+
+def _of_listing(
+    old: SavedCatalog, new: SavedCatalog, listing: Listing, noun: str, compare: _Compare
+) -> Iterator[Result]:
+    # What a template calls its variables changes none of its URIs.
+    before, after = (
+        {
+            _VARIABLE.sub(r"{\1}", name) if listing is TEMPLATES else name: item
+            for name, item in c.named(listing).items()
+        }
+        for c in (old, new)
+    )
+    added = {key: item for key, item in after.items() if key not in before}
+    for key in sorted({*before, *after}):
+        name = (after.get(key) or before[key])[listing.identity]
+        if key in added:
+            found = [schemas.compatible(f"the {noun} was added")]
+        elif key in after:
+            found = [] if same(before[key], after[key]) else [*compare(before[key], after[key])]
+            found += _wording(before[key], after[key], f"the {noun}'s", "title", "description")
+        elif listing is RESOURCES and (template := _template_for(name, new)):
+            found = [schemas.compatible(f"the resource is no longer listed, and fits the template {template}")]
+        else:
+            check = schemas.REMOVED if listing in (TOOLS, PROMPTS) else schemas.RESOURCE_REMOVED
+            found = [Change(check, Verdict.FAIL, f"the {noun} was removed{_successor(before[key], added)}")]
+        yield from (_result(change, listing, name) for change in found)
+
+
+def _template_for(uri: str, catalog: SavedCatalog) -> str | None:
+    for template in catalog.named(TEMPLATES):
+        parts = re.split(r"\{([^}]*)\}", template)
+        pattern = "".join(
+            (".*" if part[:1] in "+#/?&" else "[^/]+") if index % 2 else re.escape(part)
+            for index, part in enumerate(parts)
+        )
+        if len(parts) < 12 and re.fullmatch(pattern, uri):
+            return template
+    return None
+
+
+def _successor(item: JsonObject, added: dict[str, JsonObject]) -> str:
+    alike = [
+        name for name, new in added.items() if item.get("description") and new.get("description") == item["description"]
+    ]
+    return f"; it may now be `{alike[0]}`" if len(alike) == 1 else ""
+
+
+def _wording(old: JsonObject, new: JsonObject, whose: str, *keys: str) -> Iterator[Change]:
+    for key in keys:
+        if (before := as_text(old.get(key))) != (after := as_text(new.get(key))):
+            yield schemas.rewritten(f"{whose} {key}", before, after)
+
+
+def _of_tools(before: JsonObject, after: JsonObject) -> Iterator[Change]:
+    old, new = Tool("", before), Tool("", after)
+    yield from compare_schemas(as_arguments(old.input_schema), as_arguments(new.input_schema), is_input=True)
+    if old.output_schema is not None and new.output_schema is not None:
+        yield from compare_schemas(old.output_schema, new.output_schema, is_input=False)
+    elif old.output_schema is not None:
+        yield Change(schemas.OUTPUT_WIDENED, Verdict.FAIL, "the output schema was removed")
+    elif new.output_schema is not None:
+        yield schemas.compatible("an output schema was added")
+    yield from _of_hints(old, new)
+    yield from _wording(
+        as_object(before.get("annotations")), as_object(after.get("annotations")), "the annotated", "title"
+    )
+    was, now = (as_object(tool.get("execution")).get("taskSupport") or "forbidden" for tool in (before, after))
+    if was != now:
+        text = f"taskSupport was {compact(was)}, and is {compact(now)}"
+        yield schemas.compatible(text) if now == "optional" else Change(schemas.BEHAVIOUR, Verdict.FAIL, text)
+
+
+def _of_hints(old: Tool, new: Tool) -> Iterator[Change]:
+    was_read_only, is_read_only = (tool.hint("readOnlyHint") is True for tool in (old, new))
+    if was_read_only and not is_read_only:
+        yield Change(schemas.NOT_READ_ONLY, Verdict.FAIL, "the tool is no longer marked read-only")
+    elif is_read_only and not was_read_only:
+        yield schemas.compatible("the tool is now marked read-only")
+    hints = {"openWorldHint": (True, True), **({} if was_read_only or is_read_only else _WRITE_HINTS)}
+    for hint, (default, weaker) in hints.items():
+        was, now = (tool.hint(hint) if isinstance(tool.hint(hint), bool) else default for tool in (old, new))
+        if was != now:
+            text = f"{hint} was {compact(was)}, and is {compact(now)}"
+            yield Change(schemas.BEHAVIOUR, Verdict.WARN, text) if now == weaker else schemas.compatible(text)
+
+
+def _of_prompts(old: JsonObject, new: JsonObject) -> Iterator[Change]:
+    before, after = ({as_text(a.get("name")): a for a in objects_in(p.get("arguments"))} for p in (old, new))
+    least = {name: "text" for name, argument in before.items() if argument.get("required")}
+    for name in sorted({*before, *after}):
+        required, place = bool(after.get(name, {}).get("required")), f"the prompt's argument `{name}`"
+        if required and name not in least:
+            text = f"{place} {'is now required' if name in before else 'was added, and is required'}"
+            yield Change(schemas.NEWLY_REQUIRED, Verdict.FAIL, text, [least])
+        elif name not in after:
+            yield Change(schemas.INPUT_NARROWED, Verdict.WARN, f"{place} was removed, so a value for it may be ignored")
+        elif name not in before:
+            yield schemas.compatible(f"{place} was added")
+        elif name in least and not required:
+            yield schemas.compatible(f"{place} is no longer required")
+        if name in before and name in after:
+            yield from _wording(before[name], after[name], f"{place}: its", "title", "description")
+
+
+def _of_resources(old: JsonObject, new: JsonObject) -> Iterator[Change]:
+    was, now = old.get("mimeType"), new.get("mimeType")
+    if was != now:
+        text = f"mimeType was {was or 'not stated'}, and is {now or 'not stated'}"
+        yield Change(schemas.BEHAVIOUR, Verdict.WARN, text) if was and now else schemas.compatible(text)
+    yield from _wording(old, new, "its", "name", "uriTemplate")
+
+
+def _of_servers(old: SavedCatalog, new: SavedCatalog) -> Iterator[Change]:
+    if not (old.about("revision") and new.about("revision")):
+        return
+    yield from _wording(old.document, new.document, "the server's", "instructions")
+    # Revisions name their capabilities differently, and a server may well speak both.
+    if old.about("revision") != new.about("revision"):
+        yield schemas.compatible(f"it was listed in {old.about('revision')}, and now in {new.about('revision')}")
+        return
+    before, after = _capabilities(old), _capabilities(new)
+    for name in sorted(before - after):
+        yield Change(schemas.BEHAVIOUR, Verdict.WARN, f"the capability `{name}` was removed")
+    yield from (schemas.compatible(f"the capability `{name}` was added") for name in sorted(after - before))
+
+
+def _capabilities(catalog: SavedCatalog) -> set[str]:
+    declared = as_object(catalog.part("capabilities"))
+    # SDKs declare an empty `experimental` of their own accord.
+    names = {name for name in declared if name not in ("experimental", "extensions")}
+    return names | {
+        f"{name}.{key}" for name in declared for key, on in as_object(declared[name]).items() if on is not False
+    }
+
+
+_KINDS: dict[Listing, tuple[str, _Compare]] = {
+    TOOLS: ("tool", _of_tools),
+    RESOURCES: ("resource", _of_resources),
+    TEMPLATES: ("resource template", _of_resources),
+    PROMPTS: ("prompt", _of_prompts),
+}

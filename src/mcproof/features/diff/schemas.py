@@ -1,0 +1,194 @@
+"""The kinds of change, and how a tool's input or output schema changed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from mcproof.features.diff.gaps import GapKind, Gaps, SchemaGap, at_random
+from mcproof.features.fields import fields_of
+from mcproof.features.findings import Check
+from mcproof.model.paths import JsonPath, show_path
+from mcproof.model.results import Verdict
+from mcproof.model.text import QUOTED, compact, series
+from mcproof.model.values import Json, JsonObject, same
+from mcproof.schema.nodes import Document, Node
+from mcproof.schema.validate import UnusableSchema, Validator
+from mcproof.schema.walk import resolve, subschemas
+
+# The kinds of change. A `fail` is breaking, a `warn` may be, and a `note` is compatible or only wording.
+
+
+_DEPRECATE = "Keep it beside its successor for a release, and say in its description that it is deprecated."
+
+REMOVED = Check("diff.removed", "no tool or prompt is removed", _DEPRECATE)
+RESOURCE_REMOVED = Check("diff.resource-removed", "no resource or template is removed", _DEPRECATE)
+NEWLY_REQUIRED = Check("diff.newly-required", "no argument is newly required", "Make it optional, with a default.")
+INPUT_NARROWED = Check("diff.input-narrowed", "what was a valid input still is", "Go on taking the old values.")
+OUTPUT_WIDENED = Check("diff.output-widened", "outputs keep to the old schema", "Give the new shape a new tool.")
+NOT_READ_ONLY = Check(
+    "diff.no-longer-read-only",
+    "a read-only tool stays so",
+    "Hosts may call it without asking. Put what writes in a new tool.",
+)
+BEHAVIOUR = Check("diff.behaviour", "hints, defaults and capabilities promise no less", "Say so in the release notes.")
+COMPATIBLE = Check("diff.compatible", "a change that breaks no caller")
+WORDING = Check("diff.wording", "a change in what a model reads")
+
+GATES = (REMOVED, RESOURCE_REMOVED, NEWLY_REQUIRED, INPUT_NARROWED, OUTPUT_WIDENED, NOT_READ_ONLY, BEHAVIOUR)
+CHECKS = (*GATES, COMPATIBLE, WORDING)
+
+
+@dataclass(frozen=True)
+class Change:
+    check: Check
+    verdict: Verdict
+    text: str
+    #: At most one: an input that passed and is refused now, or an output that the old schema refuses.
+    examples: Sequence[Json] = ()
+    #: The old wording and the new.
+    texts: tuple[str, str] | None = None
+
+
+def compatible(text: str) -> Change:
+    return Change(COMPATIBLE, Verdict.NOTE, text)
+
+
+def reworded(text: str) -> Change:
+    return Change(WORDING, Verdict.NOTE, text)
+
+
+def rewritten(what: str, old: str, new: str) -> Change:
+    how = "changed" if old and new else "was added" if new else "was removed"
+    return Change(WORDING, Verdict.NOTE, f"{what} {how}", texts=(old, new))
+
+
+# How a tool's input or output schema changed. A change is breaking when the validator bears that out.
+
+
+#: The reduction to variants passes over these, or reads them loosely.
+_LOOSE = (
+    *("not", "if", "then", "else", "contains", "minContains", "maxContains", "propertyNames", "patternProperties"),
+    *("dependentRequired", "dependentSchemas", "dependencies", "unevaluatedItems", "unevaluatedProperties"),
+)
+
+
+@dataclass
+class _Side:
+    schema: JsonObject
+
+    @cached_property
+    def root(self) -> Node:
+        return Document(self.schema).root
+
+    @cached_property
+    def validator(self) -> Validator | None:
+        try:
+            return Validator(self.schema)
+        except UnusableSchema:
+            return None
+
+    @cached_property
+    def loose(self) -> set[tuple[str, str]]:
+        """The keywords that gaps cannot be found in, with their values."""
+        nodes = [node for _, node in subschemas(self.schema)]
+        dangling = {
+            ("$ref", node["$ref"])
+            for node in nodes
+            if isinstance(node.get("$ref"), str) and resolve(node["$ref"], self.schema) is None
+        }
+        return dangling | {(key, compact(node[key])) for node in nodes for key in _LOOSE if key in node}
+
+    def takes(self, value: Json) -> bool | None:
+        return self.validator.is_valid(value) if self.validator else None
+
+
+def compare_schemas(old: JsonObject, new: JsonObject, *, is_input: bool) -> list[Change]:
+    if same(old, new):
+        return []
+    comparison = _Comparison(_Side(old), _Side(new), is_input)
+    found = list(comparison.harmful())
+    if not any(change.verdict is Verdict.FAIL for change in found):
+        found += comparison.unexplained(already_suspect=bool(found))
+    found += [*comparison.harmless(), *comparison.described()]
+    return found or [reworded(f"the {comparison.noun} schema is written another way")]
+
+
+class _Comparison:
+    """Callers are hurt by an input that allows less than before, and by an output that allows more."""
+
+    def __init__(self, old: _Side, new: _Side, is_input: bool) -> None:
+        self._old, self._new, self._is_input = old, new, is_input
+        self._sent, self._received = (old, new) if is_input else (new, old)
+        self._check = INPUT_NARROWED if is_input else OUTPUT_WIDENED
+        self.noun = "input" if is_input else "output"
+        self._harmful = Gaps(a_is_old=is_input).between(self._sent.root, self._received.root)
+        self._harmless = Gaps(a_is_old=not is_input).between(self._received.root, self._sent.root)
+
+    def _place(self, path: JsonPath) -> str:
+        if not path:
+            return f"the {self.noun}"
+        return f"{'argument' if self._is_input else 'output'} `{show_path(path)}`"
+
+    def _text(self, gap: SchemaGap) -> str:
+        is_sentence = gap.text.split()[0] in ("can", "is", "was", "must", "need", "now", "no")
+        return f"{self._place(gap.path)}{' ' if is_sentence else ': '}{gap.text}"
+
+    def harmful(self) -> Iterator[Change]:
+        loose = self._old.loose | self._new.loose
+        for gap in self._harmful:
+            check = NEWLY_REQUIRED if gap.kind is GapKind.REQUIRED and self._is_input else self._check
+            allowed = [value for value in gap.samples if self._sent.takes(value)]
+            refused = [value for value in allowed if self._received.takes(value) is False]
+            if refused:
+                yield Change(check, Verdict.FAIL, self._text(gap), refused[:1])
+            elif gap.kind is GapKind.UNNAMED and self._is_input:
+                yield Change(check, Verdict.WARN, f"{self._text(gap)}, so a value for it may be ignored")
+            elif gap.kind is GapKind.UNNAMED:
+                yield compatible(self._text(gap))
+            elif not allowed or self._received.validator is None:
+                is_plain = gap.kind in (GapKind.REQUIRED, GapKind.VAST) and not loose
+                yield Change(check, Verdict.FAIL if is_plain else Verdict.WARN, self._text(gap))
+
+    def harmless(self) -> Iterator[Change]:
+        told = {self._text(gap) for gap in self._harmful}
+        required = {gap.path for gap in self._harmful if gap.kind is GapKind.REQUIRED}
+        unnamed = {gap.path for gap in self._harmful if gap.kind is GapKind.UNNAMED}
+        for gap in self._harmless:
+            if self._text(gap) in told or gap.path in (required if gap.kind is GapKind.UNNAMED else unnamed):
+                continue
+            allowed = [value for value in gap.samples if self._received.takes(value)]
+            if gap.kind is GapKind.UNNAMED and not self._is_input:
+                yield Change(self._check, Verdict.WARN, f"{self._text(gap)}, which was optional")
+            elif gap.kind is GapKind.UNNAMED or not allowed or not all(map(self._sent.takes, allowed)):
+                yield compatible(self._text(gap))
+
+    def unexplained(self, *, already_suspect: bool) -> Iterator[Change]:
+        """What no gap accounts for may still show in values made at random."""
+        # A value made for the other side shows where the members of a `oneOf` have come to overlap.
+        values = chain(at_random(self._sent.root, 200), at_random(self._received.root, 50))
+        if judge := self._received.validator:
+            with suppress(UnusableSchema):
+                for value in values:
+                    if self._sent.takes(value) and (why := judge.violations(value, 1)):
+                        what = "takes less" if self._is_input else "allows more"
+                        text = f"{self._place(())} {what} than before: " + QUOTED.sub(r"\1", str(why[0]))
+                        yield Change(self._check, Verdict.FAIL, text, [value])
+                        return
+        keywords = sorted({f"`{keyword}`" for keyword, _ in self._old.loose ^ self._new.loose})
+        if keywords and not already_suspect:
+            text = f"the {self.noun} changed in {series(keywords)}, and whether that breaks a caller was not decided"
+            yield Change(self._check, Verdict.WARN, text)
+
+    def described(self) -> Iterator[Change]:
+        before, after = fields_of(self._old.schema), fields_of(self._new.schema)
+        for path, old in before.items():
+            if (new := after.get(path)) is None:
+                continue
+            if old.description != new.description:
+                yield rewritten(f"the description of {self._place(path)}", old.description, new.description)
+            if self._is_input and not new.required and not same(old.defaults, new.defaults):
+                was, now = (compact(field.defaults[0]) if field.defaults else "not stated" for field in (old, new))
+                text = f"{self._place(path)}: its default was {was}, and is {now}"
+                yield (Change(BEHAVIOUR, Verdict.WARN, text) if old.defaults and new.defaults else reworded(text))

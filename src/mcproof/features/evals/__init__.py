@@ -1,0 +1,1 @@
+"""Scores a tool or an agent over a corpus of cases."""

@@ -1,0 +1,125 @@
+"""A suite's `evals` test: puts each case of a corpus to a tool, or to each of some models."""
+
+import math
+from collections.abc import Sequence
+
+from mcproof.client.failures import requested_pause
+from mcproof.engine.technique import Bench, BlockOutcome
+from mcproof.expect.assertions import Assertion, Context, check_all, judge_all
+from mcproof.expect.expected_failure import expects_failure
+from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.targets import Facts, target_of
+from mcproof.features.agents import technique as agents
+from mcproof.features.evals.records import write_record
+from mcproof.features.evals.scores import outcome_of
+from mcproof.model.errors import CouldNotRun, NotSent, Skipped, Undecided, UsageError
+from mcproof.model.exchange import Exchange
+from mcproof.model.paths import Missing, parsed
+from mcproof.model.templates import as_words
+from mcproof.model.values import Json, JsonObject, as_object
+
+_DEEPEST = 60
+
+
+async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
+    evaluation, context = _Evaluation(bench, settings), bench.test.context
+    try:
+        # Case by case, so that a model with no key is found before the others have spent much.
+        for case in settings["corpus"]:
+            for model in settings.get("models", [""]):
+                await evaluation.put(case, model)
+    except (Skipped, Undecided, NotSent) as halt:
+        if tried := next((row for row in evaluation.rows if row.get("restricted")), None):
+            raise CouldNotRun(f"{halt}. Before that, a restricted tool was tried in case `{tried['case']}`") from None
+        raise
+    outcome = outcome_of(evaluation.rows, settings, context)
+    outcome.exercised = evaluation.exercised
+    record = settings.get("record")
+    if record and context.snapshots and context.snapshots.may_write(record):
+        try:
+            write_record(record, evaluation.rows, settings, context.scrub)
+        except UsageError as error:
+            raise CouldNotRun(f"{outcome.remarks[0]}, but no record was written: {error}") from None
+        outcome.remarks.append(f"recorded in {record.name}")
+    return outcome
+
+
+class _Evaluation:
+    def __init__(self, bench: Bench, settings: JsonObject) -> None:
+        self._bench = bench
+        self._settings = settings
+        self._context: Context = bench.test.context
+        self.rows: list[JsonObject] = []
+        self.exercised: list[tuple[str, Exchange]] = []
+
+    async def put(self, case: JsonObject, model: str) -> None:
+        row = {"case": case["id"], "asked": case["asked"], **({"model": model} if model else {})}
+        self.rows.append(row)
+        expect = [*self._settings.get("each", ()), *case.get("expect", ())]
+        facts, problems, calls = await (self._ask(case, expect, row) if model else self._call(case, expect))
+        problems += [shortfall.message for shortfall in check_all(expect, facts, self._context)]
+        if not problems:
+            problems += [shortfall.message for shortfall in await judge_all(expect, facts, self._context)]
+        if "fields" in case:
+            try:
+                row["output"] = self._output(facts)
+            except Missing as missing:
+                problems = problems or [f"there is no output to score: {missing}"]
+        if problems:
+            row["problem"] = "; ".join(problems)
+        else:
+            self.exercised += calls
+
+    async def _call(
+        self, case: JsonObject, expect: Sequence[Assertion]
+    ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
+        bench, settings = self._bench, self._settings
+        written = {"tool": settings["tool"], "args": {**settings.get("args", {}), **case.get("args", {})}}
+        call = await bench.test.call(written, bench.server, bench.identity)
+        if requested_pause(call) is not None:
+            raise Undecided(f"the server is busy: {failure_of(call)}")
+        facts = facts_of_exchange(call)
+        may_fail = call.refused and "fields" not in case and expects_failure(expect, facts, self._context.variables)
+        return facts, [] if call.succeeded or may_fail else [failure_of(call)], [(bench.server, call)]
+
+    async def _ask(
+        self, case: JsonObject, expect: Sequence[Assertion], row: JsonObject
+    ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
+        settings = {**self._settings, "model": row["model"]}
+        transcript = await agents.attempt(
+            self._bench, settings, as_words(case["prompt"]), [*expect, *settings["expect"]]
+        )
+        row |= {name: value for name, value in transcript.spending.measures().items() if value is not None}
+        try:
+            outcome = agents.outcome_of(transcript, settings, expect, self._context)
+        except Undecided as reason:
+            # In a score, a model that does not finish has not succeeded.
+            return {}, [str(reason)], ()
+        row |= {"restricted": len(transcript.restricted)} if outcome.decisive else {}
+        problems = [trouble.message for trouble in outcome.problems]
+        return agents.facts_of(outcome.measures | outcome.facts), problems, transcript.sent
+
+    def _output(self, facts: Facts) -> Json:
+        """Raises Missing."""
+        target = self._settings.get("output")
+        if target is None:
+            structured = "result" in facts and "structuredContent" in as_object(facts["result"]())
+            target = target_of("result.structuredContent" if structured else "json")
+        if target.root == "json" and "json" not in facts:
+            raise Missing("the answer is not JSON" if "answer" in facts else "there is no answer")
+        output = target.find(facts)
+        output = parsed(output) if isinstance(output, str) else output
+        if not isinstance(output, dict | list):
+            raise Missing(f"`{target.text}` is not an object or a list")
+        return _storable(output, _DEEPEST)
+
+
+def _storable(value: Json, depth: int) -> Json:
+    """JSON inside a server's text may be what no record could hold. Raises Missing."""
+    if isinstance(value, dict | list) and not depth:
+        raise Missing(f"it is nested more than {_DEEPEST} deep")
+    if isinstance(value, dict):
+        return {key: _storable(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, depth - 1) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

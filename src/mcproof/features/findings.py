@@ -1,0 +1,55 @@
+"""What a comparison or an audit found, as a report that every reporter can render."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from mcproof.model.errors import UsageError
+from mcproof.model.results import Report, Result, ServerSummary, Verdict
+from mcproof.model.text import series
+
+
+@dataclass(frozen=True)
+class Check:
+    """Like a rule, but about files and releases, so that `check` has nothing to say of it."""
+
+    id: str
+    #: What holds when all is well.
+    name: str
+    fix: str | None = None
+
+    def result(
+        self, verdict: Verdict, subject: str | None = None, message: str = "", location: str | None = None
+    ) -> Result:
+        result = Result(id=self.id, name=self.name, verdict=verdict, server="", subject=subject, message=message)
+        result.cause, result.location = message, location
+        result.fix = self.fix if verdict.is_finding else None
+        return result
+
+    def broken(self, subject: str | None, message: str, location: str | None = None) -> Result:
+        return self.result(Verdict.FAIL, subject, message, location)
+
+
+def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
+    """Each check that was put to the test passes, unless something was found under it."""
+    found = list({(result.location, result.key): result for result in results}.values())
+    spoken = {result.id for result in found if result.verdict.is_finding}
+    found += [check.result(Verdict.PASS) for check in tested if check.id not in spoken]
+    return Report(
+        is_audit=True,
+        # A file has no revision, but None would say that a server never started.
+        servers=[ServerSummary(name=label, transport="file", revision="")],
+        results=[replace(result, server=label, revision="") for result in found],
+        remarks=list(remarks),
+    )
+
+
+def without(report: Report, globs: Sequence[str], checks: Sequence[Check]) -> Report:
+    """The report less the checks that `--ignore` names. Raises UsageError."""
+    for glob in globs:
+        if not any(fnmatchcase(check.id, glob) for check in checks):
+            raise UsageError(f"--ignore {glob} matches none of {series([check.id for check in checks], 20, 'or')}.")
+    reason = "it was left out with --ignore"
+    ignored = {check.id: check for check in checks if any(fnmatchcase(check.id, glob) for glob in globs)}
+    skips = [replace(c.result(Verdict.SKIP, None, reason), server=report.servers[0].name) for c in ignored.values()]
+    return replace(report, results=[result for result in report.results if result.id not in ignored] + skips)

@@ -1,0 +1,1 @@
+"""`lint`: what can be judged of tools without calling them."""

@@ -1,0 +1,109 @@
+"""`lint`: what can be seen of a server's tools, or of a saved list of them, without calling any."""
+
+import copy
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcproof.engine.results import ResultBuilder
+from mcproof.features.catalog.look import CATALOG_FORMAT, catalog
+from mcproof.model.catalog import Tool
+from mcproof.model.errors import UsageError
+from mcproof.model.exchange import Session
+from mcproof.model.files import DEEPEST, LARGEST_STORED, read_json, read_text
+from mcproof.model.protocol import NEWEST_HANDSHAKE, REVISIONS
+from mcproof.model.results import Report, ServerSummary
+from mcproof.model.server import Server, Transport
+from mcproof.model.text import compact
+from mcproof.model.values import Json, JsonObject, as_object, as_text, nests_deeper, objects_in
+from mcproof.probes.lint import strict_lint
+from mcproof.redaction.results import Privacy, Redactor
+from mcproof.rules.lint import place_of, tokens_of
+from mcproof.rules.selection import Selection
+from mcproof.schema.tighten import tighten
+
+CATALOG_ROLE = "the catalog"
+
+
+def tools_in(document: Json) -> list[Json] | None:
+    """The list in a catalog, a `tools/list` result, or a whole response; or the bare list."""
+    inner = as_object(document).get("result", document)
+    tools = inner if isinstance(inner, list) else as_object(inner).get("tools")
+    return tools if isinstance(tools, list) else None
+
+
+def read_catalog(path: Path) -> Json:
+    document = read_json(path, role=CATALOG_ROLE)
+    tools = tools_in(document)
+    if (number := as_object(document).get("format", CATALOG_FORMAT)) != CATALOG_FORMAT:
+        raise UsageError(f"{path}: this mcproof reads catalogs of format {CATALOG_FORMAT}, not {compact(number)}")
+    if tools is None or not all(isinstance(tool, dict) for tool in tools):
+        raise UsageError(f"{path}: expected the output of `mcproof list --json`, or a `tools/list` result")
+    return document
+
+
+def is_plain_json(path: Path) -> bool:
+    """Whether a catalog has no comments or trailing commas, which writing it again would drop."""
+    try:
+        json.loads(read_text(path, CATALOG_ROLE, LARGEST_STORED))
+    except ValueError:
+        return False
+    return True
+
+
+async def fetch_catalog(server: Server, privacy: Privacy) -> tuple[Json, Report]:
+    """The server's catalog; or None, and a report that says why not."""
+    look = await catalog(server, privacy)
+    if look.value is not None and not look.value["tools"] and look.problem:
+        raise UsageError(look.problem)
+    if nests_deeper(look.value, DEEPEST):
+        # Masking has cut it short, and what is left would be faulted for the cut.
+        raise UsageError(f"The server's catalog is nested more than {DEEPEST} deep, which is too deep to lint.")
+    if look.value is not None and look.problem:
+        look.report.remarks.append(f"The catalog is incomplete: {look.problem}")
+    return look.value, look.report
+
+
+def lint(document: Json, label: str, hosts: Sequence[str], selection: Selection, privacy: Privacy) -> Report:
+    started, rules = time.monotonic(), selection.rules()
+    definitions, about = objects_in(tools_in(document)), as_object(as_object(document).get("server"))
+    name = as_text(about.get("name")) or label
+    revision = about["revision"] if about.get("revision") in REVISIONS else NEWEST_HANDSHAKE
+    session = Session(revision, Transport.STDIO, {}, server_info={"name": as_text(about.get("name"))})
+    result_builder = ResultBuilder()
+    for finding in strict_lint(definitions, session, hosts):
+        result_builder.add(finding, session)
+    summary = ServerSummary(name=name, transport=as_text(about.get("transport")) or "file", revision=revision)
+    summary.version, summary.tools = as_text(about.get("version")), len(definitions)
+    summary.tokens = {as_text(item.get("name")): tokens_of(Tool("", item)) for item in definitions}
+    report = Report(command="lint", servers=[summary], remarks=selection.misspellings())
+    if not definitions:
+        report.untested = "There are no tools, so nothing was judged. Check that this is the right server or catalog."
+    report.results += result_builder.results(name, revision, rules, None)
+    if definitions and not report.results:
+        report.untested = "None of the selected rules judges a catalog. Widen --only, or use `mcproof check`."
+    report.seconds = time.monotonic() - started
+    return Redactor(privacy).report(report)
+
+
+@dataclass
+class Tightened:
+    document: Json
+    #: Each change, and what it would refuse that passed before, if anything.
+    changes: list[tuple[str, str]] = field(default_factory=list)
+
+
+def tightened(document: Json) -> Tightened:
+    """The document, in whichever form it came, with each tool's input schema tightened."""
+    result = Tightened(copy.deepcopy(document))
+    tool: JsonObject
+    for tool in objects_in(tools_in(result.document)):
+        if isinstance(tool.get("inputSchema"), dict):
+            tool["inputSchema"], gaps = tighten(tool["inputSchema"])
+            result.changes += [
+                (f"{tool.get('name')}: {place_of(gap.path)}: {gap.keyword} = {compact(gap.value)}", gap.refuses)
+                for gap in gaps
+            ]
+    return result

@@ -1,0 +1,1 @@
+"""Latency, errors and memory under load, and rate limits."""

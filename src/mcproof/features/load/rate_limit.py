@@ -1,0 +1,158 @@
+"""Past its allowance a client gets 429 with a delay, another identity does not, and service resumes."""
+
+import asyncio
+import itertools
+import time
+from dataclasses import replace
+
+from mcproof.client.client import ProtocolClient
+from mcproof.client.failures import LONGEST_PAUSE, delay_in, requested_pause
+from mcproof.engine.technique import BlockOutcome, Trouble
+from mcproof.expect.facts import failure_of
+from mcproof.features.load.driver import Limit, LoadCall
+from mcproof.model.errors import NotSent, Skipped, Undecided
+from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.server import Transport
+from mcproof.model.text import count, quote
+from mcproof.model.values import JsonObject
+from mcproof.rules import reply_errors
+
+_AT_ONCE = 8
+#: One call of the other identity could slip through a shared limit that has just earned one back.
+_BY_THE_OTHER = 3
+#: Clocks differ, and a delay in whole seconds may have been rounded down.
+_GRACES = (0.05, 1.0)
+
+
+class RateLimitCheck:
+    def __init__(
+        self, client: ProtocolClient, other: ProtocolClient | None, call: LoadCall, limit: Limit, intent: Intent
+    ) -> None:
+        self._client = client
+        self._other = other
+        self._call = call
+        self._limit = limit
+        self._intent = replace(intent, pressing=True)
+        self._numbers = itertools.count(1)
+        self._measures: JsonObject = {"allowed": 0, "limited": False}
+        self._outcome = BlockOutcome({"rate_limit": self._measures})
+
+    async def run(self, duration: float, concurrency: int | None) -> BlockOutcome:
+        """Raises Skipped."""
+        if self._client.session.transport is Transport.STDIO:
+            raise Skipped("a rate limit is checked over HTTP, and stdio has no 429")
+        try:
+            spare = await self._spare_of_the_other()
+            refusals = await self._exhaust(duration, concurrency or min(_AT_ONCE, self._limit.allowance))
+            if refusals:
+                delay, since = self._delay_in(refusals), time.monotonic()
+                await self._try_the_other(spare, since + delay)
+                await self._resume(since, delay)
+        except (NotSent, Undecided) as reason:
+            self._outcome.undecided.append(f"the rate limit was not checked to the end: {reason}")
+        return self._outcome
+
+    def _fail(self, message: str, *exchanges: Exchange) -> None:
+        self._outcome.problems.append(Trouble(message, exchanges))
+
+    async def _wave(self, client: ProtocolClient, size: int) -> list[Exchange]:
+        sent: list[Exchange] = []
+        try:
+            # After a 429, the next call would wait out the delay, and find the limit lifted.
+            while len(sent) < size and not any(map(_is_busy, sent)):
+                sent.append(await client.begin(self._call.method, self._call.params(next(self._numbers)), self._intent))
+        except NotSent:
+            if not sent:
+                raise
+        return list(await asyncio.gather(*map(client.finish, sent)))
+
+    async def _spare_of_the_other(self) -> int:
+        """How many calls it can make and surely stay within its own allowance. Connecting has used some of that."""
+        if self._other is None:
+            return 0
+        # One more for the event stream, which is no message.
+        spare = self._limit.allowance - self._other.call_policy.sent - 1
+        if spare < 1 and self._limit.per <= LONGEST_PAUSE:
+            await asyncio.sleep(self._limit.per)
+            return 1
+        return min(spare, _BY_THE_OTHER)
+
+    async def _exhaust(self, duration: float, at_once: int) -> list[Exchange]:
+        """The first refusals. There are none if the server has let through more than any limiter would."""
+        limit, began, measures = self._limit, time.monotonic(), self._measures
+        while True:
+            wave = await self._wave(self._client, at_once)
+            measures["allowed"] += sum(exchange.succeeded for exchange in wave)
+            seconds, allowed = time.monotonic() - began, count(measures["allowed"], "call")
+            if refusals := [exchange for exchange in wave if _is_busy(exchange)]:
+                measures["limited"] = True
+                self._outcome.remarks.append(f"refused after {allowed}")
+                return refusals
+            if odd := next((exchange for exchange in wave if not exchange.succeeded), None):
+                if why := reply_errors.obstacle(odd):
+                    raise Undecided(why)
+                self._fail(f"after {allowed} there was no 429, but {failure_of(odd)}", odd)
+                return []
+            # A fixed window lets twice its allowance through around its edge, and a bucket fills as we draw.
+            if measures["allowed"] > limit.allowance * (2 + seconds / limit.per):
+                self._fail(f"{allowed} in {seconds:.1f} s got no 429, and the allowance is {limit}", wave[-1])
+                return []
+            if seconds >= duration:
+                raise Undecided(
+                    f"{allowed} in {seconds:.1f} s did not get well past {limit}; give it more time or concurrency"
+                )
+
+    def _delay_in(self, refusals: list[Exchange]) -> float:
+        """The delay that was given, or else the longest that the limit could last."""
+        first = refusals[0]
+        assert first.http is not None
+        header = first.http.headers.get("retry-after")
+        if first.http.status != 429:
+            self._fail(f"past the allowance came HTTP {first.http.status}, and not 429", first)
+        if header is None or delay_in(header) is None:
+            has = "no Retry-After" if header is None else f"the Retry-After {quote(header)}, which is no delay or date"
+            self._fail(f"the 429 has {has}", first)
+            return self._limit.per
+        delay = max(requested_pause(refusal) or 0 for refusal in refusals)
+        self._measures["retry_after_s"] = round(min(delay, 1e9), 3)
+        self._outcome.remarks.append(f"told to wait {delay:.3g} s")
+        return delay
+
+    async def _try_the_other(self, spare: int, limited_until: float) -> None:
+        if self._other is None:
+            self._outcome.remarks.append("no other identity was given, so whose limit it is was not checked")
+            return
+        if spare < 1:
+            self._outcome.undecided.append("the other identity has used up its own allowance by connecting")
+            return
+        began = time.monotonic()
+        wave = await self._wave(self._other, spare)
+        if limited := next(filter(_is_busy, wave), None):
+            self._measures["other_served"] = False
+            self._fail("another identity was refused too, though it was within its own allowance", limited)
+        elif odd := next((exchange for exchange in wave if not exchange.succeeded), None):
+            self._outcome.undecided.append(f"the other identity cannot make the call: {failure_of(odd)}")
+        elif began + min(exchange.elapsed for exchange in wave) > limited_until and len(wave) < _BY_THE_OTHER:
+            self._outcome.undecided.append("the delay was over before the other identity had its answer")
+        else:
+            self._measures["other_served"] = True
+            self._outcome.remarks.append("another identity was served meanwhile")
+
+    async def _resume(self, since: float, delay: float) -> None:
+        if delay > LONGEST_PAUSE:
+            raise Undecided(f"service is to resume in {delay:.0f} s, and we wait {LONGEST_PAUSE:.0f} s at most")
+        await asyncio.sleep(max(since + delay - time.monotonic(), 0))
+        for grace in _GRACES:
+            await asyncio.sleep(grace)
+            (again,) = await self._wave(self._client, 1)
+            if not _is_busy(again) or (requested_pause(again) or 0) > _GRACES[-1]:
+                break
+        self._measures["resumed"] = again.succeeded
+        if again.succeeded:
+            self._outcome.remarks.append("service resumed")
+        else:
+            self._fail(f"after the delay of {delay:.3g} s, service had not resumed: {failure_of(again)}", again)
+
+
+def _is_busy(exchange: Exchange) -> bool:
+    return requested_pause(exchange) is not None

@@ -1,0 +1,281 @@
+"""`load`: chooses the calls that the policy allows, puts them to one server, and judges the measures."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mcproof.client.client import ProtocolClient
+from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
+from mcproof.engine.handle import ServerHandle, confirm_survival, tidied
+from mcproof.engine.results import reply_of, repro_of
+from mcproof.engine.surroundings import constant
+from mcproof.engine.technique import BlockOutcome
+from mcproof.expect.assertions import Assertion, Context, check_all
+from mcproof.expect.facts import failure_of
+from mcproof.expect.targets import Target
+from mcproof.features.load.driver import Limit, LoadCall, Pace
+from mcproof.features.load.measuring import Load, measure
+from mcproof.features.load.rate_limit import RateLimitCheck
+from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.completeness import checked_minimum
+from mcproof.model.errors import NothingSelected, NotSent, Skipped, StartError, UsageError
+from mcproof.model.exchange import Intent, Phase
+from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
+from mcproof.model.server import Auth, Server
+from mcproof.model.source import Place, Source
+from mcproof.model.text import did_you_mean, quote, series
+from mcproof.model.values import JsonObject
+from mcproof.probes.base import Probing
+from mcproof.redaction.results import Privacy, Redactor
+from mcproof.rules import RULES
+from mcproof.schema.build import Unbuildable
+
+_INTENT = Intent(consent=True, phase=Phase.TEST)
+_GATE = re.compile(r"(.+?) *(<=|>=|==|<|>|=) *(-?\d{1,15}(?:\.\d+)?|true|false)")
+_BOUNDS = {"<": "below", "<=": "max", ">": "above", ">=": "min"}
+_MAY_REACH_OUT = "it may reach the outside world, so it gets no load unless it is named with --call"
+_ADVICE = "Name one with --call, or use --allow-writes on a disposable instance."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions:
+    #: Tools by name, with arguments or None to have some made. Naming is consent. With none, the policy chooses.
+    calls: Sequence[tuple[str, JsonObject | None]] = ()
+    pace: Pace = field(default_factory=Pace)
+    #: Limits on the measures, each written like `p95_ms<200`.
+    expect: Sequence[str] = ()
+    #: Check this limit, in place of measuring.
+    rate_limit: Limit | None = None
+    #: The headers of another identity, which the limit must leave alone.
+    other: Mapping[str, str] = field(default_factory=dict)
+    #: How many of the tools must have a successful call, as a number or as `"80%"`. None asks for one.
+    min_succeeded: int | str | None = None
+    #: Only say what would be called.
+    dry_run: bool = False
+    privacy: Privacy = field(default_factory=Privacy)
+    seed: int = DEFAULT_SEED
+    on_progress: Callable[[str], None] = lambda _: None
+
+
+async def load(server: Server, options: LoadOptions) -> Report:
+    """If it is cancelled, it cleans up and returns what it has measured. Raises UsageError or NothingSelected."""
+    gates = [gate_of(text, "rate_limit" if options.rate_limit else "load") for text in options.expect]
+    report, started = Report(seed=options.seed), time.monotonic()
+    report.command, report.min_succeeded = "" if options.dry_run else "load", checked_minimum(options.min_succeeded)
+    handles = [ServerHandle(server, Redactor(options.privacy))]
+    run = _LoadRun(handles, options, gates, report)
+    try:
+        with tidied(server.policy.scratch):
+            async with handles[0]:
+                await run.run()
+    except StartError:
+        pass
+    except asyncio.CancelledError:
+        report.interrupted = True
+    report.servers += handles[0].summaries()
+    report.untested = handles[0].why_untested() or report.untested
+    for handle in handles:
+        found = handle.results(list(RULES.values()), None) if handle.clients or handle is handles[0] else ()
+        known = {result.key for result in report.results}
+        report.results += [r for r in found if r.verdict.severity >= Verdict.WARN.severity and r.key not in known]
+    report.seconds = time.monotonic() - started
+    return handles[0].redactor.report(report)
+
+
+def gate_of(text: str, root: str) -> Assertion:
+    """Raises UsageError."""
+    try:
+        if (match := _GATE.fullmatch(text.strip())) is None:
+            raise ValueError("a limit is written like 'p95_ms<200' or 'tools.search.errors=0'")
+        path, sign, word = match.groups()
+        target = Target(f"{root}.{path.removeprefix(f'{root}.')}")
+        value = word == "true" if word.isalpha() else float(word) if "." in word else int(word)
+        if word.isalpha() and sign in _BOUNDS:
+            raise ValueError(f"`{word}` goes with `=`")
+    except ValueError as error:
+        raise UsageError(f"--expect {text}: {error}") from None
+    matcher = {"range": {_BOUNDS[sign]: value}} if sign in _BOUNDS else {"exact": value}
+    return Assertion(Place(Source(Path("--expect"), text), 1, 1), target, matcher)
+
+
+class _LoadRun:
+    def __init__(
+        self, handles: list[ServerHandle], options: LoadOptions, gates: list[Assertion], report: Report
+    ) -> None:
+        self._handles = handles
+        self._handle = handles[0]
+        self._options = options
+        self._gates = gates
+        self._report = report
+
+    async def run(self) -> None:
+        options = self._options
+        options.on_progress("connecting")
+        client = await self._handle.connect()
+        try:
+            if client.session.offers("tools"):
+                await client.load(TOOLS)
+            calls = self._named(client) if options.calls else await self._permitted(client)
+            if options.dry_run:
+                self._rehearse(client, calls)
+            elif options.rate_limit:
+                await self._check_limit(client, calls[0], options.rate_limit)
+            else:
+                await self._measure(client, calls)
+            if not self._report.interrupted:
+                await confirm_survival(client)
+        except NotSent as reason:
+            self._add("load.calls", "the load is sent", Verdict.ERROR, str(reason))
+
+    def _named(self, client: ProtocolClient) -> list[LoadCall]:
+        tools, calls = client.session.tools, []
+        for name, arguments in self._options.calls:
+            if name not in tools:
+                hint = did_you_mean(name, tools) or (f" It has {series(list(tools), 12)}." if tools else "")
+                gaps = client.catalog_gaps()
+                raise UsageError(
+                    self._handle.redactor.prose(f"The server lists no tool `{name}`.{hint} {gaps}".strip())
+                )
+            try:
+                calls.append(_call(name, self._arguments(client, tools[name]) if arguments is None else arguments))
+            except Unbuildable as reason:
+                raise UsageError(f"Give `{name}` its arguments, as --call '{name}={{...}}': {reason}.") from None
+        return calls
+
+    def _arguments(self, client: ProtocolClient, tool: Tool) -> JsonObject:
+        return Probing(client, self._options.seed).arguments(tool).valid()
+
+    async def _permitted(self, client: ProtocolClient) -> list[LoadCall]:
+        """The tools that a sweep may call, as far as they work with the arguments that we can make up."""
+        calls: list[LoadCall] = []
+        left_out: dict[str, list[str]] = {}
+        for tool in list(client.session.tools.values()):
+            access = client.call_policy.access(tool)
+            why = access.withheld or ("" if access.sweep else _MAY_REACH_OUT)
+            try:
+                if not why:
+                    call = _call(tool.name, self._arguments(client, tool))
+                    why = "" if self._options.dry_run else await _why_unfit(client, call, writes=access.writes)
+            except Unbuildable as reason:
+                why = f"{reason}; give it arguments with --call"
+            if why:
+                left_out.setdefault(why, []).append(tool.name)
+            else:
+                calls.append(call)
+            if calls and self._options.rate_limit:
+                # Trying more would only use up the allowance.
+                break
+        if not calls:
+            reasons = "".join(f"\n  {series(names)}: {why}" for why, names in left_out.items())
+            advice = f"\n{_ADVICE}" if left_out.keys() & {NOT_READ_ONLY, NEEDS_NAMING} else ""
+            gaps = client.catalog_gaps()
+            said = f"There is no tool to put under load{f': {gaps}' if gaps else '.'}{reasons}{advice}"
+            raise NothingSelected(self._handle.redactor.prose(said))
+        for why, names in left_out.items():
+            # The summary of the server counts those that the policy withholds.
+            if not client.call_policy.access(client.session.tools[names[0]]).withheld:
+                self._add("load.left-out", "a tool is put under load", Verdict.SKIP, why, series(names))
+        return calls
+
+    def _rehearse(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
+        for call in calls[: 1 if self._options.rate_limit else None]:
+            arguments = self._handle.redactor.without_paths({"params": call.params(1)})["params"]
+            said = f"would be called with {quote(arguments['arguments'])}"
+            self._add("load.calls", "the load is sent", Verdict.SKIP, said, call.name)
+
+    async def _measure(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
+        options = self._options
+        process = getattr(client.server if client.server.url else client.connection.wire, "child", None)
+        outcome = await measure(
+            Load(
+                client=client,
+                calls=calls,
+                pace=options.pace,
+                # The policy still applies to tools that it chose, in case the server turns out to use the network.
+                intent=_INTENT if options.calls else Intent(phase=Phase.TEST),
+                pid=process.pid if process else None,
+                gates=self._gates,
+                on_progress=options.on_progress,
+            )
+        )
+        self._report.interrupted = outcome.interrupted
+        if outcome.excuse or outcome.interrupted:
+            outcome.undecided.append(outcome.excuse or "the load was interrupted")
+        if outcome.undecided and not outcome.samples:
+            self._report.untested = "No call succeeded, so nothing was measured. The result says why."
+        elif outcome.samples and not any(summary.tools_succeeded for summary in self._handle.summaries()):
+            reply = quote("\n".join(outcome.samples[0].texts))
+            self._report.untested = f"Every call failed or found nothing, as with {reply}. Give others with --call."
+        elif outcome.excuse and self._gates:
+            self._report.untested = "The limits of --expect could not be held against the server. The result says why."
+        gates = [] if outcome.excuse or outcome.interrupted else self._gates
+        self._conclude("load.calls", "calls succeed under load, within the limits set", outcome, gates)
+
+    async def _check_limit(self, client: ProtocolClient, call: LoadCall, limit: Limit) -> None:
+        options, name = self._options, "a client past its allowance gets 429 with a delay, and then service again"
+        options.on_progress("using up the allowance")
+        async with AsyncExitStack() as stack:
+            other = None
+            if options.other and client.server.url:
+                self._handles.append(
+                    handle := ServerHandle(_as_the_other(client.server, options.other), self._handle.redactor)
+                )
+                try:
+                    other = await (await stack.enter_async_context(handle)).connect()
+                except StartError as error:
+                    self._add("load.rate-limit", name, Verdict.ERROR, f"the other identity cannot connect: {error}")
+                    return
+            try:
+                check = RateLimitCheck(client, other, call, limit, _INTENT)
+                outcome = await check.run(options.pace.duration, options.pace.concurrency)
+            except Skipped as reason:
+                raise UsageError(f"--rate-limit needs a URL: {reason}.") from None
+        if outcome.undecided:
+            self._report.untested = "The rate limit could not be put to the test. The result says why."
+        self._conclude("load.rate-limit", name, outcome, self._gates)
+
+    def _conclude(self, id: str, name: str, outcome: BlockOutcome, gates: list[Assertion]) -> None:
+        missed = check_all(gates, {root: constant(value) for root, value in outcome.measures.items()}, Context())
+        failures = [*(shortfall.message for shortfall in missed), *(trouble.message for trouble in outcome.problems)]
+        verdict = Verdict.FAIL if failures else Verdict.INCONCLUSIVE if outcome.undecided else Verdict.PASS
+        evidence = next((trouble.exchanges[0] for trouble in outcome.problems if trouble.exchanges), None)
+        # The message quotes these replies, so `--redact` has to see them all.
+        for exchange in (each for trouble in outcome.problems for each in trouble.exchanges):
+            self._handle.redactor.without_paths(reply_of(exchange))
+        result = self._add(id, name, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
+        result.measures = outcome.measures
+        if evidence is not None:
+            result.repro, result.reply = repro_of(evidence), reply_of(evidence)
+
+    def _add(self, id: str, name: str, verdict: Verdict, message: str, subject: str | None = None) -> Result:
+        handle = self._handle
+        result = Result(id=id, name=name, verdict=verdict, server=handle.name, message=message)
+        result.revision, result.subject = handle.clients[0].session.revision, subject
+        self._report.results.append(result)
+        return result
+
+
+def _call(name: str, arguments: JsonObject) -> LoadCall:
+    return LoadCall(name, "tools/call", lambda _: {"name": name, "arguments": arguments})
+
+
+async def _why_unfit(client: ProtocolClient, call: LoadCall, *, writes: bool) -> str:
+    """A refusal of arguments that we made up is no fault. Making the same thing twice often draws one."""
+    for _ in range(2 if writes else 1):
+        exchange = await client.request(call.method, call.params(1), Intent(phase=Phase.TEST))
+        if not exchange.succeeded:
+            return f"with made-up arguments, {failure_of(exchange)}; give it its own with --call"
+        if exchange.after:
+            return "it asks for input, which a load does not give"
+    return ""
+
+
+def _as_the_other(server: Server, headers: Mapping[str, str]) -> Server:
+    """Like a suite's identity, it inherits none of the first one's credentials."""
+    replaced = {"authorization", *(name.lower() for name in headers)}
+    kept = {name: value for name, value in server.headers.items() if name.lower() not in replaced}
+    return replace(server, headers={**kept, **headers}, auth=Auth(), tokens=None, provider=None)

@@ -1,0 +1,224 @@
+"""What is counted while a load runs: times, errors, the server's memory, and mcproof's own saturation."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+
+from mcproof.client.failures import requested_pause
+from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.values import JsonObject
+
+# Percentiles of any number of times, in bounded memory.
+
+
+#: Each bucket is this much wider than the one before it, which is also the most that a percentile is off by.
+_GROWTH = 1.005
+_PER_BUCKET = 1 / math.log(_GROWTH)
+_LEAST = 1e-6
+
+
+class Histogram:
+    """Times go in as seconds, and come out as milliseconds."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._buckets: Counter[int] = Counter()
+        self._sum = self._most = 0.0
+
+    def add(self, seconds: float) -> None:
+        self._buckets[math.ceil(math.log(max(seconds, _LEAST)) * _PER_BUCKET)] += 1
+        self.count += 1
+        self._sum += seconds
+        self._most = max(self._most, seconds)
+
+    def merge(self, other: "Histogram") -> None:
+        self._buckets += other._buckets
+        self.count += other.count
+        self._sum += other._sum
+        self._most = max(self._most, other._most)
+
+    def percentile(self, percent: int) -> float:
+        """By nearest rank, and never below the true value. Zero if there are no times."""
+        left = -(-self.count * percent // 100)
+        for bucket in sorted(self._buckets):
+            if (left := left - self._buckets[bucket]) <= 0:
+                return round(min(_GROWTH**bucket, self._most) * 1000, 3)
+        return 0.0
+
+    def measures(self) -> JsonObject:
+        """With no times there are none, since a zero would pass any limit."""
+        if not self.count:
+            return {}
+        return {
+            **{f"p{percent}_ms": self.percentile(percent) for percent in (50, 90, 95, 99)},
+            "max_ms": round(self._most * 1000, 3),
+            "mean_ms": round(self._sum / self.count * 1000, 3),
+        }
+
+
+# Counts what became of each call, and keeps only the first of each kind as evidence.
+
+
+class FailureKind(StrEnum):
+    TOOL_ERROR = "tool_error"
+    PROTOCOL_ERROR = "protocol_error"
+    RATE_LIMITED = "rate_limited"
+    HTTP_ERROR = "http_error"
+    TIMEOUT = "timeout"
+    CONNECTION = "connection"
+    #: A reply with no result, or one that asks for input.
+    OTHER = "other"
+
+
+def failure_kind(exchange: Exchange) -> FailureKind | None:
+    if exchange.succeeded:
+        return None
+    if exchange.outcome in (Outcome.TIMED_OUT, Outcome.STILL_WORKING):
+        return FailureKind.TIMEOUT
+    if exchange.outcome in (Outcome.DROPPED, Outcome.CLOSED):
+        return FailureKind.CONNECTION
+    if exchange.http_refused:
+        return FailureKind.HTTP_ERROR if requested_pause(exchange) is None else FailureKind.RATE_LIMITED
+    if exchange.error is not None:
+        return FailureKind.PROTOCOL_ERROR
+    return FailureKind.TOOL_ERROR if exchange.is_error else FailureKind.OTHER
+
+
+class CallCounts:
+    """Of one tool, or of all."""
+
+    def __init__(self) -> None:
+        self.times = Histogram()
+        self.succeeded = 0
+        self.failed: Counter[FailureKind] = Counter()
+        #: None stands for success.
+        self.first: dict[FailureKind | None, Exchange] = {}
+
+    def add(self, exchange: Exchange, kind: FailureKind | None, seconds: float) -> None:
+        # Quick refusals would flatter the percentiles, and so would leaving out the calls that we gave up on.
+        if kind is None or kind is FailureKind.TIMEOUT:
+            self.times.add(seconds)
+        if kind is None:
+            self.succeeded += 1
+        else:
+            self.failed[kind] += 1
+        self.first.setdefault(kind, exchange)
+
+    @property
+    def calls(self) -> int:
+        return self.succeeded + self.failed.total()
+
+    def measures(self, seconds: float) -> JsonObject:
+        errors = self.failed.total()
+        return {
+            "calls": self.calls,
+            "succeeded": self.succeeded,
+            "errors": errors,
+            # Not rounded, or one error in a long run would read as none.
+            "error_rate": errors / self.calls if errors else 0,
+            "errors_by_kind": {kind.value: self.failed[kind] for kind in FailureKind},
+            "throughput": round(self.succeeded / seconds, 2) if seconds else 0,
+            **self.times.measures(),
+        }
+
+
+def total_of(tallies: Iterable[CallCounts]) -> CallCounts:
+    total = CallCounts()
+    for tally in tallies:
+        total.times.merge(tally.times)
+        total.succeeded += tally.succeeded
+        total.failed += tally.failed
+    return total
+
+
+# What is watched while a load runs: the server's memory, and whether we ourselves keep up.
+
+
+_MB = 1024 * 1024
+_SAMPLE_EVERY = 0.5
+_TICK = 0.02
+#: We work on one thread, so this much of a core is all that we have.
+_FULL_CPU = 90
+_SOME_CPU = 25
+#: Timers are late by less than this on a machine that has time to spare.
+_LONG_STALL_MS = 500
+_NOTABLE_LAG_MS = 10
+#: Over a shorter time, the share of a core says little.
+_SHORTEST = 0.2
+
+
+class Memory:
+    """The resident memory of a process and all its descendants, since the command may be only a launcher."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._start = self._peak = self._end = 0
+
+    def sample(self) -> None:
+        import psutil
+
+        sizes = []
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self._pid)
+            for process in (root, *root.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    sizes.append(process.memory_info().rss)
+        self._end = sum(sizes)
+        self._start, self._peak = self._start or self._end, max(self._peak, self._end)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(_SAMPLE_EVERY)
+            await asyncio.to_thread(self.sample)
+
+    def measures(self) -> JsonObject:
+        """None of a process that has gone, whose memory would seem to have shrunk."""
+        sizes = {"start": self._start, "end": self._end, "peak": self._peak, "growth": self._end - self._start}
+        return {"memory": {f"{key}_mb": round(size / _MB, 1) for key, size in sizes.items()}} if self._end else {}
+
+
+class ClientSaturation:
+    """Our share of a core, and how late our timers are. A reply waits about as long before we see it."""
+
+    def __init__(self) -> None:
+        self.lag = Histogram()
+        self.cpu_percent = 0.0
+        self._seconds = 0.0
+
+    async def watch(self) -> None:
+        began, worked = time.perf_counter(), time.thread_time()
+        try:
+            while True:
+                due = time.perf_counter() + _TICK
+                await asyncio.sleep(_TICK)
+                self.note_lag(time.perf_counter() - due)
+        finally:
+            self.note_work(time.thread_time() - worked, time.perf_counter() - began)
+
+    def note_lag(self, seconds: float) -> None:
+        """A stall also counts for each tick that it swallowed."""
+        for missed in range(int(max(seconds, 0) / _TICK) + 1):
+            self.lag.add(seconds - missed * _TICK)
+
+    def note_work(self, worked: float, seconds: float) -> None:
+        self._seconds, self.cpu_percent = seconds, min(100 * worked / seconds, 100) if seconds else 0
+
+    def could_not_send(self, rate: float, sent: int) -> bool:
+        """Whether that rate would take more than our core, at what each call cost us. Mostly idle, we cannot tell."""
+        return self.cpu_percent >= _SOME_CPU and self.cpu_percent * rate * self._seconds >= _FULL_CPU * sent
+
+    def why_bottleneck(self, times: Histogram, *, scheduled: bool) -> str:
+        """Empty if we were not. Only calls on a schedule each feel a rare stall, so only there is p99 compared."""
+        if self._seconds >= _SHORTEST and self.cpu_percent >= _FULL_CPU:
+            return f"it used {self.cpu_percent:.0f}% of its one core"
+        if self.lag.count and (longest := self.lag.percentile(100)) >= max(_LONG_STALL_MS, times.percentile(100) / 2):
+            return f"it was stalled for {longest:.0f} ms"
+        for percent in (50, 95, 99) if scheduled else (50, 95):
+            lag, latency = self.lag.percentile(percent), times.percentile(percent)
+            if times.count and lag >= max(_NOTABLE_LAG_MS, latency / 2):
+                return f"it ran {lag:.0f} ms late at p{percent}, where calls took {latency:.0f} ms"
+        return ""

@@ -1,0 +1,59 @@
+"""A suite's `load` test."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+
+from mcproof.engine.technique import Bench, BlockOutcome
+from mcproof.features.load.driver import DURATION, Limit, LoadCall, Pace
+from mcproof.features.load.measuring import Load, measure
+from mcproof.features.load.rate_limit import RateLimitCheck
+from mcproof.model.catalog import TOOLS
+from mcproof.model.paths import Missing
+from mcproof.model.text import did_you_mean, fence
+from mcproof.model.values import Json, JsonObject
+
+
+async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
+    client, test = bench.client, bench.test
+    calls = [await _call(bench, written) for written in settings["calls"]]
+    if limit := settings.get("rate_limit"):
+        other = await test.reach(bench.server, limit["other"]) if "other" in limit else None
+        check = RateLimitCheck(client, other, calls[0], Limit(limit["allowance"], limit["per"]), bench.intent)
+        return await check.run(settings.get("duration", DURATION), settings.get("concurrency"))
+    process = test.process_of(bench.server) if client.server.url else getattr(client.connection.wire, "child", None)
+    outcome = await measure(
+        Load(
+            client=client,
+            calls=calls,
+            pace=Pace(**{field.name: settings[field.name] for field in fields(Pace) if field.name in settings}),
+            intent=bench.intent,
+            pid=process.pid if process else None,
+            gates=settings["gates"],
+            context=test.context,
+        )
+    )
+    if outcome.interrupted:
+        raise asyncio.CancelledError
+    outcome.exercised = [(bench.server, exchange) for exchange in outcome.samples]
+    return outcome
+
+
+async def _call(bench: Bench, written: JsonObject) -> LoadCall:
+    """Raises Missing, before any load, for a tool or a variable that is not there."""
+    client, variables = bench.client, dict(bench.test.context.variables)
+    fill: Callable[[Mapping[str, Json]], JsonObject] = written["params"]
+
+    def params(number: int) -> JsonObject:
+        variables["n"] = number
+        return fill(variables)
+
+    first = params(1)
+    if "uri" in first:
+        return LoadCall(written.get("label") or str(first["uri"]), "resources/read", params, written["weight"])
+    name = str(first["name"])
+    if name not in client.catalog.named(TOOLS):
+        await client.load(TOOLS)
+    if name not in (names := client.catalog.named(TOOLS)):
+        raise Missing(f"the server lists no tool `{name}`.{fence(did_you_mean(name, names))}")
+    return LoadCall(written.get("label") or name, "tools/call", params, written["weight"])

@@ -1,0 +1,1 @@
+"""Whether a suite would notice a changed reply."""

@@ -1,0 +1,178 @@
+"""The ways to alter one reply, each with an assertion that would notice. No I/O."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcproof.expect.compare import difference
+from mcproof.expect.facts import texts_of
+from mcproof.features.recording.masking import MASKED, has_a_copy, with_copy_changed
+from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
+from mcproof.model.text import clip, compact
+from mcproof.model.values import Json, JsonObject, as_object, is_number, same
+
+#: What the protocol adds to a result, and what tells the kinds of content apart.
+_ENVELOPE = ("resultType", "ttlMs", "cacheScope", "_meta", "isError")
+_BLOCKS = ("content", "contents", "messages")
+#: Items are alike, and a suite that checks these would not be asked to check each of the rest.
+_MOST_ITEMS = 3
+_DEEPEST = 12
+_LONGEST_EXACT = 80
+#: Text that will differ in the next run, so that only its form can be asserted.
+_FORMS = (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_DROP = object()
+_Spell = Callable[[Json], Json]
+
+
+class Mutation(StrEnum):
+    VALUE = "value"
+    FIELD = "field"
+    ITEM = "item"
+    ORDER = "order"
+    OUTCOME = "outcome"
+
+
+class Mutant(NamedTuple):
+    change: Mutation
+    #: As a target.
+    path: str
+    #: What is different, in words.
+    what: str
+    #: Makes the `result` or the `error` to give in the reply's place.
+    reply: Callable[[], JsonObject]
+    #: It holds of the reply, and not of the mutant.
+    assertion: JsonObject
+
+
+def mutants_of(reply: JsonObject, method: str, spell: _Spell = lambda value: value) -> Iterator[Mutant]:
+    """The outcome first, and then from the outside in, so that any first few of them are a fair sample.
+
+    `spell` writes a value as a suite would, with variables in the place of secrets.
+    """
+    result = as_object(reply.get("result"))
+    if "error" in reply:
+        emptied: JsonObject = {"result": {"content": []} if method == "tools/call" else {}}
+        yield Mutant(Mutation.OUTCOME, "error", "the error became a result", lambda: emptied, _outcome("refused"))
+    elif method == "tools/call" and result.get("isError") is True:
+        flipped = {"result": {**result, "isError": False}}
+        yield Mutant(Mutation.OUTCOME, "result.isError", "true became false", lambda: flipped, _outcome("refused"))
+    elif method == "tools/call":
+        flipped = {"result": {**result, "isError": True}}
+        yield Mutant(Mutation.OUTCOME, "result.isError", "false became true", lambda: flipped, _outcome("success"))
+    root = "error" if "error" in reply else "result"
+    hidden = (*_ENVELOPE, *(("content",) if has_a_copy(result) else ()))
+    outermost = as_object(reply.get(root)).items()
+    queue: deque[tuple[JsonPath, Json]] = deque(((root, key), value) for key, value in outermost if key not in hidden)
+    maker = _Maker(reply, spell)
+    while queue:
+        path, value = queue.popleft()
+        value = parsed(value) if isinstance(value, str) else value
+        yield from maker.at(path, value)
+        if isinstance(value, dict | list) and len(path) < _DEEPEST:
+            members = value.items() if isinstance(value, dict) else enumerate(value[:_MOST_ITEMS])
+            ours = ("type", "_meta") if _is_a_block(path) else ()
+            queue += [((*path, key), item) for key, item in members if key not in ours]
+
+
+def _is_a_block(path: JsonPath) -> bool:
+    """Whether it leads to a piece of content, whose members the protocol lays down."""
+    return path[0] == "result" and path[1] in _BLOCKS and (len(path) == 3 or path[3:] == ("content",))
+
+
+class _Maker:
+    def __init__(self, reply: JsonObject, spell: _Spell) -> None:
+        self._reply = reply
+        self._spell = spell
+        texts = texts_of(as_object(reply.get("result")))
+        self._text = texts[0] if len(texts) == 1 else None
+        structured = as_object(reply.get("result")).get("structuredContent")
+        self._is_structured = self._text is not None and same(parsed(self._text), structured)
+
+    def at(self, path: JsonPath, value: Json) -> Iterator[Mutant]:
+        target = self._target(path)
+        # A result with no content at all is caught by whatever would notice that its one piece had changed.
+        if isinstance(value, list) and len(value) > (path[1:] in [(name,) for name in _BLOCKS]):
+            length = _assertion(target, length=len(value))
+            yield Mutant(Mutation.ITEM, target, "the last item was dropped", self._with(path, value[:-1]), length)
+            if not same(value, value[::-1]):
+                order = self._of_order(path, value)
+                yield Mutant(Mutation.ORDER, target, "the order was reversed", self._with(path, value[::-1]), order)
+        elif not isinstance(value, dict | list) and not (isinstance(value, str) and MASKED.fullmatch(value)):
+            other, spelt = _other_than(value), self._spell(value)
+            what = f"{clip(compact(spelt), 60)} became {compact(other)}"
+            yield Mutant(Mutation.VALUE, target, what, self._with(path, other), _assertion(target, **_matcher(spelt)))
+        # Without one of the protocol's own members a reply is malformed, which is for the passive rules to say.
+        if len(path) > 2 and isinstance(path[-1], str) and not _is_a_block(path[:-1]):
+            exists = _assertion(target, exists=True)
+            yield Mutant(Mutation.FIELD, target, "it was dropped", self._with(path, _DROP), exists)
+
+    def _target(self, path: JsonPath) -> str:
+        """With the short names of a result's one text."""
+        if self._is_structured and path[:2] == ("result", "structuredContent"):
+            return show_path(("json", *self._spell(path[2:])))
+        at = next((n for n in (3, 4) if path[n : n + 1] == ("text",) and _is_a_block(path[:n])), None)
+        if self._text is None or at is None:
+            return show_path(self._spell(path))
+        return show_path(("text" if parsed(self._text) is self._text else "json", *self._spell(path[at + 1 :])))
+
+    def _of_order(self, path: JsonPath, items: list[Json]) -> JsonObject:
+        inner = (difference(items, items[::-1]) or ((0,), ""))[0]
+        try:
+            value = look_up(items, inner)
+        except Missing:
+            return _assertion(self._target((*path, *inner)), exists=False)
+        return _assertion(self._target((*path, *inner)), exact=self._spell(value))
+
+    def _with(self, path: JsonPath, new: Json) -> Callable[[], JsonObject]:
+        def made() -> JsonObject:
+            reply: JsonObject = _put(self._reply, path, new)
+            if path[0] == "result":
+                reply["result"] = with_copy_changed(self._reply["result"], reply["result"])
+            return reply
+
+        return made
+
+
+def _put(value: Json, path: JsonPath, new: Json) -> Json:
+    """A copy with the new value there. JSON text stays text."""
+    if isinstance(value, str) and (inner := parsed(value)) is not value:
+        return json.dumps(_put(inner, path, new), ensure_ascii=False, indent=2 if "\n" in value.strip() else None)
+    if not path:
+        return new
+    if isinstance(value, list):
+        return [_put(item, path[1:], new) if index == path[0] else item for index, item in enumerate(value)]
+    if new is _DROP and len(path) == 1:
+        return {key: item for key, item in value.items() if key != path[0]}
+    return {key: _put(item, path[1:], new) if key == path[0] else item for key, item in value.items()}
+
+
+def _other_than(value: Json) -> Json:
+    """Text is replaced whole: an assertion that looks for a part of it has done its job."""
+    if isinstance(value, bool):
+        return not value
+    if is_number(value):
+        return value + 1 if value + 1 != value else 0
+    return "zq~" if isinstance(value, str) and value and value in "mutated" else "mutated"
+
+
+def _matcher(value: Json) -> JsonObject:
+    if not isinstance(value, str):
+        return {"exact": value}
+    if form := next((form for form in _FORMS if re.search(form, value)), None):
+        return {"regex": form}
+    if len(value) <= _LONGEST_EXACT and not MASKED.search(value):
+        return {"exact": value}
+    longest = max((line for part in MASKED.split(value) for line in part.split("\n")), key=len)
+    start = longest[: _LONGEST_EXACT // 2].rpartition(" ")[0].strip() if len(longest) > _LONGEST_EXACT else longest
+    return {"contains": start} if start not in "mutated" else {"length": len(value)}
+
+
+def _assertion(target: str, **matcher: Json) -> JsonObject:
+    return {"target": target, "matcher": matcher}
+
+
+def _outcome(word: str) -> JsonObject:
+    return _assertion("outcome", exact=word)

@@ -1,0 +1,1 @@
+"""Generated pages: a server's reference, and its guarantees."""

@@ -1,0 +1,170 @@
+"""The page of guarantees, made from the titles of the tests that passed."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum, auto
+from fnmatch import fnmatchcase
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from mcproof.features.pages.files import heading, words
+from mcproof.model.errors import UsageError
+from mcproof.model.results import Report, Verdict
+
+# The titles of the tests that passed, from our own report or from anyone's JUnit XML.
+
+
+_FUNCTION = re.compile(r"(?:test|Test)(?:_+|(?=[A-Z0-9]))(\w+?)(?:\(.*\))?(?:\[.*\])?(?:@\S+)?", re.DOTALL)
+_METHOD = re.compile(r"(\w+?)(?:\([\w, \[\].]*\)(?:\[\d+\])?)?")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+class TitleOutcome(IntEnum):
+    """Of several runs under one title, the last of these that occurs decides."""
+
+    SKIPPED = auto()
+    PASSED = auto()
+    #: It fails, and the suite knows. So the title is untrue, though the run is green.
+    EXPECTED_TO_FAIL = auto()
+    FAILED = auto()
+
+
+class Title(NamedTuple):
+    file: str
+    text: str
+
+
+Run = tuple[Title, TitleOutcome]
+
+
+def outcomes(runs: Iterable[Run]) -> dict[Title, TitleOutcome]:
+    """Sorted, since a parallel run reports in any order."""
+    found = dict(sorted(runs, key=lambda run: run[1]))
+    return {title: found[title] for title in sorted(found, key=lambda t: (t.file, t.text.casefold(), t.text))}
+
+
+def is_among(file: str, globs: Sequence[str]) -> bool:
+    """A folder stands for all that is in it."""
+    globs = [glob.replace("\\", "/").removeprefix("./").rstrip("/") for glob in globs]
+    return any(fnmatchcase(file, glob) or fnmatchcase(file, f"{glob}/*") for glob in globs)
+
+
+def runs_of_report(report: Report) -> Iterator[Run]:
+    """Its tests, and not the rules that were judged on the way."""
+    for result in report.results:
+        if result.location is not None:
+            title = Title(result.id.partition("::")[0], " ".join(result.name.split()))
+            if result.verdict in (Verdict.FAIL, Verdict.ERROR):
+                yield title, TitleOutcome.EXPECTED_TO_FAIL if result.baselined else TitleOutcome.FAILED
+            else:
+                yield title, TitleOutcome.PASSED if result.verdict is Verdict.PASS else TitleOutcome.SKIPPED
+
+
+def runs_of_junit(path: Path) -> list[Run]:
+    """Raises UsageError."""
+    try:
+        root = ElementTree.fromstring(path.read_bytes().lstrip())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UsageError(f"{path}: not valid XML: {error}") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag not in ("testsuites", "testsuite"):
+        raise UsageError(f"{path}: not JUnit XML, which starts with <testsuites> or <testsuite>, not <{root.tag}>")
+    is_ours = root.get("name") == "mcproof"
+    return [
+        (_our_title(case) if is_ours else Title(_file_of(case, suite), title_of(case.get("name", ""))), _outcome(case))
+        for suite in root.iter()
+        for case in suite.iterfind("testcase")
+        # A case of ours with no file is a rule.
+        if case.get("name", "").strip() and (not is_ours or case.get("file") or _outcome(case) is TitleOutcome.FAILED)
+    ]
+
+
+def _our_title(case: ElementTree.Element) -> Title:
+    """Without the matrix cell and the number that tell runs of one test apart."""
+    name = re.sub(r"( \[[^\[\]]*\])?( #\d+)?$", "", case.attrib["name"], count=1)
+    return Title(case.get("classname", ""), " ".join(name.split()))
+
+
+def _outcome(case: ElementTree.Element) -> TitleOutcome:
+    if case.find("failure") is not None or case.find("error") is not None or case.get("status") in ("failed", "fail"):
+        return TitleOutcome.FAILED
+    if (skipped := case.find("skipped")) is not None:
+        return TitleOutcome.EXPECTED_TO_FAIL if "xfail" in skipped.get("type", "") else TitleOutcome.SKIPPED
+    not_run = case.get("status", "").lower() in ("notrun", "disabled", "skipped", "pending")
+    return TitleOutcome.SKIPPED if not_run else TitleOutcome.PASSED
+
+
+def _file_of(case: ElementTree.Element, suite: ElementTree.Element) -> str:
+    """JUnit XML has no standard, and each runner puts the file in another place, if anywhere."""
+    holder, suite_name = case.get("classname", "").strip(), suite.get("name", "")
+    if file := case.get("file") or suite.get("file") or suite.get("filepath"):
+        return _relative(file)
+    if suite_name == "pytest":
+        # It writes a module as `tests.unit.test_a`, with any classes after it. One that fails to load is the name.
+        module = re.sub(r"(\.[A-Z]\w*)+$", "", holder or case.get("name", ""))
+        is_python = not re.search(r"\.ya?ml$", module)
+        return module.replace(".", "/") + ".py" if is_python else module
+    # jest-junit repeats the title there, and node:test always writes `test`.
+    is_telling = holder not in ("", "test", case.get("name", "").strip())
+    return _relative(holder if is_telling else suite_name or "tests")
+
+
+def _relative(file: str) -> str:
+    here = os.getcwd().replace("\\", "/").rstrip("/")  # noqa: PTH109 - only text is compared
+    return file.replace("\\", "/").removeprefix(f"{here}/").removeprefix("./")
+
+
+def title_of(name: str) -> str:
+    """A function's name becomes words, less its `test` and its parameters. A title that is words already stays."""
+    name = " ".join(name.split())
+    function, slash, subtest = name.partition("/") if re.fullmatch(r"Test\w+/\S+", name) else (name, "", "")
+    found = _FUNCTION.fullmatch(function) or _METHOD.fullmatch(function)
+    if found is None:
+        return name
+    is_snake = "_" in found[1] and not found[1][0].isupper()
+    words = (found[1] if is_snake else _HUMP.sub("_", found[1])).replace("_", " ").split()
+    if not is_snake:
+        words = [word.lower() if word[1:].islower() or word == "A" else word for word in words]
+    return " ".join(words) + (f": {subtest.replace('_', ' ')}" if slash else "")
+
+
+def why_no_sentence(title: str) -> str:
+    """Empty for a plain sentence."""
+    words = title.split()
+    if len(words) < 3:
+        return "it has fewer than three words"
+    if words[0].lower() in ("test", "tests", "should", "check", "checks") and words[1].lower() in (
+        "that",
+        "if",
+        "whether",
+    ):
+        return f"it starts with `{words[0]} {words[1]}`"
+    if words[0].lower() == "should":
+        return "it starts with `should`, and has no subject"
+    if re.fullmatch(r"A|[A-Z][a-z]+", words[0]):
+        return "it starts with a capital"
+    return f"it ends in `{title[-1]}`" if title[-1] in ".!?:" else ""
+
+
+# The page of guarantees: a heading for each file, and a line for each test that passed.
+
+
+INTRODUCTION = "Each line is the title of a test that passed, and is true for as long as that test passes."
+
+
+def render(titles: Sequence[Title], globs: Sequence[str], level: int) -> str:
+    """`globs` choose among the files. Raises UsageError."""
+    for glob in globs:
+        if not any(is_among(title.file, [glob]) for title in titles):
+            raise UsageError(f"no test passed in a file that matches {glob}")
+    parts = [] if globs else [INTRODUCTION]
+    for file, group in groupby(titles, lambda title: title.file):
+        if not globs or is_among(file, globs):
+            parts += [heading(level, words(file)), "\n".join(f"- {words(title.text)}" for title in group)]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,1 @@
+"""Passes a host's traffic to its server, judges it, and records it."""

@@ -1,0 +1,207 @@
+"""Follows what a host and its server say to each other, as if the host were our own client. It sends nothing."""
+
+import asyncio
+from collections.abc import Mapping
+
+from mcproof.client.connection import CAPABILITIES, Connection
+from mcproof.client.connector import Held
+from mcproof.features.proxy.traffic import ProxyTraffic
+from mcproof.features.recording.format import CANCELLED, INITIALIZED, OPENINGS, Line
+from mcproof.features.recording.recorder import Recorder, add_finding, mark_opening
+from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.exchange import Exchange, Frame, Intent, Kind, Outcome, Phase, Session
+from mcproof.model.protocol import ACKNOWLEDGED, META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.server import Transport
+from mcproof.model.text import compact
+from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, objects_in
+from mcproof.rules.monitor import Monitor
+from mcproof.wire.base import Receiver, Wire
+from mcproof.wire.framing import kind_of
+from mcproof.wire.process import Child
+
+_CALL = Intent(consent=True, phase=Phase.TEST)
+_RUDE = Intent(consent=True, phase=Phase.TEST, violates_protocol=True)
+_GARBAGE = Intent("something that is no message", violates_protocol=True, unreadable=True)
+#: An opening is free to fail: that is how a client finds out what the server speaks.
+_OPENING = Intent(phase=Phase.ERA)
+#: What a server is taken to offer when we did not hear it say. It gets no blame, and no credit, on that account.
+_ASSUMED: JsonObject = {
+    **{kind: {"listChanged": True, "subscribe": True} for kind in ("tools", "resources", "prompts")},
+    "logging": {},
+    "extensions": {f"{META_PREFIX}tasks": {}},
+}
+
+
+class _Ear(Wire):
+    child: Child | None = None
+
+    async def open(self, receiver: Receiver) -> None:
+        return
+
+    def send(self, data: bytes, exchange: Exchange | None, headers: Mapping[str, str]) -> None:
+        return
+
+    async def close(self, *, at_once: bool = False) -> None:
+        return
+
+    @property
+    def stderr_mark(self) -> int:
+        return self.child.stderr_mark if self.child else 0
+
+    def stderr_since(self, mark: int) -> str:
+        return self.child.stderr_since(mark) if self.child else ""
+
+
+class Conversation(Recorder):
+    """One process, one session, or one POST of a client that has no session."""
+
+    def __init__(
+        self, watch: ProxyTraffic, transport: Transport, session: Session | None = None, hint: str = ""
+    ) -> None:
+        """`session` was opened earlier. `hint` is the revision to assume if none is, and no message names one."""
+        super().__init__({"server": watch.name})
+        self.ear = _Ear()
+        self.is_open = session is not None
+        self._watch = watch
+        self._hint = hint
+        self._monitor = Monitor(self._record)
+        session = session or Session(NEWEST_HANDSHAKE, transport, {}, secrets=watch.secrets)
+        self.connection = Connection(self.ear, session, self._monitor if self.is_open else Held(), None, tap=self)
+        self._unwritten: dict[Exchange, Line] = {}
+        #: The server's requests outside any call, which are written once they have their answers.
+        self._unanswered: list[JsonObject] = []
+
+    def from_client(self, frame: Frame) -> list[Exchange]:
+        """The exchanges that it begins."""
+        if frame.kind is Kind.BATCH:
+            return [each for item in frame.value for each in self.from_client(Frame(b"", item, None, kind_of(item)))]
+        if frame.kind is Kind.RESPONSE:
+            self.answered(frame.value)
+            return []
+        if frame.kind is Kind.OTHER or frame.flaw or not isinstance(frame.value["method"], str):
+            exchange = Exchange(as_object(frame.value), _GARBAGE, frame.raw)
+        else:
+            exchange = Exchange(frame.value, self._intent(frame.value))
+            self._heed(exchange)
+        self.connection.send(exchange)
+        return [exchange]
+
+    def _intent(self, message: JsonObject) -> Intent:
+        id, params = message.get("id", 0), message.get("params", {})
+        in_use = "id" in message and any(exchange.request.get("id") == id for exchange in self._pending)
+        if message.get("jsonrpc") != "2.0" or type(id) not in (str, int) or not isinstance(params, dict) or in_use:
+            return _RUDE
+        if message["method"] in OPENINGS:
+            return _OPENING
+        return _CALL if self.is_open or self._hint or _claimed(message) or message["method"] == "ping" else _RUDE
+
+    def _heed(self, exchange: Exchange) -> None:
+        self.connection.session.initialized |= exchange.method == INITIALIZED
+        if exchange.method == CANCELLED:
+            named = compact(exchange.params.get("requestId"))
+            for call in [call for call in self._pending if compact(call.request.get("id", [])) == named]:
+                call.cancelled = True
+                self.connection.ended(call, Outcome.UNAWAITED)
+
+    def hang_up(self) -> None:
+        for exchange in list(self._pending):
+            self.connection.ended(exchange, Outcome.UNAWAITED)
+        for exchange in list(self._unwritten):
+            self._settle(exchange)
+        self._write_questions(all_of_them=True)
+
+    # What the connection tells its tap.
+
+    def _begin(self, exchange: Exchange, line: Line) -> None:
+        self._unwritten[exchange] = line
+
+    def _aside(self, message: JsonObject) -> None:
+        if "answer" in message:
+            self._unanswered.append(message)
+        else:
+            # In turn with a reply that came just before it.
+            asyncio.get_running_loop().call_soon(self._write, {**self.whom, "message": message})
+
+    def received(self, frame: Frame) -> None:
+        super().received(frame)
+        if frame.value["method"] == "notifications/tools/list_changed":
+            self.connection.session.tools = {}
+        # It may stay open for as long as the session does.
+        if frame.value["method"] == ACKNOWLEDGED and frame.exchange in self._unwritten:
+            assert frame.exchange is not None
+            self._write({**self._unwritten.pop(frame.exchange), "ended": "not awaited"})
+
+    def answered(self, answer: JsonObject) -> None:
+        super().answered(answer)
+        self._write_questions()
+
+    def ended(self, exchange: Exchange) -> None:
+        super().ended(exchange)
+        if exchange.succeeded:
+            self._learn(exchange, as_object(exchange.result))
+        if exchange.method == "tools/call" and (name := exchange.target):
+            self._watch.called |= {name} if exchange.succeeded or name in self._watch.tools else set()
+            self._watch.succeeded |= {name} if exchange.succeeded else set()
+        # The rules have yet to see the frame that ended it.
+        asyncio.get_running_loop().call_soon(self._settle, exchange)
+
+    def _learn(self, exchange: Exchange, result: JsonObject) -> None:
+        session, meta = self.connection.session, as_object(exchange.params.get("_meta"))
+        offered = as_text(result.get("protocolVersion"))
+        if exchange.method == "initialize" and exchange.intent is _OPENING:
+            known = max((r for r in REVISIONS if r <= min(offered, NEWEST_HANDSHAKE)), default=REVISIONS[0])
+            session.client_capabilities = as_object(exchange.params.get("capabilities"))
+            self._open(known, exchange, result.get("serverInfo"))
+        elif exchange.method == "server/discover" and MODERN in as_list(result.get("supportedVersions")):
+            session.client_capabilities = as_object(meta.get(f"{META_PREFIX}clientCapabilities"))
+            self._open(MODERN, exchange, as_object(result.get("_meta")).get(f"{META_PREFIX}serverInfo"))
+        elif not self.is_open and exchange.intent is _CALL and exchange.method != "ping":
+            revision = _claimed(exchange.request) or self._hint
+            if revision in REVISIONS:
+                session.client_capabilities, session.initialized = CAPABILITIES, True
+                self._open(revision, None, None)
+        if exchange.method == TOOLS.method:
+            named = {tool["name"]: tool for tool in objects_in(result.get("tools")) if as_text(tool.get("name"))}
+            session.tools |= {name: Tool(name, definition) for name, definition in named.items()}
+            self._watch.tools |= named.keys()
+
+    def _open(self, revision: str, opening: Exchange | None, server_info: Json) -> None:
+        session, held = self.connection.session, self.connection.observer
+        session.revision, session.server_info = revision, as_object(server_info)
+        session.capabilities = as_object(as_object(opening.result).get("capabilities")) if opening else _ASSUMED
+        http = opening.http if opening else None
+        session.has_state = session.transport is not Transport.HTTP or bool(http and "mcp-session-id" in http.headers)
+        if opening is not None:
+            opening.intent = Intent(phase=Phase.START)
+            mark_opening(self._unwritten[opening], opening, session)
+        self.is_open, self.connection.observer, self._watch.sessions[revision] = True, self._monitor, session
+        if isinstance(held, Held):
+            held.release(self._monitor, session)
+
+    def _record(self, finding: Finding, session: Session) -> None:
+        if finding.verdict is not Verdict.PASS or session.capabilities is not _ASSUMED:
+            self._watch.record(finding, session)
+        lines = self._unwritten
+        if finding.verdict.is_finding and lines:
+            add_finding(lines[finding.exchange if finding.exchange in lines else next(reversed(lines))], finding)
+
+    def _settle(self, exchange: Exchange) -> None:
+        with self._watch.overhearing():
+            self.connection.report(exchange)
+            if (line := self._unwritten.pop(exchange, None)) is not None and exchange.intent is not _GARBAGE:
+                self._write(line)
+
+    def _write_questions(self, *, all_of_them: bool = False) -> None:
+        for question in [each for each in self._unanswered if all_of_them or each["answer"] is not None]:
+            self._unanswered = [each for each in self._unanswered if each is not question]
+            self._write({**self.whom, "message": question})
+
+    def _write(self, line: Line) -> None:
+        if self._watch.journal is not None:
+            self._watch.journal.write(line)
+
+
+def _claimed(message: JsonObject) -> str:
+    return as_text(as_object(as_object(message.get("params")).get("_meta")).get(f"{META_PREFIX}protocolVersion"))

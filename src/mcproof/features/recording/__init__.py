@@ -1,0 +1,1 @@
+"""Records a run, and replays it with no server."""

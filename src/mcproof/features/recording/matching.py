@@ -1,0 +1,274 @@
+"""Chooses the recorded line that answers a call, and says how the nearest one differs. No I/O.
+
+A test hears its own section, in order. What our client asks of its own accord (listings, and whether the server
+still lives) is `routine`: it depends on which tests ran before, so it is answered as of that point in the recording.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+from mcproof.features.recording.format import Line, Section, gist_of_answer, outcome_of, succeeded
+from mcproof.features.recording.masking import MASKED
+from mcproof.model.paths import JsonPath, show_path
+from mcproof.model.text import clip, compact, count, fence
+from mcproof.model.values import Json, as_object, is_integer, same
+from mcproof.wire.base import NotRecorded
+
+# Finds the lines that are the same call as a request, and says which is nearest when none is. No I/O.
+
+
+_MOST_COMPARED = 500
+
+
+class Index:
+    """Lines by their content. An `asked` is a line with only the members that say what is asked, and of whom."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self._exact: defaultdict[str, list[Line]] = defaultdict(list)
+        self._masked: list[Line] = []
+        self.lines = list(lines)
+        for line in self.lines:
+            self._exact[key := _key(line)].append(line)
+            self._masked += [line] if MASKED.search(key) else []
+
+    def find(self, asked: Line) -> list[Line]:
+        """In the order that they were recorded."""
+        if found := self._exact.get(_key(asked)):
+            return found
+        content = _content(asked) if self._masked else None
+        return [line for line in self._masked if fits(_content(line), content)]
+
+
+def _content(line: Line) -> list[Json]:
+    if "outside" in line:
+        return [line["outside"], line.get("request")]
+    params = line.get("params")
+    if isinstance(params, dict):
+        # Hosts put trace ids and the like in `_meta`, and differ in whether they write out what is empty.
+        params = {key: value for key, value in params.items() if key != "_meta" and value not in (None, {})}
+        if isinstance(answers := params.get("inputResponses"), dict):
+            params["inputResponses"] = {key: gist_of_answer(answer) for key, answer in answers.items()}
+    return [line["server"], line.get("as"), line["method"], params or None]
+
+
+def _key(line: Line) -> str:
+    return json.dumps(_whole_numbers(_content(line)), sort_keys=True)
+
+
+def _whole_numbers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if is_integer(value) else value
+
+
+def fits(recorded: Json, sent: Json) -> bool:
+    """Equality, but that what was masked may be anything."""
+    if isinstance(recorded, dict) and isinstance(sent, dict):
+        return recorded.keys() == sent.keys() and all(fits(item, sent[key]) for key, item in recorded.items())
+    if isinstance(recorded, list) and isinstance(sent, list):
+        return len(recorded) == len(sent) and all(map(fits, recorded, sent))
+    if isinstance(recorded, str) and len(parts := MASKED.split(recorded)) > 1:
+        # Atomic groups keep the search linear however many masks there are.
+        middle = "".join(f"(?>.*?{re.escape(part)})" for part in parts[1:-1])
+        whole = f"{re.escape(parts[0])}{middle}.*{re.escape(parts[-1])}"
+        return not any(parts) or (isinstance(sent, str) and re.fullmatch(whole, sent, re.DOTALL) is not None)
+    return same(recorded, sent)
+
+
+def described(line: Line) -> str:
+    what, detail = (line["outside"], line.get("request")) if "outside" in line else (line["method"], line.get("params"))
+    return fence(f"{what} {compact(detail)}" if detail else what)
+
+
+def never_recorded(asked: Line, lines: Iterable[Line]) -> str:
+    """A sentence that shows the call, and another with the nearest one that was recorded."""
+    from difflib import SequenceMatcher
+
+    def kinship(line: Line) -> tuple[bool, ...]:
+        names = [as_object(each.get("params")).get("name") for each in (line, asked)]
+        alike = [line.get(key) == asked.get(key) for key in ("outside", "method", "server", "as")]
+        return *alike[:2], names[0] == names[1], *alike[2:]
+
+    def likeness(line: Line) -> tuple[tuple[bool, ...], float]:
+        return kinship(line), SequenceMatcher(None, wanted, clip(described(line), 400), autojunk=False).ratio()
+
+    wanted = clip(described(asked), 400)
+    near = sorted((line for line in lines if ("outside" in line) == ("outside" in asked)), key=kinship, reverse=True)
+    nearest = max(near[:_MOST_COMPARED], key=likeness, default=None)
+    said = f"this call was never recorded: {described(asked)}"
+    if nearest is None:
+        return said
+    elsewhere = [nearest.get(key) for key in ("server", "as")]
+    differs = elsewhere != [asked.get(key) for key in ("server", "as")]
+    whose = f", to {' as '.join(filter(None, elsewhere))}" if differs else ""
+    said += f". The nearest that was{whose}: {described(nearest)}"
+    # Long ones are cut short when they are shown.
+    path = _parting(*(line.get("params", line.get("request")) for line in (nearest, asked)))
+    return f"{said}. They differ at {fence(show_path(path))}" if path and len(wanted) > 120 else said
+
+
+def _parting(recorded: Json, sent: Json) -> JsonPath:
+    if isinstance(recorded, list) and isinstance(sent, list):
+        recorded, sent = dict(enumerate(recorded)), dict(enumerate(sent))
+    if isinstance(recorded, dict) and isinstance(sent, dict):
+        for key in {**recorded, **sent}:
+            if key not in recorded or key not in sent or not fits(recorded[key], sent[key]):
+                return key, *_parting(recorded.get(key), sent.get(key))
+    return ()
+
+
+# Chooses the line that answers each call of a replayed test. No I/O.
+
+
+class Playback:
+    """All the lines that one suite's run may hear."""
+
+    def __init__(self, sections: list[Section], orphans: Collection[Section]) -> None:
+        """`orphans` belong to no test of the suite: a proxy made them, or their test has another name now."""
+        self.index = Index(line for section in sections for line in section.lines)
+        self.position = {id(line): at for at, line in enumerate(self.index.lines)}
+        self._ends: dict[Section, int] = {}
+        for section in sections:
+            self._ends[section] = len(section.lines) + next(reversed(self._ends.values()), 0)
+        self._ordinary = {
+            id(line) for each in sections if each.head.keys().isdisjoint(("apart", "skip")) for line in each.lines
+        }
+        self._spare = {id(line) for section in orphans for line in section.lines} & self._ordinary
+        self._orphans = orphans
+        self._indexes: dict[Section, Index] = {}
+        self._lent: set[int] = set()
+        self._lent_until = 0
+
+    def index_of(self, section: Section) -> Index:
+        if section not in self._indexes:
+            self._indexes[section] = Index(section.lines)
+        return self._indexes[section]
+
+    def end_of(self, section: Section | None) -> int:
+        return self._lent_until if section is None else self._ends[section]
+
+    def former_test_of(self, line: Line | None) -> Section | None:
+        """The section that holds a lent line, if it is that of a test which has since been renamed."""
+        tests = (section for section in self._orphans if "test" in section.head)
+        return next((section for section in tests if any(each is line for each in section.lines)), None)
+
+    def lend(self, asked: Line, *, is_first: bool) -> Line | None:
+        """A line for a test that has none of its own."""
+        lines = [line for line in self.index.find(asked) if id(line) in self._ordinary]
+        spare = [line for line in lines if id(line) in self._spare and id(line) not in self._lent]
+        coming = [line for line in spare if self.position[id(line)] >= self._lent_until]
+        if line := next(iter(coming or spare), None):
+            self._lent.add(id(line))
+            self._lent_until = self.position[id(line)] + 1
+            return line
+        # After a call of its own, a test may rightly expect what no other test was told.
+        agree = is_first and all(same(_answer(line), _answer(lines[0])) for line in lines)
+        return lines[0] if lines and agree else None
+
+    def as_of(self, asked: Line, position: int) -> Line | None:
+        """The latest answer before that position, or else the first after it."""
+        lines = [line for line in self.index.find(asked) if outcome_of(line)]
+        lines = list(filter(succeeded, lines)) or lines
+        earlier = [line for line in lines if self.position[id(line)] < position]
+        return earlier[-1] if earlier else next(iter(lines), None)
+
+
+class ReplayCursor:
+    """One run of one test."""
+
+    def __init__(self, playback: Playback, section: Section | None, *, may_borrow: bool, may_repeat: bool) -> None:
+        """With `may_repeat`, the latest call can be made again, as by a technique that watches for a set time."""
+        self.section = section
+        #: Lines to give in the place of others, by the `id` of those.
+        self.altered: dict[int, Line] = {}
+        self._playback = playback
+        self._own = {id(line) for line in section.lines} if section else set()
+        self._may_borrow = may_borrow
+        self._may_repeat = may_repeat
+        self._played: set[int] = set()
+        self._latest: Line | None = None
+        self._shared: set[int] = set()
+
+    def source(self) -> Section | None:
+        """The section that this test was recorded in, also under a former name."""
+        return self.section or self._playback.former_test_of(self._latest)
+
+    def upcoming(self, section: Section) -> Iterator[Line]:
+        """The section's tool calls after the latest one that was answered."""
+        position = self._playback.position
+        start = position[id(section.lines[0])] if section.lines else 0
+        now = position[id(self._latest)] + 1 - start if self._latest else 0
+        return filter(is_tool_call, islice(section.lines, max(now, 0), None))
+
+    def share(self, line: Line) -> None:
+        """Let a later call have this line too: the caller that is about to use it may not be the one that made it."""
+        self._shared.add(id(line))
+
+    def call(self, asked: Line) -> Line:
+        """Raises NotRecorded."""
+        own = [line for line in self._own_lines(asked) if not line.get("routine")]
+        line = next((line for line in own if id(line) not in self._played), None)
+        if line is None and own and self._may_repeat and own[-1] is self._latest:
+            line = own[-1]
+        if line is None and own and id(own[-1]) in self._shared:
+            line = self._latest = own[-1]
+        if line is None and own:
+            times = count(len(own), "time")
+            raise NotRecorded(f"this call was recorded {times} in this test, and is now made again: {described(asked)}")
+        if line is None and self._may_borrow and (self.section is None or self._latest is None):
+            line = self._playback.lend(asked, is_first=self._latest is None)
+        elif line is not None and "method" in line:
+            self._check_order(line)
+        if line is None:
+            raise NotRecorded(self._why_not(asked))
+        self._played.add(id(line))
+        self._latest = line if "method" in line else self._latest
+        return self.altered.get(id(line), line)
+
+    def _check_order(self, line: Line) -> None:
+        latest, position = self._latest, self._playback.position
+        if latest is None or id(latest) not in self._own or (line.get("together") and latest.get("together")):
+            return
+        if position[id(line)] < position[id(latest)]:
+            raise NotRecorded(f"{described(line)} was recorded before {described(latest)}, and now comes after it")
+
+    def _why_not(self, asked: Line) -> str:
+        if self._playback.index.find(asked):
+            return (
+                f"this call was never recorded at this point of this test, though it was elsewhere: {described(asked)}"
+            )
+        own: Iterable[Line] = self.section.lines if self.section else ()
+        # Of two that are as near, the test's own comes first.
+        return never_recorded(asked, [*own, *self._playback.index.lines])
+
+    def routine(self, asked: Line) -> Line | None:
+        playback, lines = self._playback, self.section.lines if self.section else ()
+        calls = (line for line in lines if "method" in line and not line.get("routine") and "revision" not in line)
+        coming = next((line for line in calls if id(line) not in self._played), None)
+        now = playback.end_of(self.section) if coming is None else playback.position[id(coming)]
+        for line in self._own_lines(asked):
+            if line.get("routine") and id(line) not in self._played and playback.position[id(line)] < now:
+                self._played.add(id(line))
+                return line
+        return playback.as_of(asked, now)
+
+    def seen(self, asked: Line) -> Line | None:
+        return next(iter(self._own_lines(asked)), None)
+
+    def _own_lines(self, asked: Line) -> list[Line]:
+        meta = as_object(asked.get("params")).get("_meta")
+        found = self._playback.index_of(self.section).find(asked) if self.section else []
+        return [line for line in found if same(as_object(line.get("params")).get("_meta"), meta)]
+
+
+def is_tool_call(line: Line) -> bool:
+    return line.get("method") == "tools/call" and not line.get("routine")
+
+
+def _answer(line: Line) -> Json:
+    return [line.get(key) for key in ("result", "error", "ended", "response")]

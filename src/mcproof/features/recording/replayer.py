@@ -1,0 +1,254 @@
+"""Replays a suite: a recording answers in the place of servers, stubs and commands."""
+
+import copy
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePosixPath
+
+from mcproof.engine.environment import Launched, SuiteEnvironment
+from mcproof.engine.plan import ServerPlan, Step, Suite, Test, flattened
+from mcproof.engine.technique import CaseLog
+from mcproof.engine.test_run import TestRun
+from mcproof.expect.assertions import Context
+from mcproof.expect.targets import Facts
+from mcproof.features.recording import observations
+from mcproof.features.recording.cases import ReplayCaseLog
+from mcproof.features.recording.format import (
+    Line,
+    Section,
+    key_of,
+    opening_among,
+    own_params,
+)
+from mcproof.features.recording.masking import Aliases
+from mcproof.features.recording.matching import Playback, ReplayCursor, fits, never_recorded
+from mcproof.features.recording.observations import RAISED, Heads, aliases_of, is_routine, whom_of
+from mcproof.features.recording.wire import ReplayWire
+from mcproof.model.errors import Skipped
+from mcproof.model.exchange import Exchange, Phase
+from mcproof.model.results import Result, Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.server import Auth, Server, Transport
+from mcproof.model.text import series
+from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.rules import RULES
+from mcproof.wire.base import NotRecorded, ReplayedServer
+
+_AGAIN = "Record it again"
+_NO_LIMIT = 10**9
+
+
+@dataclass
+class Replay:
+    """One run of one test."""
+
+    cursor: ReplayCursor
+    test_run: TestRun | None = None
+    #: How it has left the recording since its last step, and whether it ever did so to its cost.
+    strays: list[str] = field(default_factory=list)
+    has_strayed: bool = False
+    #: The line that answered each of its own calls.
+    lines: dict[Exchange, Line] = field(default_factory=dict)
+
+
+_REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
+
+
+class _Source:
+    """Answers for one host."""
+
+    def __init__(self, whom: JsonObject, opening: Line, rest: Replay) -> None:
+        self._whom = whom
+        self._opening = opening
+        self._rest = rest
+        self._findings: dict[Exchange, list[JsonObject]] = {}
+        self._reported: set[int] = set()
+
+    def line_for(self, exchange: Exchange) -> Line:
+        replay = _REPLAY.get() or self._rest
+        asked = {**self._whom, "method": exchange.method}
+        asked["params"] = own_params(exchange.method, exchange.request.get("params"))
+        if not is_routine(exchange):
+            line = replay.lines[exchange] = _asked_of(replay, asked)
+        elif found := replay.cursor.routine(asked):
+            line = found
+        elif exchange.intent.phase is Phase.LIVENESS or exchange.is_notification:
+            line = {} if exchange.is_notification else {"result": {}}
+        else:
+            raise NotRecorded(never_recorded(asked, ()))
+        if "findings" in line and not (is_routine(exchange) and id(line) in self._reported):
+            self._reported.add(id(line))
+            self._findings[exchange] = line["findings"]
+        return line
+
+    def strayed(self, how: str) -> None:
+        (_REPLAY.get() or self._rest).strays.append(how)
+
+    def findings_of(self, exchange: Exchange) -> Iterator[Finding]:
+        kept = self._findings.pop(exchange, ())
+        opens = exchange.intent.phase is Phase.START and id(self._opening) not in self._reported
+        if opens:
+            self._reported.add(id(self._opening))
+            kept = self._opening.get("findings", ())
+        for each in kept:
+            # A later release of ours may have dropped the rule.
+            if rule := RULES.get(each["rule"]):
+                rest = {key: each[key] for key in ("cause", "subject", "sdk", "fix", "stderr") if key in each}
+                yield Finding(rule, Verdict(each["verdict"]), each["message"], None if opens else exchange, **rest)
+
+
+class ReplayEnvironment(SuiteEnvironment):
+    repeats_calls = waits = False
+
+    def __init__(self, suite: Suite, overrides: Mapping[str, Json], sections: list[Section], name: str) -> None:
+        super().__init__(suite, overrides)
+        #: Report what the passive rules found when the recording was made.
+        self.with_findings = True
+        #: Lines to give in the place of others, by the `id` of those.
+        self.altered: dict[int, Line] = {}
+        #: Told of each run of a test as it ends, with its section's head.
+        self.on_run: Callable[[JsonObject, Replay, Result], None] = lambda *_: None
+        self.aliases = Aliases()
+        self.outside = self._ask
+        self._name = _name_in(sections, name)
+        self._sections = sections
+        self._heads = Heads(self, self._name)
+
+    async def _set_up_all(self) -> None:
+        """Addresses that lead nowhere stand in for the stubs'."""
+        ports = enumerate(self.suite.stubs, 1)
+        self.variables["stubs"] = {name: {"url": f"http://127.0.0.1:{port}", "port": port} for port, name in ports}
+        home = next((s.head for s in self._sections if s.key[:2] == (self._name, None)), {})
+        self.variables |= aliases_of(self, self.secrets().names).reveal(home.get("variables", {}))
+        self._learn_secrets()
+        self.aliases = aliases_of(self, self.secrets().names)
+        self._load(self.aliases.reveal)
+
+    def _load(self, reveal: Callable[[Json], Json]) -> None:
+        sections = [Section(each.head, each.lines) for each in self._sections]
+        # Another suite's lines serve only a suite that has none, as after it was renamed.
+        own = [section for section in sections if section.head.get("suite", self._name) == self._name]
+        sections = own if any("suite" in section.head for section in own) else sections
+        names = {line["server"] for section in sections for line in section.lines if "method" in line}
+        rename = {"server": next(iter(self.suite.servers))} if len(names) == len(self.suite.servers) == 1 else {}
+        for section in sections:
+            section.head = {
+                **reveal(section.head),
+                **{k: section.head[k] for k in ("suite", "test") if k in section.head},
+            }
+            section.lines = [reveal(line) | (rename if "method" in line else {}) for line in section.lines]
+        self._by_key = {section.key: section for section in sections if "test" in section.head}
+        tests = {key_of(self._heads.of(test))[:2] for test in self.suite.tests}
+        orphans = [s for s in sections if "proxy" in s.head or ("test" in s.head and s.key[:2] not in tests)]
+        self._playback = Playback(sections, orphans)
+        self._rest = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
+
+    async def start(self, plan: ServerPlan, server: Server, context: Context) -> Launched:
+        return Launched(server, None)
+
+    def dialled(self, server: Server, cell: str, identity: str, *, fresh: bool) -> Server:
+        whom, replay = whom_of(server.name or "", cell, identity, fresh=fresh), _REPLAY.get() or self._rest
+        own = replay.cursor.section.lines if fresh and replay.cursor.section else self._playback.index.lines
+        lines = [
+            line for line in own if "method" in line and [line["server"], line.get("as")] == [*whom.values(), None][:2]
+        ]
+        if not lines:
+            known = dict.fromkeys(_label(line) for line in self._playback.index.lines if "method" in line)
+            has = f" It has {series(list(known))}." if known else ""
+            raise NotRecorded(f"the server {_label(whom)} was never recorded{' for this test' * fresh}.{has}")
+        opening = opening_among(lines)
+        if server.protocol not in (None, opening["revision"]):
+            raise NotRecorded(f"the server {_label(whom)} was recorded in {opening['revision']}, not {server.protocol}")
+        source = _Source(whom, opening, self._rest)
+        settings = {"transport": Transport(opening["transport"]), "protocol": opening["revision"], "auth": Auth()}
+        return ReplayedServer(
+            **{**vars(server), **settings, "policy": replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)},
+            wire=partial(ReplayWire, opening, source),
+            findings_of=source.findings_of if self.with_findings else lambda _: (),
+        )
+
+    @contextmanager
+    def running(self, test_run: TestRun, result: Result) -> Iterator[None]:
+        head = self._heads.next_of(test_run.test)
+        replay = Replay(self._cursor_for(test_run.test, head), test_run)
+        replay.cursor.altered = self.altered
+        if replay.cursor.section is not None:
+            test_run.context.variables |= replay.cursor.section.head.get("variables", {})
+        before = _REPLAY.set(replay)
+        try:
+            yield
+        finally:
+            _REPLAY.reset(before)
+            self.on_run(head, replay, result)
+
+    def _cursor_for(self, test: Test, head: JsonObject) -> ReplayCursor:
+        """Raises Skipped."""
+        first, section = self._by_key.get(key_of(self._heads.of(test))), self._by_key.get(key_of(head))
+        setting = observations.setting_of(test)
+        if reason := observations.why_unreplayable(test) or (first.head.get("skip") if first else ""):
+            raise Skipped(f"not replayed: {reason}")
+        if section is not None and not fits(section.head.get("apart", {}), setting):
+            raise Skipped(f"not replayed: its `fresh` or `stubs` are not those that were recorded. {_AGAIN}")
+        has_blocks = any(step.blocks for step in flattened(test.steps))
+        return ReplayCursor(self._playback, section, may_borrow=not setting and not test.trials, may_repeat=has_blocks)
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        return ReplayCaseLog((_REPLAY.get() or self._rest).cursor, block, settings)
+
+    def strays(self, *, excused: bool) -> list[str]:
+        replay = _REPLAY.get() or self._rest
+        strays, replay.strays = replay.strays, []
+        if strays and not excused and replay.test_run is not None:
+            replay.has_strayed = replay.test_run.decisive = True
+        return strays
+
+    def looked_at(self, step: Step, facts: Facts) -> Facts:
+        replay, replayed = _REPLAY.get() or self._rest, dict(facts)
+        for glimpse in observations.glimpses_of(step, replay.test_run.test) if replay.test_run else ():
+            line = replay.cursor.seen({"outside": observations.KIND, "request": glimpse})
+            # Notifications are also in the lines of the calls.
+            if (root := glimpse["target"]) in facts and (line is not None or root != "notifications"):
+                replayed[root] = partial(_as_seen, root, facts[root], line)
+        return replayed
+
+    async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
+        line = _asked_of(_REPLAY.get() or self._rest, {"outside": kind, "request": request})
+        if raised := RAISED.get(line.get("raised", "")):
+            raise raised(line.get("trouble", ""))
+        return copy.deepcopy(line.get("response"))
+
+
+def _asked_of(replay: Replay, asked: Line) -> Line:
+    """A technique may take the error for the server's, so it is also noted for the step to report."""
+    try:
+        return replay.cursor.call(asked)
+    except NotRecorded as error:
+        replay.strays.append(str(error))
+        if replay.test_run is not None:
+            # The message quotes it, so `--redact` has to see it.
+            replay.test_run.seen.append(asked)
+        raise
+
+
+def _as_seen(root: str, fact: Callable[[], Json], line: Line | None) -> Json:
+    live = fact()
+    if line is None:
+        what = "those headers" if root == "http" else f"`{root}`"
+        raise Skipped(f"not replayed: this step did not look at {what} when it was recorded. {_AGAIN}")
+    if root != "http":
+        return line.get("response")
+    return {**live, "headers": {**live["headers"], **as_object(as_object(line.get("response")).get("headers"))}}
+
+
+def _label(whom: JsonObject) -> str:
+    return f"`{whom['server']}`" + (f" ({whom['as']})" if "as" in whom else "")
+
+
+def _name_in(sections: list[Section], name: str) -> str:
+    """A recording that was moved has another path to the suite, which still ends in the same file name."""
+    known = {section.head["suite"] for section in sections if "suite" in section.head}
+    alike = [other for other in known if PurePosixPath(other).name == PurePosixPath(name).name]
+    return str(alike[0]) if name not in known and len(alike) == 1 else name

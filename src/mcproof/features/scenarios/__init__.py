@@ -1,0 +1,1 @@
+"""The blocks that test a scenario's effects: redelivery, and isolation between identities."""

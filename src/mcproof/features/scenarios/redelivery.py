@@ -1,0 +1,96 @@
+"""`redeliver`: a call that arrives twice has the effect of one."""
+
+import asyncio
+from typing import NamedTuple, cast
+
+from mcproof.client.failures import requested_pause
+from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.expect.facts import failure_of
+from mcproof.expect.targets import paths_in_reply
+from mcproof.explore.relations.replies import Noise, view_of
+from mcproof.model import clock
+from mcproof.model.errors import Undecided
+from mcproof.model.exchange import Exchange
+from mcproof.model.paths import Missing
+from mcproof.model.server import Transport
+from mcproof.model.values import Json, JsonObject
+from mcproof.rules import reply_errors
+
+_PAUSE = 0.05
+
+
+class _Sight(NamedTuple):
+    exchange: Exchange
+    view: Json
+
+
+async def _look(bench: Bench, settings: JsonObject) -> _Sight:
+    """A refusal is a state too, as of something that is not there yet."""
+    exchange = await bench.test.call(settings["observe"], bench.server, bench.identity)
+    if exchange.reply is None or requested_pause(exchange) is not None:
+        raise Undecided(f"the effect could not be observed: {failure_of(exchange)}")
+    return _Sight(exchange, view_of(exchange))
+
+
+async def prepare_block(bench: Bench, settings: JsonObject) -> list[_Sight]:
+    # The suite spells out every call, so there are no cases to log, only settings.
+    bench.test.case_log("redeliver", settings)
+    return [await _look(bench, settings), await _look(bench, settings)]
+
+
+async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
+    first, before = bench.call, cast(list[_Sight], bench.prepared)
+    assert first is not None
+    if not first.succeeded:
+        raise Missing(f"there is nothing to redeliver: {failure_of(first)}")
+    if settings.get("lost_reply"):
+        await _lose_reply(bench, first)
+    ignored, patience = paths_in_reply(settings.get("ignore", ())), settings.get("settle", 1.0)
+    started = clock.now()
+    noise = Noise([sight.view for sight in before], ignored)
+    changed = await _until_it_differs(bench, settings, before[-1], noise, patience)
+    if changed is None:
+        raise Undecided("`observe` shows no effect of the first delivery, so it would not show one of the second")
+    lag = clock.now() - started
+    # An effect may come in parts, and what it made may hold a clock. Both must be seen before the repeat.
+    await asyncio.sleep(min(max(2 * lag, _PAUSE), patience))
+    once = [await _look(bench, settings), await _look(bench, settings)]
+    noise = Noise([sight.view for sight in once], [*ignored, *(p for p, words in noise.varying.items() if not words)])
+    again = await bench.client.request(first.method, _bare(first), bench.intent)
+    if again.reply is None or reply_errors.obstacle(again):
+        raise Undecided(f"the second delivery did not get through: {failure_of(again)}")
+    twice = await _until_it_differs(bench, settings, once[-1], noise, min(max(4 * lag, 2 * _PAUSE), patience))
+    if twice is None:
+        return BlockOutcome()
+    problem = f"the second delivery had an effect of its own: {noise.difference(once[-1].view, twice.view)}"
+    sides = noise.blanked(once[-1].view), noise.blanked(twice.view)
+    return BlockOutcome(problems=[Trouble(problem, (first, once[-1].exchange, again, twice.exchange), sides)])
+
+
+def _bare(call: Exchange) -> JsonObject:
+    return {"name": call.params.get("name"), "arguments": call.params.get("arguments")}
+
+
+async def _lose_reply(bench: Bench, call: Exchange) -> None:
+    """A server cannot tell a reply that was lost from one that came. It sees only what the client does next."""
+    client = bench.client
+    if client.session.transport is Transport.STDIO:
+        # A new connection would be a new process, with none of the state.
+        params = {"requestId": call.request.get("id"), "reason": "timed out"}
+        client.give_up(await client.notify("notifications/cancelled", params, bench.intent))
+    else:
+        await client.close()
+        await client.ready()
+
+
+async def _until_it_differs(
+    bench: Bench, settings: JsonObject, earlier: _Sight, noise: Noise, seconds: float
+) -> _Sight | None:
+    deadline = clock.now() + seconds
+    while True:
+        sight = await _look(bench, settings)
+        if noise.difference(earlier.view, sight.view):
+            return sight
+        if clock.now() >= deadline:
+            return None
+        await asyncio.sleep(_PAUSE)

@@ -1,0 +1,1 @@
+"""Runs JSON fixtures of messages against a server or a Python adapter."""

@@ -1,0 +1,1 @@
+"""`verify`: quick probes of a server's guards."""

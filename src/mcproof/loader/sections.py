@@ -1,0 +1,131 @@
+"""The top level of a suite file, and the sections that hold tests. A feature's keys are registered here."""
+
+from dataclasses import replace
+from typing import Any
+
+from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
+from mcproof.config.scalars import FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
+from mcproof.engine.plan import StartupRefusal
+from mcproof.engine.technique import Block
+from mcproof.features.agents import keys
+from mcproof.features.catalog import policy
+from mcproof.features.load import keys as load
+from mcproof.features.transcripts import keys as transcripts
+from mcproof.model.source import Place
+from mcproof.suite.assertions import EXPECT
+from mcproof.suite.blocks import QUALITY, STATE_BLOCKS, TOOL_BLOCKS
+from mcproof.suite.matrix import MATRIX
+from mcproof.suite.servers import COMMAND, IDENTITY, SERVER, SETTINGS, STUB, WAIVE
+from mcproof.suite.steps import (
+    CALL_KEYS,
+    HTTP_KEYS,
+    IDENTITY_KEYS,
+    METHOD_KEYS,
+    PROMPT_KEYS,
+    RESOURCE_KEYS,
+    SHUTDOWN_KEYS,
+    STEP,
+    TOOL_KEYS,
+    CapturingList,
+    Written,
+)
+from mcproof.suite.tests import COMMON_KEYS, LIVE_KEYS, TestRecord, block_section, block_test, section
+
+# The sections of a suite that hold tests, and the keys of each kind of test.
+
+
+_REFUSAL = Record(
+    "`refuses`",
+    {
+        "exit_code": Field(whole_number(0, 2**32), "Its exit status. By default, any above 0."),
+        "message": Field(LATE_TEXT, "Text that it must print."),
+        "expect": replace(EXPECT, help="Assertions on its `exit_code`, `stdout` and `stderr`."),
+    },
+)
+_LIVE = {**LIVE_KEYS, **IDENTITY_KEYS}
+_CALL = {**_LIVE, **CALL_KEYS, "hidden_from": STATE_BLOCKS["hidden_from"]}
+_TOOL = {**_CALL, **TOOL_KEYS, **SHUTDOWN_KEYS, **TOOL_BLOCKS, **STATE_BLOCKS}
+_PLAIN = {**HTTP_KEYS, **{key: CALL_KEYS[key] for key in ("expect", "poll", "timeout", "timeout_ms")}}
+_SCENARIO = {
+    "steps": Field(CapturingList(STEP, may_be_empty=False), "Calls, in order. The first that fails ends them."),
+    "cleanup": Field(CapturingList(STEP), "Calls that are made afterwards, whatever happened."),
+}
+_STARTUP = {
+    "with": Field(SETTINGS, "The settings that should make the server refuse."),
+    "refuses": Field(
+        Then(_REFUSAL, lambda found, _: StartupRefusal(**{**found, "expect": tuple(found.get("expect", ()))})), "How."
+    ),
+}
+
+
+def _linted(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
+    return [block_test(found, Block("lint", place, {"hosts": found.get("hosts", [])}))]
+
+
+#: The sections whose tests say in their own way which servers they use, if any.
+SELF_CONTAINED = {**keys.SECTIONS, **transcripts.SECTIONS}
+#: The keys of a suite that hold tests.
+SECTIONS = {
+    "tools": Field(section("a tool test", _TOOL, ("tool", "action")), "Tool calls."),
+    "resources": Field(section("a resource test", {**_CALL, **RESOURCE_KEYS}, ("resource", "uri")), "Reads."),
+    "prompts": Field(section("a prompt test", {**_CALL, **PROMPT_KEYS}, ("prompt",)), "Prompts to fetch."),
+    "requests": Field(section("a request test", {**_CALL, **METHOD_KEYS}, ("method",)), "Any other methods."),
+    "http": Field(section("an HTTP test", {**_LIVE, **_PLAIN}, tuple(HTTP_KEYS)), "Plain HTTP requests."),
+    "scenarios": Field(section("a scenario", {**_LIVE, **_SCENARIO}, ("steps",)), "Tests of several steps."),
+    "tool_quality": Field(
+        block_section(TestRecord("a quality test", {**_LIVE, **QUALITY}), _linted), "Lint of a server's tools."
+    ),
+    **policy.SECTIONS,
+    **load.SECTIONS,
+    **SELF_CONTAINED,
+    "startup": Field(
+        section("a start-up test", {**COMMON_KEYS, **_STARTUP}, ("refuses",)), "Servers that must not start."
+    ),
+}
+
+
+# The top level of a suite file.
+
+
+IMPORTS = ListOf(Then(TEXT, lambda name, place: (name, place)), or_one=True)
+
+
+def _confidence(percent: float, place: Place) -> float:
+    if not 50 <= percent < 100:
+        raise ValueError("expected a percentage from 50 to below 100, such as 95")
+    return percent
+
+
+_PERFORMANCE = Record("`performance`", {"default_timeout_ms": Field(POSITIVE, "For a server with no `timeout`.")})
+_INCONCLUSIVE = Record(
+    "`inconclusive`",
+    {
+        "on": Field(FLAG, "Whether a test that is run several times may end undecided."),
+        "min_trials": Field(whole_number(1, 1000), "The fewest runs to decide by."),
+        "confidence_pct": Field(Then(POSITIVE, _confidence), "How sure a decision must be. The default is 95."),
+        "treat_as": Field(Choice("neutral", "fail"), "Whether an inconclusive test fails the run."),
+    },
+)
+_RUN_OPTIONS = Record("`run_options`", {"inconclusive": Field(_INCONCLUSIVE, "The third verdict.")})
+
+
+DOCUMENT = Record(
+    "a suite",
+    {
+        "imports": Field(IMPORTS, "Files to merge into this one."),
+        # They are resolved where they are used, so that one which --var replaces need not be resolvable.
+        "variables": Field(MapOf(Value(literal=True)), "Values for ${name}."),
+        "servers": Field(MapOf(Then(SERVER, lambda found, place: Written(place, found))), "The servers, by name."),
+        "identities": Field(MapOf(IDENTITY), "Who may call, by name, each with credentials of its own."),
+        "matrix": Field(MATRIX, "Run each test across versions, transports, revisions and surfaces."),
+        "stubs": Field(MapOf(STUB), "Stand-ins for HTTP APIs, by name. Each is at ${stubs.NAME.url}."),
+        "setup": Field(CapturingList(COMMAND), "Commands to run before any server starts."),
+        "teardown": Field(CapturingList(COMMAND), "Commands to run at the end, whatever happened."),
+        "waive": WAIVE,
+        **SECTIONS,
+        **keys.SETTINGS,
+        "performance": Field(_PERFORMANCE, "Timeouts."),
+        "run_options": Field(_RUN_OPTIONS, "How tests are run."),
+    },
+    sections=True,
+)

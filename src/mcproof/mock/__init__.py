@@ -1,1 +1,0 @@
-"""A server made from a file, for testing suites and clients."""

@@ -1,1 +1,0 @@
-"""`mock --replay`: serves a recording to any client."""

@@ -1,0 +1,1 @@
+"""The probes of `check`: requests that put one rule of the protocol to the test."""

@@ -1,0 +1,1 @@
+"""Probes of a protected server: its guard, and the OAuth metadata that it publishes."""

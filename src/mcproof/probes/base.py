@@ -1,0 +1,174 @@
+"""What a probe is, and the steps that many of them share."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from mcproof.client.arguments import Arguments
+from mcproof.client.client import ProtocolClient
+from mcproof.model import clock
+from mcproof.model.catalog import Tool
+from mcproof.model.errors import NotSent
+from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.results import Shard, Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.text import quote
+from mcproof.model.values import JsonObject
+from mcproof.rules import reply_errors
+
+Findings: TypeAlias = AsyncIterator[Finding]
+
+#: How long a server that has answered a later request gets to answer an earlier one that it may ignore.
+_GRACE = 0.15
+
+
+@dataclass
+class Effort:
+    """How much fuzzing one server gets, over all its revisions, and how much it has had."""
+
+    #: For each tool. None is the systematic pass and a few more, or with `fuzz_only`, all that time allows.
+    cases: int | None = None
+    fuzz_only: bool = False
+    on_progress: Callable[[str], None] = lambda _: None
+    shard: Shard | None = None
+    swept: dict[str, JsonObject] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    #: The revision in which the state checks have run, if they have.
+    state_checked_in: str = ""
+
+    def takes(self, tool: Tool) -> bool:
+        """Whether it is for this shard to fuzz the tool."""
+        return self.shard is None or self.shard.has(tool.name)
+
+
+@dataclass
+class Probing:
+    """What the probes of one server in one revision share."""
+
+    client: ProtocolClient
+    seed: int
+    effort: Effort = field(default_factory=Effort)
+    #: The valid call of each tool that had one.
+    valid_calls: dict[Tool, Exchange] = field(default_factory=dict)
+    #: Arguments, at least one, for each prompt that could be fetched.
+    working_prompts: dict[str, JsonObject] = field(default_factory=dict)
+    _arguments: dict[Tool, Arguments] = field(default_factory=dict)
+
+    def arguments(self, tool: Tool) -> Arguments:
+        if tool not in self._arguments:
+            call_policy = self.client.call_policy
+            # Each revision gets values of its own, so that what one wrote is not in the other's way.
+            seed = f"{self.seed}/{self.client.session.revision}"
+            writes = call_policy.access(tool).writes
+            self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
+        return self._arguments[tool]
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    run: Callable[[Probing], Findings]
+    #: The rules that it is for. It runs only where one of them applies.
+    rules: tuple[Rule, ...]
+    #: It has been known to take servers down.
+    disruptive: bool
+    #: It may well find a way to end the server, so one that we cannot restart gets it only near the end.
+    late: bool
+    #: Earlier probes whose work it builds on.
+    needs: tuple["Probe", ...]
+
+
+def probe(
+    *rules: Rule, disruptive: bool = False, late: bool = False, needs: tuple[Probe, ...] = ()
+) -> Callable[[Callable[[Probing], Findings]], Probe]:
+    return lambda run: Probe(run.__name__.replace("_", " "), run, rules, disruptive, late or disruptive, needs)
+
+
+async def working_request(client: ProtocolClient, method: str = "") -> Exchange:
+    """The control that a probe varies. Raises NotSent if it fails."""
+    control = await client.request(method or client.known_request)
+    if not control.succeeded:
+        raise NotSent("no request is known to work")
+    return control
+
+
+async def provoke(client: ProtocolClient, exchanges: Iterable[Exchange], patience: float = 0.0) -> list[Exchange]:
+    """Send messages that may rightly go unanswered, and check after each that the server lives.
+
+    The answer to that check shows that the server has read the message, so silence costs a short grace
+    and not a timeout.
+    """
+    sent, slowest = [], 0.0
+    try:
+        for exchange in exchanges:
+            sent.append(await client.send(exchange))
+            await client.deliver(exchange)
+            started = clock.now()
+            if await client.confirm_alive():
+                slowest = max(slowest, clock.now() - started)
+            elif exchange.reply is None:
+                exchange.outcome = Outcome.CLOSED
+        deadline = clock.now() + max(patience, min(_GRACE + 3 * slowest, client.server.timeout))
+        for exchange in sent:
+            if not exchange.is_notification:
+                await client.connection.wait([exchange], max(deadline - clock.now(), 0))
+    finally:
+        for exchange in sent:
+            client.give_up(exchange)
+    return sent
+
+
+def unjudgeable(rule: Rule, exchange: Exchange, subject: str | None = "") -> Finding | None:
+    """An inconclusive finding, if something else came between the request and its answer."""
+    why = "no answer came" if exchange.outcome is Outcome.TIMED_OUT else reply_errors.obstacle(exchange)
+    return rule.undecided(f"{exchange.description}: {why}", exchange, subject) if why else None
+
+
+def outcome_of(exchange: Exchange) -> str:
+    """What the request drew, in a few words."""
+    if exchange.error is not None:
+        return f"error {exchange.code}: {quote(exchange.complaint)}"
+    if exchange.http is not None and exchange.http_refused:
+        return f"HTTP {exchange.http.status}"
+    if exchange.reply is None:
+        return "no answer"
+    return "an `isError` result" if exchange.is_error else "a success"
+
+
+def expect_error(
+    rule: Rule,
+    exchange: Exchange,
+    *wanted: int,
+    sdk: tuple[int | None, ...] = (),
+    other_code: Verdict = Verdict.WARN,
+    subject: str = "",
+) -> Finding:
+    """Judge a request that should draw one of the codes. `sdk` lists what the official SDKs send
+    instead, with None for silence."""
+    if undecided := unjudgeable(rule, exchange, subject):
+        return undecided
+    status = exchange.http.status if exchange.http else 0
+    if exchange.code in wanted or (
+        400 <= status < 500 and (exchange.intent.violates_protocol or exchange.reply is None)
+    ):
+        return rule.held
+    succeeded = exchange.reply is not None and exchange.error is None
+    return rule.broken(
+        f"{exchange.description} got {outcome_of(exchange)}",
+        exchange,
+        subject=subject,
+        at_most=other_code if exchange.refused else Verdict.FAIL,
+        sdk=exchange.code in sdk and not succeeded and not exchange.http_refused,
+    )
+
+
+def expect_served(rule: Rule, exchange: Exchange) -> Finding:
+    """Judge a request that the server has promised to serve."""
+    if exchange.succeeded:
+        return rule.held
+    if exchange.refused and reply_errors.blames_upstream(exchange):
+        return rule.undecided(f"the server blames a service behind it: {quote(exchange.complaint)}", exchange)
+    if exchange.reply is not None and not exchange.refused:
+        return rule.undecided(f"`{exchange.method}` got no usable result", exchange, "")
+    message = f"`{exchange.method}` got {outcome_of(exchange)}"
+    return unjudgeable(rule, exchange) or rule.broken(message, exchange, cause=exchange.method, subject="")

@@ -1,0 +1,219 @@
+"""Several clients of one server over HTTP. What one of them does must not reach another."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple, TypeAlias
+
+from mcproof.client.client import ProtocolClient
+from mcproof.model import clock
+from mcproof.model.errors import NotSent, StartError
+from mcproof.model.exchange import Exchange, Intent, Outcome
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.server import Transport
+from mcproof.model.text import fence
+from mcproof.model.values import JsonObject
+from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.requests import echoes, judge_overlap, overlappable_tools, weighed
+from mcproof.probes.tools import each_tool
+from mcproof.rules.monitor import Monitor
+from mcproof.rules.server import REPLIES_NOT_MIXED, SURVIVES
+from mcproof.schema.build import Unbuildable
+from mcproof.wire.framing import encode
+
+_Request: TypeAlias = tuple[str, JsonObject | None]
+
+
+class _Pair(NamedTuple):
+    """Two requests whose answers we can tell apart."""
+
+    first: _Request
+    second: _Request
+    #: The first one's head start, so that it is the first to arrive and, of two calls, the first to end.
+    lead: float = 0.0
+
+
+_INTENT = Intent("a request with the id that another client is using")
+_FIX = (
+    "Give each client a transport and a server object of its own; with no sessions, make both anew for each "
+    "request. Ids are unique only within one client, so never look a request up by its id alone."
+)
+#: A call that takes this long is still running when a request sent just after it is answered.
+_SLOW = 0.05
+_BUSY = re.compile(r"HTTP (429|503)")
+
+
+@asynccontextmanager
+async def _another(client: ProtocolClient) -> AsyncIterator[ProtocolClient]:
+    """Raises StartError."""
+    connector = client.connector
+    other = ProtocolClient(
+        connector, await connector.open(client.session.revision, patience=connector.restart_patience)
+    )
+    other.session.tools, other.walks, other.catalog = client.session.tools, client.walks, client.catalog
+    # A server may hang up on this client alone. If it has died, the first client finds that out.
+    other.connection.on_death = lambda _: None
+    try:
+        yield other
+    finally:
+        await other.close()
+
+
+@probe(REPLIES_NOT_MIXED, needs=(each_tool,))
+async def clients_with_the_same_ids(probing: Probing) -> Findings:
+    client = probing.client
+    if client.session.transport is Transport.STDIO:
+        return
+    monitor = client.connector.observer
+    assert isinstance(monitor, Monitor)
+    findings: list[Finding] = []
+    mixed = False
+    await client.ready()
+    try:
+        async with _another(client) as other:
+            with monitor.diverted() as passive:
+                for pair in _pairs(probing):
+                    findings += await _collide((client, other), pair)
+                    if mixed := any(finding.verdict.is_finding for finding in findings):
+                        # An answer to another request breaks many rules, all for this one cause.
+                        passive.clear()
+                        break
+    except StartError as error:
+        yield REPLIES_NOT_MIXED.undecided(f"a second client was not let in: {fence(str(error))}")
+        return
+    if mixed:
+        # The other client may have taken this one's session with it.
+        await client.close()
+    for finding in (*(weighed(finding, probing) for finding in findings), *passive):
+        yield finding
+
+
+def _pairs(probing: Probing) -> Iterator[_Pair]:
+    client = probing.client
+    listings = [listing.method for listing, walk in client.walks.items() if walk.pages[0].succeeded]
+    quick: _Request = (client.known_request, None)
+    for tool in overlappable_tools(probing):
+        call, arguments = probing.valid_calls[tool], probing.arguments(tool)
+        lead = call.duration / 4 if call.duration > _SLOW else 0.0
+        if echoes(call):
+            try:
+                one, other = ({"name": tool.name, "arguments": arguments.valid(hinted=False)} for _ in range(2))
+            except Unbuildable:
+                continue
+            yield _Pair((call.method, one), (call.method, other), lead)
+            break
+        if lead and not client.call_policy.access(tool).writes:
+            yield _Pair((call.method, {"name": tool.name, "arguments": call.params["arguments"]}), quick, lead)
+            break
+    for method in listings[:2]:
+        rival = next((listing for listing in listings if listing != method), None)
+        yield _Pair((method, None), (rival or ("server/discover" if client.session.modern else "ping"), None))
+
+
+async def _collide(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair) -> list[Finding]:
+    rule, ids = REPLIES_NOT_MIXED, clients[0].connector.ids
+    sent = await _overlap(clients, pair, (next(ids),) * 2)
+    findings = _judged(clients[0], sent)
+    lost = next((exchange for exchange in sent if _is_lost(exchange)), None)
+    if mixed := next((finding for finding in findings if finding.verdict.is_finding), None):
+        # What a tool stores may show in another's answer, but does not explain an answer that never comes.
+        at_most = Verdict.FAIL if lost else mixed.verdict
+        message = "two clients sent overlapping requests with the same id, and one got the other's answer"
+        return [rule.broken(message, mixed.exchange, cause="two clients", at_most=at_most, fix=_FIX)]
+    if lost is None:
+        return findings
+    lost.after = tuple(exchange for exchange in sent if exchange is not lost)
+    calls = [tool for exchange in sent if (tool := clients[0].session.tool_of(exchange))]
+    if all(clients[0].call_policy.can_spare(tool, len(calls)) for tool in calls):
+        control = await _overlap(clients, pair, (next(ids), next(ids)))
+        if all(exchange.succeeded for exchange in control):
+            message = "two clients sent overlapping requests with the same id, and one got no answer"
+            return [rule.broken(f"{message}; with different ids, both do", lost, cause="two clients", fix=_FIX)]
+    return [rule.undecided("one of two clients got no answer, and the id that they shared may not be why", lost)]
+
+
+def _is_lost(exchange: Exchange) -> bool:
+    return exchange.reply is None and exchange.outcome is Outcome.UNAWAITED
+
+
+def _judged(client: ProtocolClient, sent: list[Exchange]) -> list[Finding]:
+    return [finding for one, other in (sent, sent[::-1]) for finding in judge_overlap(client, one, [other])]
+
+
+async def _overlap(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair, ids: tuple[int, ...]) -> list[Exchange]:
+    """Send each client's request. Once one has the other's answer, the other is not awaited for long."""
+    sent: list[Exchange] = []
+    waits: list[asyncio.Task[None]] = []
+    try:
+        for client, (method, params), id in zip(clients, (pair.first, pair.second), ids, strict=True):
+            if sent and pair.lead:
+                await asyncio.sleep(pair.lead)
+            sent.append(exchange := await client.begin(method, params, _INTENT, id=id))
+            waits.append(asyncio.create_task(client.connection.wait([exchange], client.timeout_for(exchange))))
+        started = clock.now()
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        mixed = any(finding.verdict.is_finding for finding in _judged(clients[0], sent))
+        await clock.wait(waits, timeout=clock.now() - started + 0.3 if mixed else None)
+    finally:
+        for client, exchange, wait in zip(clients, sent, waits, strict=False):
+            wait.cancel()
+            if exchange.reply is None:
+                client.connection.wire.abandon(exchange)
+            client.give_up(exchange)
+    return sent
+
+
+@probe(SURVIVES, disruptive=True)
+async def bad_neighbour(probing: Probing) -> Findings:
+    """Other probes see whether a client survives its own bad requests. Here, another client has to."""
+    client = probing.client
+    if client.session.transport is Transport.STDIO:
+        return
+    await client.ready()
+    try:
+        async with _another(client) as offender:
+            # A server with room for one session has just dropped ours, which says nothing of bad requests.
+            if not (await client.request(client.known_request)).succeeded or client.connection.ended_by:
+                raise NotSent("the server does not serve two clients at once")
+            for bad in _bad_requests(offender):
+                await offender.send(bad)
+                await offender.connection.wire.delivered(bad, min(client.server.timeout, 0.3))
+                offender.connection.forget(bad)
+                offender.give_up(bad)
+                if not await client.confirm_alive(again=True, suspect=bad):
+                    return
+                if offender.connection.ended_by:
+                    break
+    except StartError as error:
+        raise NotSent(f"a second client was not let in: {fence(str(error))}") from None
+    if await client.confirm_alive(again=True, suspect=bad):
+        yield await _next_is_served(client, bad)
+
+
+def _bad_requests(offender: ProtocolClient) -> list[Exchange]:
+    fix = "Keep an error to the request that caused it: never close or mark anything that clients share."
+    message = offender.message(offender.known_request, "x")
+    return [
+        Exchange(request, Intent(f"another client's {label}", violates_protocol=True, unreadable=True, fix=fix), raw)
+        for label, request, raw in (
+            ("`params` that is a string", message, encode(message)),
+            ("text that is not JSON", {}, b"{not json"),
+        )
+    ]
+
+
+async def _next_is_served(client: ProtocolClient, bad: Exchange) -> Finding:
+    # A single refusal may be chance, or the last session not yet cleared away.
+    for pause in (0, 0.3):
+        await asyncio.sleep(pause)
+        try:
+            async with _another(client):
+                return SURVIVES.held
+        except StartError as error:
+            refusal = str(error)
+    message = f"after {bad.description}, a new client is not let in: {fence(refusal)}"
+    if _BUSY.search(refusal):
+        return SURVIVES.undecided(message, bad)
+    return SURVIVES.broken(message, bad, cause="the next client", fix=bad.intent.fix)

@@ -1,0 +1,288 @@
+"""Opening, discovery, versions, pings and closing."""
+
+import asyncio
+
+from mcproof.client.client import ProtocolClient
+from mcproof.client.connection import VERSION_HEADER, headers_for
+from mcproof.model import codes
+from mcproof.model.catalog import LISTINGS, TOOLS
+from mcproof.model.errors import StartError
+from mcproof.model.exchange import Death, Exchange, Intent, Outcome
+from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE, is_modern
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding, Rule
+from mcproof.model.server import Transport
+from mcproof.model.text import compact, quote
+from mcproof.model.values import JsonObject, as_list, as_object, as_text, objects_in
+from mcproof.probes.base import (
+    Findings,
+    Probing,
+    expect_error,
+    expect_served,
+    outcome_of,
+    probe,
+    provoke,
+    unjudgeable,
+    working_request,
+)
+from mcproof.probes.tools import asked_for_input, each_tool, params_of, repeatable
+from mcproof.rules import lifecycle, meta, transports
+from mcproof.wire.stdio import StdioWire
+
+# Opening, pinging and closing.
+
+
+_UNKNOWN_VERSION = "2099-01-01"
+_EXIT_PATIENCE = 5.0
+#: Time for a server to ask for something that it should not.
+_PAUSE = 0.05
+
+
+@probe(lifecycle.PING)
+async def ping(probing: Probing) -> Findings:
+    exchange = await probing.client.request("ping")
+    if as_object(exchange.result).keys() - {"_meta"}:
+        # The TypeScript client refuses such a result, and others do not mind.
+        message = f"the result is not empty: {quote(exchange.result)}"
+        yield lifecycle.PING.broken(message, exchange, cause="not empty")
+    else:
+        yield expect_served(lifecycle.PING, exchange)
+
+
+@probe(transports.EXIT_ON_EOF, disruptive=True)
+async def end_of_stdin(probing: Probing) -> Findings:
+    client = probing.client
+    await client.ready()
+    wire = client.connection.wire
+    assert isinstance(wire, StdioWire)
+    exited = await wire.hang_up(_EXIT_PATIENCE)
+    await client.close()
+    if exited:
+        yield transports.EXIT_ON_EOF.held
+    else:
+        yield transports.EXIT_ON_EOF.broken(f"the server was still running {_EXIT_PATIENCE:g} s after its stdin closed")
+
+
+@probe(
+    lifecycle.VERSION_COUNTER_OFFER,
+    lifecycle.VERSION_ECHOED,
+    lifecycle.VERSION_LATEST,
+    lifecycle.QUIET_UNTIL_INITIALIZED,
+    disruptive=True,
+    needs=(each_tool,),
+)
+async def negotiation(probing: Probing) -> Findings:
+    client = probing.client
+    agreed = client.session.revision
+    asked_at_first = client.server.protocol or NEWEST_HANDSHAKE
+    asking = next((call for call in repeatable(probing) if asked_for_input(call)), None)
+    greeting = await _greet(client, _UNKNOWN_VERSION, "`initialize` with an unknown version", asking)
+    yield _counter_offer(greeting)
+    offered = _version(greeting)
+    if greeting.succeeded:
+        yield lifecycle.QUIET_UNTIL_INITIALIZED.held
+    if offered == _UNKNOWN_VERSION or not greeting.succeeded:
+        offered = ""
+    elif offered < agreed:
+        message = f"it offers {quote(offered)}, though it also speaks {agreed}"
+        yield lifecycle.VERSION_LATEST.broken(message, greeting)
+    else:
+        yield lifecycle.VERSION_LATEST.held
+    if agreed == asked_at_first:
+        yield lifecycle.VERSION_ECHOED.held
+    elif lifecycle.is_real_version(offered):
+        again = await _greet(client, offered, "`initialize` with the version that it offered")
+        if _version(again) == offered:
+            yield lifecycle.VERSION_ECHOED.held
+        else:
+            got = quote(_version(again)) if again.succeeded else outcome_of(again)
+            message = f"it offered {offered}, but asking for that got {got}"
+            yield unjudgeable(lifecycle.VERSION_ECHOED, again) or lifecycle.VERSION_ECHOED.broken(message, again)
+
+
+def _version(greeting: Exchange) -> str:
+    return as_text(as_object(greeting.result).get("protocolVersion"))
+
+
+def _counter_offer(greeting: Exchange) -> Finding:
+    rule = lifecycle.VERSION_COUNTER_OFFER
+    if _version(greeting) == _UNKNOWN_VERSION:
+        return rule.broken(f"it agreed to {_UNKNOWN_VERSION}, which does not exist", greeting, cause="echoed")
+    if greeting.succeeded:
+        return rule.held
+    message = f"an unknown version got {outcome_of(greeting)}"
+    return unjudgeable(rule, greeting) or rule.broken(message, greeting, cause="refused", at_most=Verdict.WARN)
+
+
+async def _greet(client: ProtocolClient, version: str, label: str, call: Exchange | None = None) -> Exchange:
+    """Shake hands on a connection of its own, as a client with no capabilities, and repeat the call there."""
+    connector = client.connector
+    client.call_policy.refuse_if_stopped()
+    # Two copies of one server may fight over a port or a lock file.
+    if client.session.transport is Transport.STDIO:
+        await client.close()
+    try:
+        async with connector.fresh(client.session.revision, capabilities={}) as connection:
+            greeting = await connector.greet(connection, version, Intent(label), connector.restart_patience)
+            if greeting.succeeded:
+                await asyncio.sleep(_PAUSE)
+                await connector.complete(connection, greeting, judged_as=client.session.revision)
+                await asyncio.sleep(_PAUSE)
+                if call is not None and _version(greeting) == client.session.revision:
+                    await _repeat(call, ProtocolClient(connector, connection), client)
+            await connection.close(at_once=True)
+    except StartError as error:
+        raise connector.give_up(error) from None
+    if client.session.transport is not Transport.STDIO and greeting.outcome in (Outcome.DROPPED, Outcome.CLOSED):
+        await client.confirm_alive(again=True, suspect=greeting)
+    elif greeting.outcome is Outcome.CLOSED and await _starts_again(client):
+        connector.observer.death(Death(greeting.trouble, greeting, greeting.stderr), client.session)
+    elif greeting.outcome is Outcome.TIMED_OUT and await _starts_again(client):
+        connector.observer.exchange(greeting, client.session)
+    return greeting
+
+
+async def _repeat(call: Exchange, bare: ProtocolClient, usual: ProtocolClient) -> None:
+    """The passive rules see whether the tool still asks for what this client cannot give."""
+    bare.session.tools = usual.session.tools
+    intent = Intent("a call from a client with no capabilities")
+    try:
+        exchange = await bare.begin(call.method, params_of(call), intent)
+        await bare.connection.wait([exchange], bare.timeout_for(exchange))
+        bare.give_up(exchange)
+    finally:
+        await bare.close(at_once=True)
+
+
+async def _starts_again(client: ProtocolClient) -> bool:
+    """Whether the usual opening still works, in which case the odd one is to blame."""
+    await client.ready()
+    return not client.connection.ended_by
+
+
+# Discovery, and requests whose `_meta` differs in one key from that of a request that works.
+
+
+_VERSION, _CAPABILITIES, _CLIENT = (
+    META_PREFIX + key for key in ("protocolVersion", "clientCapabilities", "clientInfo")
+)
+
+_MOST_VERSIONS = 3
+
+
+def _without(client: ProtocolClient, method: str, *keys: str) -> JsonObject:
+    message = client.message(method)
+    kept = {key: value for key, value in message["params"]["_meta"].items() if key not in keys}
+    return {**message, "params": {"_meta": kept}}
+
+
+async def _in_version(client: ProtocolClient, method: str, version: str, label: str) -> Exchange:
+    exchange = Exchange(client.message(method, {"_meta": {_VERSION: version}}), Intent(label))
+    # The header goes with the body, or the refusal would be of their mismatch.
+    headers = headers_for(client.session, exchange)
+    return await client.finish(await client.send(exchange, headers and {**headers, VERSION_HEADER: version}))
+
+
+def _still_served(rule: Rule, exchange: Exchange) -> Finding:
+    if exchange.succeeded:
+        return rule.held
+    return unjudgeable(rule, exchange) or rule.broken(f"{exchange.description} got {outcome_of(exchange)}", exchange)
+
+
+@probe(lifecycle.DISCOVER_IMPLEMENTED, lifecycle.UNSUPPORTED_ERROR, lifecycle.VERSIONS_HONEST)
+async def discovery(probing: Probing) -> Findings:
+    client, honest = probing.client, lifecycle.VERSIONS_HONEST
+    found = await client.request("server/discover")
+    yield expect_served(lifecycle.DISCOVER_IMPLEMENTED, found)
+    method = (await working_request(client)).method
+    unknown = await _in_version(client, method, _UNKNOWN_VERSION, "a request in an unknown version")
+    yield _refusal_of_a_version(unknown)
+    data = as_object(as_object(unknown.error).get("data"))
+    listed = [*as_list(as_object(found.result).get("supportedVersions")), *as_list(data.get("supported"))]
+    dates = {item for item in listed if isinstance(item, str) and lifecycle.DATE.fullmatch(item) and is_modern(item)}
+    if client.session.revision in dates:
+        yield honest.held
+    for version in sorted(dates - {client.session.revision})[:_MOST_VERSIONS]:
+        exchange = await _in_version(client, method, version, f"a request in {version}")
+        if exchange.code == codes.UNSUPPORTED_VERSION:
+            yield honest.broken(f"it lists {version}, and refuses it as unsupported", exchange, cause=version)
+
+
+def _refusal_of_a_version(exchange: Exchange) -> Finding:
+    rule = lifecycle.UNSUPPORTED_ERROR
+    if exchange.code != codes.UNSUPPORTED_VERSION:
+        message = f"{exchange.description} got {outcome_of(exchange)}"
+        return unjudgeable(rule, exchange) or rule.broken(message, exchange)
+    data = as_object(as_object(exchange.error).get("data"))
+    supported = as_list(data.get("supported"))
+    if not supported or not all(isinstance(version, str) for version in supported):
+        return rule.broken(f"`data.supported` is {quote(data.get('supported'))}", exchange, cause="supported")
+    if not isinstance(data.get("requested"), str):
+        return rule.broken(f"`data.requested` is {quote(data.get('requested'))}", exchange, cause="requested")
+    return rule.held
+
+
+@probe(lifecycle.CLIENT_INFO_OPTIONAL, lifecycle.CLIENT_INFO_INERT)
+async def client_identity(probing: Probing) -> Findings:
+    client, inert = probing.client, lifecycle.CLIENT_INFO_INERT
+    control = await working_request(client, TOOLS.method if client.catalog.of(TOOLS) else "")
+    nameless = Exchange(_without(client, control.method, _CLIENT), Intent("a request with no `clientInfo`"))
+    yield _still_served(lifecycle.CLIENT_INFO_OPTIONAL, await client.finish(await client.send(nameless)))
+    other = {"_meta": {_CLIENT: {"name": "another-client", "version": "9.9.9"}}}
+    for _ in range(2):
+        renamed = await client.request(control.method, other, Intent("a request from a client of another name"))
+        if not renamed.succeeded or _offer(renamed) == _offer(control):
+            yield _still_served(inert, renamed)
+            return
+        if _offer(await working_request(client, control.method)) != _offer(control):
+            yield inert.skipped(f"`{control.method}` changes by itself")
+            return
+    yield inert.broken(f"`{control.method}` shows something else to a client of another name", renamed)
+
+
+def _offer(exchange: Exchange) -> list[str]:
+    """What a listing or a discovery offers, without its order, its cursor and its caching hints."""
+    result, listing = as_object(exchange.result), LISTINGS.get(exchange.method)
+    if listing is None:
+        return sorted(as_object(result.get("capabilities")))
+    return sorted(compact(item.get(listing.identity)) for item in objects_in(result.get(listing.key)))
+
+
+@probe(meta.UNKNOWN_KEYS_TOLERATED)
+async def unknown_meta_key(probing: Probing) -> Findings:
+    client = probing.client
+    method = (await working_request(client)).method
+    intent = Intent("a request with an unknown `_meta` key")
+    exchange = await client.request(method, {"_meta": {"invalid.mcproof/extra": "x"}}, intent)
+    yield _still_served(meta.UNKNOWN_KEYS_TOLERATED, exchange)
+
+
+@probe(lifecycle.META_REQUIRED, lifecycle.STATELESS, disruptive=True)
+async def missing_meta(probing: Probing) -> Findings:
+    client, required, stateless = probing.client, lifecycle.META_REQUIRED, lifecycle.STATELESS
+    method = (await working_request(client)).method
+    cases = {
+        "a request with no `clientCapabilities`": (_CAPABILITIES,),
+        "a request with no `protocolVersion`": (_VERSION,),
+        "a request with an empty `_meta`": (_VERSION, _CAPABILITIES, _CLIENT),
+    }
+    incapable, unversioned, bare = await provoke(
+        client,
+        (
+            Exchange(_without(client, method, *keys), Intent(label, violates_protocol=True))
+            for label, keys in cases.items()
+        ),
+    )
+    yield expect_error(required, incapable, codes.INVALID_PARAMS)
+    if _served_as_modern(unversioned):
+        yield required.broken(f"{unversioned.description} was served", unversioned, cause="version")
+    if _served_as_modern(bare):
+        message = f"after a full request, {bare.description} was served as 2026-07-28"
+        yield stateless.broken(message, bare, at_most=Verdict.WARN)
+    elif bare.reply is not None or bare.http_refused:
+        yield unjudgeable(stateless, bare) or stateless.held
+
+
+def _served_as_modern(exchange: Exchange) -> bool:
+    """A server of both eras may take a request with no version for an old one, and then writes no `resultType`."""
+    return exchange.succeeded and "resultType" in as_object(exchange.result)

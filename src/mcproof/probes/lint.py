@@ -1,0 +1,70 @@
+"""Lint as a whole: the rules on listings, schemas and wording, and what hosts demand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mcproof.client.paging import Ending
+from mcproof.engine import technique
+from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.exchange import Exchange, Intent, Outcome, Session
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.values import JsonObject, as_text
+from mcproof.probes.base import Findings, Probing, probe
+from mcproof.rules import hosts, lint
+from mcproof.rules.monitor import Monitor
+
+_UNASKED = tuple(demand.rule for demand in hosts.demands_of(()))
+_ABOUT_TOOLS = ("tools.", "schema.", "icons.")
+
+
+@probe(*lint.LINT_RULES, *_UNASKED)
+async def tool_definitions(probing: Probing) -> Findings:
+    session = probing.client.session
+    tools = list(session.tools.values())
+    page = probing.client.walks[TOOLS].pages[0] if tools else None
+    for finding in (*lint.lint(tools), *hosts.check_demands(tools, as_text(session.server_info.get("name")))):
+        yield finding if finding.verdict is Verdict.PASS else replace(finding, exchange=page, seen="")
+
+
+def strict_lint(definitions: list[JsonObject], session: Session, named_hosts: Sequence[str]) -> Iterator[Finding]:
+    """Asked for by name, lint is harder than `check`: looseness warns, and an untyped property fails."""
+    found: list[Finding] = []
+    page = Exchange({"id": 1, "method": TOOLS.method}, Intent(), outcome=Outcome.ANSWERED)
+    page.reply = {"result": {TOOLS.key: definitions}}
+    Monitor(lambda finding, _: found.append(finding)).exchange(page, replace(session, memory={}))
+    tools = [Tool(item["name"], item) for item in definitions if isinstance(item.get("name"), str)]
+    yield from (replace(finding, exchange=None) for finding in found if finding.rule.id.startswith(_ABOUT_TOOLS))
+    for finding in lint.lint(tools):
+        if finding.verdict is not Verdict.PASS and finding.rule in (*lint.LOOSENESS, lint.UNTYPED):
+            finding = replace(finding, verdict=Verdict.FAIL if finding.rule is lint.UNTYPED else Verdict.WARN)
+        yield finding
+    yield from hosts.check_demands(tools, as_text(session.server_info.get("name")), named_hosts)
+
+
+async def run_block(bench: technique.Bench, settings: JsonObject) -> technique.BlockOutcome:
+    client = bench.client
+    definitions = client.catalog.of(TOOLS)
+    findings = [f for f in strict_lint(definitions, client.session, settings["hosts"]) if not bench.waives(f.rule)]
+    criticals = [finding for finding in findings if finding.verdict is Verdict.FAIL]
+    warnings = [finding for finding in findings if finding.verdict is Verdict.WARN]
+    tokens = {name: lint.tokens_of(tool) for name, tool in client.session.tools.items()}
+    undecided = [] if definitions else ["the server lists no tools"]
+    if definitions and client.walks[TOOLS].ending is not Ending.COMPLETE:
+        undecided.append(f"not every tool was judged: {client.catalog_gaps()}")
+    return technique.BlockOutcome(
+        measures={
+            "schema_criticals": len(criticals),
+            "schema_warnings": len(warnings),
+            "schema_findings": [{"id": f.rule.id, "tool": f.subject} for f in (*criticals, *warnings)],
+            "tool_tokens": tokens,
+            "total_tokens": sum(tokens.values()),
+        },
+        problems=[_trouble(finding) for finding in criticals],
+        details=[_trouble(finding) for finding in warnings],
+        undecided=undecided,
+    )
+
+
+def _trouble(finding: Finding) -> technique.Trouble:
+    return technique.Trouble(": ".join(filter(None, (finding.rule.id, finding.subject, finding.message))))

@@ -1,0 +1,133 @@
+"""The probes that `check` and `fuzz` run, in order."""
+
+from mcproof.explore.fuzz.technique import fuzzing
+from mcproof.explore.relations.technique import argument_order
+from mcproof.explore.state.technique import state_as_found, state_with_writes
+from mcproof.model.results import Shard
+from mcproof.probes import (
+    catalog,
+    http_clients,
+    http_guards,
+    http_headers,
+    http_replies,
+    lifecycle,
+    prompts_and_resources,
+    requests,
+    shutdown,
+    tasks,
+    tools,
+)
+from mcproof.probes import requests as cancellation
+from mcproof.probes import requests as framing
+from mcproof.probes import requests as overlap
+from mcproof.probes import tools as repeats
+from mcproof.probes.auth.probe import protection
+from mcproof.probes.base import Probe
+from mcproof.probes.lint import tool_definitions
+
+# The probes of the HTTP transports, in the order that they run.
+
+
+HTTP_PROBES = (
+    http_guards.foreign_origin,
+    http_guards.foreign_host,
+    http_guards.plain_text,
+    http_guards.sign_in,
+    http_replies.get_stream,
+    http_replies.stream_ends,
+    http_replies.posted_answers,
+    http_replies.old_transport,
+    http_headers.missing_session,
+    http_headers.wrong_version_header,
+    http_headers.absent_version_header,
+    http_headers.session_life,
+    http_headers.method_header,
+    http_headers.header_name_case,
+    http_headers.name_header,
+    http_headers.unknown_version,
+    http_headers.no_version_header,
+    http_headers.older_traffic,
+    http_headers.missing_meta_field,
+    http_headers.unknown_method_status,
+    http_headers.raw_name_header,
+    http_replies.malformed_notification,
+)
+
+
+# What `check` and `fuzz` do, in order.
+
+
+#: In the order that they run. The first fills the catalog that the others read.
+PROBES = (
+    catalog.listings,
+    tool_definitions,
+    lifecycle.ping,
+    lifecycle.discovery,
+    lifecycle.client_identity,
+    lifecycle.unknown_meta_key,
+    catalog.order_of_tools,
+    catalog.advertised_features,
+    prompts_and_resources.completions,
+    catalog.pages,
+    prompts_and_resources.listed_resources,
+    prompts_and_resources.missing_resource,
+    prompts_and_resources.listed_prompts,
+    prompts_and_resources.unknown_prompt,
+    tools.unknown_tool,
+    tools.each_tool,
+    repeats.calls_without_capabilities,
+    catalog.steady_listings,
+    protection,
+    state_with_writes,
+    http_clients.clients_with_the_same_ids,
+    overlap.overlapping_calls,
+    shutdown.own_process,
+    argument_order,
+    requests.id_forms,
+    *HTTP_PROBES,
+    catalog.undeclared_listings,
+    catalog.invalid_cursors,
+    tasks.unknown_task,
+    state_as_found,
+    fuzzing,
+    # After fuzzing: on stdio, unasked logs cannot be told from these once one call has asked.
+    repeats.calls_with_logs,
+    prompts_and_resources.subscription,
+    tasks.tool_as_a_task,
+    tasks.tool_with_the_task_extension,
+    tasks.unknown_extension_task,
+    requests.unknown_method,
+    requests.unknown_notification,
+    requests.invalid_params,
+    prompts_and_resources.malformed_uri,
+    prompts_and_resources.mistyped_prompt_arguments,
+    prompts_and_resources.undeclared_completions,
+    prompts_and_resources.malformed_completions,
+    repeats.invalid_log_level,
+    tasks.undeclared_task,
+    tasks.old_tasks,
+    lifecycle.missing_meta,
+    requests.invalid_requests,
+    requests.batch,
+    cancellation.pointless_cancellations,
+    cancellation.cancellation_in_flight,
+    framing.garbage,
+    http_clients.bad_neighbour,
+    framing.split_character,
+    framing.large_message,
+    lifecycle.end_of_stdin,
+    lifecycle.negotiation,
+    # Keep it last: a server behind a URL is not started again after it.
+    shutdown.signals,
+)
+
+FUZZING = (catalog.listings, tools.each_tool, fuzzing)
+
+
+def share_of(probes: list[Probe], shard: Shard) -> list[Probe]:
+    """A probe goes where the one that it builds on does. Fuzzing is in each shard, and splits itself by tool."""
+
+    def root(probe: Probe) -> Probe:
+        return root(probe.needs[0]) if probe.needs else probe
+
+    return [probe for probe in probes if probe in (catalog.listings, fuzzing) or shard.has(root(probe).name)]

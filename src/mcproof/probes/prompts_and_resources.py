@@ -1,0 +1,345 @@
+"""Prompts, resources, completions and subscriptions, asked for rightly and wrongly."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from mcproof.client.arguments import Arguments
+from mcproof.client.client import ProtocolClient
+from mcproof.heuristics import error_text
+from mcproof.model import codes
+from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, Tool
+from mcproof.model.errors import NotSent
+from mcproof.model.exchange import Exchange, Intent, Outcome
+from mcproof.model.protocol import ACKNOWLEDGED, LISTEN
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.text import fence, quote
+from mcproof.model.values import JsonObject, as_object, as_text, objects_in
+from mcproof.probes.base import Findings, Probing, expect_error, expect_served, outcome_of, probe, provoke, unjudgeable
+from mcproof.rules import prompts, reply_errors, resources, subscriptions
+
+# Fetching prompts with and without their arguments.
+
+
+#: The Python SDK 1.x answers every failure of a prompt with the code 0.
+_SDK_CODES = (0,)
+_RULES = (prompts.LISTED_SERVED, prompts.MISSING_ARGUMENT)
+
+
+@probe(*_RULES)
+async def listed_prompts(probing: Probing) -> Findings:
+    client = probing.client
+    listed = list(client.catalog.named(PROMPTS).items())
+    most = 50 if client.server.is_local else 10
+    if len(listed) > most:
+        yield prompts.LISTED_SERVED.skipped(f"only {most} of {len(listed)} prompts were fetched", "(the rest)")
+    for rule in _RULES:
+        yield rule.skipped("no prompt could put it to the test" if listed else "the server lists no prompts")
+    for name, prompt in listed[:most]:
+        declared = {as_text(argument.get("name")): argument for argument in objects_in(prompt.get("arguments"))}
+        every = _values(probing, name, declared)
+        required = {key: value for key, value in every.items() if declared[key].get("required") is True}
+        control = await _get(client, name, required, Intent("a prompt with its required arguments"))
+        yield _served(control)
+        if control.reply is None:
+            # It hung or crashed, and would only do so again.
+            continue
+        if every != required:
+            yield _served(await _get(client, name, every, Intent("a prompt with all its arguments")))
+        if required:
+            yield await _without_an_argument(client, name, required, control)
+        if every and control.succeeded:
+            probing.working_prompts[name] = required or dict([next(iter(every.items()))])
+
+
+def _values(probing: Probing, name: str, declared: dict[str, JsonObject]) -> JsonObject:
+    """A prompt's arguments are made as a read-only tool's are, to keep to the same harmless values."""
+    properties = {key: {"type": "string", "description": item.get("description")} for key, item in declared.items()}
+    tool = Tool(name, {"inputSchema": {"properties": properties, "required": list(declared)}})
+    return Arguments(tool, probing.seed, writes=False, scratch=probing.client.call_policy.policy.scratch).valid()
+
+
+async def _get(client: ProtocolClient, name: str, arguments: JsonObject, intent: Intent) -> Exchange:
+    return await client.request("prompts/get", {"name": name, "arguments": arguments}, intent)
+
+
+def _served(exchange: Exchange) -> Finding:
+    rule = prompts.LISTED_SERVED
+    if exchange.succeeded:
+        return rule.held
+    if thrown := reply_errors.unhandled_exception(exchange):
+        return rule.broken(f"fetching it threw: {fence(thrown)}", exchange, cause="exception")
+    message = f"fetching it got {outcome_of(exchange)}"
+    if exchange.code == codes.METHOD_NOT_FOUND or reply_errors.says_no_such("prompt", exchange):
+        return rule.broken(f"it is listed, but {message}", exchange, cause="not found")
+    if undecided := unjudgeable(rule, exchange, None):
+        return undecided
+    if exchange.params["arguments"]:
+        return rule.skipped("it refused our made-up arguments", exchange.subject)
+    return rule.undecided(message, exchange)
+
+
+async def _without_an_argument(client: ProtocolClient, name: str, required: JsonObject, control: Exchange) -> Finding:
+    left_out, *kept = required
+    intent = Intent(f"leaving out the required `{left_out}`")
+    exchange = await _get(client, name, {key: required[key] for key in kept}, intent)
+    if undecided := unjudgeable(prompts.MISSING_ARGUMENT, exchange, name):
+        return undecided
+    if not control.succeeded and exchange.complaint == control.complaint:
+        return prompts.MISSING_ARGUMENT.skipped("it refuses our arguments either way", name)
+    return expect_error(prompts.MISSING_ARGUMENT, exchange, codes.INVALID_PARAMS, sdk=_SDK_CODES, subject=name)
+
+
+@probe(prompts.ARGUMENTS_VALIDATED, disruptive=True, needs=(listed_prompts,))
+async def mistyped_prompt_arguments(probing: Probing) -> Findings:
+    client, rule = probing.client, prompts.ARGUMENTS_VALIDATED
+    yield rule.skipped("no prompt with arguments is known to work")
+    intent = Intent("a prompt argument that is a number", violates_protocol=True)
+    calls = [
+        {"name": name, "arguments": {**arguments, next(iter(arguments)): 42}}
+        for name, arguments in list(probing.working_prompts.items())[:3]
+    ]
+    for exchange in await provoke(client, (Exchange(client.message("prompts/get", call), intent) for call in calls)):
+        if exchange.succeeded:
+            yield rule.broken("a number is accepted as an argument", exchange, at_most=Verdict.NOTE)
+        elif thrown := reply_errors.unhandled_exception(exchange):
+            yield rule.broken(f"a number as an argument threw: {fence(thrown)}", exchange, cause="exception")
+        elif exchange.refused:
+            yield unjudgeable(rule, exchange, exchange.subject) or rule.held
+        else:
+            yield unjudgeable(rule, exchange, None) or rule.undecided(f"{intent.label} got no answer", exchange)
+
+
+@probe(prompts.UNKNOWN_NAME)
+async def unknown_prompt(probing: Probing) -> Findings:
+    if not probing.client.session.offers("prompts"):
+        yield prompts.UNKNOWN_NAME.skipped("the server declares no prompts")
+        return
+    exchange = await _get(probing.client, "mcproof-no-such-prompt", {}, Intent("an unknown prompt", made_up=True))
+    yield expect_error(prompts.UNKNOWN_NAME, exchange, codes.INVALID_PARAMS, sdk=_SDK_CODES)
+
+
+# Reading resources that are listed, and ones that are not.
+
+
+_MISSING = "mcproof://no-such-resource"
+_NOT_FOUND = (resources.NOT_FOUND_32002, resources.NOT_FOUND_32602, resources.NOT_FOUND_NOT_EMPTY)
+
+
+@probe(resources.LISTED_SERVED)
+async def listed_resources(probing: Probing) -> Findings:
+    client, rule = probing.client, resources.LISTED_SERVED
+    listed = list(client.catalog.named(RESOURCES))
+    # A web address is for the client to fetch, and asking the server could make it do so.
+    uris = [uri for uri in listed if not uri.lower().startswith(("http:", "https:"))]
+    uris = uris[: 50 if client.server.is_local else 10]
+    if not listed:
+        yield rule.skipped("the server lists no resources")
+    elif len(uris) < len(listed):
+        yield rule.skipped(f"{len(listed) - len(uris)} of {len(listed)} resources were not read", "(the rest)")
+    for uri in uris:
+        exchange = await client.request("resources/read", {"uri": uri})
+        yield rule.held if exchange.succeeded else await _unreadable(client, uri, exchange)
+
+
+async def _unreadable(client: ProtocolClient, uri: str, exchange: Exchange) -> Finding:
+    rule = resources.LISTED_SERVED
+    if undecided := unjudgeable(rule, exchange, uri):
+        return undecided
+    if thrown := reply_errors.unhandled_exception(exchange):
+        return rule.broken(f"reading it threw: {fence(thrown)}", exchange, cause="exception")
+    message = f"reading it got {outcome_of(exchange)}"
+    denied = exchange.code in (codes.METHOD_NOT_FOUND, codes.RESOURCE_NOT_FOUND)
+    if denied or reply_errors.says_no_such("resource", exchange):
+        await client.load(RESOURCES)
+        if uri in client.catalog.named(RESOURCES):
+            return rule.broken(f"it is listed, but {message}", exchange, cause="not found")
+    if exchange.code == codes.INTERNAL_ERROR and not error_text.reads_as_a_refusal(exchange.complaint):
+        return rule.broken(message, exchange, cause="internal error", at_most=Verdict.WARN)
+    return rule.undecided(message, exchange)
+
+
+def _require_missing_resources(client: ProtocolClient) -> None:
+    if not client.session.offers("resources"):
+        raise NotSent("the server declares no resources")
+    if any(template.startswith("{") for template in client.catalog.named(TEMPLATES)):
+        raise NotSent("one of its templates could match any URI")
+
+
+@probe(*_NOT_FOUND)
+async def missing_resource(probing: Probing) -> Findings:
+    client = probing.client
+    _require_missing_resources(client)
+    intent = Intent("a read of a missing resource", made_up=True)
+    missing = await client.request("resources/read", {"uri": _MISSING}, intent)
+    await client.confirm_alive()
+    if not client.session.modern:
+        sdk = (codes.INVALID_PARAMS, 0)
+        yield expect_error(resources.NOT_FOUND_32002, missing, codes.RESOURCE_NOT_FOUND, sdk=sdk)
+    elif as_object(missing.result).get("contents") == []:
+        yield resources.NOT_FOUND_NOT_EMPTY.broken("a missing resource has empty contents", missing, subject="")
+    else:
+        yield expect_error(resources.NOT_FOUND_32602, missing, codes.INVALID_PARAMS, other_code=Verdict.FAIL)
+        yield unjudgeable(resources.NOT_FOUND_NOT_EMPTY, missing) or resources.NOT_FOUND_NOT_EMPTY.held
+
+
+@probe(resources.URI_VALIDATED, disruptive=True)
+async def malformed_uri(probing: Probing) -> Findings:
+    client = probing.client
+    _require_missing_resources(client)
+    intent = Intent("a `uri` that is no URI", violates_protocol=True, made_up=True)
+    malformed = Exchange(client.message("resources/read", {"uri": "mcproof no uri"}), intent)
+    await provoke(client, [malformed], min(1.0, client.server.timeout))
+    if undecided := unjudgeable(resources.URI_VALIDATED, malformed):
+        yield undecided
+    elif not malformed.succeeded and not malformed.refused:
+        yield resources.URI_VALIDATED.undecided(f"{intent.label} got no answer", malformed, "")
+    elif malformed.succeeded:
+        yield resources.URI_VALIDATED.broken(f"{intent.label} got a success", malformed, subject="")
+    else:
+        yield resources.URI_VALIDATED.held
+
+
+# Asking for completions, rightly and wrongly.
+
+
+_METHOD = "completion/complete"
+_NO_SUCH_PROMPT = {"type": "ref/prompt", "name": "mcproof-no-such-prompt"}
+_NOTHING_TO_COMPLETE = "no prompt or template has an argument to complete"
+
+
+def _params(client: ProtocolClient) -> JsonObject | None:
+    targets = [
+        ({"type": "ref/prompt", "name": name}, argument.get("name"))
+        for name, prompt in client.catalog.named(PROMPTS).items()
+        for argument in objects_in(prompt.get("arguments"))
+    ] + [
+        ({"type": "ref/resource", "uri": uri}, uri.partition("{")[2].partition("}")[0].strip("+#./;?&*"))
+        for uri in client.catalog.named(TEMPLATES)
+    ]
+    return next(({"ref": ref, "argument": {"name": name, "value": ""}} for ref, name in targets), None)
+
+
+@probe(prompts.SERVED, prompts.UNKNOWN_PROMPT)
+async def completions(probing: Probing) -> Findings:
+    client = probing.client
+    if not client.session.offers("completions"):
+        raise NotSent("the server declares no completions")
+    if (params := _params(client)) is None:
+        raise NotSent(_NOTHING_TO_COMPLETE)
+    exchange = await client.request(_METHOD, params)
+    if exchange.refused and exchange.code != codes.METHOD_NOT_FOUND:
+        yield prompts.SERVED.undecided(f"the request got {outcome_of(exchange)}", exchange)
+    else:
+        yield expect_served(prompts.SERVED, exchange)
+    if not exchange.succeeded:
+        raise NotSent("no completion request is known to work")
+    intent = Intent("the completing of an unknown prompt", made_up=True)
+    unknown = await client.request(_METHOD, {**params, "ref": _NO_SUCH_PROMPT}, intent)
+    yield expect_error(prompts.UNKNOWN_PROMPT, unknown, codes.INVALID_PARAMS)
+
+
+@probe(prompts.COMPLETIONS_DECLARED, prompts.UNSUPPORTED, disruptive=True)
+async def undeclared_completions(probing: Probing) -> Findings:
+    client, declared = probing.client, prompts.COMPLETIONS_DECLARED
+    if client.session.offers("completions"):
+        yield declared.held
+        raise NotSent("the server declares completions")
+    params = _params(client) or {"ref": _NO_SUCH_PROMPT, "argument": {"name": "topic", "value": ""}}
+    intent = Intent(f"an undeclared `{_METHOD}`", violates_protocol=True)
+    (exchange,) = await provoke(client, [Exchange(client.message(_METHOD, params), intent)])
+    if as_object(as_object(exchange.result).get("completion")).get("values"):
+        # Asking was rude only if there was nothing to declare.
+        exchange.intent = Intent()
+        yield declared.broken("it offers completions, but does not declare `completions`", exchange)
+        raise NotSent("the server has completions")
+    yield unjudgeable(declared, exchange) or declared.held
+    yield expect_error(prompts.UNSUPPORTED, exchange, codes.METHOD_NOT_FOUND)
+
+
+@probe(prompts.COMPLETION_MISSING_ARGUMENT, prompts.INPUTS_VALIDATED, disruptive=True)
+async def malformed_completions(probing: Probing) -> Findings:
+    client, validated = probing.client, prompts.INPUTS_VALIDATED
+    # The first revision has the method, but no capability for it.
+    if prompts.SERVED.applies(client.session) and not client.session.offers("completions"):
+        raise NotSent("the server declares no completions")
+    if (params := _params(client)) is None:
+        raise NotSent(_NOTHING_TO_COMPLETE)
+    (control,) = await provoke(client, [Exchange(client.message(_METHOD, params), Intent())])
+    if not control.succeeded:
+        raise NotSent("no completion request is known to work")
+    cases = {
+        "a completion request with no `argument`": {"ref": params["ref"]},
+        "a completion request whose `ref` is a number": {**params, "ref": 42},
+    }
+    missing, mistyped = await provoke(
+        client,
+        (
+            Exchange(client.message(_METHOD, case), Intent(label, violates_protocol=True))
+            for label, case in cases.items()
+        ),
+    )
+    wanted = (codes.INVALID_PARAMS, codes.INVALID_REQUEST)
+    yield expect_error(prompts.COMPLETION_MISSING_ARGUMENT, missing, *wanted, sdk=(codes.INTERNAL_ERROR,))
+    if mistyped.refused:
+        yield unjudgeable(validated, mistyped) or validated.held
+    else:
+        message = f"{mistyped.description} got {outcome_of(mistyped)}"
+        yield unjudgeable(validated, mistyped) or validated.broken(message, mistyped)
+
+
+# Opening subscriptions. What comes on them is judged by the passive rules.
+
+
+_GLANCE = 0.005
+#: How long a server that has nothing to announce gets to acknowledge.
+_SHORT_PATIENCE = 0.5
+
+
+@contextlib.asynccontextmanager
+async def listening(
+    client: ProtocolClient, params: JsonObject, intent: Intent, patience: float
+) -> AsyncIterator[Exchange]:
+    """A subscription that has had its first message, its answer or its time. Leaving the block cancels it."""
+    listen = await client.begin(LISTEN, params, intent)
+    try:
+        while listen.outcome is Outcome.PENDING and not listen.messages and listen.age < patience:
+            await client.connection.wait([listen], _GLANCE)
+        yield listen
+        if listen.outcome is Outcome.PENDING:
+            await client.cancel(listen, Intent("the cancelling of a subscription"))
+    finally:
+        client.connection.wire.abandon(listen)
+        client.give_up(listen)
+
+
+@probe(subscriptions.ACK_FIRST, subscriptions.ACK_SUBSET, disruptive=True)
+async def subscription(probing: Probing) -> Findings:
+    client, session = probing.client, probing.client.session
+    kinds = [kind for kind in ("tools", "prompts", "resources") if session.offers(kind, "listChanged")]
+    uris = list(client.catalog.named(RESOURCES))[:1] if session.offers("resources", "subscribe") else []
+    # Each asks for one thing, so that granting everything shows.
+    filters: list[JsonObject] = [{f"{kind}ListChanged": True} for kind in kinds[:1]]
+    filters += [{"resourceSubscriptions": [uri]} for uri in uris]
+    patience = client.server.timeout if filters else min(_SHORT_PATIENCE, client.server.timeout)
+    for wanted in filters or [{"toolsListChanged": True}]:
+        async with listening(client, {"notifications": wanted}, Intent("a subscription"), patience) as listen:
+            if listen.messages or filters:
+                yield _opening(listen)
+        if not listen.messages:
+            raise NotSent("no subscription was opened" if filters else "the server declares no change notices")
+
+
+def _opening(listen: Exchange) -> Finding:
+    rule = subscriptions.ACK_FIRST
+    if listen.messages:
+        first = listen.messages[0]
+        if first["method"] == ACKNOWLEDGED:
+            return rule.held
+        return rule.broken(f"the first message of a subscription is {quote(first['method'])}", listen, seen=first)
+    if undecided := unjudgeable(rule, listen):
+        return undecided
+    if listen.refused and listen.code != codes.METHOD_NOT_FOUND:
+        return rule.undecided(f"a subscription got {outcome_of(listen)}", listen)
+    message = f"it declares change notices, but a subscription got {outcome_of(listen)} and no acknowledgment"
+    return rule.broken(message, listen, cause="none", at_most=Verdict.WARN if listen.refused else Verdict.FAIL)

@@ -1,0 +1,166 @@
+"""Calls of each tool: valid, invalid, and with a changed `_meta`."""
+
+from mcproof.client.client import ProtocolClient
+from mcproof.model import codes
+from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.errors import NotSent
+from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.protocol import META_PREFIX
+from mcproof.model.values import JsonObject, as_text
+from mcproof.probes.base import (
+    Findings,
+    Probing,
+    expect_error,
+    outcome_of,
+    probe,
+    provoke,
+    unjudgeable,
+    working_request,
+)
+from mcproof.rules import client_requests, notifications, reply_errors, tools
+from mcproof.rules.arguments import INPUTS_VALIDATED
+from mcproof.schema.build import Unbuildable
+
+# One valid and one invalid call of each tool that may be called.
+
+
+UNKNOWN_TOOL = "mcproof-no-such-tool"
+
+
+@probe(tools.UNKNOWN_TOOL)
+async def unknown_tool(probing: Probing) -> Findings:
+    rule = tools.UNKNOWN_TOOL
+    if not probing.client.session.offers("tools"):
+        yield rule.skipped("the server declares no tools")
+        return
+    exchange = await probing.client.call_tool(UNKNOWN_TOOL, {}, Intent("a call of an unknown tool", made_up=True))
+    if exchange.result is None:
+        yield unjudgeable(rule, exchange) or rule.held
+    else:
+        message = f"an unknown tool got {outcome_of(exchange)}"
+        yield rule.broken(message, exchange, subject="", cause=outcome_of(exchange), sdk=exchange.is_error)
+
+
+@probe(tools.NO_INTERNAL_ERROR, INPUTS_VALIDATED, tools.LISTED_SERVED)
+async def each_tool(probing: Probing) -> Findings:
+    client, effort = probing.client, probing.effort
+    own = [tool for tool in client.session.tools.values() if effort.takes(tool) or not effort.fuzz_only]
+    # Reads go first, so that what one draws here takes no write to draw again.
+    for tool in sorted(own, key=lambda tool: client.call_policy.access(tool).writes):
+        try:
+            if withheld := client.call_policy.access(tool).withheld:
+                raise NotSent(f"not called: {withheld}")
+            if tool.name in client.call_policy.stuck:
+                raise NotSent("not called again, since it hung")
+            async for finding in _exercise(probing, tool):
+                yield finding
+        except NotSent as reason:
+            yield tools.NO_INTERNAL_ERROR.skipped(str(reason), tool.name)
+        except Unbuildable as reason:
+            yield tools.NO_INTERNAL_ERROR.skipped(f"not called: {reason}", tool.name)
+
+
+async def _exercise(probing: Probing, tool: Tool) -> Findings:
+    client, arguments = probing.client, probing.arguments(tool)
+    valid = arguments.valid()
+    call = await _call(client, tool, valid, Intent("a call with valid arguments", plain_call=True), progress=True)
+    if call.http_refused and (undecided := unjudgeable(tools.LISTED_SERVED, call, tool.name)):
+        yield undecided
+        return
+    if call.reply is None:
+        return
+    if call.code == codes.METHOD_NOT_FOUND or reply_errors.says_no_such("tool", call):
+        await client.load(TOOLS)
+        if tool.name in client.catalog.named(TOOLS):
+            yield tools.LISTED_SERVED.broken(f"it is listed, but calling it got {outcome_of(call)}", call)
+        return
+    yield tools.LISTED_SERVED.held
+    probing.valid_calls[tool] = call
+    if (mistake := arguments.invalid(valid)) is None:
+        yield INPUTS_VALIDATED.skipped("its schema forbids nothing that is safe to send", tool.name)
+        return
+    what, invalid = mistake
+    await _call(client, tool, invalid, Intent(f"a call with {what}"))
+
+
+async def _call(
+    client: ProtocolClient, tool: Tool, arguments: JsonObject, intent: Intent, progress: bool = False
+) -> Exchange:
+    exchange = await client.call_tool(tool.name, arguments, intent, progress=progress)
+    # A crash just after the answer would be laid to the next call. A remote budget cannot afford this.
+    if client.server.is_local:
+        await client.confirm_alive()
+    return exchange
+
+
+# Repeats calls that worked with one change to their `_meta`, so that the passive rules have something to judge.
+
+
+_MOST_CALLS = 3
+#: A slower call is not worth making again.
+_QUICK = 0.5
+
+
+def repeatable(probing: Probing) -> list[Exchange]:
+    """The valid calls that it is harmless and cheap to make again, quickest first."""
+    call_policy = probing.client.call_policy
+    calls = [
+        call
+        for tool, call in probing.valid_calls.items()
+        if call_policy.access(tool).sweep and not call_policy.access(tool).writes and call_policy.can_spare(tool, 1)
+    ]
+    return sorted((call for call in calls if call.duration < _QUICK), key=lambda call: call.duration)
+
+
+def params_of(call: Exchange, **more: JsonObject) -> JsonObject:
+    return {"name": call.target, "arguments": call.params["arguments"], **more}
+
+
+def asked_for_input(call: Exchange) -> bool:
+    return bool(call.after) or any(
+        as_text(message["method"]) in client_requests.CAPABILITY_OF for message in call.messages
+    )
+
+
+@probe(client_requests.DECLARED_ONLY, needs=(each_tool,))
+async def calls_without_capabilities(probing: Probing) -> Findings:
+    client = probing.client
+    calls = [call for call in repeatable(probing) if asked_for_input(call)]
+    if not calls:
+        yield client_requests.DECLARED_ONLY.skipped("no tool that may be called again asked for input")
+    intent = Intent("a call from a client with no capabilities")
+    for call in calls[:_MOST_CALLS]:
+        params = params_of(call, _meta={f"{META_PREFIX}clientCapabilities": {}})
+        # One round only: we have just said that we cannot answer.
+        await client.finish(await client.begin("tools/call", params, intent))
+
+
+@probe(notifications.OWN_STREAM_ONLY, needs=(each_tool,))
+async def calls_with_logs(probing: Probing) -> Findings:
+    client = probing.client
+    if not client.session.offers("logging"):
+        yield notifications.OWN_STREAM_ONLY.skipped("the server declares no logging")
+        return
+    for call in repeatable(probing)[:_MOST_CALLS]:
+        params = params_of(call, _meta={notifications.LEVEL_KEY: "info"})
+        await client.request("tools/call", params, Intent("a call that asks for logs"))
+
+
+@probe(notifications.INVALID_LEVEL, disruptive=True)
+async def invalid_log_level(probing: Probing) -> Findings:
+    client = probing.client
+    if not client.session.offers("logging"):
+        raise NotSent("the server declares no logging")
+    method = (await working_request(client)).method if client.session.modern else "logging/setLevel"
+
+    def at(level: str) -> JsonObject:
+        return {"_meta": {notifications.LEVEL_KEY: level}} if client.session.modern else {"level": level}
+
+    if not (await client.request(method, at("info"))).succeeded:
+        raise NotSent("a known level is refused too")
+    intent = Intent("an unknown log level", violates_protocol=True)
+    (exchange,) = await provoke(client, [Exchange(client.message(method, at("mcproof")), intent)])
+    yield expect_error(notifications.INVALID_LEVEL, exchange, codes.INVALID_PARAMS, sdk=(codes.INTERNAL_ERROR,))
+    if exchange.succeeded and not client.session.modern:
+        # A server that kept the unknown level may trip over it in its next call.
+        await client.request(method, at("info"))

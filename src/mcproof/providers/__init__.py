@@ -1,1 +1,0 @@
-"""Language models behind one provider-neutral request and reply, both plain JSON."""

@@ -1,0 +1,57 @@
+"""Findings as pytest's outcomes, and exit status 7 where too few tests passed."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import pytest
+
+from mcproof.api.findings import RuleBroken, RuleWarning, tell
+from mcproof.display.terminal import defuse, escape_lines
+from mcproof.model.completeness import TURNED_AWAY, checked_minimum, too_few_tests
+from mcproof.model.errors import UsageError
+from mcproof.model.results import ExitStatus, Report, Result, Verdict
+
+# Our findings as pytest's outcomes, in our own words and with no traceback.
+
+
+def fail(text: str) -> NoReturn:
+    raise pytest.fail.Exception(defuse("\n".join(escape_lines(text))), pytrace=False) from None
+
+
+def tell_pytest(results: Sequence[Result], preface: str) -> None:
+    try:
+        tell(results, preface)
+    except (RuleBroken, RuleWarning) as found:
+        fail(str(found))
+
+
+# Turns a green session into exit status 7 where too few of the suites' tests passed.
+
+
+class Completeness:
+    """A plugin of the process that gets every report, which under xdist is not the one that runs the tests."""
+
+    def __init__(self, minimum: str | None) -> None:
+        try:
+            self._report = Report(min_succeeded=checked_minimum(minimum))
+        except UsageError as error:
+            raise pytest.UsageError(str(error).replace("--", "--mcproof-", 1)) from None
+        self._cause = ""
+
+    def add(self, report: pytest.TestReport) -> None:
+        verdict = Verdict.PASS if report.passed else Verdict.SKIP
+        reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
+        measures = {name: value for name, value in report.user_properties if name == TURNED_AWAY}
+        self._report.results.append(
+            Result(id="", name="", verdict=verdict, server="", message=reason, measures=measures)
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._report.results and session.exitstatus == pytest.ExitCode.OK:
+            self._cause = too_few_tests(self._report.results, self._report)
+            session.exitstatus = ExitStatus.INCOMPLETE if self._cause else session.exitstatus
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._cause:
+            terminalreporter.write_line(f"INCOMPLETE  {self._cause.replace('--min', '--mcproof-min')}", yellow=True)

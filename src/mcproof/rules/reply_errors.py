@@ -1,0 +1,114 @@
+"""Reads the error texts of an exchange, and discounts whatever only repeats what we sent."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from mcproof.heuristics import error_text
+from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.text import quote
+from mcproof.model.values import strings_in
+
+_Found = TypeVar("_Found")
+
+
+def unechoed(find: Callable[[str], _Found], text: str, exchange: Exchange) -> _Found | None:
+    """What is found in the text, unless we sent that very text ourselves."""
+    found = find(text)
+    return None if not found or any(map(find, strings_in(exchange.params))) else found
+
+
+def _ran_our_text(text: str, exchange: Exchange) -> bool:
+    """Whether the tool evaluates its argument as code, so that the error is about ours and not its own."""
+    return any(error_text.is_an_undefined_name(sent, text) for sent in strings_in(exchange.params.get("arguments")))
+
+
+def stack_trace(text: str, exchange: Exchange) -> str | None:
+    match = unechoed(error_text.find_stack_trace, text, exchange)
+    if match and match[0].startswith("Traceback") and _ran_our_text(text, exchange):
+        # Only a frame in one of the server's own files gives anything away.
+        match = error_text.find_stack_trace(text, match.end())
+    return text[match.start() :].strip() if match else None
+
+
+def unhandled_exception(exchange: Exchange) -> str | None:
+    """The words of the language's runtime, if the refusal or the server's log shows that it threw."""
+    text = exchange.complaint.strip()
+    data = "\n".join(strings_in((exchange.error or {}).get("data")))
+    for said in (text, data):
+        if (match := unechoed(error_text.find_runtime_error, said, exchange)) and not _ran_our_text(said, exchange):
+            line = said[said.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+            return None if exchange.is_error and error_text.was_expected(line, match[0]) else line
+    if may_be_an_exception(exchange) and (logged := error_text.logged_exception(exchange.stderr)):
+        return None if _ran_our_text(logged, exchange) else logged.strip()
+    # A KeyError reads as nothing but the key, and nobody explains a refusal by quoting the argument alone.
+    key = text.rpartition(": ")[2]
+    if may_be_an_exception(exchange) and key in map(repr, strings_in(exchange.params.get("arguments"))):
+        return f"KeyError: {key}"
+    return None
+
+
+def unguarded_value(exchange: Exchange) -> str | None:
+    """The runtime's complaint about a value, if the refusal holds nothing else."""
+    said = error_text.unwrapped(exchange.complaint.strip())
+    return said if error_text.is_an_unguarded_value(said) else None
+
+
+def gist(text: str) -> str:
+    """An error's text without the values that vary from call to call."""
+    return re.sub(r"\"[^\"]*\"|'[^']*'|-?\d[\d.e+]*", "_", text)[:80].rstrip(" :_")
+
+
+def may_be_an_exception(exchange: Exchange) -> bool:
+    return error_text.may_be_an_exception(exchange.complaint.strip())
+
+
+def failure_in_success(exchange: Exchange) -> str:
+    """The text of a successful result that is nothing but an error message, and not ours sent back."""
+    texts = exchange.texts
+    if len(texts) != 1 or len(texts[0]) > 2000 or not (opening := error_text.error_opening(texts[0])):
+        return ""
+    said = texts[0].strip()
+    if any(
+        sent and (sent in opening or opening.strip() in sent) and len(sent) > 3
+        for sent in strings_in(exchange.params.get("arguments"))
+    ):
+        return ""
+    # To a tool that runs code, the error in ours is the answer.
+    if _ran_our_text(said, exchange) or re.search(r'File "<(?:string|stdin)>"', said):
+        return ""
+    return said
+
+
+def came_to_nothing(exchange: Exchange) -> bool:
+    """Whether a success only says that the call failed or found no such thing. It is too loose to accuse on."""
+    texts = exchange.texts
+    said = len(texts) == 1 and len(texts[0]) < 400 and unechoed(error_text.says_nothing_was_done, texts[0], exchange)
+    return bool(said or failure_in_success(exchange))
+
+
+def says_no_such(kind: str, exchange: Exchange) -> bool:
+    """Whether the server denies having the very tool, prompt or resource that was asked for."""
+    text = exchange.complaint[:300]
+    # The wrapper names the tool whatever went wrong, so only the words inside it count.
+    said = error_text.unwrapped(text)
+    named = (exchange.subject or "") in said
+    return error_text.says_no_such(kind, said) and (named or len(text) < 30)
+
+
+def blames_upstream(exchange: Exchange) -> bool:
+    return error_text.blames_upstream(exchange.complaint) and unhandled_exception(exchange) is None
+
+
+def obstacle(exchange: Exchange) -> str | None:
+    """Why the exchange cannot show how the server treats the message, if it cannot."""
+    status = exchange.http.status if exchange.http else 0
+    if status in (401, 403, 408, 429, 502, 503, 504):
+        return f"HTTP {status} came instead of an answer"
+    if exchange.outcome in (Outcome.CLOSED, Outcome.DROPPED):
+        return "the server went away before it answered"
+    if exchange.outcome is Outcome.STILL_WORKING or exchange.needs_input:
+        return "the request never came to an end"
+    if (exchange.code == -32603 or status == 500) and blames_upstream(exchange):
+        return f"the server blames a service behind it: {quote(exchange.complaint)}"
+    return None

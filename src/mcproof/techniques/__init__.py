@@ -1,1 +1,0 @@
-"""Ways of testing. Each takes a client, and yields findings."""

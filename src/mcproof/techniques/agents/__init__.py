@@ -1,1 +1,0 @@
-"""Agent tests: a model works on a prompt with the servers' tools."""

@@ -1,1 +1,0 @@
-"""Evaluations: a tool or an agent is scored over a corpus of cases."""

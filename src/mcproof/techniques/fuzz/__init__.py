@@ -1,1 +1,0 @@
-"""Calls a tool with many generated arguments, and shrinks whatever goes wrong."""

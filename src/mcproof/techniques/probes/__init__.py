@@ -1,1 +1,0 @@
-"""Probes: special requests that need no knowledge of a server beyond what it advertises."""

@@ -1,1 +1,0 @@
-"""Metamorphic relations: what must hold between the replies to related calls, whatever the replies are."""
