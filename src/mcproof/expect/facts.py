@@ -1,4 +1,4 @@
-"""What an assertion can see of one call."""
+"""The values of one call that an assertion can target: `result`, `error`, `text`, `json` and so on."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,18 +6,18 @@ from mcproof.expect.targets import FAILURE, STALL_MS
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed
 from mcproof.model.protocol import META_PREFIX
+from mcproof.model.replies import classify
+from mcproof.model.replies import texts_of as texts_of
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 
-# The members of a result that belong to the protocol, and that say nothing of what the server did.
-
-
+#: The members of a result that belong to the protocol, and say nothing about what the server did.
 _MEMBERS = ("resultType", "ttlMs", "cacheScope")
 _SERVER_INFO = f"{META_PREFIX}serverInfo"
 
 
 def without_envelope(result: Json, expected: Iterable[Json] = ()) -> Json:
-    """The result as it reads in every revision, but with what an expected value names."""
+    """Return the result without its revision-specific members, except those that an expected value names."""
     if not isinstance(result, dict):
         return result
     wanted = [as_object(value) for value in expected]
@@ -41,13 +41,13 @@ def facts_of_exchange(exchange: Exchange) -> dict[str, Callable[[], Json]]:
 
     def result() -> Json:
         if exchange.reply is None or "result" not in exchange.reply:
-            raise Missing(f"there is no `result`: {failure_of(exchange)}")
+            raise Missing(f"there is no `result`: {classify(exchange).reason}")
         return exchange.reply["result"]
 
     def error() -> Json:
         # Null would say that all went well.
         if exchange.reply is None:
-            raise Missing(f"there is no JSON-RPC reply: {failure_of(exchange)}")
+            raise Missing(f"there is no JSON-RPC reply: {classify(exchange).reason}")
         return exchange.error
 
     def text() -> str:
@@ -75,7 +75,7 @@ def facts_of_exchange(exchange: Exchange) -> dict[str, Callable[[], Json]]:
         "http": http,
         "latency_ms": lambda: round(sum(part.elapsed - part.stalled for part in rounds) * 1000, 3),
         STALL_MS: lambda: sum(part.stalled for part in rounds) * 1000,
-        FAILURE: lambda: "" if exchange.succeeded else failure_of(exchange),
+        FAILURE: lambda: classify(exchange).reason,
         "progress": lambda: [
             message.get("params")
             for part in rounds
@@ -86,30 +86,12 @@ def facts_of_exchange(exchange: Exchange) -> dict[str, Callable[[], Json]]:
     }
 
 
-def texts_of(result: JsonObject) -> list[str]:
-    """The text of a tool's result, a resource or a prompt."""
-    messages = [as_object(message.get("content")) for message in objects_in(result.get("messages"))]
-    blocks = [*objects_in(result.get("content")), *objects_in(result.get("contents")), *messages]
-    return [block["text"] for block in blocks if isinstance(block.get("text"), str)]
-
-
 def _questions(exchange: Exchange) -> list[JsonObject]:
-    """What the server asked of the client, which reads the same in both styles."""
+    """Return the server's requests to the client, whether sent as messages or as `inputRequests`."""
     requests = [message for message in exchange.messages if "id" in message and message["method"] != "ping"]
     requests += objects_in(list(as_object(as_object(exchange.result).get("inputRequests")).values()))
     return [{"method": request.get("method"), "params": request.get("params", {})} for request in requests]
 
 
 def failure_of(exchange: Exchange) -> str:
-    """Why the call did not succeed."""
-    if exchange.error is not None:
-        return f"the call got error {exchange.code}: {quote(exchange.complaint)}"
-    if exchange.http is not None and exchange.http_refused:
-        return f"the call got HTTP {exchange.http.status}"
-    if exchange.is_error:
-        return f"the tool reported an error: {quote(exchange.complaint)}"
-    if exchange.needs_input:
-        return "the server never stopped asking for input"
-    if exchange.reply is not None:
-        return f"the reply has no result object: {quote(exchange.reply)}"
-    return f"no answer came: the server {exchange.trouble}" if exchange.trouble else "no answer came"
+    return classify(exchange).reason

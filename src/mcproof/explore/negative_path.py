@@ -12,9 +12,9 @@ from mcproof.client.restrictions import restrictions_of
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange
+from mcproof.model.replies import classify
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, strings_in
-from mcproof.probes.base import outcome_of
 from mcproof.probes.tools import UNKNOWN_TOOL
 from mcproof.rules import reply_errors
 from mcproof.rules.arguments import violations_of
@@ -141,11 +141,11 @@ def _problem(name: str, exchange: Exchange, needs_error: bool) -> str:
     if exchange.reply is None and not exchange.http_refused:
         return "no answer came"
     if exchange.reply is None and exchange.http is not None and exchange.http.status >= 500:
-        return f"it got {outcome_of(exchange)}, not a rejection"
+        return f"it got {classify(exchange).summary}, not a rejection"
     if name == "oversized":
         return ""
     if thrown := reply_errors.unhandled_exception(exchange):
         return f"it got an unhandled exception, not a rejection: {fence(thrown)}"
     if exchange.error is not None or (exchange.refused and not needs_error):
         return ""
-    return f"expected {'a JSON-RPC error' if needs_error else 'a rejection'}, got {outcome_of(exchange)}"
+    return f"expected {'a JSON-RPC error' if needs_error else 'a rejection'}, got {classify(exchange).summary}"

@@ -7,7 +7,7 @@ from functools import partial
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.technique import CaseLog, Trouble
-from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target, paths_in_reply
 from mcproof.explore.relations import variants
 from mcproof.explore.relations.replies import Noise, items_of, stranger, view_of
@@ -15,6 +15,7 @@ from mcproof.explore.relations.variants import Pair, Unexercised
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.paths import JsonPath, Missing, general_path
+from mcproof.model.replies import classify
 from mcproof.model.text import compact, count, quote
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.rules import reply_errors
@@ -69,7 +70,7 @@ class Checker:
         """How the relation is broken, or None if it holds. Raises Unexercised."""
         self._relations += 1
         if not self._own.succeeded:
-            raise Unexercised(f"the test's own call did not succeed: {failure_of(self._own)}")
+            raise Unexercised(f"the test's own call did not succeed: {classify(self._own).reason}")
         if name == "idempotent":
             return self._idempotent(await self._repeated(self._arguments, 3))
         given = self._arguments, settings, self._properties
@@ -90,7 +91,7 @@ class Checker:
     async def _call(self, arguments: JsonObject) -> Exchange:
         exchange = await self._client.call_tool(self._tool.name, arguments, self._intent)
         if exchange.reply is None or exchange.needs_input or reply_errors.obstacle(exchange):
-            raise Unexercised(reply_errors.obstacle(exchange) or failure_of(exchange))
+            raise Unexercised(reply_errors.obstacle(exchange) or classify(exchange).reason)
         self._calls.setdefault(compact(arguments), []).append(exchange)
         return exchange
 
@@ -140,7 +141,7 @@ class Checker:
             if attempt:
                 await self._call(pair[0])
             if refused := next((control for control in controls if not control.succeeded), None):
-                raise Unexercised(f"with {quote(pair[0])}, {failure_of(refused)}")
+                raise Unexercised(f"with {quote(pair[0])}, {classify(refused).reason}")
             changed = await self._call(pair[1])
             if not (problem := judge(controls, changed)):
                 return None
@@ -164,7 +165,7 @@ class Checker:
         noise = Noise(list(map(view_of, controls)), self._ignored)
         self._leave_out(noise)
         if not changed.succeeded:
-            return failure_of(changed)
+            return classify(changed).reason
         return noise.difference(view_of(controls[-1]), view_of(changed))
 
     def _unmoved(self, targets: list[Target], controls: list[Exchange], changed: Exchange) -> str:

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from mcproof.expect.facts import texts_of
 from mcproof.explore.state.actions import PlannedCall
 from mcproof.explore.state.effects import (
     ROUNDS,
@@ -20,6 +19,7 @@ from mcproof.explore.state.graph import ToolGraph, Write, after
 from mcproof.heuristics.parameters import is_id
 from mcproof.heuristics.tools import is_about_the_server
 from mcproof.heuristics.words import words_of
+from mcproof.model.replies import texts_of
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport

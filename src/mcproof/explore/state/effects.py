@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from mcproof.explore.state.actions import PlannedCall
 from mcproof.explore.state.explorer import Abandoned, Attempt, MadeCall, told
-from mcproof.explore.state.known_values import body_of
 from mcproof.heuristics.volatility import counts_calls, records_calls, without_volatile_text
 from mcproof.model.paths import EVERY, JsonPath, show_path
+from mcproof.model.replies import payload
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence, quote
 from mcproof.model.values import Json, JsonObject, is_number
@@ -32,7 +32,7 @@ def snapshot_of(call: MadeCall) -> Snapshot:
     if not call.worked:
         return {("outcome",): Counter(["refused"])}
     found: Snapshot = {("outcome",): Counter(["success"])}
-    root, body = body_of(call.exchange)
+    root, body = payload(call.exchange.result)
     for _, (path, value) in zip(range(_MOST_LEAVES), _leaves(body, root, ""), strict=False):
         found.setdefault(path, Counter())[value] += 1
     return found

@@ -12,7 +12,6 @@ from random import Random
 
 from mcproof.client.arguments import WAITS, SafeBuilder
 from mcproof.client.restrictions import Values
-from mcproof.expect.facts import texts_of
 from mcproof.explore.state.actions import ON_THE_WEB, PlannedCall, Style
 from mcproof.heuristics import parameters
 from mcproof.heuristics.parameters import (
@@ -31,6 +30,7 @@ from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import JsonPath, general_path, parsed, show_path
+from mcproof.model.replies import payload
 from mcproof.model.values import Json, JsonObject, as_object, objects_in, strings_in
 from mcproof.schema.build import TOKEN, numbers_near
 from mcproof.schema.nodes import Node, Variant
@@ -89,28 +89,10 @@ def marks_in(value: Json) -> set[str]:
     return set(TOKEN.findall(str(value).lower()))
 
 
-def body_of(exchange: Exchange) -> tuple[JsonPath, Json]:
-    """What a reply says, as data where it is that, and the target that leads a suite to it."""
-    result = as_object(exchange.result)
-    texts = texts_of(result)
-    values = [value for text in texts if (value := parsed(text)) is not text]
-    structured = result.get("structuredContent")
-    # An SDK wraps plain text in an object with one member.
-    if isinstance(structured, dict) and [*structured.values()] != texts:
-        return ("result", "structuredContent"), structured
-    if values and len(texts) == 1:
-        return ("json",), values[0]
-    if values:
-        return ("result", "contents" if "contents" in result else "content"), [{"text": parsed(t)} for t in texts]
-    if texts:
-        return ("text",), "\n".join(texts)
-    return ("result",), {key: value for key, value in result.items() if key not in ("_meta", "ttlMs")}
-
-
 def returned(exchange: Exchange, kind: tuple[str, ...], marks: set[str]) -> list[KnownValue]:
     """The ids, names, paths, URIs and cursors of a reply. `kind` is what the tool is about, and `marks` are what
     the call brought that is new."""
-    root, body = body_of(exchange)
+    root, body = payload(exchange.result)
     facts = list(_in_prose(body, kind) if isinstance(body, str) else _in_data(body, root, len(root), kind, marks))
     for at, block in enumerate(objects_in(as_object(exchange.result).get("content"))[:_ITEMS_READ]):
         if root != ("result",) and block.get("type") == "resource_link" and isinstance(block.get("uri"), str):

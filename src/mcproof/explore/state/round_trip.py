@@ -12,10 +12,11 @@ from urllib.parse import unquote
 from mcproof.explore.state.actions import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
 from mcproof.explore.state.explorer import WIDE, Abandoned, Attempt, Explorer, MadeCall, told, wide_lines
 from mcproof.explore.state.graph import ToolGraph, Write, after
-from mcproof.explore.state.known_values import body_of, readings
+from mcproof.explore.state.known_values import readings
 from mcproof.heuristics.parameters import asks_for_a_part, is_a_search, is_a_title
 from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
 from mcproof.model.paths import show_path
+from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, fence, quote
@@ -139,7 +140,7 @@ class _Trip:
         if self.write.step.action is SAMPLE_FILE:
             finding = replace(finding, message=f"{finding.message}. The file had lines of {WIDE}, in UTF-8")
         # In JSON text the characters may be escaped, so the assertion looks at what that spells.
-        expected = {"target": show_path(body_of(read.exchange)[0]), "matcher": matcher}
+        expected = {"target": show_path(payload(read.exchange.result).path), "matcher": matcher}
         return told(finding, [*calls, read], {read: {"expect": [expected]}})
 
 

@@ -5,13 +5,13 @@ from typing import NamedTuple, cast
 
 from mcproof.client.failures import requested_pause
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
-from mcproof.expect.facts import failure_of
 from mcproof.expect.targets import paths_in_reply
 from mcproof.explore.relations.replies import Noise, view_of
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
+from mcproof.model.replies import classify
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject
 from mcproof.rules import reply_errors
@@ -28,7 +28,7 @@ async def _look(bench: Bench, settings: JsonObject) -> _Sight:
     """A refusal is a state too, as of something that is not there yet."""
     exchange = await bench.test.call(settings["observe"], bench.server, bench.identity)
     if exchange.reply is None or requested_pause(exchange) is not None:
-        raise Undecided(f"the effect could not be observed: {failure_of(exchange)}")
+        raise Undecided(f"the effect could not be observed: {classify(exchange).reason}")
     return _Sight(exchange, view_of(exchange))
 
 
@@ -42,7 +42,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     first, before = bench.call, cast(list[_Sight], bench.prepared)
     assert first is not None
     if not first.succeeded:
-        raise Missing(f"there is nothing to redeliver: {failure_of(first)}")
+        raise Missing(f"there is nothing to redeliver: {classify(first).reason}")
     if settings.get("lost_reply"):
         await _lose_reply(bench, first)
     ignored, patience = paths_in_reply(settings.get("ignore", ())), settings.get("settle", 1.0)
@@ -58,7 +58,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     noise = Noise([sight.view for sight in once], [*ignored, *(p for p, words in noise.varying.items() if not words)])
     again = await bench.client.request(first.method, _bare(first), bench.intent)
     if again.reply is None or reply_errors.obstacle(again):
-        raise Undecided(f"the second delivery did not get through: {failure_of(again)}")
+        raise Undecided(f"the second delivery did not get through: {classify(again).reason}")
     twice = await _until_it_differs(bench, settings, once[-1], noise, min(max(4 * lag, 2 * _PAUSE), patience))
     if twice is None:
         return BlockOutcome()

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
-from mcproof.expect.facts import failure_of
 from mcproof.explore.relations.replies import leaves_of, view_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
+from mcproof.model.replies import classify
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, quote
 from mcproof.model.values import Json, JsonObject, as_object
@@ -21,7 +21,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     own = bench.call
     assert own is not None
     if not own.succeeded:
-        raise Missing(f"even its owner does not see it: {failure_of(own)}")
+        raise Missing(f"even its owner does not see it: {classify(own).reason}")
     params = {key: value for key, value in own.params.items() if key not in ("_meta", "requestState", "inputResponses")}
     named = [as_words(value) for value in settings.get("values", ())]
     for value in named:
@@ -38,7 +38,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
             problem = f"`{identity}` sees {quote(shown[0])}, which is not theirs"
             outcome.problems.append(Trouble(f"{problem}. The last request is theirs", (*bench.test.exchanges, theirs)))
         elif not _is_an_answer(theirs):
-            outcome.undecided.append(f"the call as `{identity}` shows nothing: {failure_of(theirs)}")
+            outcome.undecided.append(f"the call as `{identity}` shows nothing: {classify(theirs).reason}")
         elif not theirs.refused and not marks:
             outcome.undecided.append(f"`{identity}` got an answer, and nothing tells whose data it is: give `values`")
     outcome.decisive = bool(outcome.problems)
