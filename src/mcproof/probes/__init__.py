@@ -1,1 +1,1 @@
-"""The probes of `check`: requests that put one rule of the protocol to the test."""
+"""The probes of `check`: each sends requests that test a few rules. `plan.py` lists them in the order that they run."""

@@ -1,4 +1,4 @@
-"""What a probe is, and the steps that many of them share."""
+"""The `Probe` type, and the helpers that probes share for sending requests and judging replies."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,24 +9,26 @@ from mcproof.client.client import ProtocolClient
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
-from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.results import Shard, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import quote
-from mcproof.model.values import JsonObject
+from mcproof.model.values import JsonObject, as_object, as_text
 from mcproof.rules import reply_errors
 
 Findings: TypeAlias = AsyncIterator[Finding]
 
-#: How long a server that has answered a later request gets to answer an earlier one that it may ignore.
+#: A protocol version that no server supports.
+UNKNOWN_VERSION = "2099-01-01"
+#: Seconds to wait for the reply to an earlier request, once the server has answered a later one.
 _GRACE = 0.15
 
 
 @dataclass
 class Effort:
-    """How much fuzzing one server gets, over all its revisions, and how much it has had."""
+    """The fuzzing budget of one server, over all its revisions, and the work done so far."""
 
-    #: For each tool. None is the systematic pass and a few more, or with `fuzz_only`, all that time allows.
+    #: Cases for each tool. None means the systematic pass and a few more, or with `fuzz_only`, all that time allows.
     cases: int | None = None
     fuzz_only: bool = False
     on_progress: Callable[[str], None] = lambda _: None
@@ -37,13 +39,13 @@ class Effort:
     state_checked_in: str = ""
 
     def takes(self, tool: Tool) -> bool:
-        """Whether it is for this shard to fuzz the tool."""
+        """Whether this shard fuzzes the tool."""
         return self.shard is None or self.shard.has(tool.name)
 
 
 @dataclass
 class Probing:
-    """What the probes of one server in one revision share."""
+    """The state shared by the probes of one server in one revision."""
 
     client: ProtocolClient
     seed: int
@@ -57,7 +59,7 @@ class Probing:
     def arguments(self, tool: Tool) -> Arguments:
         if tool not in self._arguments:
             call_policy = self.client.call_policy
-            # Each revision gets values of its own, so that what one wrote is not in the other's way.
+            # Each revision gets its own values, so that data written in one does not collide with the next.
             seed = f"{self.seed}/{self.client.session.revision}"
             writes = call_policy.access(tool).writes
             self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
@@ -68,32 +70,38 @@ class Probing:
 class Probe:
     name: str
     run: Callable[[Probing], Findings]
-    #: The rules that it is for. It runs only where one of them applies.
+    #: The rules that the probe judges. It runs only where one of them applies.
     rules: tuple[Rule, ...]
-    #: It has been known to take servers down.
+    #: The probe is known to crash some servers.
     disruptive: bool
-    #: It may well find a way to end the server, so one that we cannot restart gets it only near the end.
+    #: The probe may end the server, so it runs near the end if the server cannot be restarted.
     late: bool
-    #: Earlier probes whose work it builds on.
+    #: Earlier probes whose results this one uses.
     needs: tuple["Probe", ...]
 
 
 def probe(
     *rules: Rule, disruptive: bool = False, late: bool = False, needs: tuple[Probe, ...] = ()
 ) -> Callable[[Callable[[Probing], Findings]], Probe]:
+    """Turn an async generator of findings into a `Probe`. The function's name chooses its shard."""
     return lambda run: Probe(run.__name__.replace("_", " "), run, rules, disruptive, late or disruptive, needs)
 
 
 async def working_request(client: ProtocolClient, method: str = "") -> Exchange:
-    """The control that a probe varies. Raises NotSent if it fails."""
+    """Send the control request, which a probe then varies. Raises NotSent if it fails."""
     control = await client.request(method or client.known_request)
     if not control.succeeded:
         raise NotSent("no request is known to work")
     return control
 
 
+def violation(message: JsonObject, label: str) -> Exchange:
+    """An unsent exchange whose message breaks the protocol on purpose."""
+    return Exchange(message, Intent(label, violates_protocol=True))
+
+
 async def provoke(client: ProtocolClient, exchanges: Iterable[Exchange], patience: float = 0.0) -> list[Exchange]:
-    """Send messages that may rightly go unanswered, and check after each that the server lives.
+    """Send messages that may rightly go unanswered, and check after each that the server is alive.
 
     The answer to that check shows that the server has read the message, so silence costs a short grace
     and not a timeout.
@@ -119,13 +127,17 @@ async def provoke(client: ProtocolClient, exchanges: Iterable[Exchange], patienc
 
 
 def unjudgeable(rule: Rule, exchange: Exchange, subject: str | None = "") -> Finding | None:
-    """An inconclusive finding, if something else came between the request and its answer."""
+    """Return an inconclusive finding if the request timed out or met an obstacle, such as a rate limit."""
     why = "no answer came" if exchange.outcome is Outcome.TIMED_OUT else reply_errors.obstacle(exchange)
     return rule.undecided(f"{exchange.description}: {why}", exchange, subject) if why else None
 
 
+def negotiated_version(initialize: Exchange) -> str:
+    return as_text(as_object(initialize.result).get("protocolVersion"))
+
+
 def outcome_of(exchange: Exchange) -> str:
-    """What the request drew, in a few words."""
+    """Describe the request's outcome in a few words."""
     if exchange.error is not None:
         return f"error {exchange.code}: {quote(exchange.complaint)}"
     if exchange.http is not None and exchange.http_refused:
@@ -143,8 +155,11 @@ def expect_error(
     other_code: Verdict = Verdict.WARN,
     subject: str = "",
 ) -> Finding:
-    """Judge a request that should draw one of the codes. `sdk` lists what the official SDKs send
-    instead, with None for silence."""
+    """Judge a request that should get one of the `wanted` error codes.
+
+    `sdk` lists the codes that the official SDKs send instead, with None for no reply. `other_code` is the worst
+    verdict for a refusal with any other code.
+    """
     if undecided := unjudgeable(rule, exchange, subject):
         return undecided
     status = exchange.http.status if exchange.http else 0

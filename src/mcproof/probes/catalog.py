@@ -1,4 +1,4 @@
-"""Listings: their pages, whether they stay the same, and whether capabilities describe them truly."""
+"""Probes of listings: their pages, their stability, and whether the declared capabilities match them."""
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.paging import Ending, Walk, walk
@@ -10,14 +10,20 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import count, quote
 from mcproof.model.values import as_object, objects_in
-from mcproof.probes.base import Findings, Probing, expect_error, expect_served, outcome_of, probe, provoke, unjudgeable
+from mcproof.probes.base import (
+    Findings,
+    Probing,
+    expect_error,
+    expect_served,
+    outcome_of,
+    probe,
+    provoke,
+    unjudgeable,
+    violation,
+)
 from mcproof.probes.tools import each_tool
 from mcproof.rules import lifecycle, notifications, prompts, resources, subscriptions, tools
-from mcproof.rules import listings as caching
-from mcproof.rules import listings as pagination
-
-# Listings, their pages, and whether capabilities are told truly.
-
+from mcproof.rules import listings as rules
 
 _SERVED = {TOOLS: tools.LIST_SERVED, RESOURCES: resources.LIST_SERVED, PROMPTS: prompts.LIST_SERVED}
 _DECLARED = {
@@ -25,6 +31,14 @@ _DECLARED = {
     RESOURCES: resources.CAPABILITY_DECLARED,
     PROMPTS: prompts.CAPABILITY_DECLARED,
 }
+
+_INDEPENDENT = {
+    TOOLS: rules.TOOLS_INDEPENDENT,
+    RESOURCES: rules.RESOURCES_INDEPENDENT,
+    PROMPTS: rules.PROMPTS_INDEPENDENT,
+}
+#: Walking a longer listing again would use too much of a remote server's request budget.
+_MOST_REMOTE_PAGES = 3
 
 
 @probe(*_SERVED.values())
@@ -42,15 +56,8 @@ async def listings(probing: Probing) -> Findings:
 async def undeclared_listings(probing: Probing) -> Findings:
     client = probing.client
     undeclared = [listing for listing in _DECLARED if not client.session.offers(listing.capability)]
-    asked = await provoke(
-        client,
-        (
-            Exchange(
-                client.message(listing.method), Intent(f"an undeclared `{listing.method}`", violates_protocol=True)
-            )
-            for listing in undeclared
-        ),
-    )
+    messages = (violation(client.message(each.method), f"an undeclared `{each.method}`") for each in undeclared)
+    asked = await provoke(client, messages)
     answers = dict(zip(undeclared, asked, strict=True))
     if client.session.modern:
         yield lifecycle.UNADVERTISED_METHOD.skipped("the server declares tools, resources and prompts")
@@ -61,7 +68,7 @@ async def undeclared_listings(probing: Probing) -> Findings:
         if not found:
             yield (listing in answers and unjudgeable(declared, answers[listing])) or declared.held
             continue
-        # Asking was rude only if there was nothing to declare.
+        # The listing has items, so the fault is the server's missing capability and not our request.
         answers[listing].intent = Intent()
         message = f"it lists {count(len(found), listing.key[:-1])}, but does not declare `{listing.capability}`"
         yield declared.broken(message, answers[listing], seen={"capabilities": client.session.capabilities})
@@ -83,23 +90,23 @@ async def advertised_features(probing: Probing) -> Findings:
             yield expect_served(subscriptions.SUBSCRIBE_SERVED, exchange)
 
 
-@probe(pagination.CURSOR_ADVANCES, pagination.CURSOR_STABLE)
+@probe(rules.CURSOR_ADVANCES, rules.CURSOR_STABLE)
 async def pages(probing: Probing) -> Findings:
     client = probing.client
     paged = {listing: found for listing, found in client.walks.items() if len(found.pages) > 1}
     if not paged:
-        for rule in (pagination.CURSOR_ADVANCES, pagination.CURSOR_STABLE):
+        for rule in (rules.CURSOR_ADVANCES, rules.CURSOR_STABLE):
             yield rule.skipped("no listing has a second page")
     for listing, found in paged.items():
-        finding = _advances(listing, found)
-        # Pages may overlap while the list changes, so a fault counts only if it is there again.
-        yield _advances(listing, await client.load(listing)) if finding.verdict.is_finding else finding
+        finding = _judge_paging(listing, found)
+        # Pages may overlap while the list changes, so a fault counts only if it recurs.
+        yield _judge_paging(listing, await client.load(listing)) if finding.verdict.is_finding else finding
         if found.pages[1].succeeded:
-            yield await _stable(client, listing, found)
+            yield await _judge_reused_cursor(client, listing, found)
 
 
-def _advances(listing: Listing, walk: Walk) -> Finding:
-    rule, last, method = pagination.CURSOR_ADVANCES, walk.pages[-1], listing.method
+def _judge_paging(listing: Listing, walk: Walk) -> Finding:
+    rule, last, method = rules.CURSOR_ADVANCES, walk.pages[-1], listing.method
     if walk.ending is Ending.CURSOR_REPEATED:
         cursor = as_object(last.result)["nextCursor"]
         return rule.broken(f"`{method}` never ends: it gave the cursor {quote(cursor)} twice", last, cause=method)
@@ -114,11 +121,11 @@ def _advances(listing: Listing, walk: Walk) -> Finding:
     return rule.held
 
 
-async def _stable(client: ProtocolClient, listing: Listing, walk: Walk) -> Finding:
+async def _judge_reused_cursor(client: ProtocolClient, listing: Listing, walk: Walk) -> Finding:
     def names(page: Exchange) -> list[object]:
         return [item.get(listing.identity) for item in objects_in(as_object(page.result).get(listing.key))]
 
-    rule = pagination.CURSOR_STABLE
+    rule = rules.CURSOR_STABLE
     again = await client.request(listing.method, {"cursor": walk.pages[1].params["cursor"]})
     # A page may differ in size, but has to start in the same place.
     if again.succeeded and names(again)[:1] == names(walk.pages[1])[:1]:
@@ -130,9 +137,9 @@ async def _stable(client: ProtocolClient, listing: Listing, walk: Walk) -> Findi
     return unjudgeable(rule, again) or rule.broken(message, again, cause=listing.method)
 
 
-@probe(pagination.INVALID_CURSOR)
+@probe(rules.INVALID_CURSOR)
 async def invalid_cursors(probing: Probing) -> Findings:
-    client, rule = probing.client, pagination.INVALID_CURSOR
+    client, rule = probing.client, rules.INVALID_CURSOR
     for listing, found in list(client.walks.items()):
         paged = len(found.pages) > 1
         if not found.pages[0].succeeded or not (paged or listing in _SERVED):
@@ -146,23 +153,11 @@ async def invalid_cursors(probing: Probing) -> Findings:
             yield expect_error(rule, exchange, codes.INVALID_PARAMS)
 
 
-# Whether listings stay the same, from one request and one connection to the next.
-
-
-_INDEPENDENT = {
-    TOOLS: caching.TOOLS_INDEPENDENT,
-    RESOURCES: caching.RESOURCES_INDEPENDENT,
-    PROMPTS: caching.PROMPTS_INDEPENDENT,
-}
-#: A longer listing would take too much of a remote server's budget.
-_MOST_REMOTE_PAGES = 3
-
-
 def _names(listing: Listing, found: Walk) -> list[str]:
     return [str(item.get(listing.identity)) for item in found.items]
 
 
-async def _again(client: ProtocolClient, listing: Listing) -> Walk:
+async def _walk_again(client: ProtocolClient, listing: Listing) -> Walk:
     return await walk(client.request, listing, local=client.server.is_local)
 
 
@@ -173,13 +168,13 @@ def _comparable(client: ProtocolClient, listing: Listing) -> bool:
     return client.server.is_local or len(found.pages) <= _MOST_REMOTE_PAGES
 
 
-@probe(caching.TOOLS_ORDER)
+@probe(rules.TOOLS_ORDER)
 async def order_of_tools(probing: Probing) -> Findings:
-    client, rule = probing.client, caching.TOOLS_ORDER
+    client, rule = probing.client, rules.TOOLS_ORDER
     if not _comparable(client, TOOLS) or len(before := _names(TOOLS, client.walks[TOOLS])) < 2:
         yield rule.skipped("there is no whole list of two tools or more to compare")
         return
-    again = await _again(client, TOOLS)
+    again = await _walk_again(client, TOOLS)
     if (now := _names(TOOLS, again)) == before:
         yield rule.held
     elif sorted(now) == sorted(before):
@@ -198,7 +193,7 @@ async def steady_listings(probing: Probing) -> Findings:
     if client.session.transport is Transport.STDIO:
         # A second connection would be a second process, which shares nothing with the first anyway.
         for listing in listings:
-            yield await _over_time(client, listing)
+            yield await _compare_over_time(client, listing)
     elif listings:
         try:
             other = ProtocolClient(
@@ -210,13 +205,13 @@ async def steady_listings(probing: Probing) -> Findings:
             return
         try:
             for listing in listings:
-                yield await _side_by_side(client, other, listing)
+                yield await _compare_connections(client, other, listing)
         finally:
             await other.close()
 
 
-async def _over_time(client: ProtocolClient, listing: Listing) -> Finding:
-    rule, again = _INDEPENDENT[listing], await _again(client, listing)
+async def _compare_over_time(client: ProtocolClient, listing: Listing) -> Finding:
+    rule, again = _INDEPENDENT[listing], await _walk_again(client, listing)
     changed = set(_names(listing, again)) ^ set(_names(listing, client.walks[listing]))
     if again.ending is not Ending.COMPLETE:
         return rule.undecided(f"`{listing.method}` did not reach its end again", again.pages[-1])
@@ -225,10 +220,10 @@ async def _over_time(client: ProtocolClient, listing: Listing) -> Finding:
     return rule.undecided(f"{quote(min(changed))} came or went, through our requests or with time", again.pages[0])
 
 
-async def _side_by_side(used: ProtocolClient, fresh: ProtocolClient, listing: Listing) -> Finding:
+async def _compare_connections(used: ProtocolClient, fresh: ProtocolClient, listing: Listing) -> Finding:
     rule, seen = _INDEPENDENT[listing], []
     for _ in range(3):
-        walks = [await _again(client, listing) for client in (used, fresh)]
+        walks = [await _walk_again(client, listing) for client in (used, fresh)]
         if any(found.ending is not Ending.COMPLETE for found in walks):
             return rule.undecided(f"`{listing.method}` did not reach its end again")
         old, new = (set(_names(listing, found)) for found in walks)

@@ -1,4 +1,4 @@
-"""Several clients of one server over HTTP. What one of them does must not reach another."""
+"""Probes with two clients of one HTTP server: what one client does must not affect the other."""
 
 import asyncio
 import re
@@ -16,24 +16,14 @@ from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings, Probing, probe
-from mcproof.probes.requests import echoes, judge_overlap, overlappable_tools, weighed
-from mcproof.probes.tools import each_tool
+from mcproof.probes.concurrency import echoes, judge_overlap, overlappable_tools, skip_if_unproven
+from mcproof.probes.tools import each_tool, params_of
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import REPLIES_NOT_MIXED, SURVIVES
 from mcproof.schema.build import Unbuildable
 from mcproof.wire.framing import encode
 
 _Request: TypeAlias = tuple[str, JsonObject | None]
-
-
-class _Pair(NamedTuple):
-    """Two requests whose answers we can tell apart."""
-
-    first: _Request
-    second: _Request
-    #: The first one's head start, so that it is the first to arrive and, of two calls, the first to end.
-    lead: float = 0.0
-
 
 _INTENT = Intent("a request with the id that another client is using")
 _FIX = (
@@ -45,15 +35,24 @@ _SLOW = 0.05
 _BUSY = re.compile(r"HTTP (429|503)")
 
 
+class _Pair(NamedTuple):
+    """Two requests whose answers we can tell apart."""
+
+    first: _Request
+    second: _Request
+    #: Seconds between the two, so that the first arrives first and, of two tool calls, ends first.
+    lead: float = 0.0
+
+
 @asynccontextmanager
-async def _another(client: ProtocolClient) -> AsyncIterator[ProtocolClient]:
-    """Raises StartError."""
+async def _second_client(client: ProtocolClient) -> AsyncIterator[ProtocolClient]:
+    """Connect a second client that shares the first one's catalog. Raises StartError."""
     connector = client.connector
     other = ProtocolClient(
         connector, await connector.open(client.session.revision, patience=connector.restart_patience)
     )
     other.session.tools, other.walks, other.catalog = client.session.tools, client.walks, client.catalog
-    # A server may hang up on this client alone. If it has died, the first client finds that out.
+    # A server may disconnect only this client. If the server has died, the first client detects that.
     other.connection.on_death = lambda _: None
     try:
         yield other
@@ -72,7 +71,7 @@ async def clients_with_the_same_ids(probing: Probing) -> Findings:
     mixed = False
     await client.ready()
     try:
-        async with _another(client) as other:
+        async with _second_client(client) as other:
             with monitor.diverted() as passive:
                 for pair in _pairs(probing):
                     findings += await _collide((client, other), pair)
@@ -84,13 +83,14 @@ async def clients_with_the_same_ids(probing: Probing) -> Findings:
         yield REPLIES_NOT_MIXED.undecided(f"a second client was not let in: {fence(str(error))}")
         return
     if mixed:
-        # The other client may have taken this one's session with it.
+        # Closing the other client may have ended this one's session too.
         await client.close()
-    for finding in (*(weighed(finding, probing) for finding in findings), *passive):
+    for finding in (*(skip_if_unproven(finding, probing) for finding in findings), *passive):
         yield finding
 
 
 def _pairs(probing: Probing) -> Iterator[_Pair]:
+    """Yield a pair of requests with a tool call, if any tool suits, and then pairs with listings."""
     client = probing.client
     listings = [listing.method for listing, walk in client.walks.items() if walk.pages[0].succeeded]
     quick: _Request = (client.known_request, None)
@@ -105,7 +105,7 @@ def _pairs(probing: Probing) -> Iterator[_Pair]:
             yield _Pair((call.method, one), (call.method, other), lead)
             break
         if lead and not client.call_policy.access(tool).writes:
-            yield _Pair((call.method, {"name": tool.name, "arguments": call.params["arguments"]}), quick, lead)
+            yield _Pair((call.method, params_of(call)), quick, lead)
             break
     for method in listings[:2]:
         rival = next((listing for listing in listings if listing != method), None)
@@ -113,9 +113,10 @@ def _pairs(probing: Probing) -> Iterator[_Pair]:
 
 
 async def _collide(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair) -> list[Finding]:
+    """Send the pair with one id. If a reply is lost, repeat it with two ids to see whether the id was the cause."""
     rule, ids = REPLIES_NOT_MIXED, clients[0].connector.ids
     sent = await _overlap(clients, pair, (next(ids),) * 2)
-    findings = _judged(clients[0], sent)
+    findings = _judge_both(clients[0], sent)
     lost = next((exchange for exchange in sent if _is_lost(exchange)), None)
     if mixed := next((finding for finding in findings if finding.verdict.is_finding), None):
         # What a tool stores may show in another's answer, but does not explain an answer that never comes.
@@ -138,7 +139,7 @@ def _is_lost(exchange: Exchange) -> bool:
     return exchange.reply is None and exchange.outcome is Outcome.UNAWAITED
 
 
-def _judged(client: ProtocolClient, sent: list[Exchange]) -> list[Finding]:
+def _judge_both(client: ProtocolClient, sent: list[Exchange]) -> list[Finding]:
     return [finding for one, other in (sent, sent[::-1]) for finding in judge_overlap(client, one, [other])]
 
 
@@ -154,7 +155,7 @@ async def _overlap(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair, 
             waits.append(asyncio.create_task(client.connection.wait([exchange], client.timeout_for(exchange))))
         started = clock.now()
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        mixed = any(finding.verdict.is_finding for finding in _judged(clients[0], sent))
+        mixed = any(finding.verdict.is_finding for finding in _judge_both(clients[0], sent))
         await clock.wait(waits, timeout=clock.now() - started + 0.3 if mixed else None)
     finally:
         for client, exchange, wait in zip(clients, sent, waits, strict=False):
@@ -167,13 +168,13 @@ async def _overlap(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair, 
 
 @probe(SURVIVES, disruptive=True)
 async def bad_neighbour(probing: Probing) -> Findings:
-    """Other probes see whether a client survives its own bad requests. Here, another client has to."""
+    """Check that one client's invalid requests do not break the server for other clients."""
     client = probing.client
     if client.session.transport is Transport.STDIO:
         return
     await client.ready()
     try:
-        async with _another(client) as offender:
+        async with _second_client(client) as offender:
             # A server with room for one session has just dropped ours, which says nothing of bad requests.
             if not (await client.request(client.known_request)).succeeded or client.connection.ended_by:
                 raise NotSent("the server does not serve two clients at once")
@@ -209,7 +210,7 @@ async def _next_is_served(client: ProtocolClient, bad: Exchange) -> Finding:
     for pause in (0, 0.3):
         await asyncio.sleep(pause)
         try:
-            async with _another(client):
+            async with _second_client(client):
                 return SURVIVES.held
         except StartError as error:
             refusal = str(error)

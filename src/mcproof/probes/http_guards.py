@@ -1,4 +1,4 @@
-"""Changed HTTP requests, and those that a web page could make and a server should refuse."""
+"""Sends HTTP requests with one header changed, and probes the guards against requests from web pages."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,13 +14,10 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import quote
-from mcproof.model.values import Json, JsonObject, as_object, as_text
-from mcproof.probes.base import Findings, Probing, outcome_of, probe, unjudgeable
-from mcproof.rules import transports as guards
+from mcproof.model.values import Json, JsonObject
+from mcproof.probes.base import Findings, Probing, negotiated_version, outcome_of, probe, unjudgeable
+from mcproof.rules import transports
 from mcproof.rules.http_headers import session_id_of
-
-# The steps that HTTP probes share: a request that works, and the same with one thing changed.
-
 
 SESSION_HEADER = "Mcp-Session-Id"
 #: A value of None leaves the header out.
@@ -30,9 +27,14 @@ _RETRIES = 2
 #: Some servers hold a stream's headers back until they have an event to send.
 _GET_PATIENCE = 1.0
 
+#: Used only as a header's value. The name cannot resolve, and no server has reason to trust it.
+FOREIGN_HOST = "mcproof.invalid"
+_FOREIGN_ORIGIN = {"Origin": f"https://{FOREIGN_HOST}"}
+_POST, _GET = "a POST with a foreign `Origin`", "a GET with a foreign `Origin`"
+
 
 async def send(client: ProtocolClient, exchange: Exchange, patience: float | None = None) -> Exchange:
-    """See an exchange with an `HttpChange` through. Unlike `ProtocolClient.request`, it takes a 404 as it comes."""
+    """Send an exchange that has an `HttpChange`. Unlike `ProtocolClient.request`, a 404 opens no new session."""
     for _ in range(_RETRIES + 1):
         sent = await client.send(Exchange(exchange.request, exchange.intent, exchange.raw, change=exchange.change))
         sent.after = exchange.after
@@ -46,7 +48,7 @@ async def send(client: ProtocolClient, exchange: Exchange, patience: float | Non
 
 
 async def bodiless(client: ProtocolClient, verb: str, headers: Headers, label: str, *after: Exchange) -> Exchange:
-    """A GET or a DELETE. Only its status and headers are awaited."""
+    """Send a GET or a DELETE, and wait only for its status and headers."""
     exchange = Exchange({}, Intent(label), b"", after=after, change=HttpChange(verb, headers))
     quick = verb == "GET" and client.server.is_local
     return await send(client, exchange, min(_GET_PATIENCE, client.server.timeout) if quick else None)
@@ -54,7 +56,7 @@ async def bodiless(client: ProtocolClient, verb: str, headers: Headers, label: s
 
 @dataclass(frozen=True)
 class Control:
-    """A request that has just been answered, so that a different answer is down to what was changed."""
+    """A request that has just been answered, so that a different answer to a variant is due to the change."""
 
     client: ProtocolClient
     exchange: Exchange
@@ -62,13 +64,14 @@ class Control:
     async def but(
         self, label: str, headers: Headers, *, violates_protocol: bool = True, as_spelt: bool = False
     ) -> Exchange:
+        """Repeat the request with these headers changed."""
         client, intent = self.client, replace(self.exchange.intent, label=label, violates_protocol=violates_protocol)
         for _ in range(2):
             connection = client.connection
             changed = await send(client, Exchange(self.message(), intent, change=HttpChange("POST", headers, as_spelt)))
             if status_of(changed) != 404 or not connection.wire.has_session:
                 return changed
-            # The session may have ended meanwhile, which is another cause altogether.
+            # The 404 may be due to an expired session and not to the change.
             await client.request(client.known_request)
             if client.connection is connection:
                 return changed
@@ -79,7 +82,7 @@ class Control:
 
 
 async def control(client: ProtocolClient, method: str = "", params: Json = None) -> Control:
-    """Raises NotSent if the request does not work."""
+    """Send a request to compare variants with. Raises NotSent if it fails."""
     exchange = await client.request(method or client.known_request, params)
     if not exchange.succeeded:
         raise NotSent(f"no request is known to work: `{exchange.method}` got {outcome_of(exchange)}")
@@ -88,11 +91,11 @@ async def control(client: ProtocolClient, method: str = "", params: Json = None)
 
 @dataclass
 class Spare:
-    """A handshake apart from the client's own, whose session can be ended at no cost."""
+    """A second session, which a probe can end without affecting the client's own."""
 
     client: ProtocolClient
     greeting: Exchange
-    #: What puts a request into this session.
+    #: The headers that put a request into this session.
     headers: dict[str, str | None] = field(default_factory=dict)
     ending: Exchange | None = None
 
@@ -102,7 +105,7 @@ class Spare:
 
     @property
     def revision(self) -> str:
-        return as_text(as_object(self.greeting.result).get("protocolVersion"))
+        return negotiated_version(self.greeting)
 
     async def post(self, message: JsonObject, intent: Intent, headers: Headers | None = None) -> Exchange:
         change = HttpChange("POST", {**self.headers, **(headers or {})})
@@ -116,7 +119,7 @@ class Spare:
 
 @asynccontextmanager
 async def spare_session(client: ProtocolClient, revision: str) -> AsyncIterator[Spare]:
-    """The server may have refused it: see `greeting`."""
+    """Open a second session, and end it afterwards. `greeting` shows whether the server refused it."""
     params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": CLIENT_INFO}
     message = {"jsonrpc": "2.0", "id": next(client.connector.ids), "method": "initialize", "params": params}
     bare: dict[str, str | None] = {
@@ -145,7 +148,7 @@ def is_stream(exchange: Exchange) -> bool:
 
 
 def drew(exchange: Exchange) -> str:
-    """A sentence on what the request drew, with its status."""
+    """Describe the request and its response, with the HTTP status."""
     if exchange.http is None:
         return f"{exchange.description} got no answer"
     said = f"{exchange.description} got HTTP {exchange.http.status}"
@@ -154,22 +157,25 @@ def drew(exchange: Exchange) -> str:
     return f"{said}, and was served" if exchange.succeeded else said
 
 
-def obstructed(rule: Rule, exchange: Exchange) -> Finding | None:
-    """An inconclusive finding, if the status is not the server's word on what was changed.
+def unexpected_response(rule: Rule, exchange: Exchange, cause: str = "", subject: str | None = None) -> Finding:
+    """Report the response as breaking the rule, unless an obstacle makes it inconclusive."""
+    return unjudgeable(rule, exchange) or rule.broken(drew(exchange), exchange, cause=cause, subject=subject)
 
-    The control got through with the same credentials, so here a 403 is that word.
+
+def obstructed(rule: Rule, exchange: Exchange) -> Finding | None:
+    """Return an inconclusive finding if the status is not the server's response to the change.
+
+    The control succeeded with the same credentials, so here a 403 is such a response.
     """
     return None if status_of(exchange) == 403 else unjudgeable(rule, exchange)
 
 
 def expect_status(rule: Rule, exchange: Exchange, status: int, cause: str = "") -> Finding:
-    if status_of(exchange) == status:
-        return rule.held
-    return unjudgeable(rule, exchange) or rule.broken(drew(exchange), exchange, cause=cause, subject="")
+    return rule.held if status_of(exchange) == status else unexpected_response(rule, exchange, cause, "")
 
 
 def expect_refusal(rule: Rule, exchange: Exchange, cause: str = "") -> Finding:
-    """Judge a guard, which may refuse in any way that it likes."""
+    """Judge a request that the server should refuse, with any status or error."""
     if exchange.result is not None or (exchange.raw == b"" and is_stream(exchange)):
         return rule.broken(f"{exchange.description} was served", exchange, cause=cause, subject="")
     if undecided := obstructed(rule, exchange):
@@ -179,29 +185,22 @@ def expect_refusal(rule: Rule, exchange: Exchange, cause: str = "") -> Finding:
     return rule.undecided(f"{drew(exchange)}, which is neither an answer nor a refusal", exchange, "")
 
 
-# Requests that a web page could make, and that a server should turn away.
-
-
-#: Only ever a header's value. The name cannot resolve, and nobody would trust it.
-FOREIGN_HOST = "mcproof.invalid"
-_FOREIGN_ORIGIN = {"Origin": f"https://{FOREIGN_HOST}"}
-_POST, _GET = "a POST with a foreign `Origin`", "a GET with a foreign `Origin`"
-
-
-@probe(guards.ORIGIN_REJECTED, guards.ORIGIN_403, guards.SSE_ORIGIN_REJECTED)
+@probe(transports.ORIGIN_REJECTED, transports.ORIGIN_403, transports.SSE_ORIGIN_REJECTED)
 async def foreign_origin(probing: Probing) -> Findings:
     client = probing.client
     posted = await (await control(client)).but(_POST, _FOREIGN_ORIGIN)
     if client.session.transport is Transport.SSE:
-        yield expect_refusal(guards.SSE_ORIGIN_REJECTED, posted, "POST")
-        yield expect_refusal(guards.SSE_ORIGIN_REJECTED, await bodiless(client, "GET", _FOREIGN_ORIGIN, _GET), "GET")
+        yield expect_refusal(transports.SSE_ORIGIN_REJECTED, posted, "POST")
+        yield expect_refusal(
+            transports.SSE_ORIGIN_REJECTED, await bodiless(client, "GET", _FOREIGN_ORIGIN, _GET), "GET"
+        )
         return
-    yield (finding := expect_refusal(guards.ORIGIN_REJECTED, posted))
+    yield (finding := expect_refusal(transports.ORIGIN_REJECTED, posted))
     if finding.verdict is not Verdict.PASS:
-        yield guards.ORIGIN_403.skipped("a foreign `Origin` got no refusal to judge")
+        yield transports.ORIGIN_403.skipped("a foreign `Origin` got no refusal to judge")
         return
-    if guards.ORIGIN_403.applies(client.session):
-        yield expect_status(guards.ORIGIN_403, posted, 403)
+    if transports.ORIGIN_403.applies(client.session):
+        yield expect_status(transports.ORIGIN_403, posted, 403)
     listening = client.connection.wire.listening
     if listening is None or not is_stream(listening):
         return
@@ -211,7 +210,7 @@ async def foreign_origin(probing: Probing) -> Findings:
         async with spare_session(client, client.session.revision) as spare:
             got = await bodiless(client, "GET", {**spare.headers, **_FOREIGN_ORIGIN}, _GET, spare.greeting)
     if is_stream(got):
-        yield expect_refusal(guards.ORIGIN_REJECTED, got, "GET")
+        yield expect_refusal(transports.ORIGIN_REJECTED, got, "GET")
 
 
 def why_host_is_not_tried(server: Server) -> str:
@@ -220,33 +219,33 @@ def why_host_is_not_tried(server: Server) -> str:
     return "a proxy might act on a foreign `Host` itself" if server.proxy else ""
 
 
-@probe(guards.HOST_REJECTED)
+@probe(transports.HOST_REJECTED)
 async def foreign_host(probing: Probing) -> Findings:
     client = probing.client
     if why := why_host_is_not_tried(client.server):
-        yield guards.HOST_REJECTED.skipped(why)
+        yield transports.HOST_REJECTED.skipped(why)
         return
     port = urlsplit(client.server.url or "").port
     host = FOREIGN_HOST if port is None else f"{FOREIGN_HOST}:{port}"
     posted = await (await control(client)).but("a POST with a foreign `Host`", {"Host": host})
-    yield expect_refusal(guards.HOST_REJECTED, posted)
+    yield expect_refusal(transports.HOST_REJECTED, posted)
 
 
-@probe(guards.CONTENT_TYPE_REJECTED)
+@probe(transports.CONTENT_TYPE_REJECTED)
 async def plain_text(probing: Probing) -> Findings:
     posted = await (await control(probing.client)).but("a POST of `text/plain`", {"Content-Type": "text/plain"})
-    yield expect_refusal(guards.CONTENT_TYPE_REJECTED, posted)
+    yield expect_refusal(transports.CONTENT_TYPE_REJECTED, posted)
 
 
-@probe(guards.AUTHENTICATED, guards.SSE_AUTHENTICATED)
+@probe(transports.AUTHENTICATED, transports.SSE_AUTHENTICATED)
 async def sign_in(probing: Probing) -> Findings:
     client, token_provider = probing.client, probing.client.connector.token_provider
-    rule = guards.SSE_AUTHENTICATED if client.session.transport is Transport.SSE else guards.AUTHENTICATED
+    rule = transports.SSE_AUTHENTICATED if client.session.transport is Transport.SSE else transports.AUTHENTICATED
     yield judge_sign_in(rule, client.server, has_token=token_provider is not None and token_provider.has_credentials)
 
 
 def judge_sign_in(rule: Rule, server: Server, *, has_token: bool = False) -> Finding:
-    """Judge a server that has served us."""
+    """Judge whether a server that answered us should have required credentials."""
     if server.is_local:
         return rule.skipped("a server on loopback need not ask for credentials")
     url = urlsplit(server.url or "")

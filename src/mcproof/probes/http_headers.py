@@ -1,4 +1,4 @@
-"""The headers and statuses of Streamable HTTP: sessions, the version, and the headers that repeat a request."""
+"""Probes of Streamable HTTP's statuses and headers: sessions, the version, and those that mirror the body."""
 
 import base64
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import Findings, Probing, probe, unjudgeable
+from mcproof.probes.base import UNKNOWN_VERSION, Findings, Probing, probe, unjudgeable
 from mcproof.probes.http_guards import (
     SESSION_HEADER,
     Control,
@@ -25,24 +25,28 @@ from mcproof.probes.http_guards import (
     send,
     spare_session,
     status_of,
+    unexpected_response,
 )
-from mcproof.probes.tools import each_tool
+from mcproof.probes.tools import each_tool, freely_repeatable
 from mcproof.rules import http_headers as rules
 from mcproof.rules import reply_errors
 from mcproof.wire.framing import encode
 
-# The headers in which a request of 2026-07-28 repeats its method and the name in its body.
+_OTHER_NAME = "mcproof-another-name"
 
+_NO_SESSIONS = "the server issues no session ids"
+_BEFORE_THE_HEADER = "2025-03-26"
+_WRONG_VERSIONS = {"unsupported": "1999-01-01", "malformed": "not-a-version"}
 
-_OTHER = "mcproof-another-name"
+_HAS_HANDSHAKE = "the server also takes `initialize`, and so may treat this as traffic of an older revision"
 
 
 def expect_mismatch(rule: Rule, exchange: Exchange, client: ProtocolClient, cause: str = "") -> Finding:
-    # A gateway may refuse in the server's place, and owes no JSON-RPC error.
+    # A gateway may refuse on the server's behalf, and need not send a JSON-RPC error.
     by_a_gateway = exchange.reply is None and not client.server.is_local
     if status_of(exchange) == 400 and (exchange.code == codes.HEADER_MISMATCH or by_a_gateway):
         return rule.held
-    return unjudgeable(rule, exchange) or rule.broken(drew(exchange), exchange, cause=cause, subject="")
+    return unexpected_response(rule, exchange, cause, "")
 
 
 @probe(rules.METHOD_REQUIRED, rules.BODY_MISMATCH)
@@ -78,7 +82,7 @@ async def name_header(probing: Probing) -> Findings:
     name = working.exchange.target or ""
     cases: list[tuple[Rule, str, str | None]] = [
         (rules.NAME_REQUIRED, "a request with no `Mcp-Name`", None),
-        (rules.BODY_MISMATCH, "an `Mcp-Name` that is not the body's", _OTHER),
+        (rules.BODY_MISMATCH, "an `Mcp-Name` that is not the body's", _OTHER_NAME),
     ]
     if name.isascii() and name.isprintable() and name.swapcase() != name:
         cases.append((rules.BODY_MISMATCH, "an `Mcp-Name` in another letter case", name.swapcase()))
@@ -100,7 +104,7 @@ async def raw_name_header(probing: Probing) -> Findings:
     posted = await working.but("an `Mcp-Name` that is not ASCII", {"Mcp-Name": name})
     if status_of(posted) == 400 and (posted.reply is None or posted.code == codes.HEADER_MISMATCH):
         yield rule.held
-    elif _is_the_same(await working.but("an `Mcp-Name` that is not the body's", {"Mcp-Name": _OTHER}), working):
+    elif _is_the_same(await working.but("an `Mcp-Name` that is not the body's", {"Mcp-Name": _OTHER_NAME}), working):
         yield rule.skipped("the server does not read `Mcp-Name` for a name that it does not know")
     else:
         yield expect_mismatch(rule, posted, probing.client)
@@ -112,10 +116,8 @@ def _is_the_same(posted: Exchange, working: Control) -> bool:
 
 
 def _expect_the_same(rule: Rule, posted: Exchange, working: Control) -> Finding:
-    if _is_the_same(posted, working):
-        return rule.held
-    if posted.result is not None:
-        # The header got through, and the tool itself answered otherwise this time.
+    # A result means that the header was accepted, even if the tool answered differently this time.
+    if _is_the_same(posted, working) or posted.result is not None:
         return rule.held
     at_most = Verdict.FAIL if posted.http_refused or posted.code == codes.HEADER_MISMATCH else Verdict.INCONCLUSIVE
     return unjudgeable(rule, posted) or rule.broken(drew(posted), posted, subject="", at_most=at_most)
@@ -130,13 +132,9 @@ async def _named_request(probing: Probing) -> Control | None:
 
 
 def _named_requests(probing: Probing) -> Iterator[tuple[str, JsonObject]]:
-    """At most one of each kind, and only those that may be repeated freely."""
-    client, call_policy = probing.client, probing.client.call_policy
-    calls = [
-        call
-        for tool, call in probing.valid_calls.items()
-        if call.succeeded and not call.after and call_policy.access(tool).sweep and not call_policy.access(tool).writes
-    ]
+    """Yield at most one request of each kind that names its target and is harmless to repeat."""
+    client = probing.client
+    calls = [call for call in freely_repeatable(probing).values() if call.succeeded and not call.after]
     if quickest := min(calls, key=lambda call: (round(call.duration, 1), call.target or ""), default=None):
         yield "tools/call", {key: value for key, value in quickest.params.items() if key != "_meta"}
     for name, prompt in client.catalog.named(PROMPTS).items():
@@ -148,7 +146,7 @@ def _named_requests(probing: Probing) -> Iterator[tuple[str, JsonObject]]:
 
 
 async def _made_up_request(client: ProtocolClient, name: str) -> Control:
-    """A request that the server refuses for its name alone. Raises NotSent."""
+    """Send a control that the server refuses only because the name is unknown. Raises NotSent."""
     requests: dict[str, tuple[str, JsonObject]] = {
         "tools": ("tools/call", {"name": name, "arguments": {}}),
         "prompts": ("prompts/get", {"name": name}),
@@ -161,14 +159,6 @@ async def _made_up_request(client: ProtocolClient, name: str) -> Control:
                 raise NotSent(f"nothing to compare with: {drew(exchange)}")
             return Control(client, exchange)
     raise NotSent("the server has nothing that a request can name")
-
-
-# Sessions and the version header, as Streamable HTTP had them up to 2025-11-25.
-
-
-_NO_SESSIONS = "the server issues no session ids"
-_BEFORE_THE_HEADER = "2025-03-26"
-_WRONG_VERSIONS = {"unsupported": "1999-01-01", "malformed": "not-a-version"}
 
 
 @probe(rules.SESSION_MISSING_400)
@@ -227,18 +217,11 @@ async def absent_version_header(probing: Probing) -> Findings:
                 yield rule.skipped(f"the server does not speak {_BEFORE_THE_HEADER}, and so may demand the header")
                 return
             posted = await spare.post(client.message(client.known_request), Intent(label), {VERSION_HEADER: None})
-    yield rule.held if posted.succeeded else unjudgeable(rule, posted) or rule.broken(drew(posted), posted)
-
-
-# The HTTP statuses that 2026-07-28 fixes, and what a server of that revision alone does with older traffic.
-
-
-_UNKNOWN_VERSION = "2099-01-01"
-_BOTH_ERAS = "the server also takes `initialize`, and so may treat this as traffic of that era"
+    yield rule.held if posted.succeeded else unexpected_response(rule, posted)
 
 
 async def _with_meta(working: Control, intent: Intent, key: str, value: str | None, headers: Headers) -> Exchange:
-    """The control with one field of `_meta` changed, or left out if `value` is None."""
+    """Repeat the control with one field of `_meta` changed, or left out if `value` is None."""
     message = working.message()
     meta = {**as_object(working.exchange.params.get("_meta")), META_PREFIX + key: value}
     message["params"] = {**working.exchange.params, "_meta": {k: v for k, v in meta.items() if v is not None}}
@@ -247,21 +230,21 @@ async def _with_meta(working: Control, intent: Intent, key: str, value: str | No
 
 
 async def _has_handshake(client: ProtocolClient) -> bool:
-    """Raises NotSent if that cannot be told."""
+    """Whether the server also accepts `initialize`. Raises NotSent if that cannot be determined."""
     known, key = client.session.lasting, rules.GET_DELETE_405.id
     if key not in known:
         async with spare_session(client, NEWEST_HANDSHAKE) as spare:
             if reply_errors.obstacle(spare.greeting):
-                raise NotSent(f"the server's eras are not known: {drew(spare.greeting)}")
+                raise NotSent(f"it is not known whether the server takes `initialize`: {drew(spare.greeting)}")
             known[key] = spare.greeting.succeeded
     return bool(known[key])
 
 
 @probe(rules.VERSION_MISMATCH, rules.UNSUPPORTED_VERSION_400)
 async def unknown_version(probing: Probing) -> Findings:
-    client, unknown = probing.client, {VERSION_HEADER: _UNKNOWN_VERSION}
+    client, unknown = probing.client, {VERSION_HEADER: UNKNOWN_VERSION}
     working, label = await control(client), "a version header that is not the body's"
-    posted = await _with_meta(working, Intent(label, violates_protocol=True), "protocolVersion", _UNKNOWN_VERSION, {})
+    posted = await _with_meta(working, Intent(label, violates_protocol=True), "protocolVersion", UNKNOWN_VERSION, {})
     # A server may look at either version first, so the two are also tried the other way round.
     version_first = posted.code == codes.UNSUPPORTED_VERSION
     if version_first:
@@ -272,11 +255,11 @@ async def unknown_version(probing: Probing) -> Findings:
         yield rules.VERSION_MISMATCH.skipped("the server refuses an unknown version before it compares the two")
 
     rule, intent = rules.UNSUPPORTED_VERSION_400, Intent("a request in an unknown version")
-    posted = await _with_meta(working, intent, "protocolVersion", _UNKNOWN_VERSION, unknown)
+    posted = await _with_meta(working, intent, "protocolVersion", UNKNOWN_VERSION, unknown)
     if status_of(posted) == 400 and posted.code == codes.UNSUPPORTED_VERSION:
         yield rule.held
     else:
-        yield unjudgeable(rule, posted) or rule.broken(drew(posted), posted)
+        yield unexpected_response(rule, posted)
 
 
 @probe(rules.VERSION_REQUIRED, late=True)
@@ -284,7 +267,7 @@ async def no_version_header(probing: Probing) -> Findings:
     client, rule = probing.client, rules.VERSION_REQUIRED
     posted = await (await control(client)).but("a request with no version header", {VERSION_HEADER: None})
     finding = expect_mismatch(rule, posted, client)
-    yield rule.skipped(_BOTH_ERAS) if finding is not rule.held and await _has_handshake(client) else finding
+    yield rule.skipped(_HAS_HANDSHAKE) if finding is not rule.held and await _has_handshake(client) else finding
 
 
 @probe(rules.META_MISSING_400, disruptive=True)
@@ -315,14 +298,14 @@ async def unknown_method_status(probing: Probing) -> Findings:
 async def older_traffic(probing: Probing) -> Findings:
     client = probing.client
     if await _has_handshake(client):
-        raise NotSent(_BOTH_ERAS)
+        raise NotSent(_HAS_HANDSHAKE)
     working = await control(client)
     for verb in ("GET", "DELETE"):
         yield expect_status(rules.GET_DELETE_405, await bodiless(client, verb, {}, f"a {verb}"), 405, verb)
     for rule, name in ((rules.SESSION_IGNORED, SESSION_HEADER), (rules.LAST_EVENT_ID_IGNORED, "Last-Event-ID")):
         posted = await working.but(f"a request with `{name}`", {name: "mcproof-1"})
         if not posted.succeeded:
-            yield unjudgeable(rule, posted) or rule.broken(drew(posted), posted, cause="refused")
+            yield unexpected_response(rule, posted, "refused")
         elif name == SESSION_HEADER and rules.session_id_of(posted) is not None:
             yield rule.broken(f"the response has the header `{name}`", posted, cause="sent")
         else:

@@ -1,4 +1,4 @@
-"""Event streams, and the replies to POSTs that hold no request."""
+"""Probes of event streams, and of the responses to POSTs that hold no request."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ from mcproof.probes.tools import each_tool
 from mcproof.rules import http_replies as rules
 from mcproof.rules import transports
 
-#: Seconds. The wire itself hangs up after two.
+#: Seconds that a stream gets to end after its response. Our transport closes it after two.
 _TIME_TO_END = 1.0
 
 

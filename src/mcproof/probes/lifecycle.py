@@ -1,4 +1,4 @@
-"""Opening, discovery, versions, pings and closing."""
+"""Probes of the lifecycle: the handshake, discovery, version negotiation, pings and closing."""
 
 import asyncio
 
@@ -13,29 +13,33 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
 from mcproof.model.text import compact, quote
-from mcproof.model.values import JsonObject, as_list, as_object, as_text, objects_in
+from mcproof.model.values import JsonObject, as_list, as_object, objects_in
 from mcproof.probes.base import (
+    UNKNOWN_VERSION,
     Findings,
     Probing,
     expect_error,
     expect_served,
+    negotiated_version,
     outcome_of,
     probe,
     provoke,
     unjudgeable,
+    violation,
     working_request,
 )
 from mcproof.probes.tools import asked_for_input, each_tool, params_of, repeatable
 from mcproof.rules import lifecycle, meta, transports
 from mcproof.wire.stdio import StdioWire
 
-# Opening, pinging and closing.
-
-
-_UNKNOWN_VERSION = "2099-01-01"
 _EXIT_PATIENCE = 5.0
-#: Time for a server to ask for something that it should not.
+#: Seconds in which a server may reveal that it sends requests too early.
 _PAUSE = 0.05
+
+_VERSION, _CAPABILITIES, _CLIENT = (
+    META_PREFIX + key for key in ("protocolVersion", "clientCapabilities", "clientInfo")
+)
+_MOST_VERSIONS = 3
 
 
 @probe(lifecycle.PING)
@@ -76,46 +80,42 @@ async def negotiation(probing: Probing) -> Findings:
     agreed = client.session.revision
     asked_at_first = client.server.protocol or NEWEST_HANDSHAKE
     asking = next((call for call in repeatable(probing) if asked_for_input(call)), None)
-    greeting = await _greet(client, _UNKNOWN_VERSION, "`initialize` with an unknown version", asking)
-    yield _counter_offer(greeting)
-    offered = _version(greeting)
-    if greeting.succeeded:
+    handshake = await _initialize(client, UNKNOWN_VERSION, "`initialize` with an unknown version", asking)
+    yield _counter_offer(handshake)
+    offered = negotiated_version(handshake)
+    if handshake.succeeded:
         yield lifecycle.QUIET_UNTIL_INITIALIZED.held
-    if offered == _UNKNOWN_VERSION or not greeting.succeeded:
+    if offered == UNKNOWN_VERSION or not handshake.succeeded:
         offered = ""
     elif offered < agreed:
         message = f"it offers {quote(offered)}, though it also speaks {agreed}"
-        yield lifecycle.VERSION_LATEST.broken(message, greeting)
+        yield lifecycle.VERSION_LATEST.broken(message, handshake)
     else:
         yield lifecycle.VERSION_LATEST.held
     if agreed == asked_at_first:
         yield lifecycle.VERSION_ECHOED.held
     elif lifecycle.is_real_version(offered):
-        again = await _greet(client, offered, "`initialize` with the version that it offered")
-        if _version(again) == offered:
+        again = await _initialize(client, offered, "`initialize` with the version that it offered")
+        if negotiated_version(again) == offered:
             yield lifecycle.VERSION_ECHOED.held
         else:
-            got = quote(_version(again)) if again.succeeded else outcome_of(again)
+            got = quote(negotiated_version(again)) if again.succeeded else outcome_of(again)
             message = f"it offered {offered}, but asking for that got {got}"
             yield unjudgeable(lifecycle.VERSION_ECHOED, again) or lifecycle.VERSION_ECHOED.broken(message, again)
 
 
-def _version(greeting: Exchange) -> str:
-    return as_text(as_object(greeting.result).get("protocolVersion"))
-
-
-def _counter_offer(greeting: Exchange) -> Finding:
+def _counter_offer(handshake: Exchange) -> Finding:
     rule = lifecycle.VERSION_COUNTER_OFFER
-    if _version(greeting) == _UNKNOWN_VERSION:
-        return rule.broken(f"it agreed to {_UNKNOWN_VERSION}, which does not exist", greeting, cause="echoed")
-    if greeting.succeeded:
+    if negotiated_version(handshake) == UNKNOWN_VERSION:
+        return rule.broken(f"it agreed to {UNKNOWN_VERSION}, which does not exist", handshake, cause="echoed")
+    if handshake.succeeded:
         return rule.held
-    message = f"an unknown version got {outcome_of(greeting)}"
-    return unjudgeable(rule, greeting) or rule.broken(message, greeting, cause="refused", at_most=Verdict.WARN)
+    message = f"an unknown version got {outcome_of(handshake)}"
+    return unjudgeable(rule, handshake) or rule.broken(message, handshake, cause="refused", at_most=Verdict.WARN)
 
 
-async def _greet(client: ProtocolClient, version: str, label: str, call: Exchange | None = None) -> Exchange:
-    """Shake hands on a connection of its own, as a client with no capabilities, and repeat the call there."""
+async def _initialize(client: ProtocolClient, version: str, label: str, call: Exchange | None = None) -> Exchange:
+    """Send `initialize` on a new connection, as a client with no capabilities, and repeat `call` there."""
     connector = client.connector
     client.call_policy.refuse_if_stopped()
     # Two copies of one server may fight over a port or a lock file.
@@ -123,27 +123,27 @@ async def _greet(client: ProtocolClient, version: str, label: str, call: Exchang
         await client.close()
     try:
         async with connector.fresh(client.session.revision, capabilities={}) as connection:
-            greeting = await connector.greet(connection, version, Intent(label), connector.restart_patience)
-            if greeting.succeeded:
+            handshake = await connector.greet(connection, version, Intent(label), connector.restart_patience)
+            if handshake.succeeded:
                 await asyncio.sleep(_PAUSE)
-                await connector.complete(connection, greeting, judged_as=client.session.revision)
+                await connector.complete(connection, handshake, judged_as=client.session.revision)
                 await asyncio.sleep(_PAUSE)
-                if call is not None and _version(greeting) == client.session.revision:
+                if call is not None and negotiated_version(handshake) == client.session.revision:
                     await _repeat(call, ProtocolClient(connector, connection), client)
             await connection.close(at_once=True)
     except StartError as error:
         raise connector.give_up(error) from None
-    if client.session.transport is not Transport.STDIO and greeting.outcome in (Outcome.DROPPED, Outcome.CLOSED):
-        await client.confirm_alive(again=True, suspect=greeting)
-    elif greeting.outcome is Outcome.CLOSED and await _starts_again(client):
-        connector.observer.death(Death(greeting.trouble, greeting, greeting.stderr), client.session)
-    elif greeting.outcome is Outcome.TIMED_OUT and await _starts_again(client):
-        connector.observer.exchange(greeting, client.session)
-    return greeting
+    if client.session.transport is not Transport.STDIO and handshake.outcome in (Outcome.DROPPED, Outcome.CLOSED):
+        await client.confirm_alive(again=True, suspect=handshake)
+    elif handshake.outcome is Outcome.CLOSED and await _starts_again(client):
+        connector.observer.death(Death(handshake.trouble, handshake, handshake.stderr), client.session)
+    elif handshake.outcome is Outcome.TIMED_OUT and await _starts_again(client):
+        connector.observer.exchange(handshake, client.session)
+    return handshake
 
 
 async def _repeat(call: Exchange, bare: ProtocolClient, usual: ProtocolClient) -> None:
-    """The passive rules see whether the tool still asks for what this client cannot give."""
+    """Repeat the call, so that the passive rules see whether the tool asks for input that `bare` cannot give."""
     bare.session.tools = usual.session.tools
     intent = Intent("a call from a client with no capabilities")
     try:
@@ -155,22 +155,13 @@ async def _repeat(call: Exchange, bare: ProtocolClient, usual: ProtocolClient) -
 
 
 async def _starts_again(client: ProtocolClient) -> bool:
-    """Whether the usual opening still works, in which case the odd one is to blame."""
+    """Whether the normal handshake still works, in which case the unusual one caused the failure."""
     await client.ready()
     return not client.connection.ended_by
 
 
-# Discovery, and requests whose `_meta` differs in one key from that of a request that works.
-
-
-_VERSION, _CAPABILITIES, _CLIENT = (
-    META_PREFIX + key for key in ("protocolVersion", "clientCapabilities", "clientInfo")
-)
-
-_MOST_VERSIONS = 3
-
-
 def _without(client: ProtocolClient, method: str, *keys: str) -> JsonObject:
+    """Build a request whose `_meta` lacks these keys."""
     message = client.message(method)
     kept = {key: value for key, value in message["params"]["_meta"].items() if key not in keys}
     return {**message, "params": {"_meta": kept}}
@@ -178,7 +169,7 @@ def _without(client: ProtocolClient, method: str, *keys: str) -> JsonObject:
 
 async def _in_version(client: ProtocolClient, method: str, version: str, label: str) -> Exchange:
     exchange = Exchange(client.message(method, {"_meta": {_VERSION: version}}), Intent(label))
-    # The header goes with the body, or the refusal would be of their mismatch.
+    # The header must match the body, or the server would refuse the mismatch instead.
     headers = headers_for(client.session, exchange)
     return await client.finish(await client.send(exchange, headers and {**headers, VERSION_HEADER: version}))
 
@@ -195,7 +186,7 @@ async def discovery(probing: Probing) -> Findings:
     found = await client.request("server/discover")
     yield expect_served(lifecycle.DISCOVER_IMPLEMENTED, found)
     method = (await working_request(client)).method
-    unknown = await _in_version(client, method, _UNKNOWN_VERSION, "a request in an unknown version")
+    unknown = await _in_version(client, method, UNKNOWN_VERSION, "a request in an unknown version")
     yield _refusal_of_a_version(unknown)
     data = as_object(as_object(unknown.error).get("data"))
     listed = [*as_list(as_object(found.result).get("supportedVersions")), *as_list(data.get("supported"))]
@@ -241,7 +232,7 @@ async def client_identity(probing: Probing) -> Findings:
 
 
 def _offer(exchange: Exchange) -> list[str]:
-    """What a listing or a discovery offers, without its order, its cursor and its caching hints."""
+    """Return the names that a listing or a discovery offers, ignoring order, cursors and caching hints."""
     result, listing = as_object(exchange.result), LISTINGS.get(exchange.method)
     if listing is None:
         return sorted(as_object(result.get("capabilities")))
@@ -266,13 +257,8 @@ async def missing_meta(probing: Probing) -> Findings:
         "a request with no `protocolVersion`": (_VERSION,),
         "a request with an empty `_meta`": (_VERSION, _CAPABILITIES, _CLIENT),
     }
-    incapable, unversioned, bare = await provoke(
-        client,
-        (
-            Exchange(_without(client, method, *keys), Intent(label, violates_protocol=True))
-            for label, keys in cases.items()
-        ),
-    )
+    requests = (violation(_without(client, method, *keys), label) for label, keys in cases.items())
+    incapable, unversioned, bare = await provoke(client, requests)
     yield expect_error(required, incapable, codes.INVALID_PARAMS)
     if _served_as_modern(unversioned):
         yield required.broken(f"{unversioned.description} was served", unversioned, cause="version")
@@ -284,5 +270,5 @@ async def missing_meta(probing: Probing) -> Findings:
 
 
 def _served_as_modern(exchange: Exchange) -> bool:
-    """A server of both eras may take a request with no version for an old one, and then writes no `resultType`."""
+    """A server that also has the handshake may serve an unversioned request the old way, with no `resultType`."""
     return exchange.succeeded and "resultType" in as_object(exchange.result)

@@ -1,4 +1,4 @@
-"""Lint as a whole: the rules on listings, schemas and wording, and what hosts demand."""
+"""Runs the lint rules and the host applications' requirements, as a probe, a command and a suite block."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,11 +14,11 @@ from mcproof.probes.base import Findings, Probing, probe
 from mcproof.rules import hosts, lint
 from mcproof.rules.monitor import Monitor
 
-_UNASKED = tuple(demand.rule for demand in hosts.demands_of(()))
+_DEFAULT_HOST_RULES = tuple(demand.rule for demand in hosts.demands_of(()))
 _ABOUT_TOOLS = ("tools.", "schema.", "icons.")
 
 
-@probe(*lint.LINT_RULES, *_UNASKED)
+@probe(*lint.LINT_RULES, *_DEFAULT_HOST_RULES)
 async def tool_definitions(probing: Probing) -> Findings:
     session = probing.client.session
     tools = list(session.tools.values())
@@ -28,7 +28,7 @@ async def tool_definitions(probing: Probing) -> Findings:
 
 
 def strict_lint(definitions: list[JsonObject], session: Session, named_hosts: Sequence[str]) -> Iterator[Finding]:
-    """Asked for by name, lint is harder than `check`: looseness warns, and an untyped property fails."""
+    """Lint more strictly than `check` does: a loose schema warns, and an untyped property fails."""
     found: list[Finding] = []
     page = Exchange({"id": 1, "method": TOOLS.method}, Intent(), outcome=Outcome.ANSWERED)
     page.reply = {"result": {TOOLS.key: definitions}}

@@ -6,6 +6,7 @@ from mcproof.explore.state.technique import state_as_found, state_with_writes
 from mcproof.model.results import Shard
 from mcproof.probes import (
     catalog,
+    concurrency,
     http_clients,
     http_guards,
     http_headers,
@@ -17,16 +18,9 @@ from mcproof.probes import (
     tasks,
     tools,
 )
-from mcproof.probes import requests as cancellation
-from mcproof.probes import requests as framing
-from mcproof.probes import requests as overlap
-from mcproof.probes import tools as repeats
 from mcproof.probes.auth.probe import protection
 from mcproof.probes.base import Probe
 from mcproof.probes.lint import tool_definitions
-
-# The probes of the HTTP transports, in the order that they run.
-
 
 HTTP_PROBES = (
     http_guards.foreign_origin,
@@ -54,10 +48,7 @@ HTTP_PROBES = (
 )
 
 
-# What `check` and `fuzz` do, in order.
-
-
-#: In the order that they run. The first fills the catalog that the others read.
+#: The first probe fills the catalog that the others read.
 PROBES = (
     catalog.listings,
     tool_definitions,
@@ -75,12 +66,12 @@ PROBES = (
     prompts_and_resources.unknown_prompt,
     tools.unknown_tool,
     tools.each_tool,
-    repeats.calls_without_capabilities,
+    tools.calls_without_capabilities,
     catalog.steady_listings,
     protection,
     state_with_writes,
     http_clients.clients_with_the_same_ids,
-    overlap.overlapping_calls,
+    concurrency.overlapping_calls,
     shutdown.own_process,
     argument_order,
     requests.id_forms,
@@ -90,8 +81,8 @@ PROBES = (
     tasks.unknown_task,
     state_as_found,
     fuzzing,
-    # After fuzzing: on stdio, unasked logs cannot be told from these once one call has asked.
-    repeats.calls_with_logs,
+    # After fuzzing: on stdio, once one call has asked for logs, unrequested logs cannot be recognised.
+    tools.calls_with_logs,
     prompts_and_resources.subscription,
     tasks.tool_as_a_task,
     tasks.tool_with_the_task_extension,
@@ -103,18 +94,18 @@ PROBES = (
     prompts_and_resources.mistyped_prompt_arguments,
     prompts_and_resources.undeclared_completions,
     prompts_and_resources.malformed_completions,
-    repeats.invalid_log_level,
+    tools.invalid_log_level,
     tasks.undeclared_task,
     tasks.old_tasks,
     lifecycle.missing_meta,
     requests.invalid_requests,
     requests.batch,
-    cancellation.pointless_cancellations,
-    cancellation.cancellation_in_flight,
-    framing.garbage,
+    concurrency.pointless_cancellations,
+    concurrency.cancellation_in_flight,
+    requests.garbage,
     http_clients.bad_neighbour,
-    framing.split_character,
-    framing.large_message,
+    requests.split_character,
+    requests.large_message,
     lifecycle.end_of_stdin,
     lifecycle.negotiation,
     # Keep it last: a server behind a URL is not started again after it.
@@ -125,7 +116,7 @@ FUZZING = (catalog.listings, tools.each_tool, fuzzing)
 
 
 def share_of(probes: list[Probe], shard: Shard) -> list[Probe]:
-    """A probe goes where the one that it builds on does. Fuzzing is in each shard, and splits itself by tool."""
+    """Select a shard's probes. A probe shares the shard of the one it needs; fuzzing is in all, split by tool."""
 
     def root(probe: Probe) -> Probe:
         return root(probe.needs[0]) if probe.needs else probe

@@ -1,4 +1,4 @@
-"""Prompts, resources, completions and subscriptions, asked for rightly and wrongly."""
+"""Probes of prompts, resources, completions and subscriptions, with valid and invalid requests."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,55 +15,73 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in
-from mcproof.probes.base import Findings, Probing, expect_error, expect_served, outcome_of, probe, provoke, unjudgeable
+from mcproof.probes.base import (
+    Findings,
+    Probing,
+    expect_error,
+    expect_served,
+    outcome_of,
+    probe,
+    provoke,
+    unjudgeable,
+    violation,
+)
 from mcproof.rules import prompts, reply_errors, resources, subscriptions
-
-# Fetching prompts with and without their arguments.
-
 
 #: The Python SDK 1.x answers every failure of a prompt with the code 0.
 _SDK_CODES = (0,)
-_RULES = (prompts.LISTED_SERVED, prompts.MISSING_ARGUMENT)
+_PROMPT_RULES = (prompts.LISTED_SERVED, prompts.MISSING_ARGUMENT)
+
+_MISSING_URI = "mcproof://no-such-resource"
+_NOT_FOUND = (resources.NOT_FOUND_32002, resources.NOT_FOUND_32602, resources.NOT_FOUND_NOT_EMPTY)
+
+_COMPLETE = "completion/complete"
+_NO_SUCH_PROMPT = {"type": "ref/prompt", "name": "mcproof-no-such-prompt"}
+_NOTHING_TO_COMPLETE = "no prompt or template has an argument to complete"
+
+_POLL_INTERVAL = 0.005
+#: How long a server that has nothing to announce gets to acknowledge.
+_SHORT_PATIENCE = 0.5
 
 
-@probe(*_RULES)
+@probe(*_PROMPT_RULES)
 async def listed_prompts(probing: Probing) -> Findings:
     client = probing.client
     listed = list(client.catalog.named(PROMPTS).items())
     most = 50 if client.server.is_local else 10
     if len(listed) > most:
         yield prompts.LISTED_SERVED.skipped(f"only {most} of {len(listed)} prompts were fetched", "(the rest)")
-    for rule in _RULES:
+    for rule in _PROMPT_RULES:
         yield rule.skipped("no prompt could put it to the test" if listed else "the server lists no prompts")
     for name, prompt in listed[:most]:
         declared = {as_text(argument.get("name")): argument for argument in objects_in(prompt.get("arguments"))}
-        every = _values(probing, name, declared)
+        every = _prompt_arguments(probing, name, declared)
         required = {key: value for key, value in every.items() if declared[key].get("required") is True}
-        control = await _get(client, name, required, Intent("a prompt with its required arguments"))
-        yield _served(control)
+        control = await _get_prompt(client, name, required, Intent("a prompt with its required arguments"))
+        yield _judge_prompt(control)
         if control.reply is None:
             # It hung or crashed, and would only do so again.
             continue
         if every != required:
-            yield _served(await _get(client, name, every, Intent("a prompt with all its arguments")))
+            yield _judge_prompt(await _get_prompt(client, name, every, Intent("a prompt with all its arguments")))
         if required:
             yield await _without_an_argument(client, name, required, control)
         if every and control.succeeded:
             probing.working_prompts[name] = required or dict([next(iter(every.items()))])
 
 
-def _values(probing: Probing, name: str, declared: dict[str, JsonObject]) -> JsonObject:
-    """A prompt's arguments are made as a read-only tool's are, to keep to the same harmless values."""
+def _prompt_arguments(probing: Probing, name: str, declared: dict[str, JsonObject]) -> JsonObject:
+    """Generate a prompt's arguments as for a read-only tool, so that the values are equally harmless."""
     properties = {key: {"type": "string", "description": item.get("description")} for key, item in declared.items()}
     tool = Tool(name, {"inputSchema": {"properties": properties, "required": list(declared)}})
     return Arguments(tool, probing.seed, writes=False, scratch=probing.client.call_policy.policy.scratch).valid()
 
 
-async def _get(client: ProtocolClient, name: str, arguments: JsonObject, intent: Intent) -> Exchange:
+async def _get_prompt(client: ProtocolClient, name: str, arguments: JsonObject, intent: Intent) -> Exchange:
     return await client.request("prompts/get", {"name": name, "arguments": arguments}, intent)
 
 
-def _served(exchange: Exchange) -> Finding:
+def _judge_prompt(exchange: Exchange) -> Finding:
     rule = prompts.LISTED_SERVED
     if exchange.succeeded:
         return rule.held
@@ -82,7 +100,7 @@ def _served(exchange: Exchange) -> Finding:
 async def _without_an_argument(client: ProtocolClient, name: str, required: JsonObject, control: Exchange) -> Finding:
     left_out, *kept = required
     intent = Intent(f"leaving out the required `{left_out}`")
-    exchange = await _get(client, name, {key: required[key] for key in kept}, intent)
+    exchange = await _get_prompt(client, name, {key: required[key] for key in kept}, intent)
     if undecided := unjudgeable(prompts.MISSING_ARGUMENT, exchange, name):
         return undecided
     if not control.succeeded and exchange.complaint == control.complaint:
@@ -115,15 +133,10 @@ async def unknown_prompt(probing: Probing) -> Findings:
     if not probing.client.session.offers("prompts"):
         yield prompts.UNKNOWN_NAME.skipped("the server declares no prompts")
         return
-    exchange = await _get(probing.client, "mcproof-no-such-prompt", {}, Intent("an unknown prompt", made_up=True))
+    exchange = await _get_prompt(
+        probing.client, "mcproof-no-such-prompt", {}, Intent("an unknown prompt", made_up=True)
+    )
     yield expect_error(prompts.UNKNOWN_NAME, exchange, codes.INVALID_PARAMS, sdk=_SDK_CODES)
-
-
-# Reading resources that are listed, and ones that are not.
-
-
-_MISSING = "mcproof://no-such-resource"
-_NOT_FOUND = (resources.NOT_FOUND_32002, resources.NOT_FOUND_32602, resources.NOT_FOUND_NOT_EMPTY)
 
 
 @probe(resources.LISTED_SERVED)
@@ -139,10 +152,10 @@ async def listed_resources(probing: Probing) -> Findings:
         yield rule.skipped(f"{len(listed) - len(uris)} of {len(listed)} resources were not read", "(the rest)")
     for uri in uris:
         exchange = await client.request("resources/read", {"uri": uri})
-        yield rule.held if exchange.succeeded else await _unreadable(client, uri, exchange)
+        yield rule.held if exchange.succeeded else await _judge_failed_read(client, uri, exchange)
 
 
-async def _unreadable(client: ProtocolClient, uri: str, exchange: Exchange) -> Finding:
+async def _judge_failed_read(client: ProtocolClient, uri: str, exchange: Exchange) -> Finding:
     rule = resources.LISTED_SERVED
     if undecided := unjudgeable(rule, exchange, uri):
         return undecided
@@ -171,7 +184,7 @@ async def missing_resource(probing: Probing) -> Findings:
     client = probing.client
     _require_missing_resources(client)
     intent = Intent("a read of a missing resource", made_up=True)
-    missing = await client.request("resources/read", {"uri": _MISSING}, intent)
+    missing = await client.request("resources/read", {"uri": _MISSING_URI}, intent)
     await client.confirm_alive()
     if not client.session.modern:
         sdk = (codes.INVALID_PARAMS, 0)
@@ -200,15 +213,7 @@ async def malformed_uri(probing: Probing) -> Findings:
         yield resources.URI_VALIDATED.held
 
 
-# Asking for completions, rightly and wrongly.
-
-
-_METHOD = "completion/complete"
-_NO_SUCH_PROMPT = {"type": "ref/prompt", "name": "mcproof-no-such-prompt"}
-_NOTHING_TO_COMPLETE = "no prompt or template has an argument to complete"
-
-
-def _params(client: ProtocolClient) -> JsonObject | None:
+def _completion_params(client: ProtocolClient) -> JsonObject | None:
     targets = [
         ({"type": "ref/prompt", "name": name}, argument.get("name"))
         for name, prompt in client.catalog.named(PROMPTS).items()
@@ -225,9 +230,9 @@ async def completions(probing: Probing) -> Findings:
     client = probing.client
     if not client.session.offers("completions"):
         raise NotSent("the server declares no completions")
-    if (params := _params(client)) is None:
+    if (params := _completion_params(client)) is None:
         raise NotSent(_NOTHING_TO_COMPLETE)
-    exchange = await client.request(_METHOD, params)
+    exchange = await client.request(_COMPLETE, params)
     if exchange.refused and exchange.code != codes.METHOD_NOT_FOUND:
         yield prompts.SERVED.undecided(f"the request got {outcome_of(exchange)}", exchange)
     else:
@@ -235,7 +240,7 @@ async def completions(probing: Probing) -> Findings:
     if not exchange.succeeded:
         raise NotSent("no completion request is known to work")
     intent = Intent("the completing of an unknown prompt", made_up=True)
-    unknown = await client.request(_METHOD, {**params, "ref": _NO_SUCH_PROMPT}, intent)
+    unknown = await client.request(_COMPLETE, {**params, "ref": _NO_SUCH_PROMPT}, intent)
     yield expect_error(prompts.UNKNOWN_PROMPT, unknown, codes.INVALID_PARAMS)
 
 
@@ -245,11 +250,11 @@ async def undeclared_completions(probing: Probing) -> Findings:
     if client.session.offers("completions"):
         yield declared.held
         raise NotSent("the server declares completions")
-    params = _params(client) or {"ref": _NO_SUCH_PROMPT, "argument": {"name": "topic", "value": ""}}
-    intent = Intent(f"an undeclared `{_METHOD}`", violates_protocol=True)
-    (exchange,) = await provoke(client, [Exchange(client.message(_METHOD, params), intent)])
+    params = _completion_params(client) or {"ref": _NO_SUCH_PROMPT, "argument": {"name": "topic", "value": ""}}
+    request = violation(client.message(_COMPLETE, params), f"an undeclared `{_COMPLETE}`")
+    (exchange,) = await provoke(client, [request])
     if as_object(as_object(exchange.result).get("completion")).get("values"):
-        # Asking was rude only if there was nothing to declare.
+        # The server has completions, so the fault is its missing capability and not our request.
         exchange.intent = Intent()
         yield declared.broken("it offers completions, but does not declare `completions`", exchange)
         raise NotSent("the server has completions")
@@ -263,22 +268,17 @@ async def malformed_completions(probing: Probing) -> Findings:
     # The first revision has the method, but no capability for it.
     if prompts.SERVED.applies(client.session) and not client.session.offers("completions"):
         raise NotSent("the server declares no completions")
-    if (params := _params(client)) is None:
+    if (params := _completion_params(client)) is None:
         raise NotSent(_NOTHING_TO_COMPLETE)
-    (control,) = await provoke(client, [Exchange(client.message(_METHOD, params), Intent())])
+    (control,) = await provoke(client, [Exchange(client.message(_COMPLETE, params), Intent())])
     if not control.succeeded:
         raise NotSent("no completion request is known to work")
     cases = {
         "a completion request with no `argument`": {"ref": params["ref"]},
         "a completion request whose `ref` is a number": {**params, "ref": 42},
     }
-    missing, mistyped = await provoke(
-        client,
-        (
-            Exchange(client.message(_METHOD, case), Intent(label, violates_protocol=True))
-            for label, case in cases.items()
-        ),
-    )
+    requests = (violation(client.message(_COMPLETE, case), label) for label, case in cases.items())
+    missing, mistyped = await provoke(client, requests)
     wanted = (codes.INVALID_PARAMS, codes.INVALID_REQUEST)
     yield expect_error(prompts.COMPLETION_MISSING_ARGUMENT, missing, *wanted, sdk=(codes.INTERNAL_ERROR,))
     if mistyped.refused:
@@ -288,23 +288,15 @@ async def malformed_completions(probing: Probing) -> Findings:
         yield unjudgeable(validated, mistyped) or validated.broken(message, mistyped)
 
 
-# Opening subscriptions. What comes on them is judged by the passive rules.
-
-
-_GLANCE = 0.005
-#: How long a server that has nothing to announce gets to acknowledge.
-_SHORT_PATIENCE = 0.5
-
-
 @contextlib.asynccontextmanager
 async def listening(
     client: ProtocolClient, params: JsonObject, intent: Intent, patience: float
 ) -> AsyncIterator[Exchange]:
-    """A subscription that has had its first message, its answer or its time. Leaving the block cancels it."""
+    """Open a subscription, and wait up to `patience` for its first message or reply. Leaving the block cancels it."""
     listen = await client.begin(LISTEN, params, intent)
     try:
         while listen.outcome is Outcome.PENDING and not listen.messages and listen.age < patience:
-            await client.connection.wait([listen], _GLANCE)
+            await client.connection.wait([listen], _POLL_INTERVAL)
         yield listen
         if listen.outcome is Outcome.PENDING:
             await client.cancel(listen, Intent("the cancelling of a subscription"))
@@ -315,22 +307,23 @@ async def listening(
 
 @probe(subscriptions.ACK_FIRST, subscriptions.ACK_SUBSET, disruptive=True)
 async def subscription(probing: Probing) -> Findings:
+    """Open subscriptions and judge their first message. The passive rules judge the rest."""
     client, session = probing.client, probing.client.session
     kinds = [kind for kind in ("tools", "prompts", "resources") if session.offers(kind, "listChanged")]
     uris = list(client.catalog.named(RESOURCES))[:1] if session.offers("resources", "subscribe") else []
-    # Each asks for one thing, so that granting everything shows.
+    # Each filter asks for one thing, which exposes a server that grants everything.
     filters: list[JsonObject] = [{f"{kind}ListChanged": True} for kind in kinds[:1]]
     filters += [{"resourceSubscriptions": [uri]} for uri in uris]
     patience = client.server.timeout if filters else min(_SHORT_PATIENCE, client.server.timeout)
     for wanted in filters or [{"toolsListChanged": True}]:
         async with listening(client, {"notifications": wanted}, Intent("a subscription"), patience) as listen:
             if listen.messages or filters:
-                yield _opening(listen)
+                yield _judge_first_message(listen)
         if not listen.messages:
             raise NotSent("no subscription was opened" if filters else "the server declares no change notices")
 
 
-def _opening(listen: Exchange) -> Finding:
+def _judge_first_message(listen: Exchange) -> Finding:
     rule = subscriptions.ACK_FIRST
     if listen.messages:
         first = listen.messages[0]

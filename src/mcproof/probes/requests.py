@@ -1,27 +1,18 @@
-"""Requests that are odd as JSON-RPC or as bytes, that are cancelled, or that are in flight together."""
+"""Probes that send unusual or malformed messages, at the level of JSON-RPC or of bytes."""
 
-import asyncio
-from collections.abc import Iterator
-
-from mcproof.client.client import ProtocolClient
 from mcproof.model import codes
-from mcproof.model.catalog import LISTINGS, Tool
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.results import Verdict
-from mcproof.model.rule import Finding
-from mcproof.model.server import Transport
 from mcproof.model.text import compact
-from mcproof.model.values import Json, JsonObject, as_object, strings_in
+from mcproof.model.values import Json
 from mcproof.probes.base import Findings, Probing, expect_error, outcome_of, probe, provoke, unjudgeable
 from mcproof.probes.tools import each_tool
-from mcproof.rules import jsonrpc, notifications, server, tools
-from mcproof.schema.build import TOKEN, Unbuildable
+from mcproof.rules import jsonrpc, server, tools
 from mcproof.wire.framing import encode
 
-# Requests that are odd as JSON-RPC, whatever the server offers.
-
-
 _IDS = (0, -1, 2**53 - 1, "42", "", "5f0c2a1e-mcproof")
+
+_MEGABYTE = 1024 * 1024
 
 
 @probe(jsonrpc.ID_ANY_FORM, jsonrpc.RESPONSE_ID)
@@ -134,12 +125,6 @@ async def batch(probing: Probing) -> Findings:
         yield unjudgeable(rule, exchange) or broken
 
 
-# Bytes that are hard to read.
-
-
-_MEGABYTE = 1024 * 1024
-
-
 @probe(jsonrpc.PARSE_ERROR, server.SURVIVES, disruptive=True)
 async def garbage(probing: Probing) -> Findings:
     client = probing.client
@@ -158,7 +143,7 @@ async def garbage(probing: Probing) -> Findings:
 
 @probe(jsonrpc.RESPONSE_ID, server.SURVIVES, disruptive=True)
 async def split_character(probing: Probing) -> Findings:
-    """The character goes in the id, which is the one thing that every server has to send back."""
+    """Split a UTF-8 character across two writes. It is in the id, the one value that every server sends back."""
     client = probing.client
     fix = "Read input as UTF-8, whatever the system's locale."
     control = await client.request(client.known_request, intent=Intent("a non-ASCII id", fix=fix), id="é-😀-1")
@@ -175,167 +160,10 @@ async def split_character(probing: Probing) -> Findings:
 
 @probe(server.SURVIVES, server.RESPONDS, disruptive=True)
 async def large_message(probing: Probing) -> Findings:
-    """Refusing it is fine. Dying or falling silent is not."""
+    """Send 1 MB. The server may refuse it, but must not crash or stop answering."""
     client = probing.client
     fix = "Read lines of any length, or skip the one that is too long and answer with an error."
     params = {"_meta": {"mcproof/padding": "x" * _MEGABYTE}}
     await client.request(client.known_request, params, Intent("a 1 MB message", unreadable=True, fix=fix))
     if await client.confirm_alive():
         yield server.SURVIVES.held
-
-
-# Cancelling requests that are unknown, finished, and still running.
-
-
-#: A call that took less than this cannot be caught while it runs.
-_CATCHABLE = 0.02
-_LONGEST_WAIT = 3.0
-
-
-@probe(notifications.CANCEL_INVALID_IGNORED, disruptive=True)
-async def pointless_cancellations(probing: Probing) -> Findings:
-    client, rule = probing.client, notifications.CANCEL_INVALID_IGNORED
-    if client.session.modern and client.session.transport is Transport.HTTP:
-        yield rule.skipped("over HTTP, this revision cancels by closing the stream")
-        return
-    finished = await client.request(client.known_request)
-    cases: list[tuple[Intent, JsonObject]] = [
-        (Intent("the cancelling of an unknown request"), {"requestId": "mcproof-unknown"}),
-        (Intent("the cancelling of a finished request"), {"requestId": finished.request["id"]}),
-        (Intent("a cancellation with no `requestId`", violates_protocol=True), {}),
-    ]
-    exchanges = [
-        Exchange({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}, intent)
-        for intent, params in cases
-    ]
-    for exchange in await provoke(client, exchanges):
-        if exchange.reply is not None and not exchange.http_refused:
-            yield rule.broken(f"{exchange.description} got a reply", exchange)
-        else:
-            yield unjudgeable(rule, exchange) or rule.held
-
-
-@probe(notifications.CANCEL_RACE_SURVIVED, disruptive=True, needs=(each_tool,))
-async def cancellation_in_flight(probing: Probing) -> Findings:
-    client = probing.client
-    yield await _cancel(client, client.known_request, None, takes=0)
-    # A server that cannot cancel will finish the call first, which must not look like a hang.
-    catchable = [
-        call
-        for tool, call in probing.valid_calls.items()
-        if call.succeeded
-        and _CATCHABLE < call.duration < client.server.timeout / 2
-        and client.call_policy.can_spare(tool, 1)
-    ]
-    for call in sorted(catchable, key=lambda call: -call.duration)[:2]:
-        params = {"name": call.subject, "arguments": call.params["arguments"]}
-        yield await _cancel(client, call.method, params, takes=call.duration)
-
-
-async def _cancel(client: ProtocolClient, method: str, params: JsonObject | None, takes: float) -> Finding:
-    label = "the cancelling of a running call" if takes else "a cancellation that crossed with the response"
-    fix = "Let a cancellation end only its own request. If the server is built on an SDK, upgrade it."
-    exchange = await client.begin(method, params)
-    try:
-        await asyncio.sleep(min(takes / 4, 0.05))
-        await client.cancel(exchange, Intent(label, fix=fix))
-        cancellation = client.connection.latest
-        alive = await client.confirm_alive()
-        if alive and takes:
-            # The harm may come only when the cancelled work reaches its end.
-            await asyncio.sleep(max(min(takes, _LONGEST_WAIT) - exchange.age, 0) + 0.05)
-            alive = await client.confirm_alive(again=True)
-    finally:
-        client.give_up(exchange)
-    if alive:
-        return notifications.CANCEL_RACE_SURVIVED.held
-    # Whether it is a fault is for `server.survives` to say, which knows an orderly exit from a crash.
-    return notifications.CANCEL_RACE_SURVIVED.undecided(f"the server went away after {label}", cancellation)
-
-
-# Different calls in flight together on one connection.
-
-
-_INTENT = Intent("calls that overlap")
-_MOST_TOOLS = 3
-
-
-@probe(server.REPLIES_NOT_MIXED, needs=(each_tool,))
-async def overlapping_calls(probing: Probing) -> Findings:
-    client, rule = probing.client, server.REPLIES_NOT_MIXED
-    requests: list[tuple[str, JsonObject | None]] = [
-        (listing.method, None) for listing, walk in client.walks.items() if walk.pages[0].succeeded
-    ]
-    for tool in [tool for tool in overlappable_tools(probing) if echoes(probing.valid_calls[tool])][:_MOST_TOOLS]:
-        try:
-            calls = [probing.arguments(tool).valid(hinted=False) for _ in range(2)]
-        except Unbuildable:
-            continue
-        requests += [("tools/call", {"name": tool.name, "arguments": arguments}) for arguments in calls]
-    if len(requests) < 2:
-        yield rule.skipped("there are no two requests whose answers we could tell apart")
-        return
-    sent = await _together(client, requests)
-    for exchange in sent:
-        for finding in judge_overlap(client, exchange, [other for other in sent if other is not exchange]):
-            yield weighed(finding, probing)
-
-
-def weighed(finding: Finding, probing: Probing) -> Finding:
-    """Over HTTP a listing is mostly answered before the next request is read, so that proves too little."""
-    session = probing.client.session
-    uncalled = bool(session.tools) and not probing.valid_calls
-    if finding.verdict is Verdict.PASS and session.transport is not Transport.STDIO and uncalled:
-        return finding.rule.skipped("no tool was called, and other requests are too quick to be sure to overlap")
-    return finding
-
-
-def overlappable_tools(probing: Probing) -> list[Tool]:
-    """Tools that may get two calls at once. The slowest overlap best, and come first."""
-    call_policy, timeout = probing.client.call_policy, probing.client.server.timeout
-    calls = {
-        tool: call
-        for tool, call in probing.valid_calls.items()
-        # A server may take calls one at a time, and the last must still be answered in time.
-        if call.succeeded and call.duration * 4 * _MOST_TOOLS < timeout and call_policy.can_spare(tool, 2)
-    }
-    return sorted(calls, key=lambda tool: (-round(calls[tool].duration, 1), not call_policy.access(tool).sweep))
-
-
-def echoes(call: Exchange) -> bool:
-    """Whether the answer shows which call it is for."""
-    return any(text in compact(call.result) for text in strings_in(call.params["arguments"]) if len(text) > 2)
-
-
-async def _together(client: ProtocolClient, requests: list[tuple[str, JsonObject | None]]) -> list[Exchange]:
-    sent: list[Exchange] = []
-    try:
-        for method, params in requests:
-            rivals = tuple(e for e in sent if e.subject == as_object(params).get("name"))
-            sent.append(await client.begin(method, params, _INTENT, after=rivals))
-    finally:
-        await asyncio.gather(*map(client.finish, sent))
-    return sent
-
-
-def _marks(exchange: Exchange) -> set[str]:
-    return set(TOKEN.findall(compact(exchange.params.get("arguments"))))
-
-
-def judge_overlap(client: ProtocolClient, exchange: Exchange, others: list[Exchange]) -> Iterator[Finding]:
-    rule, result = server.REPLIES_NOT_MIXED, exchange.result
-    if result is None or not exchange.succeeded:
-        return
-    listing, tool = LISTINGS.get(exchange.method), client.session.tool_of(exchange)
-    returned = set() if listing else set(TOKEN.findall(compact(result)))
-    if listing.key in result if listing else returned & _marks(exchange):
-        yield rule.held
-        return
-    for other in others:
-        key = LISTINGS[other.method].key if other.method in LISTINGS else "content"
-        if returned & _marks(other) or (key in result and other.method != exchange.method):
-            exchange.after = (other,)
-            # A tool that writes may rightly answer with whatever is stored by then.
-            at_most = Verdict.WARN if tool and client.call_policy.access(tool).writes else Verdict.FAIL
-            yield rule.broken("one of two overlapping requests got the other's answer", exchange, at_most=at_most)
-            return

@@ -1,4 +1,4 @@
-"""Running tools as tasks, in both revisions' manner, and asking after tasks that do not exist."""
+"""Probes of tasks, both the 2025-11-25 feature and the later extension. The passive rules judge most replies."""
 
 import asyncio
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from mcproof.probes.base import (
     probe,
     provoke,
     unjudgeable,
+    violation,
     working_request,
 )
 from mcproof.probes.prompts_and_resources import listening
@@ -35,13 +36,13 @@ _MOST_TOOLS = 3
 
 
 def _task_tools(probing: Probing) -> Iterator[tuple[Tool, Tool]]:
-    """Each tool that may be run as a task, and its double that the policy can judge as an ordinary one."""
+    """Yield each tool that may run as a task, with a copy that the call policy can judge as an ordinary tool."""
     client = probing.client
     for tool in client.session.tools.values():
         if tasks.task_support(tool.definition):
-            double = tool.as_plain()
-            if client.call_policy.can_spare(double, 1):
-                yield tool, double
+            plain = tool.as_plain()
+            if client.call_policy.can_spare(plain, 1):
+                yield tool, plain
 
 
 @probe(tasks.CREATE_RESULT, tasks.RELATED_META, tasks.TERMINAL_FINAL, disruptive=True)
@@ -50,31 +51,31 @@ async def tool_as_a_task(probing: Probing) -> Findings:
     if not tasks.takes_tasks(client.session.capabilities):
         raise NotSent("the server declares no tasks")
     yield tasks.CREATE_RESULT.skipped("no tool that runs as a task may be called")
-    for tool, double in list(_task_tools(probing))[:_MOST_TOOLS]:
+    for tool, plain in list(_task_tools(probing))[:_MOST_TOOLS]:
         try:
-            arguments = probing.arguments(double).valid()
+            arguments = probing.arguments(plain).valid()
         except Unbuildable:
             continue
         params = {"name": tool.name, "arguments": arguments, "task": _TASK}
         if not (first := await _create(client, params)):
             continue
-        await _see_through(client, first)
+        await _await_result(client, first)
         # A second task shows whether ids repeat, and what cancelling does.
-        if client.call_policy.can_spare(double, 1) and (second := await _create(client, params)):
+        if client.call_policy.can_spare(plain, 1) and (second := await _create(client, params)):
             await _cancel(client, second)
         return
 
 
 async def _create(client: ProtocolClient, params: JsonObject) -> JsonObject | None:
-    # The policy has allowed the double. It withholds a tool that needs a task only from ordinary calls.
+    # The policy allowed the plain copy. It withholds a tool that needs a task only from ordinary calls.
     call = await client.request("tools/call", params, Intent("a call as a task", consent=True), progress=True)
     id = as_object(as_object(call.result).get("task")).get("taskId")
     return {"taskId": id} if isinstance(id, str) else None
 
 
-async def _see_through(client: ProtocolClient, task: JsonObject) -> None:
+async def _await_result(client: ProtocolClient, task: JsonObject) -> None:
     await client.request("tasks/get", task)
-    # This blocks until the task ends, so running out of patience is no hang.
+    # This request blocks until the task ends, so a timeout here is not a hang.
     result = await client.begin("tasks/result", task)
     try:
         await client.connection.wait([result], min(_PATIENCE, client.server.timeout))
@@ -125,14 +126,14 @@ async def undeclared_task(probing: Probing) -> Findings:
         # A tool may fail the second time for reasons of its own.
         yield rule.undecided(f"{intent.label} got {outcome_of(exchange)}", exchange, "")
     else:
-        drew = "a task" if exchange.succeeded else outcome_of(exchange)
+        outcome = "a task" if exchange.succeeded else outcome_of(exchange)
         # The TypeScript SDK refuses such a request before the server's own code sees it.
-        broken = rule.broken(f"{intent.label} got {drew}", exchange, subject="", sdk=exchange.refused)
+        broken = rule.broken(f"{intent.label} got {outcome}", exchange, subject="", sdk=exchange.refused)
         yield unjudgeable(rule, exchange) or broken
 
 
-def _declaring(client: ProtocolClient) -> JsonObject:
-    """The `_meta` of a client that has the extension. Raises NotSent if the server has not."""
+def _extension_meta(client: ProtocolClient) -> JsonObject:
+    """Return a `_meta` that declares the tasks extension. Raises NotSent if the server does not declare it."""
     if not task_extension.has_extension(client.session.capabilities):
         raise NotSent("the server does not declare the tasks extension")
     capabilities = {**client.session.client_capabilities, "extensions": {task_extension.EXTENSION: {}}}
@@ -142,7 +143,7 @@ def _declaring(client: ProtocolClient) -> JsonObject:
 @probe(task_extension.DECLARED_ONLY, task_extension.STATUS_PAYLOAD, disruptive=True, needs=(each_tool,))
 async def tool_with_the_task_extension(probing: Probing) -> Findings:
     client = probing.client
-    meta = _declaring(client)
+    meta = _extension_meta(client)
     yield task_extension.DECLARED_ONLY.skipped("no tool that may be called made a task")
     # The server chooses which calls become tasks: most likely those that it refused without, then the slow.
     calls = [
@@ -187,7 +188,7 @@ async def _poll(client: ProtocolClient, task: JsonObject) -> None:
 @probe(task_extension.GET_UNKNOWN_ID, task_extension.WRITE_UNKNOWN_ID, task_extension.METHODS_GATED, disruptive=True)
 async def unknown_extension_task(probing: Probing) -> Findings:
     client, gated = probing.client, task_extension.METHODS_GATED
-    meta = _declaring(client)
+    meta = _extension_meta(client)
     for method, rule, params in (
         ("tasks/get", task_extension.GET_UNKNOWN_ID, _UNKNOWN),
         ("tasks/update", task_extension.WRITE_UNKNOWN_ID, {**_UNKNOWN, "inputResponses": {}}),
@@ -195,7 +196,7 @@ async def unknown_extension_task(probing: Probing) -> Findings:
     ):
         exchange = await client.request(method, {**params, "_meta": meta}, Intent(f"`{method}` of an unknown task"))
         yield expect_error(rule, exchange, codes.INVALID_PARAMS)
-        # Only the code tells this refusal from that of the unknown id.
+        # Only the error code distinguishes this refusal from that of the unknown id.
         exchange = await client.request(method, params, Intent(f"`{method}` without the extension"))
         yield expect_error(gated, exchange, codes.MISSING_CAPABILITY)
     intent = Intent("a subscription to tasks without the extension", violates_protocol=True)
@@ -210,16 +211,14 @@ async def unknown_extension_task(probing: Probing) -> Findings:
 @probe(task_extension.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
 async def old_tasks(probing: Probing) -> Findings:
     client, rule = probing.client, task_extension.LEGACY_SURFACE_GONE
-    meta = _declaring(client)
+    meta = _extension_meta(client)
     if "tasks" in client.session.capabilities:
         seen = {"capabilities": client.session.capabilities}
         yield rule.broken("it still declares the `tasks` capability", cause="capability", seen=seen)
     messages = {"`tasks/result`": client.message("tasks/result", {**_UNKNOWN, "_meta": meta})}
     if call := next((call for call in repeatable(probing) if call.succeeded and not call.after), None):
         messages["a call with `task`"] = client.message("tools/call", params_of(call, task=_TASK))
-    removed, *calls = await provoke(
-        client, (Exchange(message, Intent(label, violates_protocol=True)) for label, message in messages.items())
-    )
+    removed, *calls = await provoke(client, (violation(message, label) for label, message in messages.items()))
     yield expect_error(rule, removed, codes.METHOD_NOT_FOUND)
     for exchange in calls:
         if as_object(exchange.result).keys() & {"task", "taskId"} or exchange.code == codes.MISSING_CAPABILITY:

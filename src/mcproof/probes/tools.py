@@ -1,4 +1,4 @@
-"""Calls of each tool: valid, invalid, and with a changed `_meta`."""
+"""Probes that call each tool: with valid arguments, with invalid ones, and with a changed `_meta`."""
 
 from mcproof.client.client import ProtocolClient
 from mcproof.model import codes
@@ -15,16 +15,18 @@ from mcproof.probes.base import (
     probe,
     provoke,
     unjudgeable,
+    violation,
     working_request,
 )
 from mcproof.rules import client_requests, notifications, reply_errors, tools
 from mcproof.rules.arguments import INPUTS_VALIDATED
 from mcproof.schema.build import Unbuildable
 
-# One valid and one invalid call of each tool that may be called.
-
-
 UNKNOWN_TOOL = "mcproof-no-such-tool"
+
+_MOST_CALLS = 3
+#: A slower call is not worth making again.
+_QUICK = 0.5
 
 
 @probe(tools.UNKNOWN_TOOL)
@@ -45,7 +47,7 @@ async def unknown_tool(probing: Probing) -> Findings:
 async def each_tool(probing: Probing) -> Findings:
     client, effort = probing.client, probing.effort
     own = [tool for tool in client.session.tools.values() if effort.takes(tool) or not effort.fuzz_only]
-    # Reads go first, so that what one draws here takes no write to draw again.
+    # Read-only tools go first, so that their findings can be reproduced without a write.
     for tool in sorted(own, key=lambda tool: client.call_policy.access(tool).writes):
         try:
             if withheld := client.call_policy.access(tool).withheld:
@@ -61,6 +63,7 @@ async def each_tool(probing: Probing) -> Findings:
 
 
 async def _exercise(probing: Probing, tool: Tool) -> Findings:
+    """Make one valid and one invalid call. The passive rules judge the replies."""
     client, arguments = probing.client, probing.arguments(tool)
     valid = arguments.valid()
     call = await _call(client, tool, valid, Intent("a call with valid arguments", plain_call=True), progress=True)
@@ -87,28 +90,22 @@ async def _call(
     client: ProtocolClient, tool: Tool, arguments: JsonObject, intent: Intent, progress: bool = False
 ) -> Exchange:
     exchange = await client.call_tool(tool.name, arguments, intent, progress=progress)
-    # A crash just after the answer would be laid to the next call. A remote budget cannot afford this.
+    # A crash just after the reply would be blamed on the next call. A remote server's budget is too small to check.
     if client.server.is_local:
         await client.confirm_alive()
     return exchange
 
 
-# Repeats calls that worked with one change to their `_meta`, so that the passive rules have something to judge.
-
-
-_MOST_CALLS = 3
-#: A slower call is not worth making again.
-_QUICK = 0.5
+def freely_repeatable(probing: Probing) -> dict[Tool, Exchange]:
+    """Return the valid calls of the read-only tools that may be called many times."""
+    access = probing.client.call_policy.access
+    return {tool: call for tool, call in probing.valid_calls.items() if access(tool).sweep and not access(tool).writes}
 
 
 def repeatable(probing: Probing) -> list[Exchange]:
-    """The valid calls that it is harmless and cheap to make again, quickest first."""
+    """Return the valid calls that are harmless and cheap to repeat, quickest first."""
     call_policy = probing.client.call_policy
-    calls = [
-        call
-        for tool, call in probing.valid_calls.items()
-        if call_policy.access(tool).sweep and not call_policy.access(tool).writes and call_policy.can_spare(tool, 1)
-    ]
+    calls = [call for tool, call in freely_repeatable(probing).items() if call_policy.can_spare(tool, 1)]
     return sorted((call for call in calls if call.duration < _QUICK), key=lambda call: call.duration)
 
 
@@ -158,9 +155,8 @@ async def invalid_log_level(probing: Probing) -> Findings:
 
     if not (await client.request(method, at("info"))).succeeded:
         raise NotSent("a known level is refused too")
-    intent = Intent("an unknown log level", violates_protocol=True)
-    (exchange,) = await provoke(client, [Exchange(client.message(method, at("mcproof")), intent)])
+    (exchange,) = await provoke(client, [violation(client.message(method, at("mcproof")), "an unknown log level")])
     yield expect_error(notifications.INVALID_LEVEL, exchange, codes.INVALID_PARAMS, sdk=(codes.INTERNAL_ERROR,))
     if exchange.succeeded and not client.session.modern:
-        # A server that kept the unknown level may trip over it in its next call.
+        # A server that kept the unknown level may fail on it in its next call.
         await client.request(method, at("info"))
