@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from mcproof.schema.shrink import shrink, smaller
+from mcproof.explore.minimiser import shrink
+from mcproof.schema.shrink import smaller
 
 
 def leaves(value):
@@ -19,11 +20,11 @@ def any_value(rng, depth=0):
     return rng.choice([items, dict(zip("abcd", items, strict=False))])
 
 
-def shrunk(value, fails, **options):
+def shrunk(value, fails, scalars=True, **options):
     async def still_shows(candidate):
         return fails(candidate)
 
-    return asyncio.run(shrink(value, still_shows, **options))
+    return asyncio.run(shrink(value, lambda current: smaller(current, scalars), still_shows, **options))
 
 
 FAILURES = [

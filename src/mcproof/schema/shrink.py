@@ -1,36 +1,15 @@
-"""Makes a value smaller for as long as it still shows something."""
+"""Lists the values that are one step smaller than a JSON value, for `explore.minimiser` to try."""
 
-import json
 import math
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from mcproof.model.values import Json, is_number
 from mcproof.schema.edge_cases import ORDINARY
 
 
-async def shrink(
-    value: Json, still_shows: Callable[[Json], Awaitable[bool]], *, most_tries: int = 300, scalars: bool = True
-) -> Json:
-    """The smallest value found. With `scalars` off, a scalar stays as it is or becomes one of the plainest."""
-    tried: set[int] = set()
-    while True:
-        for candidate in smaller(value, scalars):
-            key = hash(json.dumps(candidate))
-            if key in tried:
-                continue
-            if len(tried) >= most_tries:
-                return value
-            tried.add(key)
-            if await still_shows(candidate):
-                value = candidate
-                break
-        else:
-            return value
-
-
 def smaller(value: Json, scalars: bool = True) -> Iterator[Json]:
-    """Values that are each one step smaller, the boldest steps first."""
+    """Yield smaller values, the largest reductions first. With `scalars` off, a scalar can only become trivial."""
     if isinstance(value, dict):
         for key in value:
             yield {other: item for other, item in value.items() if other != key}
@@ -52,7 +31,7 @@ def smaller(value: Json, scalars: bool = True) -> Iterator[Json]:
 
 
 def _cuts(items: Json) -> Iterator[Json]:
-    """A list or a text with a stretch taken out. Long stretches go first, and from the ends."""
+    """Yield the list or text with one slice removed: long slices first, and the last slice before the others."""
     size = len(items)
     while size:
         starts = range(0, len(items) - size + 1, size) if len(items) <= 16 * size else [0]

@@ -1,158 +1,21 @@
 """The arguments that a tool is fuzzed with: a systematic pass, and then random ones."""
 
 import itertools
-import string
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path as Folder
 from typing import NamedTuple, TypeVar
 
-from mcproof.client.arguments import WAITS, Arguments, SafeBuilder
-from mcproof.client.restrictions import Values
-from mcproof.heuristics.parameters import Role
+from mcproof.client.arguments import Arguments
+from mcproof.explore.fuzz.values import FuzzBuilder
 from mcproof.model.catalog import Tool
 from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject, as_object, type_name
 from mcproof.schema import edge_cases
-from mcproof.schema.build import SHALLOW, Builder, Unbuildable, numbers_near, random_value
+from mcproof.schema.build import Unbuildable
 from mcproof.schema.edge_cases import combinations
 from mcproof.schema.nodes import TYPES, Node, Variant
 from mcproof.wire.framing import encode
-
-# The values to try in one place of a tool's arguments, within the no-harm rules.
-
-
-_ALPHABETS = (
-    string.ascii_lowercase,
-    string.ascii_letters + string.digits + "  _-",
-    "aé世🙂ñж ",
-    "ab ,;:'\"()[]{}#&=+!",
-)
-_ENDINGS = {
-    Role.PATH: (".txt", "/inner/leaf", " é世界 🙂", "/", "x" * 300),
-    Role.URL: ("a%20b?q=é#end", "x" * 3000),
-    Role.ID: (" é世界 🙂", " O'Brien (2)", "x" * 1000),
-}
-
-
-class FuzzBuilder(SafeBuilder):
-    """Once `varied`, it draws each plain value at random, and now and then an awkward one."""
-
-    #: The tool takes a time to wait, so it is slow by design, and a huge count would only make it slower.
-    is_slow = False
-
-    def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
-        role = self.role(variant, name)
-        if self.allowed(variant, name) is not Values.ANY:
-            return super().candidates(variant, name)
-        if variant.choices is None and role is Role.PLAIN:
-            return self.plain(variant, name)
-        if variant.choices is None and role in WAITS:
-            # No wait is worth more than a moment, with hundreds of calls to make.
-            return numbers_near(1 if role is Role.MILLISECONDS else 0, variant)
-        return super().candidates(variant, name)
-
-    def plain(self, variant: Variant, name: str) -> Iterator[Json]:
-        if self.varied and variant.type in ("string", "integer", "number"):
-            yield from self._random_text(variant) if variant.type == "string" else self._random_number(variant)
-        yield from super().plain(variant, name)
-
-    def _random_text(self, variant: Variant) -> Iterator[str]:
-        rng, luck = self.rng, self.rng.random()
-        if self.hinted and luck < 0.3 and (hints := list(self.hints(variant))):
-            yield rng.choice(hints)
-        elif variant.format in edge_cases.FORMATS:
-            # Mostly well formed, or a tool with several such fields would refuse nearly every case.
-            usual = random_value(variant.format, rng) if luck < 0.8 else None
-            yield usual or rng.choice(edge_cases.FORMATS[variant.format])
-        elif luck > 0.9:
-            yield rng.choice(edge_cases.TEXTS)
-        elif not variant.patterns and variant.least <= min(variant.most, edge_cases.LONG):
-            length = rng.randint(variant.least, int(min(variant.most, variant.least + 24)))
-            yield "".join(rng.choices(rng.choice(_ALPHABETS), k=length))
-
-    def _random_number(self, variant: Variant) -> Iterator[float]:
-        rng = self.rng
-        if rng.random() < 0.1:
-            yield rng.choice(self.awkward_numbers(variant))
-        # A range of its own is drawn from in full. With none, numbers stay small enough to count up to.
-        low = variant.low if variant.low > -edge_cases.ORDINARY else min(variant.high, 0) - 20
-        high = variant.high if variant.high - low < edge_cases.ORDINARY else low + 200
-        yield from numbers_near(round(rng.uniform(low, high), 3), variant)
-
-    def size(self, variant: Variant, depth: int) -> int:
-        return max(Builder.size(self, variant, depth), self.writes and depth < SHALLOW + 2)
-
-    def awkward_numbers(self, variant: Variant) -> list[float]:
-        numbers = [*edge_cases.INTEGERS, *(edge_cases.FRACTIONS if variant.type == "number" else ())]
-        return [number for number in numbers if abs(number) <= 2] if self.is_slow else numbers
-
-    def awkward(self, variant: Variant, name: str) -> Iterator[Json]:
-        """Scalars of the variant's own type: its bounds and their neighbours, each choice, and odd ones."""
-        role = self.role(variant, name)
-        if self.is_guarded(variant, name):
-            yield from self._guarded(variant, name, role)
-        elif variant.choices is not None:
-            yield from variant.choices
-            yield self.token() if variant.type == "string" else 987_654
-        elif variant.type in ("boolean", "null"):
-            yield from (True, False) if variant.type == "boolean" else (None,)
-        elif variant.type == "string":
-            yield from self.hints(variant) if self.hinted else ()
-            yield from ("a" * size for size in edge_cases.sizes(variant, edge_cases.LONG + 1))
-            yield from edge_cases.FORMATS.get(variant.format, ())
-            yield from edge_cases.TEXTS
-        else:
-            yield from self.hints(variant) if self.hinted else ()
-            bounds = list(edge_cases.around_bounds(variant))
-            yield from (number for number in bounds if abs(number) <= 1000 or not self.is_slow)
-            yield from self.awkward_numbers(variant)
-
-    def _guarded(self, variant: Variant, name: str, role: Role) -> Iterator[Json]:
-        """Only what begins with a value of our own making, so that it names nothing real."""
-        try:
-            own = self.of_variant(variant, name, 0)
-        except Unbuildable:
-            return
-        yield own
-        if (allowed := self.allowed(variant, name)) is not Values.ANY:
-            yield from allowed if isinstance(allowed, tuple) else ()
-        elif role in WAITS:
-            yield from (0, -1)
-        elif isinstance(own, str) and variant.choices is None:
-            stem = self.unused_path() if role is Role.PATH else own
-            yield from (stem + ending for ending in _ENDINGS.get(role, ()))
-            if role in (Role.ID, Role.PATH):
-                yield from (stem.ljust(size, "x") for size in edge_cases.sizes(variant, edge_cases.LONG + 1))
-            if role is Role.PATH:
-                yield from (stem, self.token(), *([str(self.scratch)] if self.scratch and not self.writes else []))
-
-    def mistyped(self, node: Node, name: str) -> Iterator[Json]:
-        """A value of each JSON type that the place does not take."""
-        taken = {variant.type for variant in node.variants}
-        if self.restrictions and (self.restricts(name, node) or self.guards_something(name, node)):
-            yield from (wrong for wrong in self.mistyped_safely(name, node) if type_name(wrong) not in taken)
-            return
-        values: dict[str, list[Json]] = {
-            "null": [None],
-            "boolean": [True],
-            "integer": [5],
-            "number": [1.5],
-            "string": [self.token(), "5"],
-            "array": [[]],
-            "object": [{}],
-        }
-        if self.guards_something(name, node):
-            # A server that checks nothing may read 5 as a name, or as a file descriptor.
-            values = {"string": [self.token()], "array": [[self.token()]], "object": [{"mcproof": True}]}
-            values |= {} if self.writes else {"null": [None]}
-        for kind, wrong in values.items():
-            if kind not in taken and not (kind == "integer" and "number" in taken):
-                yield from wrong
-
-
-# The arguments that a tool is fuzzed with: a systematic pass, and then random cases.
-
 
 _Item = TypeVar("_Item")
 _DEEPEST = 4
@@ -165,17 +28,17 @@ _ABSENT = object()
 
 class Case(NamedTuple):
     arguments: JsonObject
-    #: By the validator, whatever was intended. None if the schema cannot be used.
+    #: Whether the validator accepts the arguments. None if the schema cannot be used.
     valid: bool | None
 
 
 class Cases:
-    """The same seed gives the same cases, and none twice. Raises Unbuildable if it has nowhere to start."""
+    """The same seed gives the same cases, and none twice. Raises Unbuildable if no valid arguments are found."""
 
     def __init__(
         self, tool: Tool, seed: object, *, writes: bool, scratch: Folder | None, given: JsonObject | None = None
     ) -> None:
-        """`given` are arguments known to work, which the cases are variations of."""
+        """The cases are variations of `given`, which are arguments known to work."""
         self.source = Arguments(
             tool, seed, writes=writes, scratch=scratch, builder=FuzzBuilder, has_real_target=given is not None
         )
@@ -204,10 +67,10 @@ class Cases:
         ]
 
     def systematic(self) -> Iterator[Case]:
-        """Its sources take turns, so that even the first few cases are of every kind."""
+        """Yield the systematic cases, with their kinds interleaved so that even the first few are of every kind."""
         self._builder.varied = False
         changes = (value for value in self._variations(self._root, "", self.base, 0) if isinstance(value, dict))
-        drafts = itertools.chain([self.base], _in_turn([changes, self._extremes()]), self._products())
+        drafts = itertools.chain([self.base], _interleaved([changes, self._extremes()]), self._products())
         return (case for draft in drafts if (case := self._case(draft)))
 
     def random(self) -> Iterator[Case]:
@@ -219,7 +82,7 @@ class Cases:
             except Unbuildable:
                 draft = dict(self.base)
             draft |= {key: value for key, value in self._given.items() if builder.rng.random() < 0.5}
-            case = self._case(self._spoil(draft) if builder.rng.random() < 0.15 else draft)
+            case = self._case(self._with_one_mistake(draft) if builder.rng.random() < 0.15 else draft)
             repeats = 0 if case else repeats + 1
             if case:
                 yield case
@@ -231,10 +94,13 @@ class Cases:
         if len(self._seen) >= _REMEMBERED:
             self._seen.clear()
         self._seen.add(key)
+        return self.validated(arguments)
+
+    def validated(self, arguments: JsonObject) -> Case:
         validator = self.source.validator
         return Case(arguments, validator.is_valid(arguments) if validator else None)
 
-    def _spoil(self, draft: JsonObject) -> JsonObject:
+    def _with_one_mistake(self, draft: JsonObject) -> JsonObject:
         rng = self._builder.rng
         nodes = [item for variant in self._root.variants for item in variant.properties.items()]
         if not nodes:
@@ -251,7 +117,7 @@ class Cases:
     def _variations(self, node: Node, name: str, current: Json, depth: int) -> Iterator[Json]:
         """Values for one place that each differ from a plain valid one in one way."""
         sources = [self._of_variant(variant, name, current, depth) for variant in node.variants[:12]]
-        return _in_turn([*sources, self._builder.mistyped(node, name)] if depth else sources)
+        return _interleaved([*sources, self._builder.mistyped(node, name)] if depth else sources)
 
     def _of_variant(self, variant: Variant, name: str, current: Json, depth: int) -> Iterator[Json]:
         if variant.type not in ("object", "array") or variant.choices is not None:
@@ -274,7 +140,7 @@ class Cases:
         sources += [
             changes(key, variant.property(key), name) for key in list(value)[:5] if key not in variant.properties
         ]
-        yield from _in_turn([*sources, iter([{**value, "mcproof_extra": self._builder.token()}, {}])])
+        yield from _interleaved([*sources, iter([{**value, "mcproof_extra": self._builder.token()}, {}])])
 
     def _of_array(self, variant: Variant, name: str, value: list[Json], depth: int) -> Iterator[Json]:
         def of_size(size: int) -> Iterator[Json]:
@@ -290,7 +156,7 @@ class Cases:
 
         sizes = dict.fromkeys((0, *edge_cases.sizes(variant, _MOST_ITEMS), 2, min(50, int(min(variant.most, 50)))))
         lengths = itertools.chain(itertools.chain.from_iterable(map(of_size, sizes)), [value[:1] * 2])
-        yield from _in_turn([lengths, *map(changes, range(min(max(variant.tuple_length, 1), 8)))])
+        yield from _interleaved([lengths, *map(changes, range(min(max(variant.tuple_length, 1), 8)))])
 
     def _places(self, node: Node, path: JsonPath, value: Json) -> Iterator[tuple[JsonPath, str, Variant]]:
         """The properties of an object, present or not, and those of the objects inside it."""
@@ -369,7 +235,7 @@ def _with(value: JsonObject, path: JsonPath, new: Json) -> JsonObject:
     return {key: item for key, item in {**value, str(path[0]): inner}.items() if item is not _ABSENT}
 
 
-def _in_turn(sources: Iterable[Iterator[_Item]]) -> Iterator[_Item]:
+def _interleaved(sources: Iterable[Iterator[_Item]]) -> Iterator[_Item]:
     waiting = deque(sources)
     while waiting:
         for item in waiting[0]:

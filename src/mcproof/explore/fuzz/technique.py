@@ -3,8 +3,6 @@
 import itertools
 import math
 import time
-from collections import deque
-from collections.abc import Iterator
 
 from mcproof.client.policy import HANDFUL
 from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
@@ -12,9 +10,8 @@ from mcproof.explore.fuzz.cases import Case, Cases
 from mcproof.explore.fuzz.sweep import Sweep, Sweeper
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import Skipped
-from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.exchange import Intent
 from mcproof.model.results import Verdict
-from mcproof.model.rule import Finding
 from mcproof.model.text import count, series
 from mcproof.model.values import JsonObject
 from mcproof.probes.base import Effort, Findings, Probing, probe
@@ -23,16 +20,23 @@ from mcproof.rules import arguments, server, tools
 from mcproof.rules.monitor import Monitor
 from mcproof.schema.build import Unbuildable
 
-# Fuzzing inside `check` and `fuzz`: every tool that may be swept, with the limits shared among them.
-
-
-#: For each tool in `check`. Counts, and not time, bound it, so that a run repeats itself.
+#: The cases for each tool in `check`. They are limited by count and not by time, so that runs are repeatable.
 MOST_SYSTEMATIC = 1000
 RANDOM = 50
 #: The messages that the probes after this one need.
 _RESERVE = 60
 #: In `check`, the rest of the budget is for those probes, and for the other revision.
 _SHARE_OF_TIME = 0.7
+#: For a `fuzz` block.
+DEFAULT_CASES = 200
+_MEASURES = {
+    server.SURVIVES: "crashes",
+    server.RESPONDS: "hangs",
+    server.NO_LEAK: "leaks",
+    tools.NO_INTERNAL_ERROR: "exceptions",
+    arguments.ACCEPTS_VALID: "valid_refused",
+    arguments.ERROR_FLAGGED: "unflagged_errors",
+}
 
 
 @probe(
@@ -42,8 +46,9 @@ _SHARE_OF_TIME = 0.7
     needs=(each_tool,),
 )
 async def fuzzing(probing: Probing) -> Findings:
+    """Sweep every tool that may be swept, sharing the time and the calls among them."""
     client, call_policy, effort = probing.client, probing.client.call_policy, probing.effort
-    # Tools behave alike in each era, so a sweep in the second would only double the time.
+    # Tools behave alike in each revision, so a sweep in the second would only double the time.
     waiting = [t for t in client.session.tools.values() if call_policy.can_spare(t, 1) and t.name not in effort.swept]
     waiting = list(filter(effort.takes, waiting))
     swept = [tool for tool in waiting if call_policy.access(tool).sweep]
@@ -98,79 +103,42 @@ def _cases(probing: Probing, tool: Tool) -> Cases:
     return Cases(tool, probing.seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch)
 
 
-# The `fuzz` block of a suite.
+async def _replay(
+    sweeper: Sweeper, cases: list[Case], log: CaseLog, most: int | None, *, is_count_known: bool
+) -> Sweep:
+    """Send the cases of a recording. Raises Skipped if `is_count_known` and there are not `most` of them."""
 
-
-DEFAULT_CASES = 200
-_MEASURES = {
-    server.SURVIVES: "crashes",
-    server.RESPONDS: "hangs",
-    server.NO_LEAK: "leaks",
-    tools.NO_INTERNAL_ERROR: "exceptions",
-    arguments.ACCEPTS_VALID: "valid_refused",
-    arguments.ERROR_FLAGGED: "unflagged_errors",
-}
-
-
-class _BlockSweeper(Sweeper):
-    """Sends generated cases and logs them, or else sends those of a recording."""
-
-    def __init__(self, bench: Bench, source: Cases, log: CaseLog, most: int | None) -> None:
-        assert bench.tool is not None
-        super().__init__(bench.client, bench.tool, source, bench.intent)
-        self._log = log
-        self._most = most
-        self.recorded = log.recorded("cases", lambda params: params.get("name") == self._tool.name)
-        #: No budget and no small schema can have ended the recorded cases early, so there must be `most` of them.
-        self._is_count_known = False
-
-    async def sweep(self, seconds: float) -> Sweep:
-        """Raises Skipped."""
-        if self.recorded is None:
-            return await self.run(self._generated(), seconds)
-        if self._log.is_inferred and seconds == math.inf:
-            self._is_count_known = sum(1 for _ in self._generated()) == self._most
-        validator = self._source.source.validator
-        sweep = await self.run(Case(a, validator.is_valid(a) if validator else None) for a, *_ in self.recorded)
-        if self._is_count_known and sweep.cases != self._most and not (sweep.cut_short or sweep.hits):
-            raise Skipped(f"not replayed: `fuzz` asks for {self._most} cases, and has {sweep.cases}. Record it again")
-        return sweep
-
-    def _generated(self) -> Iterator[Case]:
-        return itertools.islice(itertools.chain(self._source.systematic(), self._source.random()), self._most)
-
-    def _is_wanted(self, case: Case) -> bool:
-        if self.recorded is None:
-            return super()._is_wanted(case)
-        if not self._log.is_inferred:
-            return True
+    def is_unsent(case: Case) -> bool:
         # Inferred cases include the calls that confirmed and shrank a finding, which have been sent by now.
-        return self._sweep.cases != self._most and self._log.may_send(case.arguments, exclusive=self._is_count_known)
+        return sweeper.sweep.cases != most and log.may_send(case.arguments, exclusive=is_count_known)
 
-    def _may_overlap(self) -> bool:
-        return self.recorded is None and super()._may_overlap()
-
-    def _count(self, case: Case, exchange: Exchange, recent: deque[tuple[float, Case]]) -> None:
-        self._log.add("cases", case.arguments)
-        super()._count(case, exchange, recent)
-
-    async def _draws(self, finding: Finding, *calls: JsonObject) -> Finding | None:
-        return await super()._draws(finding, *calls) if all(map(self._log.may_send, calls[:1])) else None
+    sweep = await sweeper.replay(filter(is_unsent, cases) if log.is_inferred else cases)
+    if is_count_known and sweep.cases != most and not (sweep.cut_short or sweep.hits):
+        raise Skipped(f"not replayed: `fuzz` asks for {most} cases, and has {sweep.cases}. Record it again")
+    return sweep
 
 
 async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    client, seed = bench.client, settings.get("seed", bench.seed)
+    client, tool, seed = bench.client, bench.tool, settings.get("seed", bench.seed)
     measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), "protocol_violations"), 0)
-    if bench.tool is None:
+    if tool is None:
         return BlockOutcome({"fuzz": measures}, undecided=["fuzz: the test calls no listed tool"])
-    writes = client.call_policy.access(bench.tool).writes
-    source = Cases(bench.tool, seed, writes=writes, scratch=client.call_policy.policy.scratch, given=bench.arguments)
+    writes = client.call_policy.access(tool).writes
+    source = Cases(tool, seed, writes=writes, scratch=client.call_policy.policy.scratch, given=bench.arguments)
     most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
-    client.call_policy.stuck.discard(bench.tool.name)
+    client.call_policy.stuck.discard(tool.name)
     log = bench.test.case_log("fuzz", settings)
-    sweeper = _BlockSweeper(bench, source, log, most)
-    sweep = await sweeper.sweep(settings.get("budget", math.inf))
-    origin = f"seed {seed}" if sweeper.recorded is None else "recorded cases"
+    sweeper = Sweeper(client, tool, source, bench.intent, log)
+    generated = itertools.islice(itertools.chain(source.systematic(), source.random()), most)
+    recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
+    if recorded is None:
+        sweep = await sweeper.run(generated, settings.get("budget", math.inf))
+    else:
+        # Unless a budget or a small schema ended the recorded cases early, there must be `most` of them.
+        is_count_known = log.is_inferred and "budget" not in settings and sum(1 for _ in generated) == most
+        cases = [source.validated(case[0]) for case in recorded]
+        sweep = await _replay(sweeper, cases, log, most, is_count_known=is_count_known)
+    origin = f"seed {seed}" if recorded is None else "recorded cases"
 
     measures |= {"cases_run": sweep.cases, "succeeded": sweep.succeeded}
     failed = {finding.rule for finding in sweep.findings.values() if finding.verdict is Verdict.FAIL}

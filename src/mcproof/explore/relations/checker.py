@@ -7,10 +7,11 @@ from functools import partial
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.technique import CaseLog, Trouble
+from mcproof.expect.compare import Noise
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target, paths_in_reply
 from mcproof.explore.relations import variants
-from mcproof.explore.relations.replies import Noise, items_of, stranger, view_of
+from mcproof.explore.relations.replies import change_of_answer, first_unlisted, items_of, view_of
 from mcproof.explore.relations.variants import Pair, Unexercised
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
@@ -151,7 +152,7 @@ class Checker:
 
     def _idempotent(self, calls: list[Exchange]) -> Trouble | None:
         noise = Noise(list(map(view_of, calls)), self._ignored)
-        if change := noise.change_of_answer(self._arguments):
+        if change := change_of_answer(noise, self._arguments):
             return Trouble(f"{change[1]}. If that may vary, list it under `ignore`", (calls[0], calls[change[0]]))
         self._leave_out(noise)
         return None
@@ -203,7 +204,7 @@ class Checker:
     def _within(self, target: Target | None, wide: list[Exchange], narrow: Exchange) -> str:
         if not (some := items_of(narrow, target, self._ignored)):
             raise Unexercised("the filtered call lists nothing")
-        index, left_out = stranger(some, self._lists(target, wide))
+        index, left_out = first_unlisted(some, self._lists(target, wide))
         self._left_out |= dict.fromkeys(map(general_path, left_out))
         return "" if index is None else f"item {index}, {quote(some[index])}, is not among those of the unfiltered call"
 

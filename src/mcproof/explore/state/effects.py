@@ -1,105 +1,66 @@
 """Whether one call changes what a read shows, apart from what changes by itself."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TypeAlias
 
+from mcproof.expect.compare import differences, unordered_leaves, without_numbers
 from mcproof.explore.state.actions import PlannedCall
 from mcproof.explore.state.explorer import Abandoned, Attempt, MadeCall, told
-from mcproof.heuristics.volatility import counts_calls, records_calls, without_volatile_text
+from mcproof.heuristics.volatility import records_calls
 from mcproof.model.paths import EVERY, JsonPath, show_path
 from mcproof.model.replies import payload
 from mcproof.model.rule import Finding
-from mcproof.model.text import fence, quote
-from mcproof.model.values import Json, JsonObject, is_number
+from mcproof.model.text import fence
+from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
 from mcproof.schema.build import TOKEN
 
-# Compares what two reads show, less what a server may change without anybody asking.
+#: How often an effect must recur. Where other clients write too, a change falls in only the middle one of three
+#: intervals once in seven times at most.
+ROUNDS = 6
 
 
-#: The values at each place, with indexes blurred, since the order of a list is seldom promised.
-Snapshot: TypeAlias = dict[JsonPath, Counter[str]]
-
-_NUMBER = re.compile(r"(?<![\w-])-?\d+(?:\.\d+)?(?![\w-])")
-_MOST_LEAVES = 20_000
-
-
-def snapshot_of(call: MadeCall) -> Snapshot:
+def _view(call: MadeCall) -> JsonObject:
+    """Return a read's outcome and data, at the paths by which a suite would target them."""
     if not call.worked:
-        return {("outcome",): Counter(["refused"])}
-    found: Snapshot = {("outcome",): Counter(["success"])}
-    root, body = payload(call.exchange.result)
-    for _, (path, value) in zip(range(_MOST_LEAVES), _leaves(body, root, ""), strict=False):
-        found.setdefault(path, Counter())[value] += 1
-    return found
+        return {"outcome": "refused"}
+    path, data = payload(call.exchange.result)
+    for key in reversed(path):
+        data = {key: data}
+    return {"outcome": "success", **data}
 
 
-def _leaves(value: Json, path: JsonPath, name: str) -> Iterator[tuple[JsonPath, str]]:
-    if len(path) > 20:
-        return
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if not records_calls(key):
-                yield from _leaves(item, (*path, key), f"{name} {key}")
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, (*path, EVERY), name)
-    elif isinstance(value, str):
-        for line in without_volatile_text(value).splitlines():
-            if not records_calls(line.partition(":")[0][:60] if ":" in line else ""):
-                is_a_tally = records_calls(line[:200]) or counts_calls(line[:200])
-                yield path, _NUMBER.sub("_", line) if is_a_tally else line
-    elif not (is_number(value) and (abs(value) > 1e9 or counts_calls(name))):
-        yield path, repr(value)
+def _changes(before: MadeCall, after: MadeCall) -> dict[JsonPath, str]:
+    # The order of a list is seldom promised.
+    return dict(differences(_view(before), _view(after), ordered=False))
 
 
 def changes(before: MadeCall, after: MadeCall) -> set[JsonPath]:
-    """The places at which two replies to one read differ."""
+    """Return the paths at which two replies to one read differ."""
     if before.worked and before.exchange.result == after.exchange.result:
         return set()
-    old, new = snapshot_of(before), snapshot_of(after)
-    return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+    return set(_changes(before, after))
 
 
 def differ_only_in_numbers(before: MadeCall, after: MadeCall, paths: set[JsonPath]) -> bool:
     def shape(call: MadeCall) -> list[list[str]]:
-        found = snapshot_of(call)
-        return [sorted(_NUMBER.sub("_", value) for value in found.get(path, Counter()).elements()) for path in paths]
+        leaves = unordered_leaves(_view(call))
+        return [sorted(map(without_numbers, leaves.get(path, Counter()).elements())) for path in paths]
 
     return shape(before) == shape(after)
 
 
 def copies_of(mark: str, call: MadeCall) -> int:
-    return sum(
-        value.lower().count(mark) * times for leaves in snapshot_of(call).values() for value, times in leaves.items()
-    )
+    leaves = unordered_leaves(_view(call)).values()
+    return sum(text.lower().count(mark) for texts in leaves for text in texts.elements())
 
 
-def described(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
-    old, new = (snapshot_of(call).get(path, Counter()) for call in (before, after))
-    lost, gained = (next(iter(more), None) for more in (old - new, new - old))
-    where = f"`{fence(show_path(path))}`"
-    if lost is not None and gained is not None:
-        return f"{where} went from {fence(lost)} to {fence(gained)}"
-    return f"{where} lost {quote(lost)}" if gained is None else f"{where} gained {quote(gained)}"
-
-
-def target_for(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
-    """What a suite can capture before the change and compare after it."""
-    if path not in snapshot_of(before) or path not in snapshot_of(after):
+def _target_for(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
+    """Return a target that a suite can capture before the change and compare after it."""
+    if any(path not in unordered_leaves(_view(call)) for call in (before, after)):
         path = tuple(takewhile(lambda step: step is not EVERY, path)) if EVERY in path else path[:-1] or path
     return show_path(takewhile(lambda step: not TOKEN.search(str(step)), path))
-
-
-# Whether one call changes what a read shows, told apart from what changes by itself.
-
-
-#: Where others write too, a change falls in just the middle of three spans once in seven times at most.
-ROUNDS = 6
 
 
 def can_watch(read: PlannedCall) -> bool:
@@ -124,7 +85,7 @@ class Effect:
 
     @property
     def description(self) -> str:
-        return described(self.before, self.after, self.plainest)
+        return f"`{fence(show_path(self.plainest))}` {_changes(self.before, self.after)[self.plainest]}"
 
     def keep_what_agrees_with(self, earlier: "Effect") -> bool:
         """Whether any is left. A path may hold the name of a thing, which is another each time."""
@@ -136,7 +97,7 @@ class Effect:
         shown = (self.before, self.act, self.after)
         needed = {step for call in shown for step in call.step.lineage()}
         needed.update(self.setting.lineage() if self.setting else ())
-        target = target_for(self.before, self.after, self.plainest)
+        target = _target_for(self.before, self.after, self.plainest)
         checks: dict[MadeCall, JsonObject] = {
             self.before: {"capture": {"before": {"target": target}}},
             self.after: {"expect": [{"target": target, "matcher": {"exact": "${before}"}}]},

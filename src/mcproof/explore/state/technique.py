@@ -11,8 +11,9 @@ from mcproof.explore.state.annotations import repeats
 from mcproof.explore.state.explorer import Abandoned, Explorer, Spent
 from mcproof.explore.state.graph import ToolGraph, Write
 from mcproof.explore.state.lost_writes import races
+from mcproof.explore.state.reproduction import confirmed
 from mcproof.explore.state.round_trip import round_trips
-from mcproof.explore.state.sequences import confirmed, run_sequences
+from mcproof.explore.state.sequences import run_sequences
 from mcproof.heuristics.parameters import Role
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule

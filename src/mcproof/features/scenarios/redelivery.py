@@ -5,8 +5,9 @@ from typing import NamedTuple, cast
 
 from mcproof.client.failures import requested_pause
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.expect.compare import Noise
 from mcproof.expect.targets import paths_in_reply
-from mcproof.explore.relations.replies import Noise, view_of
+from mcproof.explore.relations.replies import view_of
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange

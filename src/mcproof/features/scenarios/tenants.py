@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
-from mcproof.explore.relations.replies import leaves_of, view_of
+from mcproof.expect.compare import leaves_of
+from mcproof.explore.relations.replies import view_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
 from mcproof.model.replies import classify
