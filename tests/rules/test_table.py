@@ -9,7 +9,7 @@ import pytest
 
 import mcproof.rules
 from mcproof.rules import RULES
-from mcproof.rules.table import all_rules, passive_checks, passive_rules
+from mcproof.rules.table import passive_checks, passive_rules
 
 
 def test_every_passive_rule_has_a_case_where_it_fires_and_a_near_miss():
@@ -22,12 +22,12 @@ def test_every_passive_rule_has_a_case_where_it_fires_and_a_near_miss():
 
 
 def test_no_topic_is_left_out_of_the_table_or_of_the_passive_checks():
-    rules, watches = len(RULES), len(passive_checks())
+    rules, checks = len(RULES), len(passive_checks())
     for module in pkgutil.iter_modules(mcproof.rules.__path__, "mcproof.rules."):
         importlib.import_module(module.name)
-    assert (len(all_rules.__wrapped__()), len(passive_checks.__wrapped__())) == (rules, watches)
-    script = "from mcproof.rules.table import *; print(len(passive_checks()), len(all_rules()))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [str(watches), str(rules)]
+    assert (len(RULES), len(passive_checks())) == (rules, checks)
+    script = "from mcproof.rules.table import *; print(len(passive_checks()), len(RULES))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [str(checks), str(rules)]
 
 
 @pytest.mark.parametrize(
@@ -38,5 +38,5 @@ def test_no_topic_is_left_out_of_the_table_or_of_the_passive_checks():
         ("jsonrpc.batch-received", None, "2025-03-26/basic#batching"),
     ],
 )
-def test_a_rule_links_to_the_page_of_the_era_in_use(id, revision, page):
+def test_a_rule_links_to_the_page_of_the_revision_in_use(id, revision, page):
     assert RULES[id].url(revision) == f"https://modelcontextprotocol.io/specification/{page}"

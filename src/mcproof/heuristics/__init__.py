@@ -1,1 +1,1 @@
-"""Guesses from names and English text. Each module exports questions, never its word lists."""
+"""Guesses from names and English text. Each module exports functions that answer a question, never its word lists."""

@@ -1,4 +1,4 @@
-"""What a server's error texts say. Each sign is one that people do not write on purpose."""
+"""Classifies a server's error texts: stack traces, runtime errors, refusals and validators' messages."""
 
 import re
 
@@ -46,10 +46,10 @@ _CAUGHT_ON_PURPOSE = re.compile(r"(?:Key|Index|ZeroDivision)Error|.* out of (?:r
 _CATCH_ALL = re.compile(r"error|exception|fail|unexpected|internal|panic|wrong|could ?n|unable", re.IGNORECASE)
 
 # The Python SDKs put one of these before the text of whatever a tool raised.
-_WRAPPER = re.compile(r"Error (?:executing|calling) tool \S+?(?:: (?P<said>.*))?", re.DOTALL)
-# All that Python says of a KeyError, and of a division by zero. A person might write either.
+_WRAPPER = re.compile(r"Error (?:executing|calling) tool \S+?(?:: (?P<inner>.*))?", re.DOTALL)
+# Python's whole message for a KeyError or a division by zero. A person might write either.
 _TERSE_EXCEPTION = re.compile(r"'[^'\n]*'|(?:float |integer )?(?:floor )?(?:division|modulo)(?: or modulo)? by zero")
-# What a runtime says of a value that it cannot handle. With words of the server's own around it, it was caught.
+# A runtime's message for a value that it cannot handle. If the server added text around it, it was caught.
 _UNGUARDED_VALUE = re.compile(
     r"""'[\w-]+'\ codec\ can't\ encode\ .* | cannot\ convert\ float\ (?:infinity|NaN)\ to\ integer
     | (?:Python\ )?int\ too\ (?:large|big)\ to\ convert.* | cannot\ fit\ 'int'\ into\ an\ index-sized\ integer
@@ -145,12 +145,12 @@ def find_stack_trace(text: str, start: int = 0) -> re.Match[str] | None:
 
 
 def find_runtime_error(text: str) -> re.Match[str] | None:
-    """The words in which a language's runtime reports a bug."""
+    """Find the message with which a language's runtime reports a bug."""
     return _RUNTIME_ERROR.search(text, 0, _READ_AT_MOST)
 
 
 def logged_exception(stderr: str) -> str:
-    """The last exception in a log that is of a kind that nobody raises on purpose."""
+    """Return the last logged exception of a type that programs do not raise on purpose, or ""."""
     return next(reversed(_LOGGED_BUG.findall(stderr)), "")
 
 
@@ -161,21 +161,21 @@ def is_an_undefined_name(sent: str, error: str) -> bool:
 
 
 def was_expected(line: str, thrown: str) -> bool:
-    """Whether a sentence of the server's own leads up to the runtime's words, and not just "Failed to..."."""
+    """Whether the server caught the exception on purpose: its own sentence precedes it, and not just "Failed to"."""
     own = unwrapped(line).partition(thrown)[0]
     is_a_sentence = len(own.split()) >= 3 and not _CATCH_ALL.search(own)
     return is_a_sentence and bool(_CAUGHT_ON_PURPOSE.match(thrown))
 
 
 def unwrapped(text: str) -> str:
-    """The text without what an SDK put before it."""
-    return wrapped["said"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
+    """Remove the prefix that an SDK adds to a tool's exception."""
+    return wrapped["inner"] or "" if (wrapped := _WRAPPER.fullmatch(text)) else text
 
 
 def may_be_an_exception(text: str) -> bool:
     """Whether an SDK's wrapper holds nothing, or no more than a bare exception would leave."""
     wrapped = _WRAPPER.fullmatch(text)
-    return wrapped is not None and (not wrapped["said"] or bool(_TERSE_EXCEPTION.fullmatch(wrapped["said"])))
+    return wrapped is not None and (not wrapped["inner"] or bool(_TERSE_EXCEPTION.fullmatch(wrapped["inner"])))
 
 
 def is_an_unguarded_value(text: str) -> bool:
@@ -183,12 +183,12 @@ def is_an_unguarded_value(text: str) -> bool:
 
 
 def error_opening(text: str) -> str:
-    """The opening of a text that is nothing but an error message. Empty for any other text."""
+    """Return the opening of a text that is only an error message, or "" for any other text."""
     if not (opening := _ERROR_OPENING.match(text)):
         return ""
-    said = text.strip()
-    is_thrown = said.startswith("Traceback") or find_runtime_error(said)
-    is_refused = said.count("\n") < 12 and (opening["sure"] or reads_as_a_refusal(said[opening.end() :]))
+    stripped = text.strip()
+    is_thrown = stripped.startswith("Traceback") or find_runtime_error(stripped)
+    is_refused = stripped.count("\n") < 12 and (opening["sure"] or reads_as_a_refusal(stripped[opening.end() :]))
     return opening[0] if is_thrown or is_refused else ""
 
 
@@ -206,7 +206,7 @@ def says_no_matches(text: str) -> bool:
 
 
 def words_of_doubt(text: str) -> set[str]:
-    """The words of a success that suggest that the work was not done after all."""
+    """Return the words of a successful result that suggest that the work was not done."""
     return {word for word in words_of(text) if word in _NOT_DONE}
 
 
@@ -222,6 +222,16 @@ def explains_nothing(text: str) -> bool:
     return bool(_SAYS_NOTHING.fullmatch(text))
 
 
+def is_a_placeholder(text: str) -> bool:
+    """Whether the text is blank, or what a runtime prints for a missing value or an object."""
+    return not text.strip() or text in ("None", "undefined") or "[object Object]" in text
+
+
+def is_a_validation_report(text: str) -> bool:
+    """Whether the text is the full error report of zod or pydantic."""
+    return '"path": [' in text or "validation error" in text
+
+
 def is_about_the_arguments(text: str) -> bool:
     return bool(_ABOUT_ARGUMENTS.search(text))
 
@@ -231,7 +241,7 @@ def is_about_the_result(text: str) -> bool:
 
 
 def rejects_a_shape(text: str) -> bool:
-    """Whether it is a validator's complaint about a missing field, a type or a choice."""
+    """Whether the text is a validator's message about a missing field, a type or a choice."""
     return bool(_WRONG_SHAPE.search(text, 0, _READ_AT_MOST))
 
 

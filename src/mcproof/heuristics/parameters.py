@@ -1,4 +1,4 @@
-"""What a parameter or a field stands for, from its name, format and description."""
+"""Guesses the meaning of a parameter or a field from its name, format and description."""
 
 import re
 from enum import Enum, auto
@@ -9,21 +9,21 @@ from mcproof.heuristics.words import WordList, is_plural, words_of
 
 
 class Role(Enum):
-    """What kind of value it takes."""
+    """The kind of value that a parameter takes."""
 
     PLAIN = auto()
     PATH = auto()
     URL = auto()
     HOST = auto()
     EMAIL = auto()
-    #: It picks out something that exists on the server.
+    #: Identifies something that exists on the server.
     ID = auto()
     MILLISECONDS = auto()
     SECONDS = auto()
 
 
 _PATHS = WordList("path file filename filepath dir dirname directory folder cwd workdir")
-_ENDS = WordList("source src destination dest dst target output input from to root location")
+_SOURCES_AND_TARGETS = WordList("source src destination dest dst target output input from to root location")
 _URLS = WordList("url uri href link endpoint webhook website")
 _HOSTS = WordList("host hostname domain ip")
 _OWN_IDS = WordList("id uuid guid identifier")
@@ -57,12 +57,12 @@ _FORMATS = {
 
 
 def is_id(name: str) -> bool:
-    """Whether it holds an id that a server hands out, as opposed to a name that a user chooses."""
+    """Whether the field holds an id that a server issues, as opposed to a name that a user chooses."""
     return _OWN_IDS.ends(name) or _OTHER_IDS.ends(name) or _NUMBERINGS.ends(name)
 
 
 def are_the_same_id(first: str, second: str) -> bool:
-    """`id` and `uuid` are. `id` and `number` need not be: an issue has both."""
+    """Whether two fields name the same id. `id` and `uuid` do; `id` and `number` need not, as an issue has both."""
     return _OWN_IDS.ends(first) and _OWN_IDS.ends(second)
 
 
@@ -76,16 +76,16 @@ def is_a_cursor(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def role_of(name: str, type: str, format: str, description: str, owner: str) -> Role:
-    """`owner` is the name of the tool: in `delete_user(user)`, the parameter is an id."""
+    """Guess a parameter's role. `owner` is the tool's name: in `delete_user(user)`, the parameter is an id."""
     words = words_of(name)
     last = words[-1] if words else ""
-    said = description[:200]
+    summary = description[:200]
     opening = set(words_of(description[:40]))
     is_a_key = (is_id(name) and last not in _NUMBERINGS) or is_a_name(name) or _HANDLES.ends(name)
     is_numbered = last in _NUMBERINGS and (len(words) > 1 or not owner or _targets_one(owner))
-    is_implied = last in words_of(owner)[1:] or _OWN_IDS.occurs_in(said)
+    is_implied = last in words_of(owner)[1:] or _OWN_IDS.occurs_in(summary)
     if type in ("integer", "number"):
-        if _MILLISECONDS.occurs_in(name) or ("millisecond" in words_of(said) and _SECONDS.occurs_in(name)):
+        if _MILLISECONDS.occurs_in(name) or ("millisecond" in words_of(summary) and _SECONDS.occurs_in(name)):
             return Role.MILLISECONDS
         if _SECONDS.occurs_in(name):
             return Role.SECONDS
@@ -98,7 +98,7 @@ def role_of(name: str, type: str, format: str, description: str, owner: str) -> 
         return Role.URL
     if _PATHS.ends(name) or (last == "name" and _PATHS.occurs_in(name)) or "path" in opening:
         return Role.PATH
-    if _ENDS.ends(name) and _PATHS.occurs_in(f"{said} {owner}"):
+    if _SOURCES_AND_TARGETS.ends(name) and _PATHS.occurs_in(f"{summary} {owner}"):
         return Role.PATH
     if _HOSTS.ends(name) or "hostname" in opening:
         return Role.HOST
@@ -122,17 +122,18 @@ def is_surely_a_numeric_id(name: str, description: str, owner: str) -> bool:
 
 
 def qualifier_of(name: str) -> tuple[str, ...]:
-    """The kind of thing that a key is of: `task` of `parent_task_id`. Empty for `id` or `file_path`."""
+    """Return the kind of thing that a key identifies: `task` for `parent_task_id`, nothing for `id` or `file_path`."""
     return tuple(word for word in words_of(name)[:-1] if word not in _RELATIVES)
 
 
 def is_a_bare_key(name: str) -> bool:
     """Whether the name says only what sort of key it is, and so is that of the tool's own subject."""
-    return all(is_id(word) or word in _NAMES or word in _PATHS or word in _ENDS for word in words_of(name))
+    lists = (_NAMES, _PATHS, _SOURCES_AND_TARGETS)
+    return all(is_id(word) or any(word in known for known in lists) for word in words_of(name))
 
 
 def kind_under(key: str) -> tuple[str, ...]:
-    """The kind of thing that a field of a reply holds. Empty for a mere wrapper, such as `items`."""
+    """Return the kind of thing that a reply's field holds, or nothing for a wrapper such as `items`."""
     return tuple(word for word in kind_of(key) if word not in _WRAPPERS)
 
 

@@ -1,4 +1,4 @@
-"""Tells which values are secrets: by the name of a setting, by the syntax around them, or by their own shape."""
+"""Recognises secrets: by the name of a setting, by the syntax around them, or by their own shape."""
 
 import base64
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
+from mcproof.heuristics.words import words_of
 from mcproof.model.server import Server
 from mcproof.model.values import Json
 
@@ -70,12 +71,25 @@ _DEFAULT_PASSWORDS = frozenset(
     "postgres postgresql password default example changeme secret testing mariadb mongodb rabbitmq elastic "  # noqa: SIM905
     "clickhouse oracle docker administrator".split()
 )
+# These three support findings against a server, so they are narrower than the patterns that choose what to mask.
+_CREDENTIAL_FIELD = re.compile(
+    r"(?:^| )(?:password|passwd|passphrase|secret|cvv|cvc|(?:api|private|secret) ?key|card number"
+    r"|(?:access|refresh|auth|api|bearer) token)$"
+)
+_SENSITIVE_FIELDS = ("password", "passphrase", "secret", "credential", "apikey", "accesstoken", "authtoken", "ssn")
+_CREDENTIAL_TEXT = re.compile(
+    r"""-----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY | \bBearer\ [\w.~+/-]{20} | \beyJ[\w-]{10,500}\.eyJ
+    | ://[^\s/:@]{1,100}:[^\s/@*]{4,100}@
+    | (?i:password|secret|api[_-]?key|access[_-]?token)\\?"?\ ?[:=]\ ?\\?"?(?=[\w+/-]{0,100}\d)[\w+/-]{8}
+    """,
+    re.VERBOSE,
+)
 #: A shorter secret is masked only where a label or a URL's syntax shows it to be one.
 SHORTEST = 6
 
 
 def secrets_of(server: Server, inherited: Mapping[str, str]) -> dict[str, str]:
-    """The name of each secret, by its value. A child also gets the `inherited` environment."""
+    """Map each secret in a server's settings to its name. A child process also gets the `inherited` environment."""
     settings = [*({**inherited, **server.env} if server.command else server.env).items(), *server.headers.items()]
     settings += [("the URL", server.url or ""), ("the proxy", server.proxy or "")]
     found = [pair for name, value in settings for pair in _in_setting(name, value.strip(), 0)]
@@ -83,7 +97,7 @@ def secrets_of(server: Server, inherited: Mapping[str, str]) -> dict[str, str]:
 
 
 def possible_secrets_of(server: Server) -> dict[str, str]:
-    """Random-looking text in the server's own settings. It is kept out of what we write, but proves no leak."""
+    """Find random-looking text in the server's settings. It is masked in our output, but is no evidence of a leak."""
     settings = [*server.env.items(), *server.headers.items(), ("the URL", server.url or "")]
     settings += [
         (before if before.startswith("--") and "=" not in before else "the argument", word)
@@ -101,7 +115,7 @@ def possible_secrets_of(server: Server) -> dict[str, str]:
 
 
 def credential_headers(server: Server) -> dict[str, str]:
-    """The headers by which the server knows us. Beside `Authorization`, any other is taken to be a gateway's."""
+    """Return the headers that authenticate us. If `Authorization` is set, any other is assumed to be a gateway's."""
     headers = {name.title(): value for name, value in server.headers.items()}
     if "Authorization" in headers:
         return {"Authorization": headers["Authorization"]}
@@ -112,13 +126,27 @@ def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
 
 
+def asks_for_a_credential(name: str) -> bool:
+    """Whether a form field or a URL parameter is named for a password, a key or a payment card."""
+    return bool(_CREDENTIAL_FIELD.search(" ".join(words_of(name))))
+
+
+def is_too_sensitive_for_a_header(name: str) -> bool:
+    return any("".join(words_of(name)[-length:]) in _SENSITIVE_FIELDS for length in (1, 2))
+
+
+def find_credential(text: str) -> re.Match[str] | None:
+    """Find a private key, a bearer token, a JWT or a labelled password in a log message."""
+    return _CREDENTIAL_TEXT.search(text)
+
+
 def is_distinctive(secret: str) -> bool:
     """Whether finding the text in a reply proves anything. `postgres` and `changeme` do not."""
     return len(secret) >= 16 or (len(secret) >= 8 and not secret.isdigit() and any(map(str.isdigit, secret)))
 
 
 def is_a_word(secret: str) -> bool:
-    """Whether other text may well hold it by chance."""
+    """Whether the secret is an ordinary word or a short number, which other text may contain by chance."""
     return len(secret) < 16 and bool(re.fullmatch(r"[A-Za-z][a-z]*|\d{1,6}", secret))
 
 
@@ -144,7 +172,7 @@ def is_harmless_setting(name: str, value: str) -> bool:
 
 
 def tokens_in(text: str) -> list[tuple[int, int]]:
-    """The spans of what anyone would take for a credential, though we were never given it. They may overlap."""
+    """Return the spans of text that is recognisable as a credential by its shape. They may overlap."""
     if len(text) <= 10:
         return []
     spans = [match.span(1) for match in _IN_A_URL.finditer(text)] if "@" in text else []
@@ -175,7 +203,7 @@ def _is_path(value: str) -> bool:
 
 
 def _in_setting(name: str, value: str, depth: int) -> Iterator[tuple[str, str]]:
-    """Each secret with its name. The value may be JSON, a URL, a DSN, a header or another `NAME=value`."""
+    """Yield each secret with its name. The value may be JSON, a URL, a DSN, a header or another `NAME=value`."""
     if depth > 6:
         return
     if value[:1] in ("{", "["):
@@ -222,7 +250,7 @@ def _in_json(name: str, value: Json, depth: int) -> Iterator[tuple[str, str]]:
 
 
 def _in_words(words: Sequence[str], depth: int) -> Iterator[tuple[str, str]]:
-    """The words of a command. One word may be a whole command line, as after `sh -c`."""
+    """Yield the secrets in a command's words. One word may be a whole command line, as after `sh -c`."""
     for before, word in pairwise(("", *words)):
         is_its_value = before.startswith("--") and "=" not in before and not word.startswith("-")
         name, equals, value = word.partition("=")

@@ -1,4 +1,4 @@
-"""How a parameter of a tool that changes things decides which things are changed."""
+"""Guesses how a parameter of a writing tool selects the things that the tool changes."""
 
 import re
 from enum import Enum, auto
@@ -10,19 +10,19 @@ from mcproof.heuristics.words import WordList, split, words_of
 
 
 class SelectorUse(Enum):
-    #: It names one thing: an id, a name, a path or an address.
+    #: Names one thing: an id, a name, a path or an address.
     KEY = auto()
     #: Text that things are matched against literally, such as a prefix, a glob or a tag.
     PATTERN = auto()
     #: Text that the server interprets, and may ignore or match loosely.
     QUERY = auto()
-    #: A bound, an age, a count or an exception. Any value may take in things that exist.
+    #: A bound, an age, a count or an exception. Any value may select things that exist.
     RANGE = auto()
-    #: What is written, or where something new goes.
+    #: The data to write, or the destination of something new.
     CONTENT = auto()
     #: A property that a thing is given, or by which things are chosen, such as a status.
     ATTRIBUTE = auto()
-    #: It is about the call and selects nothing, as a reason or a request id is.
+    #: Describes the call and selects nothing, like a reason or a request id.
     REMARK = auto()
     UNKNOWN = auto()
 
@@ -70,6 +70,7 @@ _CALL_FLAGS = WordList("confirm confirmed dry dryrun preview verbose")
 
 @lru_cache(maxsize=4096)
 def use_of(name: str, type: str, format: str, description: str, owner: str) -> SelectorUse:
+    """Guess how a parameter selects things. `owner` is the tool's name."""
     role, verb, words = role_of(name, type, format, description, owner), verb_of(owner), words_of(name)
     if _EXCEPTIONS.occurs_in(name) or _RANGE_IN_PROSE.search(description[:100]):
         return SelectorUse.RANGE
@@ -83,7 +84,7 @@ def use_of(name: str, type: str, format: str, description: str, owner: str) -> S
         return SelectorUse.CONTENT if type == "string" else SelectorUse.UNKNOWN
     if type in ("integer", "number"):
         if words == ("from", "id") and verb not in (Verb.CHANGE, Verb.DELETE):
-            # As in `relate(from_id, to_id)`. Even as a lower bound, a fresh or new id takes in nothing old.
+            # As in `relate(from_id, to_id)`. Even as a lower bound, a fresh or new id selects nothing old.
             return SelectorUse.KEY
         is_an_end = words[:1] in (("from",), ("to",), ("first",), ("last",))
         if (
@@ -124,7 +125,7 @@ def _is_about_the_call(words: tuple[str, ...], owner: str) -> bool:
 
 
 def _is_what_is_set(name: str, owner: str) -> bool:
-    """As in `set_motto(motto)`."""
+    """Whether the parameter is the new value of a setter, as in `set_motto(motto)`."""
     return words_of(owner)[:1] == ("set",) and words_of(owner)[-1:] == words_of(name)[-1:]
 
 
@@ -133,7 +134,7 @@ def is_about_scope(name: str) -> bool:
 
 
 def widens(text: str) -> bool:
-    """Whether a flag or a choice has a call take in more than the thing that it names."""
+    """Whether a flag or a choice makes a call affect more than the thing that it names."""
     return not words_of(text) or _WIDE.occurs_in(text)
 
 
@@ -149,5 +150,5 @@ def is_a_safeguard(name: str) -> bool:
 
 
 def only_steers_the_call(name: str) -> bool:
-    """Whether a flag has no say in which things a call touches."""
+    """Whether a flag has no effect on which things a call touches."""
     return _CALL_FLAGS.starts(name) and not _WIDE.occurs_in(name)

@@ -1,4 +1,4 @@
-"""What a tool's name, description and annotations say that it does, and to which kind of thing."""
+"""Guesses what a tool does, and to which kind of thing, from its name, description and annotations."""
 
 import re
 from enum import Enum, auto
@@ -11,11 +11,11 @@ from mcproof.model.values import as_text
 
 class Verb(Enum):
     READ = auto()
-    #: It works out an answer, or passes a message on, and stores nothing that can be read back.
+    #: Computes an answer or forwards a message, and stores nothing that can be read back.
     COMPUTE = auto()
-    #: It makes something new each time.
+    #: Creates something new each time.
     ADD = auto()
-    #: It makes something, or replaces it.
+    #: Creates something, or replaces it.
     PUT = auto()
     CHANGE = auto()
     DELETE = auto()
@@ -83,22 +83,22 @@ def is_a_verb(word: str) -> bool:
 
 
 def verb_of(name: str, description: str = "") -> Verb:
-    """A name that says nothing leaves it to the first word of the description."""
-    said = list(filter(None, map(_verb_in, words_of(name))))
-    if Verb.DELETE in said:
+    """Classify a tool by its name or, if that has no known verb, by the first word of its description."""
+    verbs = list(filter(None, map(_verb_in, words_of(name))))
+    if Verb.DELETE in verbs:
         return Verb.DELETE
-    if said[:1] == [Verb.READ]:
+    if verbs[:1] == [Verb.READ]:
         # As in `get_or_create`.
-        return next((verb for verb in said if verb is not Verb.READ and _CONJUNCTIONS.occurs_in(name)), Verb.READ)
-    if said:
-        return said[0]
+        return next((verb for verb in verbs if verb is not Verb.READ and _CONJUNCTIONS.occurs_in(name)), Verb.READ)
+    if verbs:
+        return verbs[0]
     opening = next(map(_verb_in, words_of(description[:30])), None)
     # "Get the next job" may well take it off the queue.
     return Verb.UNKNOWN if opening in (None, Verb.READ) else opening
 
 
 def kind_of(name: str, *, is_a_tool: bool = False) -> tuple[str, ...]:
-    """The nouns of a name: `comment` of `add_comment_to_issue`, and `task list` of `get_task_list`."""
+    """Return the nouns of a name: `comment` for `add_comment_to_issue`, and `task list` for `get_task_list`."""
     rest = list(words_of(name))
     if verb := next(filter(_verb_in, rest), None):
         rest.remove(verb)

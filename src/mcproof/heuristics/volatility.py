@@ -1,4 +1,4 @@
-"""Which parts of a reply may differ from one call to the next without anybody asking."""
+"""Guesses which parts of a reply may differ between two identical calls."""
 
 import re
 

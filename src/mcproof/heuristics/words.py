@@ -7,7 +7,7 @@ _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
 
 
 def split(name: str) -> tuple[str, ...]:
-    """The words in lower case: `getHTTPStatus`, `get_http_status` and `get-http.status` have the same."""
+    """Split a name into lower-case words: `getHTTPStatus`, `get_http_status` and `get-http.status` give the same."""
     return tuple(word.casefold() for word in _WORD.findall(name))
 
 
@@ -21,7 +21,7 @@ def singular(word: str) -> str:
 
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
-    """The words in the form for comparing: in the singular, and with digits apart. `filePaths` gives `file path`."""
+    """Split a name into singular words, with digits apart, for comparing: `filePaths` gives `file path`."""
     stems = (singular(part) for word in split(name) for part in re.findall(r"\d+|\D+", word))
     # `movies` cannot be told from `entities`, so `movie` gets the same stem as its plural.
     return tuple(re.sub(r"(?<=\w{3})ie$", "y", stem) for stem in stems)

@@ -1,18 +1,22 @@
-"""What a server says that it offers, and the hosts whose demands on that are known."""
+"""A server's catalog: the tools, resources, templates and prompts that it lists."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mcproof.model.values import Json, JsonObject, as_object
 
-# What a server says that it offers.
+#: The model APIs and editors whose requirements `rules/hosts.py` checks.
+HOSTS = ("openai", "openai-strict", "anthropic", "gemini", "vscode", "cursor")
 
 
 class Listing(NamedTuple):
+    """One of the four list methods."""
+
     method: str
+    #: The member of the result that holds the items.
     key: str
     capability: str
-    #: The field that tells one item from another.
+    #: The field that identifies an item.
     identity: str
 
 
@@ -38,7 +42,7 @@ class Tool:
         return schema if isinstance(schema, dict) else None
 
     def as_plain(self) -> "Tool":
-        """The same tool without its task settings, for the call policy to judge like any other."""
+        """Return the same tool without its task settings, for the call policy to judge like any other."""
         return replace(self, definition={**self.definition, "execution": None})
 
     def hint(self, name: str) -> Json:
@@ -56,14 +60,8 @@ class Catalog:
         return self.items.get(listing.key, [])
 
     def named(self, listing: Listing) -> dict[str, JsonObject]:
-        """The items that can be addressed, by their name or URI."""
+        """Map each item's name or URI to the item, leaving out those that have none."""
         items, key = self.of(listing), listing.identity
         if self._indexes.get(listing.key, (None,))[0] is not items:
             self._indexes[listing.key] = items, {item[key]: item for item in items if isinstance(item.get(key), str)}
         return self._indexes[listing.key][1]
-
-
-# The model APIs and editors whose demands on tools we know.
-
-
-HOSTS = ("openai", "openai-strict", "anthropic", "gemini", "vscode", "cursor")

@@ -1,11 +1,8 @@
-"""The errors that a user can cause, and the ways in which a test can end without a verdict."""
-
-
-# The errors that a user can cause. Each message names the cause and needs no traceback.
+"""The errors that a user can cause, and the exceptions that end a test with neither a pass nor a failure."""
 
 
 class McproofError(Exception):
-    pass
+    """An error whose message names the cause, and which is shown without a traceback."""
 
 
 class UsageError(McproofError):
@@ -30,22 +27,19 @@ class StartError(McproofError):
 
 
 class AuthError(McproofError):
-    """No token could be had."""
+    """No access token could be obtained."""
 
 
 class NotSent(McproofError):
-    """A message was held back: the policy forbids it, the budget is spent, or the server is gone."""
-
-
-# The ways that a suite's test can end with neither a pass nor a failure. The message says why.
+    """A message was not sent: the policy forbids it, the budget is spent, or the server is gone."""
 
 
 class Undecided(Exception):
-    """Something came between the test and its verdict, as when the server turns a call away for now."""
+    """The test is inconclusive, as when the server temporarily refuses a call."""
 
 
 class Skipped(Exception):
-    """The test needs something that is not here, such as a key."""
+    """The test needs something that is not available, such as an API key."""
 
 
 class CouldNotRun(Exception):

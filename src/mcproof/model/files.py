@@ -1,4 +1,4 @@
-"""Reads and writes files. A write is whole or not made, and never replaces another file of the same command."""
+"""Reads and writes files. A write is atomic, and never replaces another file that the same command uses."""
 
 import json
 import os
@@ -32,6 +32,8 @@ class FileConflict(McproofError):
 
 
 class Claim(NamedTuple):
+    """A command's use of a file. `role` describes the use in messages, such as "the baseline"."""
+
     path: Path
     role: str
     writes: bool = False
@@ -57,12 +59,12 @@ def tracking_claims() -> Iterator[None]:
 
 
 def claim_input(path: Path, role: str) -> None:
-    """For a file that is read later, or by another program. `read_text` and `read_json` claim their own."""
+    """Claim a file that is read later, or by another program. `read_text` and `read_json` claim their own."""
     _claim(Claim(path, role))
 
 
 def claim_output(path: Path, role: str, *, updates: bool = False) -> None:
-    """Call it before the work. Only an input with the same role may be the same file."""
+    """Claim a file before the work that writes it. Only an input with the same role may be the same file."""
     if not is_stream(path):
         _claim(Claim(path, role, writes=True, updates=updates))
 
@@ -100,14 +102,14 @@ def _inode(path: Path) -> tuple[int, int] | None:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it is a device, a pipe or an open descriptor, which is written to and never replaced."""
+    """Whether the path is a device, a pipe or an open descriptor, which is written to and never replaced."""
     if re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", str(path)):
         return True
     return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 - these never raise
 
 
 def read_text(path: Path, role: str | None = AN_INPUT, largest: int = LARGEST_FILE) -> str:
-    """The file's text, with `\\n` for line ends. With None for a role, it is not claimed. Raises UsageError."""
+    """Read text, with `\\n` for line ends. The file is claimed unless `role` is None. Raises UsageError."""
     if role is not None:
         claim_input(path, role)
     data = bytearray()
@@ -133,7 +135,7 @@ def read_text(path: Path, role: str | None = AN_INPUT, largest: int = LARGEST_FI
 
 
 def read_json(path: Path, deepest: int = DEEPEST, role: str = AN_INPUT) -> Json:
-    """JSON, with the comments and trailing commas that editors allow. Raises UsageError."""
+    """Read JSON, with the comments and trailing commas that editors allow. Raises UsageError."""
     text = read_text(path, role, LARGEST_STORED)
     for pattern in (_COMMENT, _TRAILING_COMMA):
         # Blanking them, rather than cutting them out, keeps lines and columns true.
@@ -157,7 +159,7 @@ def read_json(path: Path, deepest: int = DEEPEST, role: str = AN_INPUT) -> Json:
 
 
 def write_atomically(path: Path, text: str | bytes, reader: Callable[[Path], object] | None = None) -> None:
-    """The file keeps its mode. It stays as it was if `reader` refuses the new contents. Raises UsageError."""
+    """Replace the file and keep its mode. It stays as it was if `reader` refuses the new text. Raises UsageError."""
     data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     with _writing(path):
         if is_stream(path):
@@ -209,7 +211,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """For updating a file that other processes update too: read it and write it inside. Raises UsageError."""
+    """Lock a file that other processes update too. Read it and write it inside the block. Raises UsageError."""
     if is_stream(path):
         yield
         return

@@ -1,5 +1,6 @@
 """Paths into JSON, written `a.b[0]`, `a["odd key"]` or with `*`, and following them into a value."""
 
+import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -7,8 +8,6 @@ from typing import TypeAlias
 
 from mcproof.model.text import count, quote, series
 from mcproof.model.values import MAX_DEPTH_IN_TEXT, Json, has_too_many_values, is_too_deep, type_name
-
-# Paths into JSON, written `a.b[0]`, `a["odd key"]`, and with `*` for every key or item.
 
 
 class _Every:
@@ -28,7 +27,7 @@ _PLAIN_KEY = re.compile(r"[\w$/-]+")
 
 
 def parse_path(text: str) -> JsonPath:
-    """Raises ValueError, with the place, for text that is no path."""
+    """Parse a path. Raises ValueError, with the position, if the text is not one."""
     steps: list[Step] = []
     at = 0
     while at < len(text) or not steps:
@@ -58,12 +57,12 @@ def show_path(path: Iterable[Step]) -> str:
 
 
 def general_path(path: Iterable[Step]) -> str:
-    """The path with its indexes blurred, so that one fault in many items has one cause."""
+    """Write the path with `*` for its indexes, so that one fault in many items has one cause."""
     return show_path(EVERY if isinstance(step, int) else step for step in path)
 
 
 def rewrite(value: Json, path: JsonPath, change: Callable[[Json], Json]) -> Json:
-    """A copy of the value with `change` applied wherever the path leads. It may lead nowhere."""
+    """Copy the value, with `change` applied wherever the path leads. The path need not exist."""
     if not path:
         return change(value)
     step, rest = path[0], path[1:]
@@ -74,11 +73,8 @@ def rewrite(value: Json, path: JsonPath, change: Callable[[Json], Json]) -> Json
     return value
 
 
-# Follows a path into a value, also into text that holds JSON, and says where it went astray.
-
-
 class Missing(Exception):
-    """The path leads nowhere. The message shows the nearest one that does."""
+    """The path does not exist. The message shows the nearest one that does."""
 
 
 class _DeadEnd(Exception):
@@ -90,7 +86,7 @@ class _DeadEnd(Exception):
 
 
 def parsed(text: str) -> Json:
-    """The object or array that the text spells, or else the text."""
+    """Parse text that holds a JSON object or array. Any other text is returned as it is."""
     if text.lstrip()[:1] not in ("{", "[") or has_too_many_values(text):
         return text
     try:
@@ -101,7 +97,10 @@ def parsed(text: str) -> Json:
 
 
 def look_up(root: Json, path: JsonPath, *, in_each: bool = False) -> Json:
-    """A path with `*` in it gives a list, from the items that have the rest, or else `in_each`. Raises Missing."""
+    """Follow a path into a value, and into any JSON text on the way. Raises Missing.
+
+    A path with `*` gives a list, from the items that have the rest of the path. With `in_each`, all must have it.
+    """
     try:
         return _follow(root, path, 0, in_each)
     except _DeadEnd as end:
@@ -149,8 +148,6 @@ def _follow_each(items: Iterable[tuple[Step, Json]], path: JsonPath, start: int,
 
 
 def _explain(root: Json, path: JsonPath, end: _DeadEnd) -> str:
-    import difflib
-
     reached, step, value = path[: end.at], path[end.at], end.value
     where = f"`{show_path(reached)}`"
     if isinstance(value, dict):

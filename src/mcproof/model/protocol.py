@@ -1,8 +1,5 @@
 """The protocol's revisions, whose names are dates and so compare as text, and its reserved names."""
 
-
-# The protocol's revisions. Their names are dates, so they compare as strings.
-
 REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 
 #: The first revision with no `initialize`: each request carries its own version and capabilities.
@@ -12,22 +9,7 @@ HANDSHAKE = f"{REVISIONS[0]}..{NEWEST_HANDSHAKE}"
 
 META_PREFIX = "io.modelcontextprotocol/"
 
-
-def is_modern(revision: str) -> bool:
-    return revision >= MODERN
-
-
-def span(text: str) -> tuple[str, ...]:
-    """Expand `all`, `a..b`, `a+` or one revision."""
-    if text == "all":
-        return REVISIONS
-    first, _, last = text.replace("+", f"..{REVISIONS[-1]}").partition("..")
-    return REVISIONS[REVISIONS.index(first) : REVISIONS.index(last or first) + 1]
-
-
-# The names that `subscriptions/listen` goes by.
-
-
+# The names of `subscriptions/listen` and its notifications.
 LISTEN = "subscriptions/listen"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 UPDATED = "notifications/resources/updated"
@@ -41,3 +23,15 @@ FILTER_KEYS = {
     UPDATED: "resourceSubscriptions",
     "notifications/tasks": "taskIds",
 }
+
+
+def is_modern(revision: str) -> bool:
+    return revision >= MODERN
+
+
+def span(text: str) -> tuple[str, ...]:
+    """Expand `all`, `a..b`, `a+` or one revision."""
+    if text == "all":
+        return REVISIONS
+    first, _, last = text.replace("+", f"..{REVISIONS[-1]}").partition("..")
+    return REVISIONS[REVISIONS.index(first) : REVISIONS.index(last or first) + 1]

@@ -1,4 +1,4 @@
-"""A rule, and what it can say about a server."""
+"""`Rule`, a requirement on a server, and `Finding`, one judgement of a server against it."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -10,7 +10,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.server import Transport
 from mcproof.model.values import JsonObject
 
-_SPECIFICATION = "https://modelcontextprotocol.io/specification"
+SPECIFICATION = "https://modelcontextprotocol.io/specification"
 
 # Pages that had another address before 2026-07-28.
 _HANDSHAKE_PAGES = {
@@ -24,10 +24,10 @@ _HANDSHAKE_PAGES = {
 
 
 class Level(Enum):
-    """How firm a rule is, as the verdict that breaking it earns."""
+    """How strict a rule is. The value is the verdict for breaking it."""
 
     MUST = Verdict.FAIL
-    #: Also a duty that the specification states without a keyword.
+    #: Also a requirement that the specification states without a keyword.
     SHOULD = Verdict.WARN
     ADVICE = Verdict.NOTE
 
@@ -36,7 +36,7 @@ class Level(Enum):
 class Rule:
     id: str
     level: Level
-    #: What holds of a correct server.
+    #: A sentence that is true of a correct server.
     name: str
     fix: str
     #: A page of the specification, or a whole URL.
@@ -45,14 +45,14 @@ class Rule:
     transports: tuple[Transport, ...] = tuple(Transport)
     #: The revision that made this a MUST. Before it, breaking the rule is a warning.
     binding_from: str = ""
-    #: The rule binds even when the client broke the protocol first.
+    #: The rule applies in full even when the client broke the protocol first.
     any_input: bool = False
     #: How the rule is judged, where that is not plain from its name.
     detail: str = ""
 
     @cached_property
     def held(self) -> "Finding":
-        """The finding that the rule holds. There is only one, so a monitor can pass it on once."""
+        """The finding that the rule holds. It is one shared object, so a monitor can drop repeats."""
         return Finding(self, Verdict.PASS)
 
     def applies(self, session: Session) -> bool:
@@ -64,9 +64,9 @@ class Rule:
         if revision not in self.revisions:
             revision = self.revisions[-1]
         if is_modern(revision):
-            return f"{_SPECIFICATION}/{revision}/{self.source}"
+            return f"{SPECIFICATION}/{revision}/{self.source}"
         page = _HANDSHAKE_PAGES.get(self.source) or _HANDSHAKE_PAGES.get(self.source.partition("#")[0])
-        return f"{_SPECIFICATION}/{min(NEWEST_HANDSHAKE, self.revisions[-1])}/{page or self.source}"
+        return f"{SPECIFICATION}/{min(NEWEST_HANDSHAKE, self.revisions[-1])}/{page or self.source}"
 
     def broken(
         self,
@@ -81,6 +81,10 @@ class Rule:
         seen: object = None,
         stderr: str = "",
     ) -> "Finding":
+        """Report a violation, with the verdict of the rule's level but no worse than `at_most`.
+
+        A failure becomes a warning if the official SDKs do the same, or if our request broke the protocol first.
+        """
         verdict = min(self.level.value, at_most, key=lambda verdict: verdict.severity)
         if verdict is Verdict.FAIL and (sdk or (exchange and exchange.intent.violates_protocol and not self.any_input)):
             verdict = Verdict.WARN
@@ -95,22 +99,22 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One judgement. The ledger folds repeats into a result."""
+    """One judgement. A report folds repeated findings into one result."""
 
     rule: Rule
     verdict: Verdict
     message: str = ""
     exchange: Exchange | None = None
-    #: Tells this fault from others under the same rule and subject. Baselines store it, so it holds
+    #: Distinguishes this fault from others under the same rule and subject. Baselines store it, so it holds
     #: nothing that varies from run to run.
     cause: str = ""
     #: None stands for the subject of the exchange, and "" for no subject at all.
     subject: str | None = None
-    #: The official SDKs behave like this, so the server's author can seldom help it.
+    #: The official SDKs behave like this, so the server's author can seldom change it.
     sdk: bool = False
     fix: str | None = None
-    #: What to show in place of the exchange's reply.
+    #: Evidence to show in place of the exchange's reply.
     seen: object = None
     stderr: str = ""
-    #: Its `repro`, where it takes several calls to draw.
+    #: The steps that reproduce the finding, where that takes several calls.
     steps: tuple[JsonObject, ...] = ()

@@ -1,5 +1,6 @@
 """Small pieces of the messages that people read."""
 
+import difflib
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -27,7 +28,7 @@ def fence(text: str) -> str:
 
 
 def quote(value: Json) -> str:
-    """A value from a server, as JSON, for use in a message."""
+    """Write a value from a server as fenced JSON, for use in a message."""
     return fence(compact(value[:4000] if isinstance(value, str) else value))
 
 
@@ -45,8 +46,6 @@ def series(items: Sequence[str], limit: int = 6, last: str = "and") -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that suggests the nearest choice, with a leading space; or nothing."""
-    import difflib
-
+    """Return a sentence that suggests the nearest choice, with a leading space, or "" if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean `{nearest[0]}`?" if nearest else ""

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias, TypeGuard
 
-# Reading JSON that may have any shape, since a server under test can send anything.
-
-
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -21,6 +18,19 @@ _TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
+
+#: The most values in one JSON text that is parsed. `[{},{},...]` grows to twenty times its length in memory.
+MOST_VALUES = 5_000_000
+#: The most levels in a message. Newer Pythons parse far deeper than a recursive function can walk.
+MAX_DEPTH = 300
+#: The same for a message with our own wrapping around it.
+MAX_STORED_DEPTH = MAX_DEPTH + 20
+#: The same for JSON in a string, whose levels add to those around it.
+MAX_DEPTH_IN_TEXT = 100
+_BYTES_A_VALUE = 60
+_HOLDERS = (dict, list)
+# Up to the next comma or opening bracket outside a string. It matches anywhere, so that nothing is scanned twice.
+_A_VALUE = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^",\[{]++)*+(?:[,\[{]|\Z)', re.DOTALL)
 
 
 def as_object(value: Json) -> JsonObject:
@@ -48,7 +58,7 @@ def is_number(value: Json) -> TypeGuard[float]:
 
 
 def is_finite(value: Json) -> TypeGuard[float]:
-    """Whether it is a number that a float can hold. `math.isfinite` raises on an integer that is not."""
+    """Whether the value is a number that a float can hold. `math.isfinite` raises on a larger integer."""
     return is_number(value) and abs(value) <= sys.float_info.max
 
 
@@ -57,7 +67,7 @@ def is_integer(value: Json) -> bool:
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality as JSON has it: 1 is 1.0, and is not `true`."""
+    """Compare as JSON does: 1 equals 1.0, and does not equal `true`."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
     if isinstance(left, list) and isinstance(right, list):
@@ -66,7 +76,7 @@ def same(left: Json, right: Json) -> bool:
 
 
 def strings_in(value: Json) -> Iterator[str]:
-    """Every string value at any depth, in document order."""
+    """Yield every string value at any depth, in document order."""
     stack = [value]
     while stack:
         item = stack.pop()
@@ -76,23 +86,6 @@ def strings_in(value: Json) -> Iterator[str]:
             stack.extend(reversed(item.values()))
         elif isinstance(item, list):
             stack.extend(reversed(item))
-
-
-# How large JSON is once parsed: `[{},{},...]` grows to twenty times its length.
-
-
-#: The most values in one JSON text that is parsed.
-MOST_VALUES = 5_000_000
-#: The most levels in a message. Newer Pythons parse far more than a function that calls itself can go through.
-MAX_DEPTH = 300
-#: The same for a message with our own wrapping around it.
-MAX_STORED_DEPTH = MAX_DEPTH + 20
-#: And for JSON in a string, whose levels come on top of those around it.
-MAX_DEPTH_IN_TEXT = 100
-_BYTES_A_VALUE = 60
-_HOLDERS = (dict, list)
-# Up to the next comma or opening bracket outside a string. It matches anywhere, so that nothing is scanned twice.
-_A_VALUE = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^",\[{]++)*+(?:[,\[{]|\Z)', re.DOTALL)
 
 
 def has_too_many_values(json: str | bytes) -> bool:
@@ -105,13 +98,13 @@ def has_too_many_values(json: str | bytes) -> bool:
 
 
 def weight_of(raw: bytes) -> int:
-    """About how many bytes its value takes. It errs on the high side, but for text too short to matter."""
+    """Estimate the parsed value's size in bytes. The estimate is high, except for text too short to matter."""
     values = sum(map(raw.count, b",[{")) if len(raw) >= 4096 else 0
     return len(raw) + _BYTES_A_VALUE * min(values, MOST_VALUES)
 
 
 def is_too_deep(value: Json, written: str | bytes, levels: int) -> bool:
-    """Most texts have too few brackets for it, which is quick to see."""
+    """Whether the value nests deeper than `levels`. Counting the brackets of its text settles most cases quickly."""
     brackets: Any = b"[{" if isinstance(written, bytes) else "[{"
     return len(written) > 2 * levels and sum(map(written.count, brackets)) > levels and nests_deeper(value, levels)
 

@@ -1,1 +1,1 @@
-"""Keeps secrets out of all that leaves a run. `Secrets` finds them, and `Redactor` applies that to results."""
+"""Keeps secrets out of a run's output. `Secrets` finds them in text, and `Redactor` masks them in results."""

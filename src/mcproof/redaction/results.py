@@ -1,4 +1,4 @@
-"""Masks results and reports: their secrets, what `--redact` names and, with `--no-bodies`, all of a server's words.
+"""Masks results and reports: their secrets, what `--redact` names and, with `--no-bodies`, all of a server's text.
 
 The engine builds results from raw evidence, and every report passes through `Redactor.report` as it is handed over.
 """
@@ -32,16 +32,16 @@ class Privacy:
 
 
 class Redactor:
-    """One for a run. Whatever learns of a secret adds it to `secrets`."""
+    """Masks the output of one run. Code that learns of a secret adds it to `secrets`."""
 
     def __init__(self, privacy: Privacy | None = None) -> None:
         self.privacy = privacy or Privacy()
         self.secrets = Secrets()
-        #: The keys that each value at a path had. None stands for any key.
+        #: For each value seen at a `--redact` path, as JSON, the keys that it was under. None stands for any key.
         self._keys: dict[str, set[str | None]] = {}
 
     def report(self, report: Report) -> Report:
-        """Mask it in place."""
+        """Mask the report in place."""
         for result in report.results:
             self._note_paths(result)
         for result in report.results:
@@ -54,7 +54,7 @@ class Redactor:
         return report
 
     def result(self, result: Result, *, is_of_a_suite: bool = False) -> Result:
-        """Mask it in place, and bound its size. Doing so twice does no harm."""
+        """Mask the result in place, and bound its size. Doing so twice does no harm."""
         self._note_paths(result)
         if result.location is None:
             result.server = result.server if is_of_a_suite else self.text(result.server)
@@ -78,7 +78,7 @@ class Redactor:
         return replace(failure, message=self.prose(failure.message), excerpt=excerpt, diff=diff * self.privacy.bodies)
 
     def _cause(self, cause: str) -> str:
-        """A cause may hold the gist of an error, in which a secret has lost its digits and perhaps its end."""
+        """Mask a cause. It may hold a normalised error, in which a secret has lost its digits and perhaps its end."""
         for remains in (re.sub(r"-?\d[\d.e+]*", "_", secret).rstrip("_") for secret in self.secrets.names):
             if len(remains) > SHORTEST and (at := cause.find(remains[: SHORTEST + 1])) >= 0:
                 cause = cause[:at] + MASK if remains.startswith(cause[at:]) else cause.replace(remains, MASK)
@@ -88,7 +88,7 @@ class Redactor:
         return self.secrets.mask(text)
 
     def prose(self, message: str) -> str:
-        """One of our messages, in which the server's own words are fenced. They are masked before they are cut."""
+        """Mask one of our messages. The server's text in it is fenced, and is masked before it is shortened."""
         if not self.privacy.bodies:
             return self.text(QUOTED.sub("[withheld]", message))
         if self._keys:
@@ -96,23 +96,27 @@ class Redactor:
         return QUOTED.sub(lambda match: clip(match[1], _QUOTE_LENGTH), self.text(message))
 
     def value(self, value: Json, *, whole: bool = False) -> Json:
-        """A copy that is masked, fit to write as JSON and, unless wanted `whole`, of bounded size."""
+        """Return a masked copy that can be written as JSON. Its size is bounded unless `whole` is set."""
 
         def change(text: str, label: str) -> str:
             text = self.secrets.mask(text, label)
             return text if whole or len(text) <= _STRING_LENGTH else f"{text[:200]}… ({len(text):,} characters)"
 
-        return map_texts(value, change, _DEEPEST * 4) if whole else map_texts(_fewer(value, _DEEPEST), change, _DEEPEST)
+        return (
+            map_texts(value, change, _DEEPEST * 4)
+            if whole
+            else map_texts(_truncated(value, _DEEPEST), change, _DEEPEST)
+        )
 
     def without_paths(self, message: Json) -> Json:
-        """The message with its named paths masked. What was there is masked from then on wherever else it shows."""
+        """Mask the `--redact` paths of a message. Their values are masked from then on wherever else they appear."""
         for path in self.privacy.paths:
             key = path[-1] if isinstance(path[-1], str) else None
             message = rewrite(message, path, partial(self._note, key=key, depth=0))
         return message
 
     def picked(self, value: Json) -> Json:
-        """The same for a part of a message that an assertion picked out, joined, or parsed from text."""
+        """Mask a part of a message that an assertion selected, joined, or parsed from text."""
         return self.value(self._cover(value, None, 0) if self._keys else value, whole=True)
 
     def _note_paths(self, result: Result) -> None:
@@ -120,6 +124,7 @@ class Redactor:
             self.without_paths(message)
 
     def _note(self, value: Json, key: str | None, depth: int) -> str:
+        """Remember a value at a `--redact` path, and everything inside it. Returns the mask that replaces it."""
         if not isinstance(value, dict | list):
             self._keys.setdefault(compact(value), set()).add(key)
         if isinstance(value, str) and value != MASK:
@@ -141,6 +146,7 @@ class Redactor:
             return fence(MASK if text.startswith(("{", "[", '"')) else text)
 
     def _cover(self, value: Json, key: str | None, depth: int) -> Json:
+        """Mask the values that `_note` has remembered."""
         if depth >= _DEEPEST * 2:
             return MASK
         if isinstance(value, dict):
@@ -151,9 +157,9 @@ class Redactor:
         return MASK if keys and (key is None or key in keys or None in keys) else value
 
 
-def _fewer(value: Json, deepest: int) -> Json:
+def _truncated(value: Json, deepest: int) -> Json:
     if deepest < 0 or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
-        return [_fewer(item, deepest - 1) for item in value[:_MOST_ITEMS]]
-    return {key: _fewer(item, deepest - 1) for key, item in islice(value.items(), _MOST_ITEMS)}
+        return [_truncated(item, deepest - 1) for item in value[:_MOST_ITEMS]]
+    return {key: _truncated(item, deepest - 1) for key, item in islice(value.items(), _MOST_ITEMS)}

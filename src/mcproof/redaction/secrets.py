@@ -31,12 +31,12 @@ _ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 class Found(NamedTuple):
     start: int
     end: int
-    #: As it was registered, which the text may spell otherwise. None for a token that only its shape gives away.
+    #: The secret as registered, which the text may spell differently. None for a token recognised by its shape.
     secret: str | None
 
 
 class Secrets:
-    """Each secret is found in any escaped spelling. Tokens of a well-known shape are found without being added."""
+    """Finds registered secrets in any escaped spelling, and unregistered tokens of a well-known shape."""
 
     def __init__(self, known: Mapping[str, str] | None = None, *, by_shape: bool = True) -> None:
         #: The name of each secret, by its value.
@@ -50,7 +50,7 @@ class Secrets:
             self.names.setdefault(secret, name)
 
     def add_private(self, text: str) -> None:
-        """Text that `--redact` named. It has no name, and is found wherever it is unless it is very short."""
+        """Add text that `--redact` selected. It has no name, and is found anywhere unless it is very short."""
         if len(text) >= _SHORTEST_PRIVATE and text != MASK:
             self.add(text, "")
             self._private.add(text)
@@ -68,7 +68,7 @@ class Secrets:
         self.update({run: name for run, name in possible if not any(run in s or s in run for s in known)})
 
     def find(self, text: str, label: str = "", is_common: Callable[[str], bool] = lambda _: False) -> list[Found]:
-        """In order, and not overlapping.
+        """Return the secrets in the text, in order and not overlapping.
 
         A secret that is very short or `is_common` counts only where the text around it, or the `label` of the whole
         text, shows it to be a credential.
@@ -93,18 +93,18 @@ class Secrets:
         return merged
 
     def mask(self, text: str, label: str = "") -> str:
-        """For reports, which are read and not compared, so a password that is a word is masked wherever it is."""
+        """Mask text for a report. Reports are not compared, so even a password that is a word is masked anywhere."""
         return replaced(text, self.find(text, label), lambda _: MASK)
 
     def mask_stably(self, text: str, label: str = "") -> str:
-        """For names and snapshots, which must not change with a password such as `postgres`."""
+        """Mask text for a name or a snapshot, which must not change with a password such as `postgres`."""
         return replaced(text, self.find(text, label, is_a_word), lambda _: MASK)
 
 
 def replaced(
     text: str, found: Iterable[Found], substitute: Callable[[Found], str], rest: Callable[[str], str] = str
 ) -> str:
-    """`rest` changes the text between the secrets."""
+    """Replace each secret with `substitute`'s result, and pass the text between them through `rest`."""
     parts, done = [], 0
     for each in found:
         parts += [rest(text[done : each.start]), substitute(each)]
@@ -113,7 +113,7 @@ def replaced(
 
 
 def map_texts(value: Json, change: Callable[[str, str], str], deepest: int, label: str = "") -> Json:
-    """A copy that is fit to write as JSON. `change` gets each text, and its key, the option before it, or KEY."""
+    """Copy a value into valid JSON. `change` gets each string with its label: its key, its option, or KEY."""
     if isinstance(value, str):
         return change(value, label)
     if isinstance(value, dict | list | tuple) and deepest < 0:
@@ -127,7 +127,7 @@ def map_texts(value: Json, change: Callable[[str, str], str], deepest: int, labe
 
 
 def spans_of(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the text holds the secret: as it is, in base64, or escaped for JSON, a URL, HTML or a shell."""
+    """Yield each span that holds the secret: as it is, in base64, or escaped for JSON, a URL, HTML or a shell."""
     if len(text) < len(secret):
         return
     anchor, encoded = _anchors(secret)
@@ -140,7 +140,7 @@ def spans_of(secret: str, text: str) -> Iterator[tuple[int, int]]:
 
 @lru_cache(maxsize=4096)
 def _anchors(secret: str) -> tuple[str, tuple[str, ...]]:
-    """The longest part that no escaping changes, and the secret in base64 at each of the three alignments."""
+    """Return the longest part that no escaping changes, and the secret in base64 at each of three alignments."""
     data = secret.encode(errors="replace")
     encoded = [base64.b64encode(b"\0" * shift + data).decode().rstrip("=") for shift in range(3)]
     forms = tuple(text[(0, 2, 3)[shift] : len(text) - bool(len(text) % 4)] for shift, text in enumerate(encoded))

@@ -1,21 +1,39 @@
-"""The rule table, and the passive checks that judge all traffic. Nothing here does I/O.
+"""The rules, and the passive checks that judge all traffic. Nothing here does I/O.
 
-Each topic's file declares its rules with `rule(...)`, and its passive checks with the `on_*` decorators.
-Rules that need a special request are declared here too, and judged by a probe in `mcproof.techniques`.
-Importing a topic is what registers it, and that waits until it is needed.
+Each topic's file declares its rules with `rule(...)`, and its passive checks with the `on_*` decorators of `table`.
+A rule that needs a special request is declared here too, and judged by a probe in `mcproof.probes`.
+Importing a topic registers it, so a new topic's file must be added to the import below.
 """
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from mcproof.rules.table import RULES
+from mcproof.rules import (  # noqa: F401
+    arguments,
+    auth,
+    client_requests,
+    hosts,
+    http_headers,
+    http_replies,
+    jsonrpc,
+    lifecycle,
+    lint,
+    listings,
+    messages,
+    meta,
+    notifications,
+    prompts,
+    resources,
+    server,
+    site_headers,
+    state,
+    subscriptions,
+    task_extension,
+    tasks,
+    tools,
+    transports,
+)
+from mcproof.rules.table import RULES
 
 __all__ = ["RULES"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "RULES":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from mcproof.rules.table import all_rules
-
-    return all_rules()
+# Reports list rules in the table's order, so sort it by id.
+for _id in sorted(RULES):
+    RULES[_id] = RULES.pop(_id)

@@ -1,4 +1,4 @@
-"""Whether a tool takes what its schema allows, refuses the rest, and says why it failed."""
+"""Whether a tool accepts what its schema allows, refuses the rest, and says why it failed."""
 
 import re
 from collections.abc import Iterator
@@ -20,10 +20,15 @@ from mcproof.schema.nodes import Document
 from mcproof.schema.validate import UnusableSchema, Violation, validator_of
 from mcproof.schema.walk import subschemas
 
-# Whether a tool takes what its schema allows, and refuses what its schema forbids.
+#: The formats for which pydantic also accepts a number.
+_TIME_FORMATS = {"date", "date-time", "time", "duration"}
+#: The strings that pydantic accepts as a boolean.
+_BOOLEAN_TEXTS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off"}
 
+_DISPUTED = "validators disagree"
 
 # fmt: off
+# Agreement between a tool and its input schema.
 INPUTS_VALIDATED = rule(
     "tools.inputs-validated", SHOULD, "all", "arguments that break the schema are refused",
     fix="Check the arguments against `inputSchema` before running the tool, and say what is wrong with them.",
@@ -42,9 +47,9 @@ ACCEPTS_VALID = rule(
     fix="Make `inputSchema` say all that the validator demands: a model has only the schema to go by. With zod, "
     "a union or a refinement at the root is published as an empty object; put it under a property.",
     source="server/tools#tool",
-    detail="It takes a validator's own words, about a missing field, a type or a choice; about a bound, it is a "
-    "warning. A refusal on the merits is fine, and so is one of an extreme value or of text that breaks only a "
-    "`format`.",
+    detail="It fails only on a validator's own message about a missing field, a type or a choice. One about a bound "
+    "is a warning. A refusal by the tool's own logic is fine, and so is one of an extreme value or of text that "
+    "breaks only a `format`.",
 )
 ORDER_IGNORED = rule(
     "tool.order-ignored", SHOULD, "all", "the order of a tool's arguments does not matter",
@@ -52,15 +57,34 @@ ORDER_IGNORED = rule(
     source="server/tools#calling-tools",
     detail="Tried on read-only tools. Fields that vary by themselves are left out.",
 )
-# fmt: on
 
-#: pydantic reads a number as any of these.
-_TIMES = {"date", "date-time", "time", "duration"}
-_FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off"}
+# How the revisions before 2025-11-25 refuse invalid arguments.
+PROTOCOL_ERROR = rule(
+    "tools.invalid-args-protocol-error", ADVICE, "2024-11-05..2025-06-18", "invalid arguments get -32602 or `isError`",
+    fix="Refuse invalid arguments with error -32602, or with `isError: true` and the reason.",
+    source="server/tools#error-handling",
+    detail="The specification lists them under both, so either holds. Another code is only against convention.",
+)
+
+# How a tool reports a failure.
+ERROR_FLAGGED = rule(
+    "tool.error-flagged", MUST, "all", "a failure sets `isError`",
+    fix="Return `isError: true` with the message. Without it, the host and the model take the call for a success.",
+    source="server/tools#error-handling",
+    detail="A short result that opens like an error message fails where the call cannot have "
+    "worked, since its tool or its arguments are wrong, and is otherwise a warning. Tools whose names say that "
+    "errors are their data, such as `read_log`, are exempt.",
+)
+ERROR_EXPLAINED = rule(
+    "tool.error-explained", SHOULD, "all", "a failure says what went wrong",
+    fix="Put a text block in the result that tells the model what was wrong, so that it can try again.",
+    source="server/tools#error-handling",
+)
+# fmt: on
 
 
 def violations_of(exchange: Exchange, tool: Tool | None) -> list[Violation] | None:
-    """How a call's arguments break its tool's schema. None where there is no telling."""
+    """Return how a call's arguments break its tool's schema, or None if that cannot be determined."""
     arguments = exchange.params.get("arguments", {})
     if tool is None or exchange.intent.violates_protocol or not isinstance(arguments, dict):
         return None
@@ -93,35 +117,36 @@ def agrees_with_its_schema(exchange: Exchange, session: Session) -> Judgement:
 
 
 def _refused_valid(exchange: Exchange) -> Judgement:
-    said = exchange.complaint[:4000]
+    """Judge the refusal of valid arguments, which is a fault only if it comes from the server's validator."""
+    error = exchange.complaint[:4000]
     by_code = exchange.code == codes.INVALID_PARAMS
-    if not (by_code or error_text.is_about_the_arguments(said)) or error_text.is_about_the_result(said):
+    if not (by_code or error_text.is_about_the_arguments(error)) or error_text.is_about_the_result(error):
         return ACCEPTS_VALID.held
     leaves = list(_leaves(exchange.params.get("arguments")))
     if any(is_number(leaf) and abs(leaf) > ORDINARY for leaf in leaves):
         return ACCEPTS_VALID.held
-    cause = "shape" if reply_errors.unechoed(error_text.rejects_a_shape, said, exchange) else ""
+    cause = "shape" if reply_errors.unechoed(error_text.rejects_a_shape, error, exchange) else ""
     # A server may well take an empty value for a missing one, or trim text before it measures it.
     plain = all(
         leaf and len(leaf) < 1000 and leaf.isascii() and leaf == leaf.strip()
         for leaf in leaves
         if isinstance(leaf, str)
     )
-    if not cause and plain and reply_errors.unechoed(error_text.rejects_a_bound, said, exchange):
+    if not cause and plain and reply_errors.unechoed(error_text.rejects_a_bound, error, exchange):
         cause = "bounds"
-    if not cause and plain and all(leaves) and error_text.demands_an_argument(said):
+    if not cause and plain and all(leaves) and error_text.demands_an_argument(error):
         cause = "shape"
     if not cause:
         return ACCEPTS_VALID.held
-    # A bound that only the validator knows is close to a refusal on the merits, so it is no more than a warning.
-    message = f"valid arguments were refused: {fence(' '.join(said.split()))}"
+    # A bound that only the validator knows resembles a refusal by the tool's own logic, so it is only a warning.
+    message = f"valid arguments were refused: {fence(' '.join(error.split()))}"
     return ACCEPTS_VALID.broken(
         message, exchange, cause=cause, at_most=Verdict.WARN if cause == "bounds" else Verdict.FAIL
     )
 
 
 def _leaves(value: Json) -> Iterator[Json]:
-    """The scalars inside a container, and the containers that are empty."""
+    """Yield the scalars inside a container, and the containers that are empty."""
     for item in value.values() if isinstance(value, dict) else as_list(value):
         yield from _leaves(item) if item and isinstance(item, dict | list) else [item]
 
@@ -140,11 +165,8 @@ def _accepted_invalid(exchange: Exchange, tool: Tool, violations: list[Violation
     return INPUTS_VALIDATED.broken(f"invalid arguments were accepted: {violation}", exchange, cause=kind)
 
 
-_DISPUTED = "validators disagree"
-
-
 def _excuse(violation: Violation, arguments: Json, tool: Tool) -> str:
-    """What harmless habit explains accepting this, if one does."""
+    """Name the harmless leniency that explains accepting this violation, or return "" if there is none."""
     try:
         value = look_up(arguments, violation.path)
     except Missing:
@@ -175,7 +197,7 @@ def _excuse(violation: Violation, arguments: Json, tool: Tool) -> str:
     is_required = value is None and (
         isinstance(key, int) or any(key in as_list(node.get("required")) for _, node in subschemas(tool.input_schema))
     )
-    is_a_time = isinstance(value, int | float) and not _TIMES.isdisjoint(_formats_at(tool, violation.path))
+    is_a_time = isinstance(value, int | float) and not _TIME_FORMATS.isdisjoint(_formats_at(tool, violation.path))
     return "a value is coerced" if is_a_time or _is_coercible(value, violation, is_required) else ""
 
 
@@ -197,7 +219,7 @@ def _is_coercible(value: Json, violation: Violation, is_required: bool) -> bool:
         return True
     if isinstance(value, str):
         spelt = (numeric and re.fullmatch(r"\s*-?\d+(\.\d+)?\s*", value)) or (
-            "boolean" in wanted and value.lower() in _FLAGS
+            "boolean" in wanted and value.lower() in _BOOLEAN_TEXTS
         )
         return violation.keyword not in ("enum", "const") and (
             bool(spelt) or value == "null" or parsed(value) is not value
@@ -205,19 +227,6 @@ def _is_coercible(value: Json, violation: Violation, is_required: bool) -> bool:
     return (isinstance(value, bool) and numeric) or (
         value in (0, 1) and "boolean" in wanted and violation.keyword != "enum"
     )
-
-
-# How the revisions before 2025-11-25 refuse a tool's arguments.
-
-
-# fmt: off
-PROTOCOL_ERROR = rule(
-    "tools.invalid-args-protocol-error", ADVICE, "2024-11-05..2025-06-18", "invalid arguments draw -32602 or `isError`",
-    fix="Refuse invalid arguments with error -32602, or with `isError: true` and the reason.",
-    source="server/tools#error-handling",
-    detail="The specification files them under both, so either holds. Another code is only against convention.",
-)
-# fmt: on
 
 
 @on_exchange(PROTOCOL_ERROR, "tools/call")
@@ -236,26 +245,6 @@ def refusal(exchange: Exchange, session: Session) -> Judgement:
     return PROTOCOL_ERROR.broken(f"invalid arguments got error {exchange.code}", exchange, subject="")
 
 
-# Whether a tool that fails says so, and says why.
-
-
-# fmt: off
-ERROR_FLAGGED = rule(
-    "tool.error-flagged", MUST, "all", "a failure sets `isError`",
-    fix="Return `isError: true` with the message. Without it, the host and the model take the call for a success.",
-    source="server/tools#error-handling",
-    detail="It goes by a short result that opens like an error message. That fails where the call cannot have "
-    "worked, since its tool or its arguments are wrong, and is otherwise a warning. Tools whose names say that "
-    "errors are their data, such as `read_log`, are exempt.",
-)
-ERROR_EXPLAINED = rule(
-    "tool.error-explained", SHOULD, "all", "a failure says what went wrong",
-    fix="Put a text block in the result that tells the model what was wrong, so that it can try again.",
-    source="server/tools#error-handling",
-)
-# fmt: on
-
-
 @on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")
 def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
     if exchange.is_error:
@@ -263,18 +252,18 @@ def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
         if not isinstance(result.get("content"), list):
             # That is a fault of the result's shape, and reported as one.
             return None
-        said = exchange.complaint[:200]
-        if not explains_nothing(said) or result.get("structuredContent"):
+        error = exchange.complaint[:200]
+        if not explains_nothing(error) or result.get("structuredContent"):
             return ERROR_FLAGGED.held, ERROR_EXPLAINED.held
         return ERROR_EXPLAINED.broken(
-            f"the error says only {quote(said)}" if said else "the error has no text", exchange
+            f"the error says only {quote(error)}" if error else "the error has no text", exchange
         )
-    said = reply_errors.failure_in_success(exchange)
-    if not said or exchange.intent.violates_protocol:
+    error = reply_errors.failure_in_success(exchange)
+    if not error or exchange.intent.violates_protocol:
         return None
     tool = session.tool_of(exchange)
     if tool is not None and returns_errors_as_data(tool.name):
         return None
     certain = exchange.intent.made_up or bool(violations_of(exchange, tool))
-    message = f"the result is a success, but reads {quote(said)}"
+    message = f"the result is a success, but reads {quote(error)}"
     return ERROR_FLAGGED.broken(message, exchange, at_most=Verdict.FAIL if certain else Verdict.WARN)

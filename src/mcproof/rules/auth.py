@@ -1,4 +1,4 @@
-"""Protected servers. Following OAuth is optional, so most of these bind only a server that shows signs of it."""
+"""Authorization. OAuth is optional, so most of these rules apply only to a server that shows signs of using it."""
 
 from mcproof.model.server import Transport
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
@@ -10,40 +10,40 @@ _OWN_SCHEME = "A server with a scheme of its own gets a note for refusing in ano
 
 # fmt: off
 NO_TOKEN = rule(
-    "auth.no-token-401", MUST, "2025-03-26+", "a protected request with no token draws 401",
+    "auth.no-token-401", MUST, "2025-03-26+", "a protected request with no token gets 401",
     fix="Check the token on every request, before anything runs, and answer 401. A session id is no substitute.",
     source=f"{_PAGE}#error-handling", transports=_HTTP, detail=_OWN_SCHEME,
 )
 INVALID_TOKEN = rule(
-    "auth.invalid-token-401", MUST, "2025-03-26+", "a made-up token draws 401",
+    "auth.invalid-token-401", MUST, "2025-03-26+", "a made-up token gets 401",
     fix="Verify the token, and answer 401 whenever that fails. With an SDK, raise its error for an invalid token.",
     source=f"{_PAGE}#token-handling", transports=_HTTP, detail=_OWN_SCHEME,
 )
 NEAR_MISS = rule(
-    "auth.near-miss-401", MUST, "2025-03-26+", "the real token with one character changed draws 401",
+    "auth.near-miss-401", MUST, "2025-03-26+", "the real token with one character changed gets 401",
     fix="Compare the whole token, or verify its signature.",
     source=f"{_PAGE}#token-handling", transports=_HTTP,
     detail="Only with --near-miss, since a server may log the tokens that it refuses.",
 )
 EXPIRED = rule(
-    "auth.expired-token-401", MUST, "2025-03-26+", "an expired token draws 401",
+    "auth.expired-token-401", MUST, "2025-03-26+", "an expired token gets 401",
     fix="Check the token's expiry on every request.",
     source=f"{_PAGE}#token-handling", transports=_HTTP, detail="It needs --expired-token-env.",
 )
 AUDIENCE = rule(
-    "auth.audience-checked", MUST, "2025-06-18+", "a token for another resource draws 401",
+    "auth.audience-checked", MUST, "2025-06-18+", "a token for another resource gets 401",
     fix="Refuse a token whose audience is not this server's `resource`.",
     source=f"{_PAGE}#token-handling", transports=_HTTP, detail="It needs --wrong-audience-token-env.",
 )
 INSUFFICIENT = rule(
-    "auth.insufficient-403", MUST, "2025-03-26+", "a token with too little scope draws 403",
+    "auth.insufficient-403", MUST, "2025-03-26+", "a token with too little scope gets 403",
     fix="Answer 403 when the token is good but its scope is not enough, so that the client asks for more.",
     source=f"{_PAGE}#error-handling", transports=_HTTP,
     detail="It needs --narrow-token-env. A 401 is a warning, since the token may be bad in some other way too. "
     "If it is served, that is inconclusive: its scope may be enough for all that we may send.",
 )
 MALFORMED = rule(
-    "auth.malformed-400", MUST, "2025-03-26+", "a garbled `Authorization` header draws 400 or 401",
+    "auth.malformed-400", MUST, "2025-03-26+", "a garbled `Authorization` header gets 400 or 401",
     fix="Answer 400 or 401 to an `Authorization` header that cannot be parsed.",
     source=f"{_PAGE}#error-handling", transports=_HTTP,
     detail="Serving the request is a failure. Any other status is a warning, since we broke the rules first.",
@@ -100,7 +100,7 @@ SCOPE_CHALLENGE = rule(
 )
 NO_OFFLINE_ACCESS = rule(
     "auth.no-offline-access", SHOULD, "2026-07-28", "the server does not ask for `offline_access`",
-    fix="Leave it out of challenges and `scopes_supported`. Whether to have a refresh token is the client's affair.",
+    fix="Leave it out of challenges and `scopes_supported`. Whether to have a refresh token is up to the client.",
     source=f"{_PAGE}#refresh-tokens", transports=_HTTP,
 )
 SERVER_METADATA = rule(
@@ -120,7 +120,7 @@ SCOPES_AT_ONCE = rule(
     "auth.scopes-at-once", SHOULD, "2026-07-28", "one challenge names every scope that a request needs",
     fix="Work out all the scopes that are lacking before answering 403.",
     source=f"{_PAGE}#runtime-insufficient-scope-errors", transports=_HTTP,
-    detail="Not judged: it takes a token with exactly the scopes that a challenge names.",
+    detail="Not judged: it needs a token with exactly the scopes that a challenge names.",
 )
 SCOPE_HIERARCHY = rule(
     "auth.scope-hierarchy", MUST, "2026-07-28", "a broad scope is enough for those that it implies",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-from mcproof.heuristics.words import words_of
+from mcproof.heuristics.secrets import asks_for_a_credential
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Frame, Kind, Session
 from mcproof.model.protocol import META_PREFIX, MODERN
@@ -16,10 +16,17 @@ from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, objects_in, strings_in
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_frame, on_message, on_result, rule
 
-# How a server asks the client for input: by a request of its own, or in an `input_required` result.
+ELICITATION, SAMPLING, ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
+CAPABILITY_OF = {ELICITATION: "elicitation", SAMPLING: "sampling", ROOTS: "roots"}
+_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_MAY_NOT_ASK = ("server/discover", "completion/complete", "subscriptions/listen")
 
+_BY_NAME = "A MUST, but judged by names alone, so this is a note."
+
+_LOOPBACK = re.compile(r"(?:.*\.)?localhost|127(?:\.\d+){3}|::1")
 
 # fmt: off
+# Any request for input, sent as a request or in an `input_required` result.
 REQUEST_KINDS = rule(
     "mrtr.request-kinds", MUST, MODERN, "`inputRequests` holds only elicitation, sampling and roots requests",
     fix="Map each key of `inputRequests` to an object with one of those three methods and its params.",
@@ -55,21 +62,109 @@ DEPRECATED = rule(
     "deprecated.not-adopted", ADVICE, MODERN, "sampling, roots and logging are not relied on",
     fix="In a new server, call a model directly, take paths as arguments, and log to stderr.",
     source="deprecated",
-    detail="They still work, and a server's age does not show from outside, so this is a note. It goes by "
+    detail="They still work, and a server's age does not show from outside, so this is a note. It is judged by "
     "use: SDKs declare `logging` for servers that never log.",
+)
+
+# Sampling: asking the client's model.
+REQUEST_SHAPE = rule(
+    "sampling.request-shape", MUST, "all", "a sampling request has messages and `maxTokens`",
+    fix="Send `maxTokens`, and `messages` whose roles are `user` or `assistant`.",
+    source="client/sampling",
+)
+TOOLS_DECLARED = rule(
+    "sampling.tools-declared", MUST, "2025-11-25+", "tools are offered only to a client that takes them",
+    fix="Check for `sampling.tools` before sending `tools` or `toolChoice`.",
+    source="client/sampling#tools-in-sampling",
+)
+CONTEXT_DECLARED = rule(
+    "sampling.context-declared", SHOULD, "2025-11-25+", "context is asked only of a client that offers it",
+    fix="Leave `includeContext` out.",
+    source="client/sampling#capabilities",
+)
+CONTEXT_AVOIDED = rule(
+    "sampling.context-avoided", ADVICE, "2025-11-25+", "the deprecated `includeContext` values are avoided",
+    fix="Leave `includeContext` out, and put what the model needs in `messages`.",
+    source="client/sampling#capabilities",
+    detail="They still work with a client that declares them, so this is a note.",
+)
+TOOL_RESULTS_ALONE = rule(
+    "sampling.tool-results-alone", MUST, "2025-11-25+", "a message with tool results holds nothing else",
+    fix="Put text and images in a message of their own.",
+    source="client/sampling#tool-result-messages",
+)
+TOOL_USE_ANSWERED = rule(
+    "sampling.tool-use-answered", MUST, "2025-11-25+", "each tool use is answered in the next message",
+    fix="Follow a message that has `tool_use` blocks with a user message that has a `tool_result` for each.",
+    source="client/sampling#tool-use-and-result-balance",
+)
+
+# Elicitation: asking the user, by a form or by a URL.
+FORM_SHAPE = rule(
+    "elicitation.form-shape", MUST, "2025-06-18+", "a form request has a message and a schema",
+    fix="Send `message`, and a `requestedSchema` of type object with `properties`.",
+    source="client/elicitation",
+)
+SCHEMA_FLAT = rule(
+    "elicitation.schema-flat", MUST, "2025-06-18+", "a form has only plain fields",
+    fix="Ask only for strings, numbers, booleans and choices. Make a field optional by leaving it out of `required`.",
+    source="client/elicitation#requested-schema",
+    detail="A plain field that also allows null, as pydantic writes an optional one, is a warning.",
+)
+URL_SHAPE = rule(
+    "elicitation.url-shape", MUST, "2025-11-25+", "a URL request has a message and a URL",
+    fix="Send `message` and an absolute `url`, and in 2025-11-25 an `elicitationId`.",
+    source="client/elicitation#url-mode-elicitation-requests",
+    detail="An id that comes again may stand for the same elicitation, so uniqueness is not judged.",
+)
+MODE_DECLARED = rule(
+    "elicitation.mode-declared", MUST, "2025-11-25+", "only a mode that the client declared is used",
+    fix="Check for `elicitation.url` before sending a URL. An empty `elicitation` means forms only.",
+    source="client/elicitation#capabilities",
+)
+NO_SECRETS_IN_FORM = rule(
+    "elicitation.no-secrets-in-form", ADVICE, "2025-06-18+", "a form asks for no password, key or card",
+    fix="Send the user to a page of your own, in URL mode, so that the secret never passes through the client.",
+    source="client/elicitation#user-interaction-model",
+    detail=_BY_NAME,
+)
+URL_NO_SECRETS = rule(
+    "elicitation.url-no-secrets", ADVICE, "2025-11-25+", "a URL for the user holds no credentials",
+    fix="Put only an opaque reference in the URL, and have the user sign in on the page.",
+    source="client/elicitation#safe-url-handling",
+    detail=_BY_NAME,
+)
+URL_HTTPS = rule(
+    "elicitation.url-https", SHOULD, "2025-11-25+", "a URL for the user is HTTPS",
+    fix="Serve the page over HTTPS.",
+    source="client/elicitation#safe-url-handling",
+    detail="A loopback address counts as development.",
+)
+NO_LINKS_IN_FORM = rule(
+    "elicitation.no-links-in-form", ADVICE, "2025-11-25+", "a form holds no links",
+    fix="Use URL mode to send the user to a page.",
+    source="client/elicitation#safe-url-handling",
+    detail="Whether a URL is meant for clicking can only be guessed at, so this is a note.",
+)
+COMPLETE_NOTICE = rule(
+    "elicitation.complete-notice", MUST, "2025-11-25", "a completion notice names an elicitation of this client",
+    fix="Send the notice only to the client that was asked, with the `elicitationId` that it was given.",
+    source="client/elicitation#completion-notifications-for-url-mode-elicitation",
+)
+REQUIRED_ERROR_SHAPE = rule(
+    "elicitation.required-error-shape", MUST, "2025-11-25", "error -32042 lists the URLs to open",
+    fix='List them in `data.elicitations`, each with "mode": "url", `message`, `url` and `elicitationId`.',
+    source="client/elicitation#url-elicitation-required-error",
 )
 # fmt: on
 
-ELICITATION, SAMPLING, ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
-CAPABILITY_OF = {ELICITATION: "elicitation", SAMPLING: "sampling", ROOTS: "roots"}
-_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
-_MAY_NOT_ASK = ("server/discover", "completion/complete", "subscriptions/listen")
-
 
 class Ask(NamedTuple):
+    """One request for input, however it was sent."""
+
     method: str
     params: JsonObject
-    #: What the client had declared.
+    #: The capabilities that the client declared.
     capabilities: JsonObject
     exchange: Exchange | None
 
@@ -83,13 +178,13 @@ _CHECKS: list[tuple[tuple[str, ...], _AskCheck]] = []
 
 
 def declared_for(exchange: Exchange, session: Session) -> JsonObject:
-    """The client's capabilities, which in 2026-07-28 each request states for itself."""
+    """Return the client's capabilities, which in 2026-07-28 each request states for itself."""
     meta = as_object(exchange.params.get("_meta"))
     return as_object(meta.get(f"{META_PREFIX}clientCapabilities", session.client_capabilities))
 
 
 def on_ask(*on: Rule | str) -> Callable[[_AskCheck], _AskCheck]:
-    """Requests for input of the given methods, in either era's manner."""
+    """Register a check of requests for input with these methods, whether sent as requests or in a result."""
 
     def register(check: _AskCheck) -> _AskCheck:
         def by_request(frame: Frame, session: Session) -> Judgement:
@@ -163,7 +258,7 @@ def input_required(exchange: Exchange, session: Session) -> Judgement:
 
 
 class _Members(list[tuple[str, Json]]):
-    """A JSON object as it was written."""
+    """A JSON object as a list of its members, so that duplicate keys are kept."""
 
     def under(self, key: str) -> "_Members":
         return next((value for name, value in reversed(self) if name == key and type(value) is _Members), _Members())
@@ -185,44 +280,6 @@ def distinct_keys(frame: Frame, session: Session) -> Judgement:
             return KEYS_UNIQUE.broken(f"`inputRequests` has the key {quote(key)} twice", frame.exchange)
         seen.add(key)
     return KEYS_UNIQUE.held
-
-
-# Asking the client's model.
-
-
-# fmt: off
-REQUEST_SHAPE = rule(
-    "sampling.request-shape", MUST, "all", "a sampling request has messages and `maxTokens`",
-    fix="Send `maxTokens`, and `messages` whose roles are `user` or `assistant`.",
-    source="client/sampling",
-)
-TOOLS_DECLARED = rule(
-    "sampling.tools-declared", MUST, "2025-11-25+", "tools are offered only to a client that takes them",
-    fix="Check for `sampling.tools` before sending `tools` or `toolChoice`.",
-    source="client/sampling#tools-in-sampling",
-)
-CONTEXT_DECLARED = rule(
-    "sampling.context-declared", SHOULD, "2025-11-25+", "context is asked only of a client that offers it",
-    fix="Leave `includeContext` out.",
-    source="client/sampling#capabilities",
-)
-CONTEXT_AVOIDED = rule(
-    "sampling.context-avoided", ADVICE, "2025-11-25+", "the deprecated `includeContext` values are avoided",
-    fix="Leave `includeContext` out, and put what the model needs in `messages`.",
-    source="client/sampling#capabilities",
-    detail="They still work with a client that declares them, so this is a note.",
-)
-TOOL_RESULTS_ALONE = rule(
-    "sampling.tool-results-alone", MUST, "2025-11-25+", "a message with tool results holds nothing else",
-    fix="Put text and images in a message of their own.",
-    source="client/sampling#tool-result-messages",
-)
-TOOL_USE_ANSWERED = rule(
-    "sampling.tool-use-answered", MUST, "2025-11-25+", "each tool use is answered in the next message",
-    fix="Follow a message that has `tool_use` blocks with a user message that has a `tool_result` for each.",
-    source="client/sampling#tool-use-and-result-balance",
-)
-# fmt: on
 
 
 @on_ask(TOOLS_DECLARED, CONTEXT_DECLARED, CONTEXT_AVOIDED, SAMPLING)
@@ -266,85 +323,10 @@ def tool_turns(ask: Ask, session: Session) -> Iterator[Finding]:
                 yield ask.breaks(TOOL_USE_ANSWERED, f"the tool use {quote(use.get('id'))} has no result after it")
 
 
-# Asking the user, by a form or by a URL.
-
-
-_BY_NAME = "A MUST, but judged by names alone, so this is a note."
-
-# fmt: off
-FORM_SHAPE = rule(
-    "elicitation.form-shape", MUST, "2025-06-18+", "a form request has a message and a schema",
-    fix="Send `message`, and a `requestedSchema` of type object with `properties`.",
-    source="client/elicitation",
-)
-SCHEMA_FLAT = rule(
-    "elicitation.schema-flat", MUST, "2025-06-18+", "a form has only plain fields",
-    fix="Ask only for strings, numbers, booleans and choices. Make a field optional by leaving it out of `required`.",
-    source="client/elicitation#requested-schema",
-    detail="A plain field that also allows null, as pydantic writes an optional one, is a warning.",
-)
-URL_SHAPE = rule(
-    "elicitation.url-shape", MUST, "2025-11-25+", "a URL request has a message and a URL",
-    fix="Send `message` and an absolute `url`, and in 2025-11-25 an `elicitationId`.",
-    source="client/elicitation#url-mode-elicitation-requests",
-    detail="An id that comes again may stand for the same elicitation, so uniqueness is not judged.",
-)
-MODE_DECLARED = rule(
-    "elicitation.mode-declared", MUST, "2025-11-25+", "only a mode that the client declared is used",
-    fix="Check for `elicitation.url` before sending a URL. An empty `elicitation` means forms only.",
-    source="client/elicitation#capabilities",
-)
-NO_SECRETS_IN_FORM = rule(
-    "elicitation.no-secrets-in-form", ADVICE, "2025-06-18+", "a form asks for no password, key or card",
-    fix="Send the user to a page of your own, in URL mode, so that the secret never passes through the client.",
-    source="client/elicitation#user-interaction-model",
-    detail=_BY_NAME,
-)
-URL_NO_SECRETS = rule(
-    "elicitation.url-no-secrets", ADVICE, "2025-11-25+", "a URL for the user holds no credentials",
-    fix="Put only an opaque reference in the URL, and have the user sign in on the page.",
-    source="client/elicitation#safe-url-handling",
-    detail=_BY_NAME,
-)
-URL_HTTPS = rule(
-    "elicitation.url-https", SHOULD, "2025-11-25+", "a URL for the user is HTTPS",
-    fix="Serve the page over HTTPS.",
-    source="client/elicitation#safe-url-handling",
-    detail="A loopback address counts as development.",
-)
-NO_LINKS_IN_FORM = rule(
-    "elicitation.no-links-in-form", ADVICE, "2025-11-25+", "a form holds no links",
-    fix="Use URL mode to send the user to a page.",
-    source="client/elicitation#safe-url-handling",
-    detail="Whether a URL is meant for clicking can only be guessed at, so this is a note.",
-)
-COMPLETE_NOTICE = rule(
-    "elicitation.complete-notice", MUST, "2025-11-25", "a completion notice names an elicitation of this client",
-    fix="Send the notice only to the client that was asked, with the `elicitationId` that it was given.",
-    source="client/elicitation#completion-notifications-for-url-mode-elicitation",
-)
-REQUIRED_ERROR_SHAPE = rule(
-    "elicitation.required-error-shape", MUST, "2025-11-25", "error -32042 lists the URLs to visit",
-    fix='List them in `data.elicitations`, each with "mode": "url", `message`, `url` and `elicitationId`.',
-    source="client/elicitation#url-elicitation-required-error",
-)
-# fmt: on
-
-_SECRET = re.compile(
-    r"(?:^| )(?:password|passwd|passphrase|secret|cvv|cvc|(?:api|private|secret) ?key|card number"
-    r"|(?:access|refresh|auth|api|bearer) token)$"
-)
-_LOOPBACK = re.compile(r"(?:.*\.)?localhost|127(?:\.\d+){3}|::1")
-
-
-def _names_a_secret(name: str) -> bool:
-    return bool(_SECRET.search(" ".join(words_of(name))))
-
-
 @on_ask(MODE_DECLARED, NO_SECRETS_IN_FORM, NO_LINKS_IN_FORM, URL_NO_SECRETS, URL_HTTPS, ELICITATION)
 def elicits(ask: Ask, session: Session) -> Iterator[Finding]:
     mode = "url" if ask.params.get("mode") == "url" else "form"
-    # With no `elicitation` at all, the rules on capabilities speak.
+    # If `elicitation` is not declared at all, the rules on capabilities report that.
     if "elicitation" in ask.capabilities:
         if mode in (as_object(ask.capabilities["elicitation"]) or ("form",)):
             yield MODE_DECLARED.held
@@ -357,7 +339,7 @@ def _form(ask: Ask) -> Iterator[Finding]:
     properties = as_object(as_object(ask.params.get("requestedSchema")).get("properties"))
     fields = {name: as_object(field) for name, field in properties.items()}
     typed = [name for name, field in fields.items() if field.get("type") == "string" and "enum" not in field]
-    if secret := next(filter(_names_a_secret, typed), None):
+    if secret := next(filter(asks_for_a_credential, typed), None):
         yield ask.breaks(NO_SECRETS_IN_FORM, f"the form asks for {quote(secret)}")
     else:
         yield NO_SECRETS_IN_FORM.held
@@ -382,8 +364,8 @@ def _url(params: JsonObject, exchange: Exchange | None, session: Session) -> Ite
     elif url.scheme == "https":
         yield URL_HTTPS.held
     names = ["password"] if url.password else [name for name, _ in parse_qsl(f"{url.query}&{url.fragment}")]
-    if secret := next(filter(_names_a_secret, names), None):
-        # The URL is not shown: we cannot mask a secret that we were never told of.
+    if secret := next(filter(asks_for_a_credential, names), None):
+        # The URL is left out, since the redactor does not know this secret and could not mask it.
         yield URL_NO_SECRETS.broken(f"the URL holds {quote(secret)}", exchange, seen="")
     else:
         yield URL_NO_SECRETS.held
@@ -413,5 +395,5 @@ def completion_notice(frame: Frame, session: Session) -> Judgement:
         return COMPLETE_NOTICE.held
     message = f"the notice names {quote(id)}, which this client was never given"
     # On another stream, it may have overtaken the request that gives the id.
-    harm = Verdict.FAIL if frame.ordered else Verdict.WARN
-    return COMPLETE_NOTICE.broken(message, frame.exchange, at_most=harm, seen=frame.value)
+    at_most = Verdict.FAIL if frame.ordered else Verdict.WARN
+    return COMPLETE_NOTICE.broken(message, frame.exchange, at_most=at_most, seen=frame.value)

@@ -1,7 +1,7 @@
-"""What model APIs and editors demand of tools.
+"""The requirements that hosts (model APIs and editors) have of tools.
 
-Gathered from vendors' source and from the errors that people quote, and not tried against live hosts.
-A rule applies unasked only where the evidence is firm that a major host refuses the tool.
+They come from vendors' source and from errors that users quote, and were not tried against live hosts.
+A rule applies by default only where the evidence is firm that a major host refuses the tool.
 """
 
 import re
@@ -32,9 +32,11 @@ _VS_CODE = (
 
 
 class Demand(NamedTuple):
+    """A rule, and the hosts that require it."""
+
     rule: Rule
     hosts: tuple[str, ...]
-    #: It applies though the user named no host.
+    #: The rule applies by default, even if the user named no host.
     unasked: bool
     #: Takes a tool and the server's name, and yields problems. None for a limit on the number of tools.
     check: _Check | None
@@ -45,7 +47,7 @@ DEMANDS: list[Demand] = []
 
 
 def _rule(id: str, hosts: tuple[str, ...], name: str, fix: str, source: str, unasked: bool) -> Rule:
-    when = "Applied unasked." if unasked else "Applied only where that host is named."
+    when = "Applied by default." if unasked else "Applied only where that host is named."
     return rule(f"host.{id}", SHOULD, "all", name, fix=fix, source=source, detail=f"For {series(hosts)}. {when}")
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mcproof.heuristics.words import words_of
+from mcproof.heuristics.secrets import is_too_sensitive_for_a_header
 from mcproof.model.catalog import TOOLS
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import JsonPath, show_path
@@ -11,14 +11,12 @@ from mcproof.model.protocol import MODERN
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.text import quote
-from mcproof.model.values import JsonObject, as_list
+from mcproof.model.values import JsonObject
 from mcproof.rules.http_replies import WITH_SESSIONS, http_rule
 from mcproof.rules.listings import listed
 from mcproof.rules.table import MUST, SHOULD, Judgement, on_result, rule
+from mcproof.schema.tighten import types_of
 from mcproof.schema.walk import subschemas
-
-# The headers of Streamable HTTP: sessions, the version, and the copies of a request's method and name.
-
 
 _SESSIONS = "basic/transports#session-management"
 _OLD_VERSION = "basic/transports#protocol-version-header"
@@ -31,7 +29,10 @@ _ON_NAMES = (
     "and then only a refusal of the header decides."
 )
 
+_KEYWORD = "x-mcp-header"
+
 # fmt: off
+# Sessions, the version, and the copies of a request's method and name.
 SESSION_ID_CHARSET = http_rule(
     "http.session-id-charset", MUST, WITH_SESSIONS, "a session id is visible ASCII",
     fix="Use a UUID, or random bytes in hex or base64.",
@@ -44,18 +45,18 @@ SESSION_ID_UNGUESSABLE = http_rule(
     detail="Two ids are compared. Only a repeat, a counter or a clock shows from outside.",
 )
 SESSION_MISSING_400 = http_rule(
-    "http.session-missing-400", SHOULD, WITH_SESSIONS, "a request that lacks its session id draws 400",
+    "http.session-missing-400", SHOULD, WITH_SESSIONS, "a request that lacks its session id gets 400",
     fix="Answer 400 when `Mcp-Session-Id` is missing. 404 tells a client that its session has ended.",
     source=_SESSIONS,
 )
 SESSION_ENDED_404 = http_rule(
-    "http.session-ended-404", MUST, WITH_SESSIONS, "the id of an ended session draws 404",
+    "http.session-ended-404", MUST, WITH_SESSIONS, "the id of an ended session gets 404",
     fix="Answer 404 to a session id that you no longer know. It is what makes a client start a new session.",
     source=_SESSIONS,
-    detail="A session of its own is ended with DELETE and then used, which no client should do, so this is a warning.",
+    detail="A second session is ended with DELETE and then used, which no client should do, so this is a warning.",
 )
 VERSION_INVALID_400 = http_rule(
-    "http.version-header-invalid-400", MUST, "2025-06-18..2025-11-25", "a version header that is wrong draws 400",
+    "http.version-header-invalid-400", MUST, "2025-06-18..2025-11-25", "a version header that is wrong gets 400",
     fix="Answer 400 unless `MCP-Protocol-Version` is absent or names a revision that you speak.",
     source=_OLD_VERSION,
 )
@@ -66,18 +67,18 @@ VERSION_ABSENT = http_rule(
     detail="A refusal counts only if the server also agrees to 2025-03-26, and refuses in that revision too.",
 )
 VERSION_REQUIRED = http_rule(
-    "http.version-header-required", MUST, MODERN, "a request with no version header draws 400 and -32020",
+    "http.version-header-required", MUST, MODERN, "a request with no version header gets 400 and -32020",
     fix="Answer 400 and -32020 when `MCP-Protocol-Version` is missing.",
     source=f"{_PAGE}#protocol-version-header",
-    detail="A server that also takes `initialize` may treat the request as one of that era.",
+    detail="A server that also takes `initialize` may treat the request as one of an older revision.",
 )
 VERSION_MISMATCH = http_rule(
-    "http.version-header-mismatch", MUST, MODERN, "a version header unlike the body's draws 400 and -32020",
+    "http.version-header-mismatch", MUST, MODERN, "a version header unlike the body's gets 400 and -32020",
     fix="Compare `MCP-Protocol-Version` with the version in `_meta`, and answer 400 and -32020 if they differ.",
     source=f"{_PAGE}#protocol-version-header",
 )
 UNSUPPORTED_VERSION_400 = http_rule(
-    "http.unsupported-version-400", MUST, MODERN, "an unsupported version draws 400 and -32022",
+    "http.unsupported-version-400", MUST, MODERN, "an unsupported version gets 400 and -32022",
     fix="Send -32022 with status 400. Clients look for it there, to choose another version.",
     source=f"{_PAGE}#protocol-version-header",
 )
@@ -87,24 +88,24 @@ META_MISSING_400 = http_rule(
     source="basic#_meta",
 )
 UNKNOWN_METHOD_404 = http_rule(
-    "http.unknown-method-404", MUST, MODERN, "an unknown method draws 404",
+    "http.unknown-method-404", MUST, MODERN, "an unknown method gets 404",
     fix="Send -32601 with status 404.",
     source=f"{_PAGE}#protocol-version-header",
     detail="It is tried with a made-up method and with `ping`. The code is judged by `jsonrpc.unknown-method`.",
 )
 METHOD_REQUIRED = http_rule(
-    "http.method-header-required", MUST, MODERN, "a request with no `Mcp-Method` draws 400 and -32020",
+    "http.method-header-required", MUST, MODERN, "a request with no `Mcp-Method` gets 400 and -32020",
     fix="Answer 400 and -32020 when `Mcp-Method` is missing.",
     source=_VALIDATION,
 )
 NAME_REQUIRED = http_rule(
-    "http.name-header-required", MUST, MODERN, "a call with no `Mcp-Name` draws 400 and -32020",
+    "http.name-header-required", MUST, MODERN, "a call with no `Mcp-Name` gets 400 and -32020",
     fix="Answer 400 and -32020 when `tools/call`, `prompts/get` or `resources/read` has no `Mcp-Name`.",
     source=_VALIDATION,
     detail=_ON_NAMES,
 )
 BODY_MISMATCH = http_rule(
-    "http.header-body-mismatch", MUST, MODERN, "`Mcp-Method` or `Mcp-Name` unlike the body draws 400 and -32020",
+    "http.header-body-mismatch", MUST, MODERN, "`Mcp-Method` or `Mcp-Name` unlike the body gets 400 and -32020",
     fix="Compare both headers with the body, letter case included. A gateway may have let the request through "
     "on the headers alone.",
     source=_VALIDATION,
@@ -121,14 +122,14 @@ BASE64 = http_rule(
     source=f"{_PAGE}#value-encoding",
 )
 INVALID_CHARS = http_rule(
-    "http.header-invalid-chars", MUST, MODERN, "an `Mcp-Name` that is not ASCII draws 400",
+    "http.header-invalid-chars", MUST, MODERN, "an `Mcp-Name` that is not ASCII gets 400",
     fix="Answer 400 and -32020 to a value with anything but visible ASCII, spaces and tabs.",
     source=_VALIDATION,
     detail="The name is made up, and the same in header and body. A bare 400 passes, since the HTTP library may be "
     "what refuses it.",
 )
 GET_DELETE_405 = http_rule(
-    "http.get-delete-405", SHOULD, MODERN, "GET and DELETE draw 405",
+    "http.get-delete-405", SHOULD, MODERN, "GET and DELETE get 405",
     fix="Answer both with 405, which tells an older client that there is no stream and no session.",
     source=_EARLIER,
     detail=_ONLY_MODERN,
@@ -145,48 +146,8 @@ LAST_EVENT_ID_IGNORED = http_rule(
     source=_EARLIER,
     detail=_ONLY_MODERN,
 )
-# fmt: on
-
-
-def session_id_of(exchange: Exchange) -> str | None:
-    return exchange.http.headers.get("mcp-session-id") if exchange.http else None
-
-
-@on_result(SESSION_ID_CHARSET, "initialize")
-def session_id(exchange: Exchange, session: Session) -> Judgement:
-    if not (issued := session_id_of(exchange)):
-        return None
-    if odd := re.search(r"[^!-~]", issued):
-        return SESSION_ID_CHARSET.broken(f"the session id holds {quote(odd[0])}", exchange)
-    return SESSION_ID_CHARSET.held
-
-
-def _shared_start(first: str, second: str) -> int:
-    differences = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differences, min(len(first), len(second)))
-
-
-def compare_ids(first: str, second: str, greeting: Exchange) -> Finding:
-    """Judge two session ids, of which `greeting` drew the second."""
-    if first == second:
-        return SESSION_ID_UNGUESSABLE.broken("two sessions got the same id", greeting)
-    start = _shared_start(first, second)
-    end = _shared_start(first[start:][::-1], second[start:][::-1])
-    differing = max((id[start : len(id) - end] for id in (first, second)), key=len)
-    # A clock in microseconds moves eight digits in a minute and a half.
-    if len(differing) <= (8 if differing.replace(".", "").isdecimal() else 4):
-        message = f"one session got the id {quote(first)}, and the next {quote(second)}"
-        return SESSION_ID_UNGUESSABLE.broken(message, greeting)
-    return SESSION_ID_UNGUESSABLE.held
-
 
 # `x-mcp-header`, by which a tool asks for an argument to be copied into an HTTP header.
-
-
-_KEYWORD = "x-mcp-header"
-_SENSITIVE = ("password", "passphrase", "secret", "credential", "apikey", "accesstoken", "authtoken", "ssn")
-
-# fmt: off
 NAME_VALID = rule(
     "tools.header-name-valid", MUST, MODERN, "each `x-mcp-header` is a distinct HTTP token",
     fix="Use letters, digits and hyphens, and another name for each property. Clients drop the tool otherwise.",
@@ -211,6 +172,38 @@ NOT_SENSITIVE = rule(
 # fmt: on
 
 
+def session_id_of(exchange: Exchange) -> str | None:
+    return exchange.http.headers.get("mcp-session-id") if exchange.http else None
+
+
+@on_result(SESSION_ID_CHARSET, "initialize")
+def session_id(exchange: Exchange, session: Session) -> Judgement:
+    if not (issued := session_id_of(exchange)):
+        return None
+    if odd := re.search(r"[^!-~]", issued):
+        return SESSION_ID_CHARSET.broken(f"the session id holds {quote(odd[0])}", exchange)
+    return SESSION_ID_CHARSET.held
+
+
+def _shared_start(first: str, second: str) -> int:
+    differences = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differences, min(len(first), len(second)))
+
+
+def compare_ids(first: str, second: str, greeting: Exchange) -> Finding:
+    """Judge whether the second session id, which came in the response to `greeting`, is guessable from the first."""
+    if first == second:
+        return SESSION_ID_UNGUESSABLE.broken("two sessions got the same id", greeting)
+    start = _shared_start(first, second)
+    end = _shared_start(first[start:][::-1], second[start:][::-1])
+    differing = max((id[start : len(id) - end] for id in (first, second)), key=len)
+    # A clock in microseconds moves eight digits in a minute and a half.
+    if len(differing) <= (8 if differing.replace(".", "").isdecimal() else 4):
+        message = f"one session got the id {quote(first)}, and the next {quote(second)}"
+        return SESSION_ID_UNGUESSABLE.broken(message, greeting)
+    return SESSION_ID_UNGUESSABLE.held
+
+
 @on_result(NAME_VALID, TYPE_VALID, REACHABLE, NOT_SENSITIVE, TOOLS.method)
 def annotations(page: Exchange, session: Session) -> Iterator[Finding]:
     for name, tool in listed(TOOLS, page):
@@ -224,17 +217,16 @@ def annotations(page: Exchange, session: Session) -> Iterator[Finding]:
 
 
 def _problems(path: JsonPath, schema: JsonObject, taken: set[str]) -> Iterator[tuple[Rule, str]]:
+    """Yield each rule on `x-mcp-header` with its problem, which is empty if the rule holds."""
     header = schema[_KEYWORD]
     if not isinstance(header, str) or not HEADER_TOKEN.fullmatch(header):
         yield NAME_VALID, f"{quote(header)} is no header name"
     else:
         yield NAME_VALID, f"{quote(header)} is used twice" if header.lower() in taken else ""
         taken.add(header.lower())
-    types = as_list(schema.get("type")) or [schema.get("type")]
-    unfit = [kind for kind in types if kind in ("number", "object", "array")]
+    unfit = [kind for kind in types_of(schema) if kind in ("number", "object", "array")]
     yield TYPE_VALID, f"its type is {unfit[0]}" if unfit else ""
     direct = path and all(step == "properties" for step in path[::2])
     yield REACHABLE, "" if direct else "it is not reached through `properties` alone"
-    words = words_of(str(path[-1])) if path else ()
-    sensitive = "".join(words[-1:]) in _SENSITIVE or "".join(words[-2:]) in _SENSITIVE
+    sensitive = bool(path) and is_too_sensitive_for_a_header(str(path[-1]))
     yield NOT_SENSITIVE, "it looks like a secret" if sensitive else ""

@@ -80,7 +80,7 @@ RETRY = http_rule(
     detail="Judged on a POST's stream. A GET stream may end at any time, and its end looks the same as a pause.",
 )
 GET_STREAM_OR_405 = http_rule(
-    "http.get-stream-or-405", MUST, WITH_SESSIONS, "a GET opens an event stream, or draws 405",
+    "http.get-stream-or-405", MUST, WITH_SESSIONS, "a GET opens an event stream, or gets 405",
     fix="If the server has no stream to offer, answer GET at the endpoint with 405.",
     source=_LISTENING,
 )
@@ -163,13 +163,13 @@ def streamed(exchange: Exchange, session: Session) -> Judgement:
     if http is None or http.stream is None or "id" not in exchange.request or exchange.intent.unreadable:
         return None
     if not session.modern:
-        return _course_of_stream(exchange, session)
+        return _judge_stream(exchange, session)
     if http.headers.get("x-accel-buffering", "").lower() == "no":
         return NO_BUFFERING.held
     return _once(NO_BUFFERING.broken("a stream has no `X-Accel-Buffering: no`", exchange, subject=""), session)
 
 
-def _course_of_stream(exchange: Exchange, session: Session) -> Iterator[Finding]:
+def _judge_stream(exchange: Exchange, session: Session) -> Iterator[Finding]:
     assert exchange.http is not None and exchange.http.stream is not None
     stream = exchange.http.stream
     if exchange.reply is None:
@@ -179,7 +179,7 @@ def _course_of_stream(exchange: Exchange, session: Session) -> Iterator[Finding]
     yield HAS_RESPONSE.held
     if stream.priming_id:
         yield PRIMING.held
-        yield _claim(stream.priming_id, exchange, session)
+        yield _claim_event_id(stream.priming_id, exchange, session)
     elif exchange.method != "initialize":
         # Until that is answered, the server cannot know whether its client can read an empty event.
         yield from _once(PRIMING.broken("a stream opened with no priming event", exchange, subject=""), session)
@@ -192,7 +192,7 @@ def _course_of_stream(exchange: Exchange, session: Session) -> Iterator[Finding]
 
 
 def _once(finding: Finding, session: Session) -> tuple[Finding, ...]:
-    """A habit shows in every call of a fuzz run, and a finding is costly to rank against the last."""
+    """Report a finding once in a session: it would recur in every fuzzing call, and ranking repeats is costly."""
     if finding.rule.id in session.memory:
         return ()
     session.memory[finding.rule.id] = True
@@ -204,7 +204,7 @@ def event(frame: Frame, session: Session) -> Judgement:
     carrier = frame.carrier
     if carrier is None or (frame.ordered and not frame.event_id):
         return None
-    claimed = [_claim(frame.event_id, carrier, session)] if frame.event_id else []
+    claimed = [_claim_event_id(frame.event_id, carrier, session)] if frame.event_id else []
     return claimed if frame.ordered else [*claimed, *_on_the_get_stream(frame)]
 
 
@@ -221,8 +221,9 @@ def _on_the_get_stream(frame: Frame) -> Iterator[Finding]:
         yield GET_UNRELATED.held
 
 
-def _claim(event_id: str, carrier: Exchange, session: Session) -> Finding:
-    # The time of sending stands for the stream, so that no exchange is kept alive.
+def _claim_event_id(event_id: str, carrier: Exchange, session: Session) -> Finding:
+    """Record which stream used an event id, and report an id that another stream used before."""
+    # The request's start time identifies the stream, so that no exchange is kept in memory.
     owners: dict[str, float] = session.memory.setdefault(EVENT_ID_UNIQUE.id, {})
     if len(owners) < _EVENT_IDS_KEPT:
         owners.setdefault(event_id, carrier.started)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcproof.heuristics.error_text import is_a_validation_report
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Flaw, Frame, Kind, Match, Outcome, Session
 from mcproof.model.protocol import HANDSHAKE, MODERN
@@ -104,23 +105,23 @@ NO_SERVER_REQUESTS = rule(
     source="basic/patterns/mrtr",
 )
 UNKNOWN_METHOD = rule(
-    "jsonrpc.unknown-method", MUST, "all", "an unknown method draws -32601",
+    "jsonrpc.unknown-method", MUST, "all", "an unknown method gets -32601",
     fix="Answer a method that the server lacks with error -32601.",
     source="basic#error-codes",
     detail="An error with another code is a warning.",
 )
 PARSE_ERROR = rule(
-    "jsonrpc.parse-error", MUST, "all", "text that is not JSON draws -32700",
+    "jsonrpc.parse-error", MUST, "all", "text that is not JSON gets -32700",
     fix="Answer unreadable input with error -32700 and no id.",
     source="basic#error-codes",
 )
 INVALID_REQUEST = rule(
-    "jsonrpc.invalid-request", MUST, "all", "JSON that is no request draws -32600",
+    "jsonrpc.invalid-request", MUST, "all", "JSON that is no request gets -32600",
     fix="Check that a message is an object with a string `method`, and answer -32600 if not.",
     source="basic#error-codes",
 )
 INVALID_PARAMS = rule(
-    "jsonrpc.invalid-params", SHOULD, "all", "params of the wrong shape draw -32602",
+    "jsonrpc.invalid-params", SHOULD, "all", "params of the wrong shape get -32602",
     fix="Check `params` before using them, and answer -32602 if they do not fit.",
     source="basic#error-codes",
 )
@@ -172,6 +173,14 @@ CUSTOM_CODE_RANGE = rule(
 )
 # fmt: on
 
+_CODE_RULES = (
+    RESERVED_CODE_UNDEFINED,
+    RESERVED_CODE_MEANING,
+    RETIRED_CODES,
+    LEGACY_CODE_RANGE,
+    CUSTOM_CODE_RANGE,
+)
+
 
 @on_frame(ENVELOPE, UTF8, NO_BATCH_SENT)
 def envelope(frame: Frame, session: Session) -> Judgement:
@@ -214,8 +223,8 @@ def addressing(frame: Frame, session: Session) -> Judgement:
             return None
         message = f"the notification `{exchange.method}` got a response"
         # Over HTTP the body of the POST is no message to the client, which has no request to match it to.
-        harm = Verdict.WARN if session.transport is Transport.HTTP else Verdict.FAIL
-        return NOTIFICATION_UNANSWERED.broken(message, exchange, seen=reply, at_most=harm)
+        at_most = Verdict.WARN if session.transport is Transport.HTTP else Verdict.FAIL
+        return NOTIFICATION_UNANSWERED.broken(message, exchange, seen=reply, at_most=at_most)
     if frame.match is Match.AFTER_ANSWER:
         return REQUEST_ANSWERED.broken("a request got a second response", exchange, cause="twice", seen=reply)
     got = f"the id {quote(reply['id'])}" if "id" in reply else "no id"
@@ -269,9 +278,8 @@ def error_is_brief(exchange: Exchange, session: Session) -> Judgement:
     sent = "".join(strings_in(exchange.params))
     if lines - sent.count("\n") <= 4 and len(text) - 2 * len(sent) <= 1000:
         return ERROR_MESSAGE_BRIEF.held
-    from_validator = '"path": [' in text or "validation error" in text
     message = f"an error's message runs to {lines} lines and {len(text):,} characters"
-    return ERROR_MESSAGE_BRIEF.broken(message, exchange, subject="", sdk=from_validator)
+    return ERROR_MESSAGE_BRIEF.broken(message, exchange, subject="", sdk=is_a_validation_report(text))
 
 
 @on_message(NOTIFICATION_NO_ID, SERVER_REQUEST_ID, SERVER_REQUEST_ID_FRESH, NO_SERVER_REQUESTS)
@@ -290,7 +298,7 @@ def server_message_ids(frame: Frame, session: Session) -> Iterator[Finding]:
     else:
         yield SERVER_REQUEST_ID.held
         used = session.memory.setdefault(SERVER_REQUEST_ID_FRESH.id, set())
-        # With no session, each POST meets a server that has never heard of the others.
+        # With no session, the server cannot know which ids it used in other POSTs.
         if id in used and session.has_state:
             yield SERVER_REQUEST_ID_FRESH.broken(f"the id {quote(id)} was used twice", exchange, seen=message)
         elif used:
@@ -309,15 +317,6 @@ def result_type(exchange: Exchange, session: Session) -> Judgement:
     if session.capabilities.get("extensions"):
         return RESULT_TYPE_KNOWN.undecided(f"{quote(kind)} may belong to one of its extensions", exchange)
     return RESULT_TYPE_KNOWN.broken(f"`resultType` is {quote(kind)}", exchange)
-
-
-_CODE_RULES = (
-    RESERVED_CODE_UNDEFINED,
-    RESERVED_CODE_MEANING,
-    RETIRED_CODES,
-    LEGACY_CODE_RANGE,
-    CUSTOM_CODE_RANGE,
-)
 
 
 @on_error(*_CODE_RULES)
@@ -342,6 +341,7 @@ def error_code(exchange: Exchange, session: Session) -> Judgement:
 
 
 def _misuse(code: int, exchange: Exchange, session: Session) -> str:
+    """Say how one of the codes that 2026-07-28 reserves is misused, or return "" if it is not."""
     data = as_object(as_object(exchange.error).get("data"))
     if exchange.intent.violates_protocol:
         return ""

@@ -1,4 +1,4 @@
-"""Opening, discovery, versions, capabilities and shutdown."""
+"""The lifecycle: the handshake, discovery, versions, capabilities and shutdown."""
 
 import re
 
@@ -8,12 +8,18 @@ from mcproof.model.results import Verdict
 from mcproof.model.text import quote
 from mcproof.model.values import as_object, as_text, strings_in
 from mcproof.rules.client_requests import CAPABILITY_OF, ROOTS
+from mcproof.rules.meta import LABEL, NAME
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_error, on_message, on_result, rule
 
-# Opening, versions and capabilities, in both eras.
+#: An extension is named like a `_meta` key with a prefix.
+_EXTENSION = re.compile(rf"{LABEL.pattern}(?:\.{LABEL.pattern})*/{NAME.pattern}", re.ASCII)
+#: Never published, but the TypeScript SDK has always accepted it.
+_DRAFT = "2024-10-07"
 
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 # fmt: off
+# The opening exchange, and the use of what was negotiated in it.
 INITIALIZE_RESULT = rule(
     "lifecycle.initialize-result", MUST, HANDSHAKE, "the `initialize` result is complete",
     fix="Return `protocolVersion`, `capabilities`, and `serverInfo` with a `name` and a `version`.",
@@ -25,7 +31,7 @@ VERSION_ECHOED = rule(
     source="basic/lifecycle#version-negotiation",
 )
 VERSION_COUNTER_OFFER = rule(
-    "lifecycle.version-counter-offer", MUST, HANDSHAKE, "an unknown version draws an offer of a real one",
+    "lifecycle.version-counter-offer", MUST, HANDSHAKE, "an unknown version gets an offer of a real one",
     fix="Keep a list of the versions that the server supports, and answer any other with the newest of them.",
     source="basic/lifecycle#version-negotiation",
     detail="An error instead of an offer is a warning, because the specification shows one as an example.",
@@ -71,12 +77,68 @@ EXTENSION_ID = rule(
     fix="Name an extension like `com.example/feature`.",
     source="basic/versioning#extension-negotiation",
 )
-# fmt: on
 
-_LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
-_EXTENSION = re.compile(rf"{_LABEL}(?:\.{_LABEL})*/(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
-#: Never published, but the TypeScript SDK has always accepted it.
-_DRAFT = "2024-10-07"
+# Discovery, and the version and identity that each request of 2026-07-28 carries.
+DISCOVER_IMPLEMENTED = rule(
+    "discover.implemented", MUST, MODERN, "`server/discover` is served",
+    fix="Answer `server/discover` with `supportedVersions` and `capabilities`. Clients open with it.",
+    source="server/discover",
+)
+VERSIONS_HONEST = rule(
+    "discover.versions-honest", SHOULD, MODERN, "a version that the server lists is accepted",
+    fix="List only the versions that the server serves.",
+    source="server/discover#discoverresult",
+)
+UNSUPPORTED_ERROR = rule(
+    "version.unsupported-error", MUST, MODERN, "an unknown version gets -32022 and the supported ones",
+    fix="Check each request's version, and answer -32022 with `data.supported` and `data.requested`.",
+    source="basic/versioning#protocol-version-negotiation",
+)
+META_REQUIRED = rule(
+    "version.meta-required", MUST, MODERN, "a request with no version or no capabilities gets -32602",
+    fix="Check that `_meta` has the protocol version and the client's capabilities, and answer -32602 if not.",
+    source="basic#_meta",
+    detail="A request with no version may also be taken for one of an older revision.",
+)
+CLIENT_INFO_OPTIONAL = rule(
+    "version.client-info-optional", SHOULD, MODERN, "a request need not name its client",
+    fix="Serve a request whose `_meta` has no `clientInfo`.",
+    source="basic#_meta",
+)
+CLIENT_INFO_INERT = rule(
+    "version.client-info-inert", SHOULD, MODERN, "the client's name makes no difference",
+    fix="Use `clientInfo` only for logs and display. Go by capabilities to decide what to offer.",
+    source="basic#_meta",
+    detail="One listing is compared under two names. A server may still treat some third name specially.",
+)
+STATELESS = rule(
+    "version.stateless", MUST, MODERN, "nothing is carried over from an earlier request",
+    fix="Read the version and the capabilities from each request, and keep neither.",
+    source="basic#statelessness",
+)
+INITIALIZE_NAMES_VERSIONS = rule(
+    "version.initialize-names-versions", SHOULD, MODERN, "a refusal of `initialize` names the server's versions",
+    fix="Name the supported versions in the error. It is all that the user of an older client gets to see.",
+    source="basic/versioning#backward-compatibility-with-initialization-based-versions",
+)
+UNADVERTISED_METHOD = rule(
+    "capability.unadvertised-method", ADVICE, MODERN, "a method of an undeclared capability gets -32601",
+    fix="Answer -32601 to the methods of a capability that the server does not declare.",
+    source="basic#error-codes",
+    detail="No conforming client sends such a request, so this is a note.",
+)
+
+# How a server that mcproof started shuts down.
+EXITS_ON_SIGNAL = rule(
+    "server.exits-on-signal", SHOULD, "all", "the server is gone within 5 s of SIGTERM and of SIGINT",
+    fix="If you handle the signal, finish the handler by exiting, and put a time limit on the clean-up. "
+    "Otherwise hosts and service managers have to kill the server, and Ctrl-C does nothing.",
+    source="basic/transports/stdio#shutdown",
+    detail="Only for a server that mcproof started, once a run, and not on Windows. The signal goes to the "
+    "launcher and all its descendants. stdin stays open and gets further requests, so a process that leaves "
+    "only when its read of stdin returns is not faulted. The exit status and last output are not judged.",
+)
+# fmt: on
 
 
 def is_real_version(version: object) -> bool:
@@ -106,7 +168,7 @@ def keeps_to_capabilities(frame: Frame, session: Session) -> Judgement:
     method = as_text(frame.value["method"])
     judged = NEGOTIATED_ONLY if NEGOTIATED_ONLY.applies(session) else NEGOTIATED_ONLY_EARLY
     if method == ROOTS and judged is NEGOTIATED_ONLY_EARLY:
-        # `roots.capability-checked` says the same, as firmly.
+        # `roots.capability-checked` reports the same fault at the same level.
         return None
     if frame.kind is Kind.REQUEST and method in CAPABILITY_OF:
         allowed = CAPABILITY_OF[method] in session.client_capabilities
@@ -119,7 +181,7 @@ def keeps_to_capabilities(frame: Frame, session: Session) -> Judgement:
     if allowed:
         return judged.held
     message = f"the server sent `{method}`, though {problem}"
-    # The SDKs send whatever a tool asks for. That shows when we come as a client with no capabilities.
+    # The SDKs send whatever a tool asks for, which shows when our client declares no capabilities.
     sdk = frame.kind is Kind.REQUEST and not session.client_capabilities
     return judged.broken(message, frame.exchange, cause=method, sdk=sdk, seen=frame.value)
 
@@ -142,84 +204,11 @@ def extension_names(exchange: Exchange, session: Session) -> Judgement:
     ]
 
 
-# Discovery, and the version and identity that each request of 2026-07-28 carries.
-
-
-# fmt: off
-DISCOVER_IMPLEMENTED = rule(
-    "discover.implemented", MUST, MODERN, "`server/discover` is served",
-    fix="Answer `server/discover` with `supportedVersions` and `capabilities`. Clients open with it.",
-    source="server/discover",
-)
-VERSIONS_HONEST = rule(
-    "discover.versions-honest", SHOULD, MODERN, "a version that the server lists is accepted",
-    fix="List only the versions that the server serves.",
-    source="server/discover#discoverresult",
-)
-UNSUPPORTED_ERROR = rule(
-    "version.unsupported-error", MUST, MODERN, "an unknown version draws -32022 and the supported ones",
-    fix="Check each request's version, and answer -32022 with `data.supported` and `data.requested`.",
-    source="basic/versioning#protocol-version-negotiation",
-)
-META_REQUIRED = rule(
-    "version.meta-required", MUST, MODERN, "a request with no version or no capabilities draws -32602",
-    fix="Check that `_meta` has the protocol version and the client's capabilities, and answer -32602 if not.",
-    source="basic#_meta",
-    detail="A request with no version may also be taken for one of the handshake era.",
-)
-CLIENT_INFO_OPTIONAL = rule(
-    "version.client-info-optional", SHOULD, MODERN, "a request need not name its client",
-    fix="Serve a request whose `_meta` has no `clientInfo`.",
-    source="basic#_meta",
-)
-CLIENT_INFO_INERT = rule(
-    "version.client-info-inert", SHOULD, MODERN, "the client's name makes no difference",
-    fix="Use `clientInfo` only for logs and display. Go by capabilities to decide what to offer.",
-    source="basic#_meta",
-    detail="One listing is compared under two names. A server may still treat some third name specially.",
-)
-STATELESS = rule(
-    "version.stateless", MUST, MODERN, "nothing is carried over from an earlier request",
-    fix="Read the version and the capabilities from each request, and keep neither.",
-    source="basic#statelessness",
-)
-INITIALIZE_NAMES_VERSIONS = rule(
-    "version.initialize-names-versions", SHOULD, MODERN, "a refusal of `initialize` names the server's versions",
-    fix="Name the supported versions in the error. It is all that the user of an older client gets to see.",
-    source="basic/versioning#backward-compatibility-with-initialization-based-versions",
-)
-UNADVERTISED_METHOD = rule(
-    "capability.unadvertised-method", ADVICE, MODERN, "a method of an undeclared capability draws -32601",
-    fix="Answer -32601 to the methods of a capability that the server does not declare.",
-    source="basic#error-codes",
-    detail="No conforming client sends such a request, so this is a note.",
-)
-# fmt: on
-
-DATE = re.compile(r"\d{4}-\d\d-\d\d")
-
-
 @on_error(INITIALIZE_NAMES_VERSIONS, "initialize")
 def names_its_versions(exchange: Exchange, session: Session) -> Judgement:
-    # Only an opening shows that the server lacks the handshake. Later on, one that has it may refuse too.
+    # Only a refusal at start-up shows that the server lacks the handshake. Later, one that has it may refuse too.
     if exchange.intent.phase is not Phase.START:
         return None
     if any(is_modern(date) for text in strings_in(exchange.error) for date in DATE.findall(text)):
         return INITIALIZE_NAMES_VERSIONS.held
     return INITIALIZE_NAMES_VERSIONS.broken("`initialize` is refused, and the error names no version to use", exchange)
-
-
-# How a server that we started ends.
-
-
-# fmt: off
-EXITS_ON_SIGNAL = rule(
-    "server.exits-on-signal", SHOULD, "all", "the server is gone within 5 s of SIGTERM and of SIGINT",
-    fix="If you handle the signal, finish the handler by exiting, and put a time limit on the clean-up. "
-    "Otherwise hosts and service managers have to kill the server, and Ctrl-C does nothing.",
-    source="basic/transports/stdio#shutdown",
-    detail="Only for a server that mcproof started, once a run, and not on Windows. The signal goes to the "
-    "launcher and all its descendants. stdin stays open and gets further requests, so a process that leaves "
-    "only when its read of stdin returns is not faulted. The exit status and last output are not judged.",
-)
-# fmt: on

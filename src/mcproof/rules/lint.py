@@ -1,4 +1,4 @@
-"""What can be seen of tools without calling them: loose schemas, wrong schemas, and poor descriptions."""
+"""Rules on tool definitions, which need no call: loose schemas, wrong schemas, and poor descriptions."""
 
 import re
 import unicodedata
@@ -40,7 +40,7 @@ UNTYPED = rule(
     source=_SOURCE, detail="A warning in `check`. In `lint` it is critical, and fails.",
 )
 UNBOUNDED = rule(
-    "SCH-004", ADVICE, "all", "strings and arrays have a greatest length",
+    "SCH-004", ADVICE, "all", "strings and arrays have a maximum length",
     fix="Set `maxLength` or `maxItems`.",
     source=_SOURCE, detail=_LOOSE,
 )
@@ -95,7 +95,7 @@ _GAPS = {
     "maxLength": (UNBOUNDED, "no greatest length"),
     "maxItems": (UNBOUNDED, "no greatest length"),
 }
-# Joiners and direction marks have honest uses in emoji and in right-to-left scripts, but not beside ASCII.
+# Joiners and direction marks have legitimate uses in emoji and in right-to-left scripts, but not beside ASCII.
 _HIDDEN = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2064\ufeff\U000e0000-\U000e007f]"
     "|(?<![^\x00-\x7f])[\u200c-\u200f\u2066-\u2069\xad](?![^\x00-\x7f])"
@@ -104,7 +104,7 @@ _FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 
 
 def lint(tools: Sequence[Tool]) -> Iterator[Finding]:
-    """A rule's `held` comes with its findings too, and counts only if it has none."""
+    """Judge the tools. Every rule yields `held` first, which counts only if the rule has no other finding."""
     if tools:
         yield from (each.held for each in LINT_RULES)
     for tool in tools:
@@ -124,13 +124,13 @@ def lint(tools: Sequence[Tool]) -> Iterator[Finding]:
 
 
 def tokens_of(tool: Tool) -> int:
-    """About how many tokens a model reads for the tool, on every turn: one for four bytes of its JSON."""
+    """Estimate the tokens that the tool costs a model on every turn, at four bytes of JSON to a token."""
     seen = {key: tool.definition[key] for key in ("name", "description", "inputSchema") if key in tool.definition}
     return round(len(compact(seen).encode(errors="replace")) / 4)
 
 
 def place_of(path: JsonPath) -> str:
-    """`filter.tags` for `properties.filter.properties.tags`."""
+    """Write a schema path as the argument that it describes: `filter.tags` for `properties.filter.properties.tags`."""
     steps, is_name = [], False
     for step in path:
         if is_name or step != "properties":
@@ -172,12 +172,12 @@ def _mistakes(tool: Tool, path: JsonPath, node: JsonObject, root: Json, is_parti
 
 
 def _misfit(node: JsonObject, root: Json) -> tuple[str, Json] | None:
-    """A value that the subschema offers and then refuses, and what is wrong with it. Null comes last."""
+    """Find a default or an enum value that breaks its own subschema. Returns the problem and the value, null last."""
     offered = [("its default", node["default"])] if "default" in node else []
     offered += [("a value of its enum", value) for value in as_list(node.get("enum"))[:200]]
     if not offered:
         return None
-    # The subschema is validated by itself, so a reference to anything but a definition would go astray.
+    # The subschema is validated by itself, so a reference to anything but a definition would not resolve.
     keys = ("$schema", "$defs", "definitions") if "$ref" in compact(node) else ("$schema",)
     schema = {**{key: root[key] for key in keys if key in root}, **node}
     if "#/properties" in (text := compact(schema)) or '"$ref": "#"' in text:
@@ -195,7 +195,7 @@ def _misfit(node: JsonObject, root: Json) -> tuple[str, Json] | None:
 
 
 def _contradiction(node: Node, path: JsonPath, depth: int) -> str:
-    """Why no value can fit, where that is plain. Empty otherwise."""
+    """Say why no value can fit the node, or return "" if no contradiction is evident."""
     where, reasons = f"`{show_path(path)}`" if path else "the arguments", []
     for variant in node.variants if depth < 4 else ():
         open_ended = variant.low_open or variant.high_open
@@ -234,7 +234,7 @@ def _are_opposites(first: str, second: str) -> bool:
 
 
 def _near_duplicates(tools: Sequence[Tool]) -> Iterator[Finding]:
-    """The same words in the name, or the same parameters with nearly the same description."""
+    """Report tools with the same words in their names, or the same parameters and nearly the same description."""
     groups: dict[object, list[Tool]] = defaultdict(list)
     for tool in tools:
         groups["name", *sorted(words_of(tool.name) or [tool.name])].append(tool)

@@ -13,26 +13,10 @@ from mcproof.model.values import JsonObject, as_object, objects_in
 from mcproof.rules.shapes import each, under, value
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_result, rule
 
-# What checks of listings share.
-
-
-def listed(listing: Listing, page: Exchange) -> Iterator[tuple[str, JsonObject]]:
-    """The page's items that have a name, with that name."""
-    for item in objects_in(as_object(page.result).get(listing.key)):
-        if isinstance(name := item.get(listing.identity), str):
-            yield name, item
-
-
-def unique_names(rule: Rule, listing: Listing, page: Exchange) -> Iterator[Finding]:
-    """Within one page. A repeat across pages is a fault of the paging."""
-    for name, times in Counter(name for name, _ in listed(listing, page)).items():
-        yield (rule.held if times == 1 else rule.broken(f"it is listed {times} times", page, subject=name, seen=""))
-
-
-# Listings that come in pages.
-
+_SAFE = "an `https:` URL or a base64 `data:` URI"
 
 # fmt: off
+# Pagination.
 CURSOR_STRING = rule(
     "pagination.cursor-string", MUST, "all", "`nextCursor` is a string or absent",
     fix="Leave `nextCursor` out of the last page. Clients that check types refuse null.",
@@ -50,17 +34,12 @@ CURSOR_STABLE = rule(
     source="server/utilities/pagination#implementation-guidelines",
 )
 INVALID_CURSOR = rule(
-    "pagination.invalid-cursor", SHOULD, "all", "an invalid cursor draws -32602",
+    "pagination.invalid-cursor", SHOULD, "all", "an invalid cursor gets -32602",
     fix="Answer a cursor that the server did not issue with error -32602.",
     source="server/utilities/pagination#error-handling",
 )
-# fmt: on
-
 
 # Icons of servers, tools, resources and prompts.
-
-
-# fmt: off
 SHAPE = rule(
     "icons.shape", MUST, "2025-11-25+", "an icon has a URI, a list of sizes and a known theme",
     fix='Write icons like {"src": "https://...", "sizes": ["48x48"], "theme": "light"}.',
@@ -77,23 +56,8 @@ SAFE_SOURCE = rule(
     source="basic#icons",
     detail="Plain `http:`, which the schema allows, and data that is not base64 are notes.",
 )
-# fmt: on
 
-_SAFE = "an `https:` URL or a base64 `data:` URI"
-SIZE = under(SIZE_FORMAT, value('a size like "48x48"', re.compile(r"(?i)\d+x\d+|any").fullmatch, tolerated=True))
-SOURCE = under(
-    SAFE_SOURCE,
-    each(
-        value(_SAFE, re.compile(r"(?i)https?:|data:").match, tolerated=True),
-        value(_SAFE, re.compile(r"(?i)https:|data:[^,]*;base64,").match, harmless=True),
-    ),
-)
-
-
-# Hints on how results may be cached, and listings that are steady enough to be.
-
-
-# fmt: off
+# Caching hints, and listings that are stable enough to cache.
 HINTS_PRESENT = rule(
     "caching.hints-present", MUST, MODERN, "discovery, listings and reads say how they may be cached",
     fix='Add `ttlMs` and `cacheScope` to the result. 0 and "private" turn caching off.',
@@ -136,6 +100,27 @@ TOOLS_ORDER = rule(
     source="server/tools#capabilities",
 )
 # fmt: on
+SIZE = under(SIZE_FORMAT, value('a size like "48x48"', re.compile(r"(?i)\d+x\d+|any").fullmatch, tolerated=True))
+SOURCE = under(
+    SAFE_SOURCE,
+    each(
+        value(_SAFE, re.compile(r"(?i)https?:|data:").match, tolerated=True),
+        value(_SAFE, re.compile(r"(?i)https:|data:[^,]*;base64,").match, harmless=True),
+    ),
+)
+
+
+def listed(listing: Listing, page: Exchange) -> Iterator[tuple[str, JsonObject]]:
+    """Yield the name and the item for each of the page's items that has a name."""
+    for item in objects_in(as_object(page.result).get(listing.key)):
+        if isinstance(name := item.get(listing.identity), str):
+            yield name, item
+
+
+def unique_names(rule: Rule, listing: Listing, page: Exchange) -> Iterator[Finding]:
+    """Judge the names within one page. A repeat across pages is a fault of the paging."""
+    for name, times in Counter(name for name, _ in listed(listing, page)).items():
+        yield (rule.held if times == 1 else rule.broken(f"it is listed {times} times", page, subject=name, seen=""))
 
 
 @on_result(SCOPE_SAME_ACROSS_PAGES, *LISTINGS)

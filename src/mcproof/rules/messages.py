@@ -1,4 +1,4 @@
-"""Holds each result, request and notification to its shape."""
+"""Checks each result, request and notification against its shape in `vocabulary`."""
 
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Exchange, Frame, Session
@@ -12,12 +12,7 @@ from mcproof.rules.table import Judgement, on_message, on_result
 from mcproof.rules.vocabulary import vocabulary_of
 
 _RESULT_RULES = (
-    *(
-        jsonrpc.MESSAGE_SHAPE,
-        lifecycle.INITIALIZE_RESULT,
-        lifecycle.DISCOVER_RESULT,
-        listings.CURSOR_STRING,
-    ),
+    *(jsonrpc.MESSAGE_SHAPE, lifecycle.INITIALIZE_RESULT, lifecycle.DISCOVER_RESULT, listings.CURSOR_STRING),
     *(tools.DEFINITION_SHAPE, tools.INPUT_SCHEMA_OBJECT, tools.OUTPUT_SCHEMA_OBJECT, tools.RESULT_SHAPE),
     *(tools.CONTENT_TYPES, tools.PROPERTY_SCHEMAS_OBJECTS),
     *(resources.DEFINITION_SHAPE, resources.TEMPLATE_SHAPE, resources.CONTENTS_SHAPE, resources.BLOB_BASE64),
@@ -33,21 +28,21 @@ _MESSAGE_RULES = (
     client_requests.REQUEST_SHAPE,
     *(client_requests.FORM_SHAPE, client_requests.SCHEMA_FLAT, client_requests.URL_SHAPE),
 )
-#: Faults in these are the server's as a whole, whichever resource happened to show them.
+#: A fault under one of these rules belongs to the whole server, whichever item showed it.
 _SERVER_WIDE = (listings.HINTS_PRESENT, listings.TTL_VALID, listings.SCOPE_VALID, *meta.KEY_RULES)
 
 
 @on_result(*_RESULT_RULES)
 def result_shape(exchange: Exchange, session: Session) -> Judgement:
-    vocabulary, result, survey = vocabulary_of(session.revision), as_object(exchange.result), ShapeReport()
-    vocabulary.any_result(result, (), jsonrpc.MESSAGE_SHAPE, survey)
+    vocabulary, result, report = vocabulary_of(session.revision), as_object(exchange.result), ShapeReport()
+    vocabulary.any_result(result, (), jsonrpc.MESSAGE_SHAPE, report)
     kind = result.get("resultType", "complete") if session.modern else "complete"
     if kind == "input_required":
-        vocabulary.input_required(result, (), jsonrpc.MESSAGE_SHAPE, survey)
+        vocabulary.input_required(result, (), jsonrpc.MESSAGE_SHAPE, report)
     elif kind == "complete" and "task" not in exchange.params and exchange.method in vocabulary.results:
-        vocabulary.results[exchange.method](result, (), jsonrpc.MESSAGE_SHAPE, survey)
-    held = (jsonrpc.MESSAGE_SHAPE.held, *[rule.held for rule in survey.tested])
-    return (*held, *(_in_result(misfit, exchange) for misfit in survey.misfits)) if survey.misfits else held
+        vocabulary.results[exchange.method](result, (), jsonrpc.MESSAGE_SHAPE, report)
+    held = (jsonrpc.MESSAGE_SHAPE.held, *[rule.held for rule in report.tested])
+    return (*held, *(_in_result(misfit, exchange) for misfit in report.misfits)) if report.misfits else held
 
 
 def _in_result(misfit: Misfit, exchange: Exchange) -> Finding:
@@ -65,12 +60,12 @@ def _in_result(misfit: Misfit, exchange: Exchange) -> Finding:
 
 @on_message(jsonrpc.MESSAGE_SHAPE, *_MESSAGE_RULES)
 def params_shape(frame: Frame, session: Session) -> Judgement:
-    vocabulary, params, survey = vocabulary_of(session.revision), as_object(frame.value.get("params")), ShapeReport()
-    vocabulary.any_params(params, ("params",), jsonrpc.MESSAGE_SHAPE, survey)
+    vocabulary, params, report = vocabulary_of(session.revision), as_object(frame.value.get("params")), ShapeReport()
+    vocabulary.any_params(params, ("params",), jsonrpc.MESSAGE_SHAPE, report)
     if shape := vocabulary.params.get(as_text(frame.value["method"])):
-        shape(params, ("params",), jsonrpc.MESSAGE_SHAPE, survey)
-    misfits = [_finding(misfit, frame.exchange, None, frame.value) for misfit in survey.misfits]
-    return [*(rule.held for rule in survey.tested), *misfits]
+        shape(params, ("params",), jsonrpc.MESSAGE_SHAPE, report)
+    misfits = [_finding(misfit, frame.exchange, None, frame.value) for misfit in report.misfits]
+    return [*(rule.held for rule in report.tested), *misfits]
 
 
 def _finding(misfit: Misfit, exchange: Exchange | None, subject: str | None, seen: Json) -> Finding:

@@ -1,4 +1,4 @@
-"""The keys of `_meta`, wherever it stands."""
+"""The keys of `_meta`, in any message."""
 
 import re
 from functools import lru_cache
@@ -51,8 +51,8 @@ UNKNOWN_KEYS_TOLERATED = rule(
 
 KEY_RULES = (KEY_PREFIX, KEY_NAME, REVERSE_DNS, RESERVED_PREFIX)
 
-_LABEL = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?")
-_NAME = re.compile(r"(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
+LABEL = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?")
+NAME = re.compile(r"(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII)
 _TOP_LEVEL = ("com", "org", "net", "io", "dev", "ai", "co", "edu", "gov")
 _OFFICIAL = ("serverInfo", "subscriptionId", "related-task", "model-immediate-response")
 #: A server may send these back as it got them.
@@ -88,9 +88,9 @@ _TRACE_CONTEXT = record(
 def _fault(key: str, revision: str) -> Misfit | None:
     prefix, slash, name = key.partition("/") if "/" in key else ("", "", key)
     labels = prefix.lower().split(".") if slash else []
-    if not all(map(_LABEL.fullmatch, labels)):
+    if not all(map(LABEL.fullmatch, labels)):
         return Misfit(KEY_PREFIX, (), "the key's prefix is ill formed", tolerated=True)
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         return Misfit(KEY_NAME, (), "the key's name is ill formed", tolerated=True)
     if key.startswith(META_PREFIX):
         known = name in _OFFICIAL or name in _ECHOED
@@ -103,10 +103,10 @@ def _fault(key: str, revision: str) -> Misfit | None:
 
 
 def meta_shape(revision: str) -> Shape:
-    def keys(found: Json, path: JsonPath, rule: Rule, survey: ShapeReport) -> None:
+    def keys(found: Json, path: JsonPath, rule: Rule, report: ShapeReport) -> None:
         for key in found:
-            survey.tested.update(KEY_RULES)
+            report.tested.update(KEY_RULES)
             if misfit := _fault(key, revision):
-                survey.misfits.append(misfit._replace(path=(*path, key)))
+                report.misfits.append(misfit._replace(path=(*path, key)))
 
     return each(OBJECT, both(keys, _TRACE_CONTEXT) if revision >= MODERN else keys)

@@ -1,8 +1,9 @@
 """Progress, cancellation and log messages."""
 
-import re
 from collections.abc import Iterator
 
+from mcproof.heuristics.error_text import is_a_placeholder
+from mcproof.heuristics.secrets import find_credential
 from mcproof.model.exchange import Exchange, Frame, Kind, Match, Outcome, Session
 from mcproof.model.protocol import HANDSHAKE, META_PREFIX, MODERN
 from mcproof.model.results import Verdict
@@ -15,10 +16,13 @@ from mcproof.rules.jsonrpc import SERVER_REQUEST_ID_FRESH
 from mcproof.rules.subscriptions import is_listen
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, on_frame, on_message, rule
 
-# Progress and cancellation.
+LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+LEVEL_KEY = f"{META_PREFIX}logLevel"
 
+_LOG = "notifications/message"
 
 # fmt: off
+# Progress and cancellation.
 TOKEN_KNOWN = rule(
     "progress.token-known", MUST, "all", "progress quotes the token of a running request",
     fix="Send progress only if the request has `_meta.progressToken`, and copy that token as it is.",
@@ -66,6 +70,52 @@ CANCEL_LISTEN_ONLY = rule(
     fix="To give up on any other request, answer it with an error.",
     source="basic/patterns/cancellation",
 )
+
+# Log messages: who may get them, at what level, and what they hold.
+MESSAGE_SHAPE = rule(
+    "logging.message-shape", MUST, "all", "a log message has data and a known level",
+    fix="Send `data`, and a `level` from debug, info, notice, warning, error, critical, alert and emergency.",
+    source="server/utilities/logging#log-levels",
+)
+SET_LEVEL_SERVED = rule(
+    "logging.set-level-served", SHOULD, HANDSHAKE, "with logging declared, the level can be set",
+    fix="Serve `logging/setLevel`, or do not declare `logging`.",
+    source="server/utilities/logging#setting-log-level",
+)
+CAPABILITY_DECLARED = rule(
+    "logging.capability-declared", MUST, "all", "a server that logs declares `logging`",
+    fix="Declare `logging`, or write the log to stderr.",
+    source="server/utilities/logging#capabilities",
+    detail="A warning, because the Python SDK 1.x logs for every server and declares it for few.",
+)
+LEVEL_RESPECTED = rule(
+    "logging.level-respected", SHOULD, "all", "nothing is logged below the level asked for",
+    fix="Remember the level that the client asked for, and drop messages below it.",
+    source="server/utilities/logging#log-levels",
+)
+INVALID_LEVEL = rule(
+    "logging.invalid-level", SHOULD, "all", "an unknown log level gets -32602",
+    fix="Check the level against the eight that exist, and answer -32602 to any other.",
+    source="server/utilities/logging#error-handling",
+)
+OPT_IN_ONLY = rule(
+    "logging.opt-in-only", MUST, MODERN, "only a request that asks for logs gets them",
+    fix=f"Log only while serving a request whose `_meta` has `{LEVEL_KEY}`.",
+    source="server/utilities/logging#per-request-log-level",
+    detail="On stdio a log message does not say which request it is for, so this is judged until one has asked.",
+)
+OWN_STREAM_ONLY = rule(
+    "logging.own-stream-only", MUST, MODERN, "logs go with the request that asked for them",
+    fix="Send a log message on its request's response stream, never on a subscription.",
+    source="server/utilities/logging#per-request-log-level",
+)
+NO_SECRETS = rule(
+    "logging.no-secrets", ADVICE, "all", "log messages hold no credentials",
+    fix="Mask credentials before logging.",
+    source="server/utilities/logging#security",
+    detail="A MUST, but judged by the look of the text, so this is a note. A secret that the server is known "
+    "to have been given fails `server.no-leak`.",
+)
 # fmt: on
 
 
@@ -73,7 +123,7 @@ CANCEL_LISTEN_ONLY = rule(
 def progress(frame: Frame, session: Session) -> Iterator[Finding]:
     params, exchange = as_object(frame.value.get("params")), frame.exchange
     if is_listen(exchange):
-        # It should not be there at all, as the rules on subscriptions say.
+        # The rules on subscriptions report progress here as a fault.
         return
     if exchange is None or frame.match in (Match.UNKNOWN, Match.RETYPED):
         message = f"progress came for the token {quote(params.get('progressToken'))}, which no request has"
@@ -95,7 +145,7 @@ def progress(frame: Frame, session: Session) -> Iterator[Finding]:
         elif before is not None:
             yield INCREASES.held
     if isinstance(text := params.get("message"), str):
-        if text.strip() and text not in ("None", "undefined") and "[object Object]" not in text:
+        if not is_a_placeholder(text):
             yield MESSAGE_READABLE.held
         else:
             yield MESSAGE_READABLE.broken(f"a progress message is {quote(text)}", exchange, seen=frame.value)
@@ -122,77 +172,14 @@ def cancels(frame: Frame, session: Session) -> Judgement:
             return CANCEL_LISTEN_ONLY.held
         message = f"the server cancelled {quote(id)}, which is no subscription"
         return CANCEL_LISTEN_ONLY.broken(message, exchange, seen=frame.value)
-    # Its cancellation may cross with our answer, so any request that it has made will do.
+    # The server's cancellation may cross with our answer, so any request that it has sent is acceptable.
     if id in session.memory.get(SERVER_REQUEST_ID_FRESH.id, ()):
         return CANCEL_OWN_ONLY.held
-    # Work that we cancelled may have got as far as numbering a request, and no further.
+    # A handler that we cancelled may have allocated a request id without sending the request.
     if exchange is not None and exchange.cancelled and not same(id, exchange.request.get("id")):
         return None
     message = f"the server cancelled {quote(id)}, which is no request of its own"
     return CANCEL_OWN_ONLY.broken(message, exchange, seen=frame.value) if frame.ordered else None
-
-
-# Log messages: who may get them, at what level, and what they hold.
-
-
-LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-LEVEL_KEY = f"{META_PREFIX}logLevel"
-
-# fmt: off
-MESSAGE_SHAPE = rule(
-    "logging.message-shape", MUST, "all", "a log message has data and a known level",
-    fix="Send `data`, and a `level` from debug, info, notice, warning, error, critical, alert and emergency.",
-    source="server/utilities/logging#log-levels",
-)
-SET_LEVEL_SERVED = rule(
-    "logging.set-level-served", SHOULD, HANDSHAKE, "with logging declared, the level can be set",
-    fix="Serve `logging/setLevel`, or do not declare `logging`.",
-    source="server/utilities/logging#setting-log-level",
-)
-CAPABILITY_DECLARED = rule(
-    "logging.capability-declared", MUST, "all", "a server that logs declares `logging`",
-    fix="Declare `logging`, or write the log to stderr.",
-    source="server/utilities/logging#capabilities",
-    detail="A warning, because the Python SDK 1.x logs for every server and declares it for few.",
-)
-LEVEL_RESPECTED = rule(
-    "logging.level-respected", SHOULD, "all", "nothing is logged below the level asked for",
-    fix="Remember the level that the client asked for, and drop messages below it.",
-    source="server/utilities/logging#log-levels",
-)
-INVALID_LEVEL = rule(
-    "logging.invalid-level", SHOULD, "all", "an unknown log level draws -32602",
-    fix="Check the level against the eight that exist, and answer -32602 to any other.",
-    source="server/utilities/logging#error-handling",
-)
-OPT_IN_ONLY = rule(
-    "logging.opt-in-only", MUST, MODERN, "only a request that asks for logs gets them",
-    fix=f"Log only while serving a request whose `_meta` has `{LEVEL_KEY}`.",
-    source="server/utilities/logging#per-request-log-level",
-    detail="On stdio a log message does not say which request it is for, so this is judged until one has asked.",
-)
-OWN_STREAM_ONLY = rule(
-    "logging.own-stream-only", MUST, MODERN, "logs go with the request that asked for them",
-    fix="Send a log message on its request's response stream, never on a subscription.",
-    source="server/utilities/logging#per-request-log-level",
-)
-NO_SECRETS = rule(
-    "logging.no-secrets", ADVICE, "all", "log messages hold no credentials",
-    fix="Mask credentials before logging.",
-    source="server/utilities/logging#security",
-    detail="A MUST, but judged by the look of the text, so this is a note. A secret that the server is known "
-    "to have been given fails `server.no-leak`.",
-)
-# fmt: on
-
-_CREDENTIAL = re.compile(
-    r"""-----BEGIN\ [A-Z\ ]{0,20}PRIVATE\ KEY | \bBearer\ [\w.~+/-]{20} | \beyJ[\w-]{10,500}\.eyJ
-    | ://[^\s/:@]{1,100}:[^\s/@*]{4,100}@
-    | (?i:password|secret|api[_-]?key|access[_-]?token)\\?"?\ ?[:=]\ ?\\?"?(?=[\w+/-]{0,100}\d)[\w+/-]{8}
-    """,
-    re.VERBOSE,
-)
-_LOG = "notifications/message"
 
 
 def _level_of(exchange: Exchange | None) -> Json:
@@ -252,14 +239,14 @@ def asked_for(frame: Frame, session: Session) -> Judgement:
     if session.transport is Transport.STDIO and session.memory.get(OPT_IN_ONLY.id):
         return None
     message = "a log message came, though the client had not asked for any"
-    harm = Verdict.FAIL if exchange else Verdict.WARN
-    return OPT_IN_ONLY.broken(message, exchange, subject="", at_most=harm, seen=frame.value)
+    at_most = Verdict.FAIL if exchange else Verdict.WARN
+    return OPT_IN_ONLY.broken(message, exchange, subject="", at_most=at_most, seen=frame.value)
 
 
 @on_message(NO_SECRETS, _LOG)
 def no_credentials(frame: Frame, session: Session) -> Judgement:
     text, exchange = compact(as_object(frame.value.get("params")).get("data"))[:20_000], frame.exchange
-    if reply_errors.unechoed(_CREDENTIAL.search, text, exchange) if exchange else _CREDENTIAL.search(text):
-        # The message is not shown: we cannot mask a secret that we were never told of.
+    if reply_errors.unechoed(find_credential, text, exchange) if exchange else find_credential(text):
+        # The message is left out, since the redactor does not know this secret and could not mask it.
         return NO_SECRETS.broken("a log message holds what looks like a credential", exchange, seen="")
     return NO_SECRETS.held

@@ -6,10 +6,8 @@ from mcproof.model.protocol import MODERN
 from mcproof.rules.listings import unique_names
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_result, rule
 
-# Prompts.
-
-
 # fmt: off
+# Prompts.
 CAPABILITY_DECLARED = rule(
     "prompts.capability-declared", MUST, "all", "a server with prompts declares them",
     fix='Add "prompts": {} to the capabilities. Without it, hosts never ask.',
@@ -48,12 +46,12 @@ EMBEDDED_COMPLETE = rule(
     detail="A missing `mimeType` is a warning, because the schema has it as optional.",
 )
 UNKNOWN_NAME = rule(
-    "prompts.unknown-name", SHOULD, "all", "an unknown prompt draws -32602",
+    "prompts.unknown-name", SHOULD, "all", "an unknown prompt gets -32602",
     fix="Answer a name that the server lacks with error -32602.",
     source="server/prompts#error-handling",
 )
 MISSING_ARGUMENT = rule(
-    "prompts.missing-argument", SHOULD, "all", "a missing required argument draws -32602",
+    "prompts.missing-argument", SHOULD, "all", "a missing required argument gets -32602",
     fix="Check the required arguments first, and answer -32602 naming the one that is missing.",
     source="server/prompts#error-handling",
 )
@@ -69,18 +67,8 @@ LISTED_SERVED = rule(
     source="server/prompts#getting-a-prompt",
     detail="It fails when the server denies having the prompt, or throws. Refusing our made-up arguments is fine.",
 )
-# fmt: on
 
-
-@on_result(NAME_UNIQUE, PROMPTS.method)
-def names(exchange: Exchange, session: Session) -> Judgement:
-    return unique_names(NAME_UNIQUE, PROMPTS, exchange)
-
-
-# Completing the arguments of prompts and templates.
-
-
-# fmt: off
+# Completion.
 SERVED = rule(
     "completion.served", SHOULD, "2025-03-26+", "with completions declared, `completion/complete` is served",
     fix="Serve `completion/complete`, even with no values, or do not declare `completions`.",
@@ -102,19 +90,19 @@ COMPLETIONS_DECLARED = rule(
     source="server/utilities/completion#capabilities",
 )
 UNSUPPORTED = rule(
-    "completion.unsupported", ADVICE, "2025-03-26+", "without completions, asking for one draws -32601",
+    "completion.unsupported", ADVICE, "2025-03-26+", "without completions, asking for one gets -32601",
     fix="Answer `completion/complete` with -32601, or declare `completions`.",
     source="server/utilities/completion#error-handling",
     detail="A SHOULD about a request that no conforming client sends, so this is a note.",
 )
 UNKNOWN_PROMPT = rule(
-    "completion.unknown-prompt", ADVICE, "2025-03-26+", "completing an unknown prompt draws -32602",
+    "completion.unknown-prompt", ADVICE, "2025-03-26+", "completing an unknown prompt gets -32602",
     fix="Look the prompt up first, and answer -32602 if there is none.",
     source="server/utilities/completion#error-handling",
     detail="A SHOULD, but an empty completion is the usual answer and harms no client, so this is a note.",
 )
 COMPLETION_MISSING_ARGUMENT = rule(
-    "completion.missing-argument", SHOULD, "2025-03-26+", "a completion request with no `argument` draws -32602",
+    "completion.missing-argument", SHOULD, "2025-03-26+", "a completion request with no `argument` gets -32602",
     fix="Check that the request has `ref` and `argument`, and answer -32602 if not.",
     source="server/utilities/completion#error-handling",
 )
@@ -124,3 +112,8 @@ INPUTS_VALIDATED = rule(
     source="server/utilities/completion#security",
 )
 # fmt: on
+
+
+@on_result(NAME_UNIQUE, PROMPTS.method)
+def names(exchange: Exchange, session: Session) -> Judgement:
+    return unique_names(NAME_UNIQUE, PROMPTS, exchange)

@@ -51,12 +51,12 @@ LAST_MODIFIED_FORMAT = rule(
     source="server/resources#annotations",
 )
 NOT_FOUND_32002 = rule(
-    "resources.not-found-32002", SHOULD, HANDSHAKE, "a missing resource draws -32002",
+    "resources.not-found-32002", SHOULD, HANDSHAKE, "a missing resource gets -32002",
     fix="Answer a read of a resource that does not exist with error -32002.",
     source="server/resources#error-handling",
 )
 NOT_FOUND_32602 = rule(
-    "resources.not-found-32602", MUST, MODERN, "a missing resource draws -32602",
+    "resources.not-found-32602", MUST, MODERN, "a missing resource gets -32602",
     fix="Answer a read of a resource that does not exist with error -32602.",
     source="server/resources#error-handling",
 )

@@ -1,4 +1,4 @@
-"""Which rules a run reports on."""
+"""Selects the rules that a run reports on, by globs of their ids."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -19,7 +19,7 @@ class Selection:
         return wanted and not any(fnmatchcase(id, glob) for glob in self.ignore)
 
     def rules(self) -> list[Rule]:
-        """Raises NothingSelected."""
+        """Return the selected rules. Raises NothingSelected if there are none."""
         selected = [rule for rule in RULES.values() if self.has(rule.id)]
         if not selected:
             raise NothingSelected(" ".join(["No rule is selected.", *self.misspellings()]))

@@ -1,4 +1,4 @@
-"""What any server owes any client: it starts, lives, answers, and keeps its secrets."""
+"""Rules for every server: it starts, stays alive, answers, and leaks no secrets."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ SURVIVES = rule(
     source="basic#error-responses",
     any_input=True,
     detail="After each probe the server is sent a request that worked before. An exit with status 0 counts "
-    "only if it happens again, since a server may leave of its own accord.",
+    "only if it happens again, since a server may exit by choice.",
 )
 RESPONDS = rule(
     "server.responds", MUST, "all", "no legal request hangs",
@@ -54,12 +54,12 @@ REPLIES_NOT_MIXED = rule(
 
 
 def orderly_exits(session: Session) -> int:
-    """How many different messages the server has exited after, with status 0."""
+    """Count the different messages after which the server exited with status 0."""
     return len(session.lasting.get(SURVIVES.id, ()))
 
 
 def _cause(exchange: Exchange, stderr: str = "") -> str:
-    """Any number of arguments can bring one tool down in one way, and only its last words tell ways apart."""
+    """Name the cause of a crash or a hang. Many arguments can crash a tool in one way, so stderr identifies the way."""
     if (
         exchange.method != "tools/call"
         or exchange.intent.violates_protocol

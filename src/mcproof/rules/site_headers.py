@@ -38,7 +38,7 @@ def _content_policy(values: Sequence[str]) -> _Problems:
     policies: list[_Policy] = []
     for text in _words(values):
         directives = [directive.split() for directive in text.split(";") if directive.strip()]
-        # Of two directives with one name, a browser heeds the first.
+        # Of two directives with one name, a browser uses the first.
         policies.append({name: sources for name, *sources in reversed(directives)})
     scripts = [_sources(policy, "script-src") for policy in policies]
     elements = [_sources(policy, "script-src-elem", "script-src") for policy in policies]
@@ -73,7 +73,7 @@ def _runs_scripts_of_any_host(sources: list[str] | None) -> bool:
 
 
 def _transport_security(values: Sequence[str]) -> _Problems:
-    # A browser heeds only the first header, and none that repeats a directive.
+    # A browser uses only the first header, and none that repeats a directive.
     directives = [directive.strip().lower() for directive in values[0].partition(",")[0].split(";")]
     ages = [directive for directive in directives if directive.partition("=")[0].strip() == "max-age"]
     age = re.fullmatch(r'max-age\s*=\s*("?)([0-9]{1,30})\1', ages[0]) if len(ages) == 1 else None
@@ -108,7 +108,7 @@ def _permissions_policy(values: Sequence[str]) -> _Problems:
     if not text:
         yield "is empty"
         return
-    # A comma in a string parts no members.
+    # A comma inside a string does not separate members.
     members = [re.fullmatch(_MEMBER, member.strip()) for member in re.sub(_STRING, '""', text).split(",")]
     if not all(members):
         yield "has a member that does not parse, so a browser may ignore all of it"

@@ -1,4 +1,4 @@
-"""What a server owes the data that it is given. The techniques in `techniques/state` judge these by behaviour."""
+"""Rules on how a server keeps the data that it is given. `explore/state` judges them by its behaviour."""
 
 from mcproof.rules.table import MUST, rule
 

@@ -1,4 +1,4 @@
-"""Change notices: `resources/subscribe` in the handshake era, and `subscriptions/listen` after it."""
+"""Change notices: `resources/subscribe` before 2026-07-28, and `subscriptions/listen` from then on."""
 
 from collections.abc import Iterator
 from typing import TypeGuard
@@ -74,8 +74,8 @@ def update_was_asked_for(frame: Frame, session: Session) -> Judgement:
     if uri.startswith(tuple(uris)):
         return judged.held
     message = f"an update came for {quote(uri)}, to which the client had not subscribed"
-    harm = Verdict.NOTE if uris else Verdict.WARN
-    return judged.broken(message, frame.exchange, at_most=harm, seen=frame.value)
+    at_most = Verdict.NOTE if uris else Verdict.WARN
+    return judged.broken(message, frame.exchange, at_most=at_most, seen=frame.value)
 
 
 @on_message(ID_TAGGED, FILTER_RESPECTED, ACK_SUBSET)
@@ -115,6 +115,7 @@ def _on_a_subscription(method: str, message: JsonObject, listen: Exchange) -> It
 
 
 def _excess(granted: Json, asked: JsonObject) -> str:
+    """Say what the acknowledgment grants beyond the request, or return "" if it grants nothing more."""
     if not isinstance(granted, dict):
         return "the acknowledgment has no `notifications` object"
     for key, value in granted.items():

@@ -1,10 +1,8 @@
-"""Where rules and passive checks are registered."""
+"""The registry of rules and passive checks, which `rule(...)` and the `on_*` decorators fill."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache
-from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from mcproof.model.exchange import Death, Exchange, Frame, Session
@@ -20,6 +18,8 @@ _Check: TypeAlias = Callable[[_Seen, Session], Judgement]
 
 
 class Trigger(IntEnum):
+    """The event that runs a passive check. See the decorator of the same name."""
+
     FRAME = auto()
     MESSAGE = auto()
     EXCHANGE = auto()
@@ -37,81 +37,64 @@ class PassiveCheck:
     check: _Check[Any]
 
 
-_PASSIVE_TOPICS = """
-    arguments client_requests http_headers http_replies jsonrpc lifecycle listings messages meta notifications
-    prompts resources server subscriptions task_extension tasks tools transports
-"""
-_OTHER_TOPICS = "auth hosts lint site_headers state"
-
-#: Those of the topics that are loaded. `mcproof.rules.RULES` has them all.
+#: Every rule, by its id.
 RULES: dict[str, Rule] = {}
-_watches: list[PassiveCheck] = []
+_checks: list[PassiveCheck] = []
 
 
 def rule(id: str, level: Level, revisions: str, name: str, *, fix: str, source: str, **more: Any) -> Rule:
+    """Declare a rule. `revisions` is `all`, `a..b`, `a+` or one revision; `Rule` describes the other fields."""
     assert id not in RULES, id
     RULES[id] = Rule(id, level, name, fix, source, span(revisions), **more)
     return RULES[id]
 
 
-def _load(topics: str) -> None:
-    for topic in topics.split():
-        import_module(f"mcproof.rules.{topic}")
-
-
-@cache
 def passive_checks() -> list[PassiveCheck]:
-    _load(_PASSIVE_TOPICS)
-    # Their order is that of findings, so it must not depend on which topic was imported first.
-    return sorted(_watches, key=lambda watch: watch.check.__module__)
-
-
-@cache
-def all_rules() -> dict[str, Rule]:
-    _load(f"{_PASSIVE_TOPICS} {_OTHER_TOPICS}")
-    return dict(sorted(RULES.items()))
+    # This is the order of findings, so it must not depend on which topic imports which.
+    return sorted(_checks, key=lambda passive: passive.check.__module__)
 
 
 def passive_rules() -> set[Rule]:
-    return {rule for watch in passive_checks() for rule in watch.rules}
+    return {rule for passive in _checks for rule in passive.rules}
 
 
-def _watch(trigger: Trigger, on: tuple[Rule | str, ...]) -> Callable[[_Check[Any]], _Check[Any]]:
+def _register(trigger: Trigger, on: tuple[Rule | str, ...]) -> Callable[[_Check[Any]], _Check[Any]]:
     def register(check: _Check[Any]) -> _Check[Any]:
         methods = tuple(item for item in on if isinstance(item, str))
-        _watches.append(PassiveCheck(trigger, methods, tuple(item for item in on if isinstance(item, Rule)), check))
+        _checks.append(PassiveCheck(trigger, methods, tuple(item for item in on if isinstance(item, Rule)), check))
         return check
 
     return register
 
 
-# Each takes the rules that the check judges, and the methods that it is limited to, if any.
+# Each decorator takes the rules that the check judges, and the methods that it is limited to, if any.
 
 
 def on_frame(*on: Rule) -> Callable[[_Check[Frame]], _Check[Frame]]:
-    """Everything that arrives, be it a message or not."""
-    return _watch(Trigger.FRAME, on)
+    """Run the check on everything that arrives, whether or not it is a valid message."""
+    return _register(Trigger.FRAME, on)
 
 
 def on_message(*on: Rule | str) -> Callable[[_Check[Frame]], _Check[Frame]]:
-    """The server's own requests and notifications."""
-    return _watch(Trigger.MESSAGE, on)
+    """Run the check on the server's own requests and notifications."""
+    return _register(Trigger.MESSAGE, on)
 
 
 def on_exchange(*on: Rule | str) -> Callable[[_Check[Exchange]], _Check[Exchange]]:
-    """Every exchange, however it ended."""
-    return _watch(Trigger.EXCHANGE, on)
+    """Run the check on every exchange, however it ended."""
+    return _register(Trigger.EXCHANGE, on)
 
 
 def on_result(*on: Rule | str) -> Callable[[_Check[Exchange]], _Check[Exchange]]:
-    """Exchanges that ended in a result object."""
-    return _watch(Trigger.RESULT, on)
+    """Run the check on exchanges that ended in a result object."""
+    return _register(Trigger.RESULT, on)
 
 
 def on_error(*on: Rule | str) -> Callable[[_Check[Exchange]], _Check[Exchange]]:
-    """Exchanges that ended in a JSON-RPC error."""
-    return _watch(Trigger.ERROR, on)
+    """Run the check on exchanges that ended in a JSON-RPC error."""
+    return _register(Trigger.ERROR, on)
 
 
 def on_death(*on: Rule) -> Callable[[_Check[Death]], _Check[Death]]:
-    return _watch(Trigger.DEATH, on)
+    """Run the check when the server exits, or its connection or session is lost."""
+    return _register(Trigger.DEATH, on)

@@ -22,7 +22,7 @@ DECLARED_ONLY = rule(
     source=f"{_PAGE}#capability-negotiation",
 )
 METHODS_GATED = rule(
-    "tasks-ext.methods-gated", MUST, MODERN, "task methods draw -32021 from a client without the extension",
+    "tasks-ext.methods-gated", MUST, MODERN, "task methods get -32021 from a client without the extension",
     fix=f"Look for `{EXTENSION}` in the request's capabilities before anything else.",
     source=f"{_PAGE}#protocol-errors",
 )
@@ -64,19 +64,19 @@ EMPTY_ACK = rule(
     source=f"{_PAGE}#task-cancellation",
 )
 GET_UNKNOWN_ID = rule(
-    "tasks-ext.get-unknown-id", MUST, MODERN, "polling an unknown task draws -32602",
+    "tasks-ext.get-unknown-id", MUST, MODERN, "polling an unknown task gets -32602",
     fix="Answer -32602 where no task has the `taskId`.",
     source=f"{_PAGE}#protocol-errors",
     detail="An error with another code is a warning.",
 )
 WRITE_UNKNOWN_ID = rule(
-    "tasks-ext.write-unknown-id", SHOULD, MODERN, "updating or cancelling an unknown task draws -32602",
+    "tasks-ext.write-unknown-id", SHOULD, MODERN, "updating or cancelling an unknown task gets -32602",
     fix=GET_UNKNOWN_ID.fix,
     source=f"{_PAGE}#protocol-errors",
 )
 NO_PROGRESS_ON_LISTEN = rule(
     "tasks-ext.no-progress-on-listen", MUST, MODERN, "a subscription to tasks carries no progress and no logs",
-    fix="Tell of a task's progress in its `statusMessage`.",
+    fix="Report a task's progress in its `statusMessage`.",
     source=f"{_PAGE}#task-status-notifications",
 )
 LEGACY_SURFACE_GONE = rule(

@@ -74,13 +74,13 @@ GET_NO_SSE = rule(
     detail="Asked for only where possible, and SDKs stream every answer or none, so this is a note.",
 )
 UNKNOWN_ID = rule(
-    "tasks.unknown-id", MUST, _IN, "an unknown task draws -32602",
+    "tasks.unknown-id", MUST, _IN, "an unknown task gets -32602",
     fix="Answer -32602 where no task has the `taskId`.",
     source=f"{_PAGE}#protocol-errors",
     detail="An error with another code is a warning.",
 )
 INVALID_CURSOR = rule(
-    "tasks.invalid-cursor", MUST, _IN, "a made-up cursor for `tasks/list` draws -32602",
+    "tasks.invalid-cursor", MUST, _IN, "a made-up cursor for `tasks/list` gets -32602",
     fix="Answer -32602 to a cursor that the server did not issue.",
     source=f"{_PAGE}#protocol-errors",
 )
@@ -120,7 +120,7 @@ def task_support(definition: JsonObject) -> bool:
 
 
 def faulty_field(task: JsonObject, ttl: str) -> str:
-    """What is wrong with a task, in either revision. They differ in the name of `ttl`."""
+    """Describe a task's first faulty field, or return "". `ttl` is that field's name, which differs by revision."""
     fits = {
         "status": task.get("status") in ("working", "input_required", *TERMINAL),
         "createdAt": is_time(task.get("createdAt")),

@@ -26,10 +26,12 @@ from mcproof.schema.validate import (
     validator_of,
 )
 
-# Tools: their names, their results, and how they fail.
+_NAME = re.compile(r"[A-Za-z0-9_.-]*")
 
+_DIALECT_NAMED_FROM = "2025-11-25"
 
 # fmt: off
+# Definitions, results and failures.
 CAPABILITY_DECLARED = rule(
     "tools.capability-declared", MUST, "all", "a server with tools declares them",
     fix='Add "tools": {} to the capabilities. Without it, hosts never ask.',
@@ -101,12 +103,12 @@ EMBEDDED_NEEDS_RESOURCES = rule(
     source="server/tools#embedded-resources",
 )
 UNKNOWN_TOOL = rule(
-    "tools.unknown-tool", SHOULD, "all", "an unknown tool draws a JSON-RPC error",
+    "tools.unknown-tool", SHOULD, "all", "an unknown tool gets a JSON-RPC error",
     fix="Answer a name that the server lacks with error -32602.",
     source="server/tools#error-handling",
 )
 MALFORMED_CALL = rule(
-    "tools.malformed-call", SHOULD, "2025-11-25+", "a malformed call draws a JSON-RPC error",
+    "tools.malformed-call", SHOULD, "2025-11-25+", "a malformed call gets a JSON-RPC error",
     fix="Answer -32602 when `name` is missing or `arguments` is not an object.",
     source="server/tools#error-handling",
 )
@@ -117,23 +119,41 @@ EXECUTION_ERROR_IN_RESULT = rule(
     source="server/tools#error-handling",
 )
 NO_INTERNAL_ERROR = rule(
-    "tool.no-internal-error", MUST, "all", "no argument draws an unhandled exception",
+    "tool.no-internal-error", MUST, "all", "no argument causes an unhandled exception",
     fix="Check the value before using it, and refuse it with `isError: true` and a message that says why.",
     source="server/tools#error-handling",
     any_input=True,
     detail="It fails on -32603 or HTTP 500, and on an `isError` text in the words of a language's runtime. An "
     "SDK's wrapper with nothing in it is a warning, unless stderr shows a programming error. So is a "
     "runtime's bare complaint about a value, such as `math domain error`. A deliberate "
-    "refusal is no finding, and an error that the server lays on a service behind it is inconclusive.",
+    "refusal is no finding, and an error that the server blames on a service behind it is inconclusive.",
 )
 LISTED_SERVED = rule(
     "tool.listed-served", MUST, "all", "a listed tool can be called",
     fix="Handle each listed tool under the very same name.",
     source="server/tools#calling-tools",
 )
-# fmt: on
 
-_NAME = re.compile(r"[A-Za-z0-9_.-]*")
+# The JSON Schemas that tools publish.
+VALID_IN_DIALECT = rule(
+    "schema.valid-in-dialect", MUST, "all", "each schema is valid JSON Schema",
+    fix="Correct the keyword. A schema with no `$schema` is read as 2020-12, so name the dialect if it is another.",
+    source="basic#schema-validation",
+    binding_from=_DIALECT_NAMED_FROM,
+    detail="Earlier revisions name no dialect, so there a schema that is valid in any common one passes.",
+)
+PREFER_2020_12 = rule(
+    "schema.prefer-2020-12", ADVICE, "2025-11-25+", "schemas are in the 2020-12 dialect",
+    fix="Publish schemas as 2020-12, the one dialect that every client has to support.",
+    source="basic#schema-dialect",
+    detail="Other dialects are expressly allowed, so this is a note.",
+)
+PROPERTY_SCHEMAS_OBJECTS = rule(
+    "schema.property-schemas-objects", MUST, HANDSHAKE, "each property's schema is an object",
+    fix="Write {} in place of `true`.",
+    source="schema#tool",
+)
+# fmt: on
 
 
 @on_result(NAME_LENGTH, NAME_CHARSET, NAME_UNIQUE, TOOLS.method)
@@ -151,16 +171,17 @@ def names(page: Exchange, session: Session) -> Iterator[Finding]:
 
 
 def _sdk_caught_output(exchange: Exchange, session: Session) -> bool:
+    """Whether the error is the SDK's report that the tool's own output broke its schema."""
     if reply_errors.unechoed(error_text.sdk_rejects_the_output, exchange.complaint, exchange):
         return True
     tool = session.tool_of(exchange)
     title = as_object(tool.output_schema if tool else None).get("title")
     if not isinstance(title, str):
         return False
-    # `mcp` 1.x passes on pydantic's complaint, which names the output's model.
+    # `mcp` 1.x passes on pydantic's error, which names the output's model.
     if re.match(rf"Error executing tool \S+: \d+ validation errors? for {re.escape(title)}\n", exchange.complaint):
         return True
-    # 2.x only logs it, folded at any column.
+    # `mcp` 2.x only logs that error, wrapped at any column.
     logged = "".join(exchange.stderr.split())
     return (
         reply_errors.may_be_an_exception(exchange)
@@ -255,51 +276,24 @@ def internal_error(exchange: Exchange, session: Session) -> Judgement:
             f"unhandled exception: {fence(thrown)}", exchange, cause=reply_errors.gist(thrown)
         )
     if thrown := reply_errors.unguarded_value(exchange):
-        # A server that caught it might have passed the same words on, so in a result they prove less.
+        # A server that caught the exception might return the same text, so in a result it proves less.
         at_most = Verdict.FAIL if exchange.code == codes.INTERNAL_ERROR else Verdict.WARN
         message = f"the tool threw: {fence(thrown)}"
         # The rest of the text may name one character or several, for the same fault.
         return NO_INTERNAL_ERROR.broken(message, exchange, cause=reply_errors.gist(thrown)[:24], at_most=at_most)
     if why := reply_errors.obstacle(exchange):
         return NO_INTERNAL_ERROR.undecided(why, exchange)
-    said = exchange.complaint
+    error = exchange.complaint
     if reply_errors.may_be_an_exception(exchange):
-        message = f"the tool seems to have thrown: all that the model is told is {quote(said)}"
+        message = f"the tool seems to have thrown: all that the model is told is {quote(error)}"
         fix = "Raise the SDK's ToolError with a message that says what was wrong with the call."
         return NO_INTERNAL_ERROR.broken(message, exchange, cause="no reason", at_most=Verdict.WARN, fix=fix)
-    if exchange.code == codes.INTERNAL_ERROR and error_text.reads_as_a_refusal(said):
-        return EXECUTION_ERROR_IN_RESULT.broken(f"a refusal came as -32603: {quote(said)}", exchange)
+    if exchange.code == codes.INTERNAL_ERROR and error_text.reads_as_a_refusal(error):
+        return EXECUTION_ERROR_IN_RESULT.broken(f"a refusal came as -32603: {quote(error)}", exchange)
     if exchange.code == codes.INTERNAL_ERROR or (exchange.http is not None and exchange.http.status == 500):
         channel = "HTTP 500" if exchange.code is None else f"error {exchange.code}"
-        return NO_INTERNAL_ERROR.broken(f"the call got {channel}: {quote(said)}", exchange, cause=channel)
+        return NO_INTERNAL_ERROR.broken(f"the call got {channel}: {quote(error)}", exchange, cause=channel)
     return (NO_INTERNAL_ERROR.held, EXECUTION_ERROR_IN_RESULT.held) if exchange.is_error else NO_INTERNAL_ERROR.held
-
-
-# The JSON Schemas that tools publish.
-
-
-_DIALECT_NAMED_FROM = "2025-11-25"
-
-# fmt: off
-VALID_IN_DIALECT = rule(
-    "schema.valid-in-dialect", MUST, "all", "each schema is valid JSON Schema",
-    fix="Correct the keyword. A schema with no `$schema` is read as 2020-12, so name the dialect if it is another.",
-    source="basic#schema-validation",
-    binding_from=_DIALECT_NAMED_FROM,
-    detail="Earlier revisions name no dialect, so there a schema that is valid in any common one passes.",
-)
-PREFER_2020_12 = rule(
-    "schema.prefer-2020-12", ADVICE, "2025-11-25+", "schemas are in the 2020-12 dialect",
-    fix="Publish schemas as 2020-12, the one dialect that every client has to support.",
-    source="basic#schema-dialect",
-    detail="Other dialects are expressly allowed, so this is a note.",
-)
-PROPERTY_SCHEMAS_OBJECTS = rule(
-    "schema.property-schemas-objects", MUST, HANDSHAKE, "each property's schema is an object",
-    fix="Write {} in place of `true`.",
-    source="schema#tool",
-)
-# fmt: on
 
 
 @on_result(VALID_IN_DIALECT, PREFER_2020_12, TOOLS.method)

@@ -12,9 +12,7 @@ from mcproof.model.values import Json, JsonObject, is_finite, same
 from mcproof.schema.nodes import Node, Variant
 from mcproof.schema.patterns import sample
 
-# Values for the string formats that name nothing outside the server.
-
-
+#: Values for the string formats. None of them names anything outside the server.
 _PLAIN = {
     "date": "2024-01-15",
     "date-time": "2024-01-15T12:30:00Z",
@@ -29,9 +27,16 @@ _PLAIN = {
     "ipv6": "2001:db8::1",
 }
 
+#: Below this depth only what is required is built, which is what ends a recursive schema.
+SHALLOW = 4
+_DEEPEST = 24
+_LONGEST = 100_000
+#: Matches the text that `Builder.token` makes.
+TOKEN = re.compile(r"mcproof-[0-9a-f]{10}")
+
 
 def random_value(format: str, rng: Random) -> str | None:
-    """A well-formed value that is seldom the same twice. A duration is left plain, since it may be waited for."""
+    """Return a well-formed value that is seldom the same twice. A duration stays short, as a server may wait for it."""
     if format in ("date", "date-time", "time"):
         moment = datetime.fromtimestamp(rng.randrange(2**31), UTC)
         return moment.strftime({"date": "%Y-%m-%d", "time": "%H:%M:%SZ"}.get(format, "%Y-%m-%dT%H:%M:%SZ"))
@@ -44,19 +49,8 @@ def plain_value(format: str, rng: Random) -> str | None:
     return str(uuid.UUID(int=rng.getrandbits(128), version=4)) if format == "uuid" else _PLAIN.get(format)
 
 
-# Builds values that fit a schema. A subclass changes the choices; the structure is made here.
-
-
-#: Below this depth only what is required is built, which is what ends a recursive schema.
-SHALLOW = 4
-_DEEPEST = 24
-_LONGEST = 100_000
-#: What `Builder.token` makes.
-TOKEN = re.compile(r"mcproof-[0-9a-f]{10}")
-
-
 class Unbuildable(Exception):
-    """No value could be made. The message says for what."""
+    """No value could be built. The message names the property."""
 
 
 class Builder:
@@ -68,12 +62,12 @@ class Builder:
         self._steps_left = 0
 
     def build(self, node: Node, name: str = "", depth: int = 0) -> Json:
-        """A value that is probably valid. `name` is the property that it is for."""
+        """Build a value that is probably valid. `name` is the property that it is for."""
         self._steps_left = 20_000
         return self._value(node, name, depth)
 
     def fresh(self, variant: Variant, name: str, depth: int) -> Json:
-        """The same, for one alternative."""
+        """Build a value for one alternative of a node, with a new budget of steps."""
         self._steps_left = 20_000
         return self.of_variant(variant, name, depth)
 
@@ -143,7 +137,7 @@ class Builder:
         return items
 
     def order(self, variants: list[Variant], depth: int) -> list[Variant]:
-        """The order in which to try the alternatives."""
+        """Sort the alternatives into the order in which to try them."""
         if depth >= SHALLOW:
             return sorted(variants, key=lambda variant: variant.type in ("object", "array"))
         return self.rng.sample(variants, len(variants)) if self.varied and len(variants) > 1 else variants
@@ -160,11 +154,11 @@ class Builder:
         return True
 
     def size(self, variant: Variant, depth: int) -> int:
-        """How many items an array or a map should get."""
+        """Choose how many items an array or a map gets."""
         return 0 if depth >= SHALLOW else self.rng.randint(0, 3) if self.varied else 1
 
     def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
-        """Scalars to try, best first."""
+        """Yield the scalars to try, best first."""
         if variant.choices is not None:
             yield self.rng.choice(variant.choices) if self.varied else variant.choices[0]
         elif variant.type == "boolean":
@@ -177,7 +171,7 @@ class Builder:
             yield from numbers_near(self.rng.randint(-5, 100) if self.varied else 1, variant)
 
     def token(self) -> str:
-        """Text that is recognisably ours, and that names nothing on any server."""
+        """Make text that is recognisably ours, and that names nothing on any server."""
         return f"mcproof-{self.rng.getrandbits(40):010x}"
 
     def strings(self, variant: Variant) -> Iterator[str]:
@@ -193,7 +187,7 @@ class Builder:
 
 
 def numbers_near(wish: float, variant: Variant) -> Iterator[float]:
-    """Numbers for the variant, starting with the nearest to the wish that its bounds allow."""
+    """Yield numbers for the variant, starting with the nearest to `wish` that its bounds allow."""
     start = min(max(wish, variant.low), variant.high)
     if variant.step is None and variant.type == "number":
         yield start

@@ -1,4 +1,4 @@
-"""Values that code tends to forget, and combinations of them."""
+"""Edge cases that code tends to forget, and combinations of them. They are legal or nearly so; none is an exploit."""
 
 import itertools
 import math
@@ -7,9 +7,6 @@ from random import Random
 
 from mcproof.model.values import is_finite
 from mcproof.schema.nodes import Variant
-
-# Values that are legal or nearly so, and that code tends to forget. None of them is an exploit.
-
 
 LONG = 10_000
 #: Past this, a number is extreme, and a server may refuse it whatever its schema says.
@@ -45,9 +42,12 @@ FORMATS = {
 }
 FORMATS["base64"] = FORMATS["byte"]
 
+#: Up to this many combinations are all tried. Beyond it, only every pair of values is covered.
+MOST_WHOLE = 500
+
 
 def around_bounds(variant: Variant) -> Iterator[float]:
-    """Each bound of a number, and its neighbours on both sides."""
+    """Yield each bound of a number, and its neighbours on both sides."""
     step = variant.step or 1
     for bound in (variant.low, variant.high):
         if not math.isfinite(bound):
@@ -63,19 +63,13 @@ def around_bounds(variant: Variant) -> Iterator[float]:
 
 
 def sizes(variant: Variant, largest: int) -> list[int]:
-    """Each bound on a length, and its neighbours."""
+    """Return each bound on a length, and its neighbours."""
     bounds = [variant.least] + ([int(variant.most)] if math.isfinite(variant.most) else [])
     return sorted({size for bound in bounds for size in (bound - 1, bound, bound + 1) if 0 <= size <= largest})
 
 
-# Combinations of choices: all of them where that is affordable, and else every pair.
-
-
-MOST_WHOLE = 500
-
-
 def combinations(sizes: Sequence[int], rng: Random) -> Iterator[tuple[int, ...]]:
-    """Rows with one index for each factor. Any two values of any two factors meet in some row."""
+    """Yield rows with one index for each factor. Any two values of any two factors meet in some row."""
     if math.prod(sizes) <= MOST_WHOLE or len(sizes) < 3:
         yield from itertools.product(*map(range, sizes))
         return

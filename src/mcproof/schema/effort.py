@@ -1,4 +1,4 @@
-"""How much work a validation would be. The validator cannot be interrupted, so this is worked out first.
+"""Estimates the cost of a validation beforehand, since the validator cannot be interrupted.
 
 Sixty references that each name the next twice are 2**60 steps, and a pattern that looks ahead can take as many.
 Both counts here are upper bounds: they take every branch, where the validator may stop at the first.
@@ -16,9 +16,9 @@ from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject, as_list, as_object
 from mcproof.schema.walk import resolve, subschemas
 
-#: How many times over one part of a value may be validated without our counting for each value.
+#: A schema that validates no part of a value more often than this needs no count for each value.
 _FEW = 5000
-#: How many pairs of a subschema and a part of the value are looked at.
+#: The most pairs of a subschema and a part of the value that are examined.
 MOST_VISITS = 1_000_000
 #: The steps allowed beyond a few for each such pair.
 _SPARE_STEPS = 100_000
@@ -36,16 +36,16 @@ class TooMuchWork(Exception):
 
 
 @lru_cache(maxsize=1024)
-def _impatient_matcher(pattern: str, backtracks: int) -> Any:
+def _limited_matcher(pattern: str, backtracks: int) -> Any:
     options = jsonschema_rs.FancyRegexOptions(backtrack_limit=backtracks)
     return jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=options)
 
 
 def _try_pattern(pattern: Json, text: str) -> None:
-    """A match gets steps in proportion to the text, so that no number of texts adds up to a hang."""
+    """Raise TooMuchWork if the match needs more steps than the text's length allows, so that no input hangs."""
     if isinstance(pattern, str) and _BACKTRACKS.search(pattern):
         try:
-            _impatient_matcher(pattern, min(10_000 + (100 << len(text).bit_length()), 1_000_000)).validate(text)
+            _limited_matcher(pattern, min(10_000 + (100 << len(text).bit_length()), 1_000_000)).validate(text)
         except (ValueError, jsonschema_rs.ValidationError) as error:
             if "Backtrack" in type(getattr(error, "kind", None)).__name__:
                 raise TooMuchWork("one of its patterns takes too long to match") from None
@@ -61,7 +61,7 @@ def _named(node: JsonObject, keyword: str) -> list[JsonObject]:
 
 
 def _repeats(node: JsonObject) -> int:
-    """To know what is unevaluated, the validator goes through the other keywords again."""
+    """Count the validator's passes: to find what is unevaluated, it goes through the other keywords again."""
     return 2 if "unevaluatedProperties" in node or "unevaluatedItems" in node else 1
 
 
@@ -83,8 +83,8 @@ class ValidationCost:
     def has_unions(self) -> bool:
         return any("anyOf" in node or "oneOf" in node for _, node in subschemas(self._root))
 
-    def _beside(self, node: JsonObject) -> list[JsonObject]:
-        """The subschemas that apply to the same value as the node."""
+    def _same_value_subschemas(self, node: JsonObject) -> list[JsonObject]:
+        """Return the subschemas that apply to the same value as the node."""
         if id(node) not in self._neighbours:
             targets = [resolve(node[key], self._root) for key in _REFERENCES if isinstance(node.get(key), str)]
             self._neighbours[id(node)] = [
@@ -98,24 +98,24 @@ class ValidationCost:
     def _breadth(self, node: JsonObject, known: dict[int, float]) -> float:
         if id(node) in known:
             return known[id(node)]
-        # It stays so while its parts are looked at, which makes a recursive schema unbounded.
+        # The entry stays infinite while the node's parts are examined, which makes a recursive schema unbounded.
         known[id(node)] = math.inf
         patterns = (node.get("pattern"), *as_object(node.get("patternProperties")))
         if any(isinstance(pattern, str) and _BACKTRACKS.search(pattern) for pattern in patterns):
             return math.inf
         shared = _under(node, (*_EACH_MEMBER, *_EACH_ITEM, "propertyNames")) + _named(node, "patternProperties")
         apart = _named(node, "properties") + _under(node, ("prefixItems",))
-        breadth = sum(self._breadth(each, known) for each in (*self._beside(node), *shared))
+        breadth = sum(self._breadth(each, known) for each in (*self._same_value_subschemas(node), *shared))
         breadth += max((self._breadth(each, known) for each in apart), default=0)
         known[id(node)] = 1.0 + breadth * _repeats(node)
         return known[id(node)]
 
     def steps(self, value: Json) -> int:
-        """Raises TooMuchWork."""
+        """Count the steps of validating the value. Raises TooMuchWork."""
         return self._count(self._root, value, {})
 
     def flaw(self) -> tuple[JsonPath, str] | None:
-        """The first place whose references no validator could follow to their end, whatever the value."""
+        """Find the first place whose references no validator could follow to their end, whatever the value."""
         known: dict[tuple[int, int], int] = {}
         for path, node in () if self.is_bounded else subschemas(self._root):
             try:
@@ -125,23 +125,23 @@ class ValidationCost:
         return None
 
     def _count(self, node: JsonObject, value: Json, known: dict[tuple[int, int], int]) -> int:
-        self._handles = 0
+        self._visits = 0
         try:
             steps = self._steps(node, value, known)
         except RecursionError:
             raise TooMuchWork("it or the value is nested too deeply to check") from None
-        if steps > _SPARE_STEPS + 10 * self._handles:
+        if steps > _SPARE_STEPS + 10 * self._visits:
             raise TooMuchWork("its references and unions multiply into too many steps")
         return steps
 
     def _steps(self, node: JsonObject, value: Json, known: dict[tuple[int, int], int]) -> int:
-        self._handles += 1
-        if self._handles > MOST_VISITS:
+        self._visits += 1
+        if self._visits > MOST_VISITS:
             raise TooMuchWork("the value is too large to check")
         if isinstance(value, str):
             _try_pattern(node.get("pattern"), value)
         steps = 0
-        for neighbour in self._beside(node):
+        for neighbour in self._same_value_subschemas(node):
             key = id(neighbour), id(value)
             if key not in known:
                 known[key] = 0

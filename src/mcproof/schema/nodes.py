@@ -1,4 +1,4 @@
-"""A schema reduced to alternatives of one type each, with `$ref` and `allOf` resolved.
+"""Reduces a schema to alternatives of one type each, with `$ref`, `allOf` and conditionals resolved.
 
 The reduction guides the making of values and may be loose (it ignores most of `not`, for one), so only
 the validator may say whether a value is valid.
@@ -23,9 +23,6 @@ from mcproof.model.values import (
 )
 from mcproof.schema.patterns import matches
 from mcproof.schema.walk import resolve
-
-# A schema reduced to alternatives, each of one type, with `$ref`, `allOf` and conditionals worked in.
-
 
 TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 _IMPLIED_TYPES = {
@@ -52,7 +49,7 @@ class Document:
 
 
 class Node:
-    """A place in a value, where all of some schemas apply."""
+    """A place in a value, with all the schemas that apply there."""
 
     def __init__(self, schemas: tuple[Json, ...], document: Document) -> None:
         self._schemas = schemas
@@ -75,7 +72,7 @@ class Node:
         return len(self.variants) < _MOST_ALTERNATIVES and self._steps_left > 0
 
     def _expand(self, todo: list[Json], done: list[JsonObject], depth: int) -> Iterator[list[JsonObject]]:
-        """Each way to settle the unions, as a list of schemas whose own keywords all apply."""
+        """Yield each choice of union branches, as a list of schemas whose own keywords all apply."""
         todo, done = list(todo), list(done)
         while todo:
             self._steps_left -= 1
@@ -92,7 +89,7 @@ class Node:
         yield done
 
     def _implied_by(self, schema: JsonObject) -> Iterator[Json]:
-        """Other schemas that apply along with this one. A tuple is a choice among lists of schemas."""
+        """Yield the other schemas that apply along with this one. A tuple is a choice among lists of schemas."""
         for keyword in ("$ref", "$dynamicRef"):
             if isinstance(schema.get(keyword), str):
                 yield resolve(schema[keyword], self._document.schema)
@@ -203,7 +200,7 @@ class Variant:
         return list(dict.fromkeys(name for name in names if isinstance(name, str)))
 
     def needed_with(self, name: str) -> list[str]:
-        """The properties that must be there if this one is."""
+        """Return the properties that are required when this one is present."""
         return [other for table in self.dependencies for other in as_list(table.get(name)) if as_text(other)]
 
     @cached_property
@@ -226,7 +223,7 @@ class Variant:
 
     @cached_property
     def key_node(self) -> Node:
-        """What the names of undeclared properties look like."""
+        """The node for the names of undeclared properties."""
         patterns = [{"pattern": p} for table in self._each("patternProperties") for p in as_object(table)]
         return self._document.node([{"type": "string"}, *self._each("propertyNames"), *patterns[:1]])
 
@@ -258,16 +255,13 @@ def _is_multiple(value: float, step: float) -> bool:
         return False
 
 
-# What a tool's input schema says of its arguments as a whole.
-
-
 def as_arguments(schema: Json) -> JsonObject:
-    """Arguments are an object, whether or not their schema says so."""
+    """Force the schema's type to `object`, which a tool's arguments always are."""
     return {**as_object(schema), "type": "object"}
 
 
 def choices_of(schema: Json, argument: str) -> list[str]:
-    """The words of one argument's enum, such as that with which a tool offers several actions."""
+    """Return the strings of one argument's enum, such as the actions that a tool offers."""
     root = Document(as_arguments(schema)).root
     nodes = [variant.properties[argument] for variant in root.variants if argument in variant.properties]
     values = (value for node in nodes for variant in node.variants for value in variant.choices or ())

@@ -51,7 +51,7 @@ def _parse(pattern: str) -> Any:
 
 
 def sample(pattern: str, rng: Random, stretch: int = 3) -> str | None:
-    """A string that probably matches. Each open repeat gets up to `stretch` extra turns."""
+    """Generate a string that probably matches. Each open repeat gets up to `stretch` extra repetitions."""
     parsed = _parse(pattern)
     return None if parsed is None else _Sampler(rng, stretch).text(parsed)
 

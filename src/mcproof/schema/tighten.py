@@ -23,7 +23,7 @@ class MissingKeyword(NamedTuple):
     path: JsonPath
     keyword: str
     value: Json
-    #: What adding it would refuse that passed before. Empty if nothing.
+    #: The values that adding the keyword would newly refuse. Empty if there are none.
     refuses: str = ""
 
 
@@ -41,7 +41,7 @@ def gaps(schema: Json) -> Iterator[MissingKeyword]:
 
 
 def partial_paths(schema: Json) -> set[JsonPath]:
-    """Subschemas that say only part of what applies in their place, or that state a condition.
+    """Find the subschemas that say only part of what applies in their place, or that state a condition.
 
     Closing one part of an `allOf` would refuse the other parts' properties, and tightening a condition
     would change what it means.
@@ -72,7 +72,7 @@ def _gaps_in(path: JsonPath, node: JsonObject) -> Iterator[MissingKeyword]:
             wanted = " or ".join(as_list(guess) or [guess])
             yield MissingKeyword((*path, "properties", name), "type", guess, f"a value whose type is not {wanted}")
     if as_object(node.get("properties")) and "required" not in node:
-        # Which properties a tool needs is not ours to guess, so this only says outright that none is.
+        # We cannot guess which properties a tool needs, so this only states explicitly that none is required.
         yield MissingKeyword(path, "required", [])
     closable = ("properties" in node or (not path and "object" in types)) and not node.keys() & set(_COMPOSING)
     if closable and node.get("additionalProperties", True) in (True, {}) and "unevaluatedProperties" not in node:
@@ -91,7 +91,7 @@ def _gaps_in(path: JsonPath, node: JsonObject) -> Iterator[MissingKeyword]:
 
 
 def _limit(node: JsonObject, least: str, usual: int) -> int:
-    """The usual limit, unless the schema itself needs more."""
+    """Return the usual limit, or a higher one if the schema's minimum or default needs it."""
     default = node.get("default")
     needs = [int(node[least])] if is_finite(node.get(least)) else []
     return max(usual, *needs, len(default) if isinstance(default, str | list) else 0)
@@ -107,7 +107,7 @@ def _likely_type(node: JsonObject) -> Json:
 
 
 def tighten(schema: Json) -> tuple[Json, list[MissingKeyword]]:
-    """A copy with every gap closed, and the gaps. Tightening the copy changes nothing more."""
+    """Return a copy with every missing keyword added, and those keywords. Tightening the copy changes nothing."""
     schema, closed = copy.deepcopy(schema), []
     # Giving a property a type opens the gaps of that type.
     while found := list(gaps(schema)):

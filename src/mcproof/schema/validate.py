@@ -69,7 +69,7 @@ class Validator:
         raise UnusableSchema(problems[0])
 
     def is_valid(self, value: Json) -> bool:
-        """True also where it would be too much work to tell: only `violations` is fit for a verdict."""
+        """Also returns True if validating would cost too much, so only `violations` may decide a verdict."""
         try:
             return self._fits(value)
         except TooMuchWork:
@@ -84,7 +84,7 @@ class Validator:
             return bool(self._compiled.is_valid(_readable(value)))
 
     def violations(self, value: Json, most: int = 5) -> list[Violation]:
-        """Raises UnusableSchema where the validator itself gives up."""
+        """Return up to `most` violations. Raises UnusableSchema if the validator gives up."""
         try:
             if self._fits(value):
                 return []
@@ -97,9 +97,9 @@ class Validator:
         return found
 
     def _errors(self, value: Json, most: int) -> list[Any] | None:
-        """The library makes all its errors at once, a kilobyte each, so a large value gets only the first.
+        """List the errors. The library builds them all at once, a kilobyte each, so a large value gets only the first.
 
-        It gets None if even that may be too large, since a union's error holds those of all its branches.
+        Returns None if even that may be too large, since a union's error holds those of all its branches.
         """
         with contextlib.suppress(TooMuchWork):
             if self._effort.breadth * len(repr(value)) <= _MOST_ERRORS or self._effort.steps(value) <= _MOST_ERRORS:
@@ -117,7 +117,7 @@ _validators: dict[int, tuple[Json, Validator | UnusableSchema]] = {}
 
 
 def validator_of(schema: Json) -> Validator:
-    """A cached Validator. The schema must not be changed afterwards."""
+    """Return a cached Validator. The schema must not be changed afterwards."""
     if id(schema) not in _validators:
         if len(_validators) > 4096:
             _validators.clear()
@@ -132,13 +132,13 @@ def validator_of(schema: Json) -> Validator:
 
 
 def dialect_of(schema: Json) -> str | None:
-    """The dialect that `$schema` names, if it names one that we know."""
+    """Return the dialect that `$schema` names, if it is a known one."""
     uri = as_text(as_object(schema).get("$schema"))
     return next((name for name in _DIALECTS if name in uri), None)
 
 
 def dialect_violations(schema: Json, dialect: str) -> list[Violation]:
-    """Where the schema breaks the dialect's own meta-schema."""
+    """Validate the schema against the dialect's meta-schema."""
     try:
         return _meta_validator(dialect).violations(schema)
     except UnusableSchema:
@@ -180,7 +180,7 @@ def _without_unreadable_patterns(schema: Json) -> Json:
 
 
 def _readable(value: Json) -> Json:
-    """The value without the legal JSON that the library misreads: lone surrogates, and numbers like 1e999."""
+    """Replace the legal JSON that the library misreads: lone surrogates, and numbers like 1e999."""
     if isinstance(value, float) and math.isinf(value):
         return math.copysign(sys.float_info.max, value)
     if isinstance(value, str):
@@ -195,7 +195,7 @@ def _keyword(error: Any) -> str:
 
 
 def _nearness(errors: list[Any], depth: int) -> tuple[bool, bool, bool, int]:
-    """How likely it is that a value was meant for the branch of a union that has these errors."""
+    """Rank a union's branch, given its errors, by how likely the value was meant for it."""
     found = {(_keyword(error), len(error.instance_path) - depth) for error in errors}
     wrong_tag = bool(found & {("const", 1), ("enum", 1)})
     return ("type", 0) not in found, not wrong_tag, ("required", 0) not in found, len(errors[0].instance_path)

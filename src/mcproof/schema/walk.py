@@ -28,7 +28,7 @@ KEYWORDS = frozenset(
 
 
 def subschemas(schema: Json) -> Iterator[tuple[JsonPath, JsonObject]]:
-    """The schema and every schema object inside it, parents first. It follows no `$ref`."""
+    """Yield the schema and every schema object inside it, parents first, without following `$ref`."""
     stack: list[tuple[JsonPath, Json]] = [((), schema)]
     while stack:
         path, node = stack.pop()
@@ -47,7 +47,7 @@ def subschemas(schema: Json) -> Iterator[tuple[JsonPath, JsonObject]]:
 
 
 def resolve(reference: str, root: Json) -> Json:
-    """What a `$ref` names inside its own document, or None. Nothing is ever fetched."""
+    """Return the target of a `$ref` inside its own document, or None. Nothing is ever fetched."""
     base, _, fragment = reference.partition("#")
     if base:
         named = (node for _, node in subschemas(root) if str(node.get("$id", "")).rstrip("#").endswith(base))
