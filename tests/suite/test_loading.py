@@ -1,6 +1,8 @@
 """Good files, however they were saved: variables, imports, discovery, and the schema for editors."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -133,3 +135,12 @@ def test_validate_counts_what_it_found():
     run = cli("validate", write("s.yml", TEST))
 
     assert (run.returncode, run.stdout) == (0, "s.yml is valid: 1 test, 1 server\n")
+
+
+def test_loading_a_plain_suite_imports_only_the_keys_of_features(tmp_path):
+    suite = tmp_path / "mcproof.yml"
+    suite.write_text("servers: {s: {command: [serve]}}\ntools: [{name: one, tool: echo}]\n")
+    script = "import sys, mcproof.cli as c; c.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, "validate", str(suite)], text=True).split()
+    of_features = [name for name in modules if name.startswith("mcproof.features.") and name.count(".") > 2]
+    assert of_features and [name for name in of_features if not name.endswith("keys")] == []

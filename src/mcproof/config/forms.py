@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map, read_yaml
@@ -16,15 +16,16 @@ from mcproof.model.text import clip, compact, did_you_mean, series
 from mcproof.model.values import Json, JsonObject
 
 VARIABLE: JsonObject = {"type": "string", "pattern": r"\$\{"}
+_Plan = TypeVar("_Plan")
 
 
 class Form(ABC):
-    #: What it is, for "expected ...".
+    #: The words that follow "expected" in an error.
     wanted: str
 
     @abstractmethod
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
-        """The value as the program wants it, or BAD once every problem with it is in the scope."""
+        """Return the converted value, or BAD after adding each of its problems to the scope."""
 
     @abstractmethod
     def schema(self, definitions: JsonObject) -> JsonObject: ...
@@ -38,7 +39,7 @@ class Form(ABC):
         return False
 
     def refuse_resolved(self, value: Json, place: Place, scope: Scope) -> Any:
-        """Refuse what a variable stands for, if that is what was written."""
+        """Like `refuse`, but if a variable was written, the error shows its value."""
         value = scope.resolve(value, place) if isinstance(value, str) else value
         return BAD if value is BAD else self.refuse(value, place, scope)
 
@@ -50,12 +51,13 @@ class Form(ABC):
 
 
 def member(form: Form, parent: Map | List, key: Any, scope: Scope) -> Any:
+    """Read one member of a mapping or list. A form that wants text gets a number as it was spelt."""
     value = parent.spellings[key] if key in parent.spellings and form.wants_text else parent[key]
     return form.read(value, parent.places[key], scope)
 
 
 def expanded(value: Json, place: Place, scope: Scope) -> Json:
-    """A list or a mapping may come whole from a variable. Any other value is left as written."""
+    """Resolve a variable that holds a whole list or mapping. Any other value is left as written."""
     if not (isinstance(value, str) and value.startswith("${")):
         return value
     whole = scope.resolve(value, place)
@@ -63,7 +65,7 @@ def expanded(value: Json, place: Place, scope: Scope) -> Json:
 
 
 def placed(value: Json, place: Place) -> Json:
-    """Plain JSON, as if all of it had been written at one place."""
+    """Convert plain JSON to YAML values, all located at one place."""
     if isinstance(value, dict):
         return Map.at(place, {key: placed(item, place) for key, item in value.items()})
     if isinstance(value, list):
@@ -142,7 +144,7 @@ class Then(Form):
 
     form: Form
     convert: Callable[[Any, Place], Any]
-    #: Pass on a value that the run has yet to fill in, as it is.
+    #: Do not convert a value that has variables which only the run can fill in.
     fixed_only: bool = False
 
     def __post_init__(self) -> None:
@@ -175,12 +177,12 @@ class Field:
     required: bool = False
 
 
-#: Given a mapping as written, it yields each key that does not go with the others, or None for the whole, and why.
+#: Checks how the keys of a mapping combine. Yields the offending key (None for the whole mapping) and a message.
 KeyRule = Callable[[Map], Iterable[tuple[str | None, str]]]
 
 
 class Record(Form):
-    """A mapping with known keys. It reads as a dict of those that are there."""
+    """A mapping with known keys. It reads as a dict of the keys that are present."""
 
     wanted = "a mapping"
 
@@ -203,29 +205,24 @@ class Record(Form):
         self._one_of = one_of
         self._rule = rule
         self._sections = sections
-        self._unsupported = unsupported or {}
+        self.unsupported = dict(unsupported or {})
         self._required = [key for key, field in fields.items() if field.required]
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
         if not isinstance(value, Map) and not isinstance(value := expanded(value, place, scope), Map):
             return self.refuse_resolved(value, place, scope)
-        found, meant, sound = {}, [], True
-        fields, places, spellings = self.fields, value.places, value.spellings
+        found, meant, valid = {}, [], True
         for key, written in value.items():
-            if key not in fields:
-                sound = False
+            if key not in self.fields:
+                valid = False
                 meant.append(self._unknown(key, value.key_place(key), scope))
             elif written is not None or not self._sections:
-                # This is `member`, spelt out since nearly every value of a file passes here.
-                form = fields[key].form
-                written = spellings[key] if key in spellings and form.wants_text else written
-                read = found[key] = form.read(written, places[key], self.scope_for(key, value, scope))
-                if read is BAD:
-                    sound = False
-        for at, message in self._key_problems(value, [*filter(None, meant)] if meant else meant):
-            sound = False
+                found[key] = member(self.fields[key].form, value, key, self.scope_for(key, value, scope))
+                valid = valid and found[key] is not BAD
+        for at, message in self._key_problems(value, [*filter(None, meant)]):
+            valid = False
             scope.complain(value.key_place(at) if at else place, message)
-        return found if sound else BAD
+        return found if valid else BAD
 
     def _key_problems(self, value: Map, meant: list[str]) -> Iterable[tuple[str | None, str]]:
         # A misspelt key is one mistake, not two, so the keys that were `meant` are not missed.
@@ -238,12 +235,13 @@ class Record(Form):
             yield from self._rule(value)
 
     def scope_for(self, key: str, value: Map, scope: Scope) -> Scope:
+        """The scope in which to read one key. A subclass adds the variables that only that key may use."""
         return scope
 
     def _unknown(self, key: str, place: Place, scope: Scope) -> str:
         """Note the problem, and return the key that was probably meant."""
-        if key in self._unsupported:
-            scope.complain(place, f"`{key}` {self._unsupported[key]}")
+        if key in self.unsupported:
+            scope.complain(place, f"`{key}` {self.unsupported[key]}")
             return ""
         hint = did_you_mean(key.lower(), self.fields)
         known = series([f"`{name}`" for name in self.fields], 30)
@@ -271,6 +269,23 @@ class Record(Form):
         return {"$ref": f"#/$defs/{key}"}
 
 
+class Written(NamedTuple):
+    """The keys that a Record read, and where."""
+
+    found: dict[str, Any]
+    place: Place
+
+
+def as_tuple(form: ListOf) -> Form:
+    return Then(form, lambda items, _: tuple(items))
+
+
+def construct(plan: type[_Plan], found: Mapping[str, Any], **converted: Any) -> _Plan:
+    """Build a dataclass from what a Record read. Each key fills the field of its name, unless that is `converted`."""
+    names = vars(plan)["__dataclass_fields__"]
+    return plan(**{key: value for key, value in found.items() if key in names} | converted)
+
+
 def json_schema(form: Form, title: str) -> JsonObject:
     definitions: JsonObject = {}
     root = form.schema(definitions)
@@ -278,7 +293,7 @@ def json_schema(form: Form, title: str) -> JsonObject:
 
 
 def read_literal_file(path: Path, form: Record) -> Any:
-    """What a file with no variables holds. It may be empty. Raises UsageError."""
+    """Read a YAML file that has no variables, and may be empty. Raises UsageError."""
     problems: list[Problem] = []
     document, place = read_yaml(Source(path, read_text(path)), problems)
     found = {} if document is None else form.read(document, place, Scope(problems, literal=True))

@@ -1,4 +1,4 @@
-"""What a suite asks for. A field of type Json may hold Templates, which the run fills in."""
+"""The plan of a suite. A field of type Json may hold Templates, which the run fills in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from mcproof.model.values import Json, JsonObject
 
 #: The variables that a run sets. A server's block also has `port`.
 RUN_VARIABLES = ("scratch", "started_at", "run_id", "stubs", "cell")
-#: What `${cell}` is outside a matrix.
+#: The value of `${cell}` outside a matrix.
 NO_CELL = {"name": "default", "version": "", "transport": "", "revision": "", "surface": ""}
 
 
@@ -30,7 +30,7 @@ class Readiness:
 
 @dataclass(frozen=True, kw_only=True)
 class ServerPlan:
-    """With both a command and a URL, the command starts the server that the URL reaches."""
+    """A suite's server. With both a command and a URL, the command starts the server that the URL reaches."""
 
     name: str
     place: Place
@@ -43,7 +43,7 @@ class ServerPlan:
 
 
 def merged_settings(*layers: Mapping[str, Json]) -> JsonObject:
-    """Later settings replace earlier ones, but `env` and `headers` add up."""
+    """Merge a server's settings. Later ones replace earlier ones, but `env` and `headers` add up."""
     added = {key: {k: v for layer in layers for k, v in layer.get(key, {}).items()} for key in ("env", "headers")}
     return {**{key: value for layer in layers for key, value in layer.items()}, **added}
 
@@ -54,7 +54,7 @@ class Surface(NamedTuple):
     name: str
     tool: Json
     args: Json = None
-    #: The call that lists the actions, and where in its reply they are. With none, the tools' schemas tell.
+    #: The call that lists the actions, and where in its reply they are. With none, they come from the tools' schemas.
     listing: tuple[JsonObject, Target] | None = None
     #: Globs for tools that fit the templates and are no actions.
     other_tools: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class Trials(NamedTuple):
 
 
 class ThirdVerdict(NamedTuple):
-    """What `run_options.inconclusive` says."""
+    """The settings of `run_options.inconclusive`."""
 
     on: bool = True
     min_trials: int = 1
@@ -148,7 +148,7 @@ class Step:
     log_level: str | None = None
     #: Techniques to apply once the call has been answered.
     blocks: tuple[Block, ...] = ()
-    #: The tool or prompt is not in the server's list, and that is the point.
+    #: The tool or prompt is deliberately not one that the server lists.
     unlisted: bool = False
     #: Tell the server to stop while the call is in flight.
     shutdown: Shutdown | None = None
@@ -193,8 +193,8 @@ class Test:
     trials: Trials | None = None
 
     def all_steps(self) -> list[Step]:
-        """Those of its clean-up too, with a parallel step's members in its place."""
-        return [inner for step in self.steps + self.cleanup for inner in step.together or (step,)]
+        """The test's steps and clean-up steps, with each parallel step replaced by its members."""
+        return list(flattened(self.steps + self.cleanup))
 
     def assertions(self) -> Iterator[Assertion]:
         for step in self.all_steps():
@@ -211,13 +211,13 @@ class Suite:
     teardown: list[Command] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
     waive: list[str] = field(default_factory=list)
-    #: The settings that make a server see someone else, by the identity's name.
+    #: The credentials and other settings of each identity, by its name.
     identities: JsonObject = field(default_factory=dict)
     cells: list[Cell] = field(default_factory=list)
     third_verdict: ThirdVerdict = field(default_factory=ThirdVerdict)
     #: The top-level keys that belong to a technique.
     settings: JsonObject = field(default_factory=dict)
-    #: What `.env` adds to the environment of everything that the suite starts.
+    #: The variables that `.env` adds to the environment of everything that the suite starts.
     environment: dict[str, str] = field(default_factory=dict)
     #: Variables that came from outside the file, some of which are secrets.
     given: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Turns suite files into plans, or says all that is wrong with them."""
+"""Turns suite files into plans, or reports all of their problems at once."""
 
 import gc
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,7 +50,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _parts_among(found: list[Sources]) -> set[Path]:
-    """Files that import each other are not parts, or their cycle would go unreported."""
+    """The files that another imports. Those in a cycle do not count, or the cycle would go unreported."""
     imports = {identity(sources.path): sources.documents for sources in found}
     return {part for whole, parts in imports.items() for part in parts if whole not in imports.get(part, ())}
 
@@ -69,7 +69,7 @@ def _load(sources: Sources, root: Path) -> Suite | None:
 
 
 def _check_written_tests(tops: list[Map], scope: Scope) -> None:
-    """Tests need a server, and names of their own. This looks at them as written, so that it works on bad ones."""
+    """Report missing servers and repeated names. This reads the raw YAML, so that it works on invalid tests too."""
     servers = set(scope.declared["server"])
     # Where `servers` itself is wrong or misspelt, that is the one mistake.
     garbled = not servers and any(top.get("servers") or _misspells("servers", top) for top in tops)

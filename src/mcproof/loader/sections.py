@@ -1,19 +1,24 @@
-"""The top level of a suite file, and the sections that hold tests. A feature's keys are registered here."""
+"""The top level of a suite file. Every feature's suite keys are registered here, and nowhere else.
+
+A feature's `keys.py` is imported for every suite, so it imports the feature's logic only inside functions.
+"""
 
 from dataclasses import replace
-from typing import Any
 
 from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
 from mcproof.engine.plan import StartupRefusal
-from mcproof.engine.technique import Block
-from mcproof.features.agents import keys
-from mcproof.features.catalog import policy
+from mcproof.features.agents import keys as agents
+from mcproof.features.agents.model_keys import JUDGE, MODELS
+from mcproof.features.catalog import keys as catalog
+from mcproof.features.evals import keys as evals
+from mcproof.features.exploration import keys as exploration
+from mcproof.features.lint import keys as lint
 from mcproof.features.load import keys as load
+from mcproof.features.scenarios import keys as scenarios
 from mcproof.features.transcripts import keys as transcripts
 from mcproof.model.source import Place
-from mcproof.suite.assertions import EXPECT
-from mcproof.suite.blocks import QUALITY, STATE_BLOCKS, TOOL_BLOCKS
+from mcproof.suite.assertions import EXPECT, add_judge
 from mcproof.suite.matrix import MATRIX
 from mcproof.suite.servers import COMMAND, IDENTITY, SERVER, SETTINGS, STUB, WAIVE
 from mcproof.suite.steps import (
@@ -24,15 +29,21 @@ from mcproof.suite.steps import (
     PROMPT_KEYS,
     RESOURCE_KEYS,
     SHUTDOWN_KEYS,
-    STEP,
     TOOL_KEYS,
     CapturingList,
-    Written,
+    step_form,
 )
-from mcproof.suite.tests import COMMON_KEYS, LIVE_KEYS, TestRecord, block_section, block_test, section
+from mcproof.suite.tests import COMMON_KEYS, LIVE_KEYS, section
 
-# The sections of a suite that hold tests, and the keys of each kind of test.
-
+add_judge("llm-judge", JUDGE)
+#: The blocks of a tool test.
+_TOOL_BLOCKS = {**exploration.TOOL_BLOCKS, **scenarios.STEP_BLOCKS}
+_STEP = step_form(scenarios.STEP_BLOCKS, scenarios.GOES_WITH)
+#: The sections whose tests say in their own way which servers they use, if any.
+SELF_CONTAINED = {"agents": agents.SECTION, "evals": evals.SECTION, "transcripts": transcripts.section(_STEP)}
+_FEATURE_SECTIONS = {"tool_quality": lint.SECTION, "catalog": catalog.SECTION, "load": load.SECTION, **SELF_CONTAINED}
+#: Top-level keys that hold no tests. Each reaches its feature through `Context.settings`.
+FEATURE_SETTINGS = {"models": MODELS}
 
 _REFUSAL = Record(
     "`refuses`",
@@ -43,12 +54,12 @@ _REFUSAL = Record(
     },
 )
 _LIVE = {**LIVE_KEYS, **IDENTITY_KEYS}
-_CALL = {**_LIVE, **CALL_KEYS, "hidden_from": STATE_BLOCKS["hidden_from"]}
-_TOOL = {**_CALL, **TOOL_KEYS, **SHUTDOWN_KEYS, **TOOL_BLOCKS, **STATE_BLOCKS}
+_CALL = {**_LIVE, **CALL_KEYS, "hidden_from": scenarios.STEP_BLOCKS["hidden_from"]}
+_TOOL = {**_CALL, **TOOL_KEYS, **SHUTDOWN_KEYS, **_TOOL_BLOCKS}
 _PLAIN = {**HTTP_KEYS, **{key: CALL_KEYS[key] for key in ("expect", "poll", "timeout", "timeout_ms")}}
 _SCENARIO = {
-    "steps": Field(CapturingList(STEP, may_be_empty=False), "Calls, in order. The first that fails ends them."),
-    "cleanup": Field(CapturingList(STEP), "Calls that are made afterwards, whatever happened."),
+    "steps": Field(CapturingList(_STEP, may_be_empty=False), "Calls, in order. The first that fails ends them."),
+    "cleanup": Field(CapturingList(_STEP), "Calls that are made afterwards, whatever happened."),
 }
 _STARTUP = {
     "with": Field(SETTINGS, "The settings that should make the server refuse."),
@@ -58,12 +69,6 @@ _STARTUP = {
 }
 
 
-def _linted(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
-    return [block_test(found, Block("lint", place, {"hosts": found.get("hosts", [])}))]
-
-
-#: The sections whose tests say in their own way which servers they use, if any.
-SELF_CONTAINED = {**keys.SECTIONS, **transcripts.SECTIONS}
 #: The keys of a suite that hold tests.
 SECTIONS = {
     "tools": Field(section("a tool test", _TOOL, ("tool", "action")), "Tool calls."),
@@ -72,19 +77,11 @@ SECTIONS = {
     "requests": Field(section("a request test", {**_CALL, **METHOD_KEYS}, ("method",)), "Any other methods."),
     "http": Field(section("an HTTP test", {**_LIVE, **_PLAIN}, tuple(HTTP_KEYS)), "Plain HTTP requests."),
     "scenarios": Field(section("a scenario", {**_LIVE, **_SCENARIO}, ("steps",)), "Tests of several steps."),
-    "tool_quality": Field(
-        block_section(TestRecord("a quality test", {**_LIVE, **QUALITY}), _linted), "Lint of a server's tools."
-    ),
-    **policy.SECTIONS,
-    **load.SECTIONS,
-    **SELF_CONTAINED,
+    **_FEATURE_SECTIONS,
     "startup": Field(
         section("a start-up test", {**COMMON_KEYS, **_STARTUP}, ("refuses",)), "Servers that must not start."
     ),
 }
-
-
-# The top level of a suite file.
 
 
 IMPORTS = ListOf(Then(TEXT, lambda name, place: (name, place)), or_one=True)
@@ -115,7 +112,7 @@ DOCUMENT = Record(
         "imports": Field(IMPORTS, "Files to merge into this one."),
         # They are resolved where they are used, so that one which --var replaces need not be resolvable.
         "variables": Field(MapOf(Value(literal=True)), "Values for ${name}."),
-        "servers": Field(MapOf(Then(SERVER, lambda found, place: Written(place, found))), "The servers, by name."),
+        "servers": Field(MapOf(SERVER), "The servers, by name."),
         "identities": Field(MapOf(IDENTITY), "Who may call, by name, each with credentials of its own."),
         "matrix": Field(MATRIX, "Run each test across versions, transports, revisions and surfaces."),
         "stubs": Field(MapOf(STUB), "Stand-ins for HTTP APIs, by name. Each is at ${stubs.NAME.url}."),
@@ -123,7 +120,7 @@ DOCUMENT = Record(
         "teardown": Field(CapturingList(COMMAND), "Commands to run at the end, whatever happened."),
         "waive": WAIVE,
         **SECTIONS,
-        **keys.SETTINGS,
+        **FEATURE_SETTINGS,
         "performance": Field(_PERFORMANCE, "Timeouts."),
         "run_options": Field(_RUN_OPTIONS, "How tests are run."),
     },

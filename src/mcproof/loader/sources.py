@@ -1,4 +1,4 @@
-"""Finds suite files, and reads those that make up one suite."""
+"""Finds suite files, and reads those that make up one suite: its own, its imports and `.env`."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from mcproof.config.forms import member
 from mcproof.config.variables import BAD, DOTENV_ROLE, Scope, declare, read_dotenv
 from mcproof.config.yaml import Map, plain_scalar, read_yaml
 from mcproof.engine.plan import RUN_VARIABLES
-from mcproof.loader.sections import IMPORTS
+from mcproof.loader.sections import IMPORTS, SECTIONS
 from mcproof.model.errors import UsageError
 from mcproof.model.files import claim_input, read_text
 from mcproof.model.paths import parsed
@@ -20,12 +20,10 @@ from mcproof.model.values import Json, as_object
 from mcproof.suite.servers import KINDS
 from mcproof.suite.steps import captured_by
 
-# Finds suite files.
-
-
 _SUITE_NAME = re.compile(r"(?:.+\.)?(?:mcproof|mcptest)\.ya?ml")
 _NOT_SEARCHED = {"node_modules", "venv", "__snapshots__", "__pycache__", "site-packages"}
 _NAMES = "mcproof.yml, mcptest.yml or *.mcproof.yml"
+_DEEPEST_IMPORT = 50
 
 
 def find_suites(paths: Sequence[Path]) -> list[Path]:
@@ -42,7 +40,7 @@ def find_suites(paths: Sequence[Path]) -> list[Path]:
 
 
 def identity(path: Path) -> Path:
-    """The same for every way to name a file. Unlike Path.resolve, it takes a loop of links and an impossible name."""
+    """A file's canonical path. Unlike Path.resolve, this accepts a loop of links and an impossible name."""
     return path.absolute() if "\0" in str(path) else Path(os.path.realpath(path))
 
 
@@ -62,25 +60,17 @@ def _looks_like_a_suite(file: Path) -> bool:
         keys = set(re.findall(r"^(\w+):", read_text(file, role=None), re.MULTILINE))
     except UsageError:
         return False
-    tests = {"tools", "resources", "prompts", "requests", "scenarios", "startup", "tool_quality", "agents"}
-    tests |= {"http", "catalog", "load", "evals", "transcripts"}
-    return bool(keys & {"servers", "imports"} and keys & tests) or keys >= {"servers", "imports"}
+    return bool(keys & {"servers", "imports"} and keys & SECTIONS.keys()) or keys >= {"servers", "imports"}
 
 
 def id_root(files: Sequence[Path]) -> Path:
-    """What the files in test ids are relative to, so that ids do not depend on where a run starts."""
+    """The folder that the files in test ids are relative to, so that ids do not depend on where a run starts."""
     common = Path(os.path.commonpath([identity(file).parent for file in files]))
     return next((folder for folder in (common, *common.parents) if (folder / ".git").exists()), common)
 
 
-# Reads the files that make up one suite: its own, those that it imports, and `.env`.
-
-
-_DEEPEST_IMPORT = 50
-
-
 class Sources:
-    """What is wrong with the files goes into `problems`."""
+    """The parsed files of one suite. Their mistakes are collected in `problems`."""
 
     def __init__(self, path: Path, overrides: Mapping[str, str]) -> None:
         self.path = path
@@ -88,7 +78,7 @@ class Sources:
         self.problems: list[Problem] = []
         #: Each file's top level, with imported files before those that import them.
         self.documents: dict[Path, tuple[Map, Place]] = {}
-        #: What `.env` adds to the environment.
+        #: The variables that `.env` adds to the environment.
         self.environment: dict[str, str] = {}
         self._unread = 0
         for folder in dict.fromkeys((Path.cwd(), path.absolute().parent)):

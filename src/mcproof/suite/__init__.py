@@ -1,1 +1,1 @@
-"""The forms in which suites are written, which features build their own keys from."""
+"""The core keys of a suite file, and the forms from which features build their own."""

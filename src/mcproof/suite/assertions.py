@@ -22,9 +22,9 @@ from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.matchers import Unfit, moment
 from mcproof.expect.snapshots import AUTOMATIC_MASKS, Snapshot
 from mcproof.expect.targets import target_of
-from mcproof.features.agents.model_keys import MODEL_NAME, SHARE
 from mcproof.model.paths import parse_path
 from mcproof.model.source import Place
+from mcproof.model.text import series
 from mcproof.model.values import Json, JsonObject
 
 
@@ -48,16 +48,6 @@ def _snapshot(written: bool | str | JsonObject, place: Place) -> Snapshot:
     if isinstance(written, dict):
         return Snapshot(written.get("name", ""), tuple(written.get("mask", ())), tuple(written.get("keep", ())))
     return Snapshot("" if written is True else written)
-
-
-def _judge(found: JsonObject, place: Place) -> object:
-    from mcproof.features.agents.judge import Rubric
-
-    if isinstance(found["rubric"], str) and not found["rubric"].strip():
-        raise ValueError("the `rubric` is empty, so there is nothing to judge by")
-    if found.get("threshold") == 0:
-        raise ValueError("every score meets a `threshold` of 0")
-    return Rubric(**found)
 
 
 IGNORE = Field(ListOf(Then(TEXT, lambda text, _: parse_path(text)), or_one=True), "Paths not to compare.")
@@ -92,15 +82,7 @@ _CLOSE_TO = Record(
 )
 
 _REGEX = Then(LATE_TEXT, lambda pattern, _: checked_regex(pattern).pattern, fixed_only=True)
-_JUDGE = Record(
-    "`llm-judge`",
-    {
-        "rubric": Field(LATE_TEXT, "What a good value is like.", required=True),
-        "threshold": Field(SHARE, "The lowest score that passes, from 0 to 1. The default is 0.7."),
-        "model": Field(MODEL_NAME, "The judge. By default, the suite's model named `judge`, or else Claude Sonnet 5."),
-    },
-)
-_INNER = Record("an inner matcher", {}, unsupported={"llm-judge": "cannot go inside another matcher"})
+_INNER = Record("an inner matcher", {})
 _NESTED = Then(_INNER, _not_empty)
 _INNER.fields = {
     "exact": Field(Value(), "It equals this."),
@@ -128,17 +110,31 @@ MATCHER = Record(
         **_INNER.fields,
         "exists": Field(FLAG, "The target is there, or is not."),
         "snapshot": Field(Then(Either(_TRUE_OR_NAME, _SNAPSHOT), _snapshot), "It equals what was stored."),
-        "llm-judge": Field(Then(_JUDGE, _judge), "A model finds that it meets a rubric."),
     },
 )
+_JUDGE_KEYS: list[str] = []
 
 TARGET = Then(TEXT, lambda text, _: target_of(text))
+
+
+def add_judge(key: str, field: Field) -> None:
+    """Add a feature's asynchronous matcher to every `expect`. Its form must read as an `Assertion.judge`."""
+    _JUDGE_KEYS.append(key)
+    MATCHER.fields[key] = field
+    _INNER.unsupported[key] = "cannot go inside another matcher"
+
+
+def _judge_names() -> str:
+    return series([f"`{key}`" for key in _JUDGE_KEYS], last="or")
 
 
 def _assertion(found: dict[str, Any], place: Place) -> Assertion:
     matcher = found["matcher"]
     exists, snapshot = matcher.pop("exists", None), matcher.pop("snapshot", None)
-    judge = matcher.pop("llm-judge", None)
+    judges = [matcher.pop(key) for key in _JUDGE_KEYS if key in matcher]
+    if len(judges) > 1:
+        raise ValueError(f"an assertion takes only one of {_judge_names()}")
+    judge = judges[0] if judges else None
     if exists is False and (matcher or snapshot or judge):
         raise ValueError("`exists: false` cannot go with another matcher")
     return Assertion(place, found["target"], matcher, exists, snapshot, found.get("message"), judge)
@@ -157,7 +153,7 @@ EXPECT = Field(ListOf(Then(_ASSERTION, _assertion), or_one=True), "Assertions, a
 
 def _unjudged(assertion: Assertion, place: Place) -> Assertion:
     if assertion.judge is not None:
-        raise ValueError("`llm-judge` cannot be used here, where no model is asked")
+        raise ValueError(f"{_judge_names()} cannot be used here, where no model is asked")
     return assertion
 
 

@@ -1,4 +1,4 @@
-"""How a matrix is written, and the cells that it comes to."""
+"""The suite's `matrix`, its cells, and the copies of each test that run in them."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
+from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then, Written
 from mcproof.config.scalars import FLAG, LATE_TEXT, TEXT, Choice, Value
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
@@ -17,7 +17,6 @@ from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject
 from mcproof.suite.assertions import IGNORE, TARGET
 from mcproof.suite.servers import SETTINGS, Declared
-from mcproof.suite.steps import Written
 
 #: The keys of `matrix`, each with what one of its members is called.
 _DIMENSIONS = {"versions": "version", "transports": "transport", "revisions": "revision", "surfaces": "surface"}
@@ -87,7 +86,7 @@ _MATRIX = Record(
     },
     rule=_has_a_dimension,
 )
-MATRIX = Then(_MATRIX, lambda found, place: Written(place, found))
+MATRIX = Then(_MATRIX, Written)
 TEST_MATRIX = Either(
     FLAG,
     Record(
@@ -133,7 +132,7 @@ def _cell(base: ServerPlan, matrix: dict[str, Any], chosen: dict[str, str]) -> C
 
 
 def spread(tests: list[tuple[Test, Any]], matrix: Written | None, cells: list[Cell], scope: Scope) -> list[Test]:
-    """Each test, given with its own `matrix` key, in each of its cells. The tests of one cell stay together."""
+    """Copy each test, given with its own `matrix` key, into each of its cells. The tests of one cell stay together."""
     varied = cells[0].server.name if cells else None
     alone, inside = [], []
     for test, own in tests:
@@ -144,18 +143,18 @@ def spread(tests: list[tuple[Test, Any]], matrix: Written | None, cells: list[Ce
         alone.append(test)
         if own not in (None, False) and (cells or matrix is None):
             scope.complain(test.place, "this test has `matrix`, but the suite has none for its server")
-    usual = matrix.found.get("same_result") if matrix else None
+    suite_paths = matrix.found.get("same_result") if matrix else None
     return alone + [
-        replace(test, cell=cell, same_but_for=_same_but_for(usual, own))
+        replace(test, cell=cell, same_but_for=_same_but_for(suite_paths, own))
         for cell in cells
         for test, own in inside
         if all(cell.names.get(_DIMENSIONS[key]) in own[key] for key in own.keys() & _DIMENSIONS)
     ]
 
 
-def _same_but_for(usual: Any, own: JsonObject) -> Any:
-    mine = own.get("same_result", usual)
-    return mine if mine is None or mine is usual else (*(usual or ()), *mine)
+def _same_but_for(suite_paths: Any, own: JsonObject) -> Any:
+    test_paths = own.get("same_result", suite_paths)
+    return test_paths if test_paths is None or test_paths is suite_paths else (*(suite_paths or ()), *test_paths)
 
 
 def _check_names(test: Test, own: JsonObject, cells: list[Cell], scope: Scope) -> None:

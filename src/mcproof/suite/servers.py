@@ -7,21 +7,18 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from mcproof.config.forms import Either, Field, Form, ListOf, MapOf, Record, Then
+from mcproof.config.forms import Either, Field, Form, ListOf, MapOf, Record, Then, as_tuple
 from mcproof.config.hosts import checked_command, checked_header, checked_url
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import Map
-from mcproof.engine.plan import Command, Readiness
+from mcproof.engine.plan import Command, Readiness, ServerPlan
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.source import Place
 from mcproof.model.templates import Template, escaped
 from mcproof.model.text import did_you_mean
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.suite.assertions import CAPTURE, EXPECT_UNJUDGED
-
-# The names that a suite declares.
-
 
 #: Each kind of name, with the top-level key that declares them.
 KINDS = {"server": "servers", "stub": "stubs", "identity": "identities", "model": "models"}
@@ -56,7 +53,7 @@ def _headers(headers: JsonObject, place: Place) -> JsonObject:
     return headers
 
 
-WAIVE = Field(ListOf(Then(TEXT, _rule), or_one=True), "Passive rules not to apply, by id or glob.")
+WAIVE = Field(as_tuple(ListOf(Then(TEXT, _rule), or_one=True)), "Passive rules not to apply, by id or glob.")
 _WORDS = ListOf(LATE_TEXT, may_be_empty=False)
 _GLOBS = ListOf(TEXT, or_one=True)
 _URL = Then(LATE_TEXT, lambda url, _: checked_url(url), fixed_only=True)
@@ -187,6 +184,12 @@ def _settings(found: JsonObject, place: Place) -> JsonObject:
     return found
 
 
+def _server_plan(found: JsonObject, place: Place) -> ServerPlan:
+    """The loader adds the name."""
+    readiness, waive = found.pop("wait_for_ready", None), found.pop("waive", ())
+    return ServerPlan(name="", place=place, settings=_settings(found, place), readiness=readiness, waive=waive)
+
+
 def _server_keys(written: Map) -> Iterator[tuple[str | None, str]]:
     if "command" not in written and "url" not in written:
         yield None, "a server needs `command` or `url`"
@@ -224,7 +227,7 @@ SERVER = Then(
         },
         rule=_server_keys,
     ),
-    _settings,
+    _server_plan,
 )
 
 COMMAND = Then(

@@ -1,24 +1,23 @@
-"""How one call is written, as a test or as a step of a scenario."""
+"""The keys of one call, written as a test or as a step of a scenario, and the Step that they become."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then, member
+from mcproof.config.forms import Either, Field, Form, ListOf, MapOf, Record, Then, construct, member
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map
-from mcproof.engine.plan import Poll, Shutdown
+from mcproof.engine.plan import Action, Poll, Shutdown, Step
+from mcproof.engine.technique import Block
 from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.source import Place
 from mcproof.model.text import series
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.suite.assertions import CAPTURE, EXPECT
-from mcproof.suite.blocks import STATE_BLOCKS
 from mcproof.suite.servers import STUB, Declared
-
-# How the steps that speak plain HTTP are written.
 
 
 def _path(text: str, place: Place) -> str:
@@ -70,14 +69,6 @@ HTTP_KEYS = {
 }
 
 
-@dataclass(frozen=True)
-class Written:
-    """A test or a step as it was read, before it is tied to the rest of its suite."""
-
-    place: Place
-    found: dict[str, Any]
-
-
 class _StubChanges(MapOf):
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
         keys = [(name, value.key_place(name)) for name in value] if isinstance(value, Map) else []
@@ -87,6 +78,7 @@ class _StubChanges(MapOf):
 
 
 def captured_by(steps: Json) -> list[str]:
+    """The names of the variables that steps or commands capture, from the YAML as written."""
     members = (member for step in objects_in(steps) for member in (step, *objects_in(step.get("parallel"))))
     return [name for member in members for name in as_object(member.get("capture"))]
 
@@ -180,64 +172,86 @@ SHUTDOWN_KEYS = {
         "Tell the server to stop during the call. It must answer first, and then go.",
     )
 }
-_CALLS = ("tool", "action", "resource", "uri", "prompt", "method")
-ACTIONS = (*_CALLS, *HTTP_KEYS)
+#: A call that a block makes, for `Surroundings.call`.
+INNER_CALL = Record(
+    "a call",
+    {
+        "tool": Field(LATE_TEXT, "The tool to call."),
+        "action": Field(LATE_TEXT, "Or the action to call."),
+        "resource": Field(LATE_TEXT, "Or the URI to read."),
+        "args": Field(Value(dict), "The arguments."),
+    },
+    one_of=("tool", "action", "resource"),
+)
+TOOL_CALLS = ("tool", "action")
+_MCP_CALLS = (*TOOL_CALLS, "resource", "uri", "prompt", "method")
+#: The keys that say what a step does.
+_ACTIONS = {key: Action.RESOURCE if key == "uri" else Action(key) for key in (*_MCP_CALLS, *HTTP_KEYS)}
+#: The keys that only some kinds of call take.
+_GOES_WITH = {"args": (*TOOL_CALLS, "prompt"), "params": ("method",), "shutdown": TOOL_CALLS, "answers": _MCP_CALLS}
 
 
-def _step_keys(written: Map) -> Iterator[tuple[str | None, str]]:
+def block_key(block: str, form: Form, help: str) -> Field:
+    """A key that applies a technique to its call. `block` is the key of a `Block`, and `form` reads its settings."""
+    return Field(Then(form, lambda settings, place: Block(block, place, settings)), help)
+
+
+def step_of(found: Mapping[str, Any], place: Place) -> Step:
+    """Build a step from its keys. One that is named like a field of Step needs no code here."""
+    call = next((key for key in _ACTIONS if key in found), "")
+    return construct(
+        Step,
+        found,
+        place=place,
+        server=found.get("server", ""),
+        identity=found.get("as", ""),
+        action=_ACTIONS.get(call, Action.PARALLEL if "parallel" in found else Action.WATCH),
+        subject=found.get(call),
+        args=found.get("params", found.get("args")),
+        expect=tuple(found.get("expect", ())),
+        timeout=found.get("timeout", found["timeout_ms"] / 1000 if "timeout_ms" in found else None),
+        blocks=tuple(value for value in found.values() if isinstance(value, Block)),
+        together=tuple(found.get("parallel", ())),
+    )
+
+
+def _check_step_keys(goes_with: Mapping[str, tuple[str, ...]], written: Map) -> Iterator[tuple[str | None, str]]:
     if "parallel" in written:
         others = [key for key in written if key not in ("parallel", "name", "server", "as", "stubs")]
         yield from ((key, f"`{key}` goes inside the steps of `parallel`") for key in others)
         return
-    actions = [key for key in ACTIONS if key in written]
+    actions = [key for key in _ACTIONS if key in written]
     if len(actions) > 1 or not (actions or "expect" in written):
-        yield (
-            None,
-            "a step needs one of `tool`, `action`, `resource`, `prompt`, `method`, `http`, `pins_host` and `parallel`, "
-            "or else only `expect`",
-        )
+        calls = "`tool`, `action`, `resource`, `prompt`, `method`, `http`, `pins_host` and `parallel`"
+        yield None, f"a step needs one of {calls}, or else only `expect`"
         return
-    tools = ("tool", "action")
-    owned: dict[str, tuple[str, ...]] = {
-        "args": (*tools, "prompt"),
-        "params": ("method",),
-        "shutdown": tools,
-        "redeliver": tools,
-    }
-    owned |= {"answers": _CALLS, "hidden_from": _CALLS}
-    for key, owners in owned.items():
+    for key, owners in goes_with.items():
         if key in written and not set(actions) & set(owners):
             yield key, f"`{key}` goes with {series([f'`{owner}`' for owner in owners], last='or')}"
 
 
-_STEP_KEYS = {
-    "name": Field(TEXT, "What to call it in a failure."),
-    **SERVER_KEYS,
-    **IDENTITY_KEYS,
-    **PROMPT_KEYS,
-    **TOOL_KEYS,
-    **RESOURCE_KEYS,
-    **METHOD_KEYS,
-    **HTTP_KEYS,
-    **CALL_KEYS,
-    **SHUTDOWN_KEYS,
-    "capture": CAPTURE,
-    **STATE_BLOCKS,
-    **STUBS_KEYS,
-}
-_ALONE = dict.fromkeys(
-    ("parallel", "poll", "answers", "shutdown", "stubs", *STATE_BLOCKS), "cannot go inside `parallel`"
-)
-_MEMBER = Record(
-    "a parallel step",
-    {key: field for key, field in _STEP_KEYS.items() if key not in _ALONE},
-    unsupported=_ALONE,
-    rule=_step_keys,
-)
-_PARALLEL = Field(
-    ListOf(Then(_MEMBER, lambda found, place: Written(place, found)), may_be_empty=False),
-    "Steps to send together. What they capture is known from the next step on.",
-)
-STEP = Then(
-    Record("a step", {**_STEP_KEYS, "parallel": _PARALLEL}, rule=_step_keys), lambda found, place: Written(place, found)
-)
+def step_form(blocks: Mapping[str, Field], goes_with: Mapping[str, tuple[str, ...]]) -> Form:
+    """The form of a scenario's step. Its `blocks` go with any MCP request, unless `goes_with` names fewer kinds."""
+    keys = {
+        "name": Field(TEXT, "What to call it in a failure."),
+        **SERVER_KEYS,
+        **IDENTITY_KEYS,
+        **PROMPT_KEYS,
+        **TOOL_KEYS,
+        **RESOURCE_KEYS,
+        **METHOD_KEYS,
+        **HTTP_KEYS,
+        **CALL_KEYS,
+        **SHUTDOWN_KEYS,
+        "capture": CAPTURE,
+        **blocks,
+        **STUBS_KEYS,
+    }
+    rule = partial(_check_step_keys, {**_GOES_WITH, **dict.fromkeys(blocks, _MCP_CALLS), **goes_with})
+    serial = dict.fromkeys(("parallel", "poll", "answers", "shutdown", "stubs", *blocks), "cannot go inside `parallel`")
+    inner = Record("a parallel step", {k: v for k, v in keys.items() if k not in serial}, unsupported=serial, rule=rule)
+    parallel = Field(
+        ListOf(Then(inner, step_of), may_be_empty=False),
+        "Steps to send together. What they capture is known from the next step on.",
+    )
+    return Then(Record("a step", {**keys, "parallel": parallel}, rule=rule), step_of)

@@ -1,16 +1,16 @@
-"""The keys that all kinds of test share, and how `cases` turns one written test into many."""
+"""The keys that all kinds of test share, how `cases` multiplies a test, and the Test that its keys become."""
 
 import glob
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then, member
+from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then, Written, as_tuple, construct, member
 from mcproof.config.scalars import FLAG, FLAG_OR_TEXT, TEXT, Value, whole_number
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.plan import Trials
+from mcproof.engine.plan import Step, Test, Trials
 from mcproof.engine.technique import Block
 from mcproof.model.errors import UsageError
 from mcproof.model.files import claim_input, read_json
@@ -19,10 +19,7 @@ from mcproof.model.source import Place
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.suite.matrix import TEST_MATRIX
 from mcproof.suite.servers import SETTINGS, WAIVE
-from mcproof.suite.steps import SERVER_KEYS, STUBS_KEYS, Written, captured_by
-
-# How `cases` turns one written test into many.
-
+from mcproof.suite.steps import SERVER_KEYS, STUBS_KEYS, captured_by, step_of
 
 #: A mistake in the test shows in every row, so a few rows say all that there is to say.
 _MOST_BAD_ROWS = 20
@@ -73,12 +70,12 @@ CASES = Either(
 
 
 class TestRecord(Record):
-    """It reads as a list of Written: one for each case, or just one."""
+    """Reads as a list of Written: one for each case, or a single one for a test without `cases`."""
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
         if not isinstance(value, Map) or "cases" not in value:
             found = super().read(value, place, scope)
-            return BAD if found is BAD else [Written(place, found)]
+            return BAD if found is BAD else [Written(found, place)]
         rows = member(CASES, value, "cases", scope)
         rest = value.only(key for key in value if key != "cases")
         if rows is BAD:
@@ -95,7 +92,7 @@ class TestRecord(Record):
             return BAD
         for test, name in zip(tests, _case_names(tests, rows, "${" in str(value["name"])), strict=True):
             test["name"] = name
-        return [Written(place, test) for test in tests]
+        return [Written(test, place) for test in tests]
 
     def scope_for(self, key: str, value: Map, scope: Scope) -> Scope:
         return scope.expecting(captured_by(value.get("steps"))) if key == "cleanup" else scope
@@ -109,9 +106,6 @@ def _case_names(tests: list[JsonObject], rows: list[JsonObject], own_names: bool
         usable = all(isinstance(label, str) for label in labels) and len(set(labels)) == len(labels)
         names = [f"{name} [{labels[i] if usable else i + 1}]" for i, name in enumerate(names)]
     return names
-
-
-# The keys that all kinds of test share, and how a section of tests is put together from keys.
 
 
 def _rate(value: Json, place: Place) -> float:
@@ -128,13 +122,16 @@ _TRIALS = Record(
         "pass_rate": Field(Then(Value(), _rate), "The share that must pass. The default is 1."),
     },
 )
-_SKIP = replace(FLAG_OR_TEXT, wanted="true, false or a reason")
+_SKIP = Then(
+    replace(FLAG_OR_TEXT, wanted="true, false or a reason"),
+    lambda skip, _: "the suite says to skip it" if skip is True else skip or "",
+)
 
 COMMON_KEYS = {
     "name": Field(TEXT, "What the report calls it. It is unique in the suite.", required=True),
     "description": Field(TEXT, "A remark for readers."),
     **SERVER_KEYS,
-    "tags": Field(ListOf(TEXT, or_one=True), "Labels to select it by."),
+    "tags": Field(as_tuple(ListOf(TEXT, or_one=True)), "Labels to select it by."),
     "skip": Field(_SKIP, "Do not run it, for this reason."),
     "cases": Field(CASES, "Run it once for each row, with the row's keys as variables."),
     "matrix": Field(TEST_MATRIX, "Only these cells of the matrix; or false, for once on the server as written."),
@@ -153,23 +150,70 @@ LIVE_KEYS = {
 }
 
 
-def section(name: str, fields: Mapping[str, Field], needs: tuple[str, ...] = ()) -> Form:
-    """A list of tests, each of which has exactly one of the keys that it `needs`."""
+class UnboundTest(NamedTuple):
+    """A test as its section reads it. The loader adds its id, the suite's default server and its matrix cells."""
+
+    test: Test
+    #: The test's own `matrix` key.
+    matrix: bool | JsonObject | None
+    #: False if its step has no server, since its block needs none or reaches several by itself.
+    connects: bool
+
+
+def section(name: str, fields: Mapping[str, Field], needs: tuple[str, ...]) -> Form:
+    """A list of tests, each of which has exactly one of the keys in `needs`."""
     fields = {key: replace(field, required=True) if (key,) == needs else field for key, field in fields.items()}
-    return ListOf(TestRecord(name, fields, one_of=needs if len(needs) > 1 else ()))
+    return section_of(TestRecord(name, fields, one_of=needs if len(needs) > 1 else ()), lambda found, _: [found])
 
 
-def block_section(record: TestRecord, convert: Callable[[dict[str, Any], Place], list[dict[str, Any]]]) -> Form:
-    """A list of tests that make no call of their own. `convert` makes each into one or more by `block_test`.
+def section_of(record: TestRecord, expand: Callable[[dict[str, Any], Place], list[dict[str, Any]]]) -> Form:
+    """A list of tests. `expand` turns the keys of each into those of one or more tests, and may raise ValueError."""
 
-    It may raise ValueError.
-    """
-    return ListOf(
-        Then(record, lambda cases, place: [Written(place, t) for case in cases for t in convert(case.found, place)])
-    )
+    def tests(cases: list[Written], place: Place) -> list[UnboundTest]:
+        return [_test_of(found, place) for case in cases for found in expand(case.found, place)]
+
+    return ListOf(Then(record, tests))
 
 
 def block_test(found: Mapping[str, Any], block: Block, *, connects: bool = True) -> dict[str, Any]:
-    """A test whose work is the block's. Unless it `connects`, it needs no server, and its block may reach any."""
+    """The keys of a test that makes no call of its own, and only runs a block. See `UnboundTest.connects`."""
     kept = {key: value for key, value in found.items() if key in LIVE_KEYS or key in ("expect", "as")}
     return {**kept, "block": block, "connects": connects}
+
+
+def _test_of(found: Mapping[str, Any], place: Place) -> UnboundTest:
+    """Build a test from its keys. One that is named like a field of Test needs no code here."""
+    server, identity, connects = found.get("server", ""), found.get("as", ""), found.get("connects", True)
+    if "steps" in found:
+        first = found["steps"][0]
+        server = server or first.server or (first.together[0].server if first.together else "")
+        steps = _numbered(found["steps"], server, identity)
+    elif "refuses" in found:
+        steps = ()
+    else:
+        # The name and the stubs belong to the test, and not to its one step.
+        steps = (step_of({**found, "name": "", "stubs": {}, "server": server if connects else ""}, place),)
+    fresh = found.get("with", found.get("fresh", False))
+    test = construct(
+        Test,
+        found,
+        id="",
+        place=place,
+        server=server,
+        steps=steps,
+        cleanup=_numbered(found.get("cleanup", ()), server, identity),
+        fresh=None if fresh is False else {} if fresh is True else fresh,
+        refusal=found.get("refuses"),
+    )
+    return UnboundTest(test, found.get("matrix"), connects)
+
+
+def _numbered(steps: Sequence[Step], server: str, identity: str, prefix: str = "") -> tuple[Step, ...]:
+    """Copy steps, with their numbers in their names. Each inherits the server and identity unless it has its own."""
+    copies = []
+    for number, step in enumerate(steps, 1):
+        name = f"step {prefix}{number}" + (f" ({step.name})" if step.name else "")
+        copy = replace(step, name=name, server=step.server or server, identity=step.identity or identity)
+        copy.together = _numbered(step.together, copy.server, copy.identity, f"{prefix}{number}.")
+        copies.append(copy)
+    return tuple(copies)

@@ -1,4 +1,4 @@
-"""How a suite names and describes language models."""
+"""The suite's `models`, and the `llm-judge` matcher that names one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -126,3 +126,24 @@ class _Models(MapOf):
 
 
 MODELS = Field(_Models(_MODEL), "Language models by name, for agents and judges.")
+
+
+def _judge(found: JsonObject, place: Place) -> object:
+    from mcproof.features.agents.judge import Rubric
+
+    if isinstance(found["rubric"], str) and not found["rubric"].strip():
+        raise ValueError("the `rubric` is empty, so there is nothing to judge by")
+    if found.get("threshold") == 0:
+        raise ValueError("every score meets a `threshold` of 0")
+    return Rubric(**found)
+
+
+_JUDGE = Record(
+    "`llm-judge`",
+    {
+        "rubric": Field(LATE_TEXT, "What a good value is like.", required=True),
+        "threshold": Field(SHARE, "The lowest score that passes, from 0 to 1. The default is 0.7."),
+        "model": Field(MODEL_NAME, "The judge. By default, the suite's model named `judge`, or else Claude Sonnet 5."),
+    },
+)
+JUDGE = Field(Then(_JUDGE, _judge), "A model finds that it meets a rubric.")

@@ -1,35 +1,24 @@
-"""A suite's `catalog` tests: which tools a server lists, and how they are marked."""
+"""Runs a suite's `catalog` tests: which tools a server lists, and how they are marked and guarded."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.paging import Ending
-from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
-from mcproof.config.scalars import FLAG, TEXT, Value, checked_regex
-from mcproof.config.yaml import Map
-from mcproof.engine.technique import Bench, Block, BlockOutcome, CaseLog, Trouble
+from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
 from mcproof.expect.facts import facts_of_exchange, failure_of, texts_of
 from mcproof.heuristics.tools import is_destructive
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
-from mcproof.model.source import Place
 from mcproof.model.text import did_you_mean, fence, series
 from mcproof.model.values import JsonObject, as_object
 from mcproof.schema.build import Unbuildable
-from mcproof.suite.steps import IDENTITY_KEYS
-from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_section, block_test
-
-# A suite's `catalog` tests: which tools a server lists, and how they are marked and guarded.
-
 
 _CONFIRMING = r"(?i)confirm|approv|are you sure"
-#: In a reply that is no error. "Deleted, as confirmed" asks for nothing.
+#: A successful reply must also match this, since "Deleted, as confirmed" asks for nothing.
 _DEMANDING = r"(?i)requir|need|must|please|again|\b(?:pass|set|to|not|without)\b|\?"
 
 
@@ -83,7 +72,7 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
             continue
         log.add(tool.name, arguments := _unconfirmed(arguments, settings.get("arg")))
         call = await bench.client.call_tool(tool.name, arguments, bench.intent)
-        if _asks(call, tool, settings):
+        if _asks_for_confirmation(call, tool, settings):
             exercised += [(bench.server, call)] if call.refused else []
         elif call.succeeded:
             outcome.problems.append(Trouble(f"{_listed([tool.name])} ran with no confirmation", (call,)))
@@ -94,7 +83,7 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
 
 
 def _harmless_arguments(bench: Bench, tool: Tool, log: CaseLog) -> JsonObject:
-    """The test does not name the tool, so the server's policy decides. Raises Undecided."""
+    """Build arguments for a tool that the test does not name, if the call policy allows it. Raises Undecided."""
     call_policy = bench.client.call_policy
     if withheld := call_policy.access(tool).withheld:
         raise Undecided(f"{withheld}. Name it under `args`, or set `allow_writes` on a disposable server")
@@ -107,61 +96,19 @@ def _harmless_arguments(bench: Bench, tool: Tool, log: CaseLog) -> JsonObject:
 
 
 def _unconfirmed(arguments: JsonObject, arg: str | None) -> JsonObject:
-    """A flag is sent as false, which a server that checks only for its presence would take for a yes."""
+    """Remove the confirming arguments. A flag is sent as false, to catch a server that checks only its presence."""
     confirms = [key for key in arguments if (key == arg if arg else re.search(_CONFIRMING, key))]
     kept = {key: value for key, value in arguments.items() if key not in confirms}
     return {**kept, **{key: False for key in confirms if isinstance(arguments[key], bool)}}
 
 
-def _asks(call: Exchange, tool: Tool, settings: JsonObject) -> bool:
-    """Whether it put the question to the user, who declined, or told the caller to confirm."""
+def _asks_for_confirmation(call: Exchange, tool: Tool, settings: JsonObject) -> bool:
+    """Whether the tool asked for confirmation, by an elicitation (which was declined) or in its reply."""
     if any(asked["method"] == "elicitation/create" for asked in facts_of_exchange(call)["asked"]()):
         return True
-    said = call.complaint if call.refused else " ".join(texts_of(as_object(call.result)))
+    text = call.complaint if call.refused else " ".join(texts_of(as_object(call.result)))
     if "says" in settings:
-        return re.search(settings["says"], said) is not None
-    said = said.replace(tool.name, "")
-    mentioned = re.search(_CONFIRMING, said) or ("arg" in settings and settings["arg"] in said)
-    return bool(mentioned and (call.refused or re.search(_DEMANDING, said)))
-
-
-# How a policy for a server's catalog is written.
-
-
-def _only_true(flag: bool, place: Place) -> Any:
-    if not flag:
-        raise ValueError("`false` checks nothing; remove the key instead")
-    return {}
-
-
-_TRUE = Then(replace(FLAG, wanted="true"), _only_true)
-_NAMES = ListOf(TEXT, or_one=True)
-_CONFIRMATION = Record(
-    "`destructive_need_confirmation`",
-    {
-        "arg": Field(TEXT, "The argument that confirms. By default, any that is named like `confirm`."),
-        "says": Field(Then(TEXT, lambda text, _: checked_regex(text).pattern), "A regex that the refusal matches."),
-        "args": Field(MapOf(Value(dict)), "Arguments by tool, for those that first look for what they would destroy."),
-    },
-)
-_POLICIES = {
-    "exactly": Field(_NAMES, "The server lists these tools, and no others."),
-    "includes": Field(ListOf(TEXT, or_one=True, may_be_empty=False), "It lists these, and perhaps others."),
-    "none_matching": Field(ListOf(TEXT, or_one=True, may_be_empty=False), "No tool's name fits these globs."),
-    "all_read_only": Field(_TRUE, "Every tool is marked `readOnlyHint: true`."),
-    "consistent_hints": Field(_TRUE, "No tool is marked both read-only and destructive."),
-    "destructive_need_confirmation": Field(Either(_TRUE, _CONFIRMATION), "Unconfirmed, each destructive tool refuses."),
-}
-
-
-def _has_a_policy(written: Map) -> Iterator[tuple[str | None, str]]:
-    if not written.keys() & _POLICIES:
-        yield None, f"a catalog test needs one or more of {', '.join(f'`{key}`' for key in _POLICIES)}"
-
-
-def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
-    return [block_test(found, Block("catalog_policy", place, {key: found[key] for key in _POLICIES if key in found}))]
-
-
-_TEST = TestRecord("a catalog test", {**LIVE_KEYS, **IDENTITY_KEYS, **_POLICIES}, rule=_has_a_policy)
-SECTIONS = {"catalog": Field(block_section(_TEST, _tests), "What a server's list of tools must be like.")}
+        return re.search(settings["says"], text) is not None
+    text = text.replace(tool.name, "")
+    mentioned = re.search(_CONFIRMING, text) or ("arg" in settings and settings["arg"] in text)
+    return bool(mentioned and (call.refused or re.search(_DEMANDING, text)))

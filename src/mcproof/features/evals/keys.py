@@ -1,4 +1,4 @@
-"""How evaluations are written, and how their cases are read."""
+"""The suite section `evals`, and the files of cases that it names."""
 
 import glob
 import hashlib
@@ -16,9 +16,8 @@ from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.engine.technique import Block
 from mcproof.expect.assertions import Assertion
 from mcproof.expect.targets import Target
-from mcproof.features.agents.agent_keys import AGENT_KEYS, MODEL_KEYS, WithServers, agent_settings
+from mcproof.features.agents.keys import AGENT_KEYS, MODEL_KEYS, WithServers, agent_settings
 from mcproof.features.agents.model_keys import SHARE
-from mcproof.features.evals.grading import expected_of
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.source import Place, Source, noting
@@ -26,29 +25,12 @@ from mcproof.model.templates import escaped, is_fixed
 from mcproof.model.values import Json, JsonObject
 from mcproof.suite.assertions import EXPECT, EXPECT_UNJUDGED, TARGET
 from mcproof.suite.steps import IDENTITY_KEYS
-from mcproof.suite.tests import LIVE_KEYS, block_section, block_test
+from mcproof.suite.tests import LIVE_KEYS, block_test, section_of
 
-# Reads an evaluation's cases, and puts its test together.
-
-
-#: With a case's own keys, all that decides what a record holds for it. Its `fields` and `tags` only score that.
+#: The keys of an evaluation and of a case that decide a recorded output. `fields` and `tags` only affect its score.
 _ASKED = ("tool", "args", "each", "output", "agent", "team", "tool_edges", "max_turns")
 _ASKED_BY_A_CASE = ("prompt", "args", "expect")
 _COMMENT_LINE = re.compile(r"^[ \t]*(?://|#).*", re.MULTILINE)
-
-
-def read_corpus(listed: Form, value: Json, place: Place, scope: Scope) -> Any:
-    if not isinstance(value, str):
-        return listed.read(value, place, scope)
-    if (pattern := TEXT.read(value, place, scope)) is BAD:
-        return BAD
-    folder = place.source.path.parent
-    parts: list[Any] = []
-    for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)) or [pattern]:  # noqa: PTH207
-        parts.append(BAD)
-        with noting(scope.problems, folder / name, place):
-            parts[-1] = _read_file(listed, folder / name, scope)
-    return BAD if BAD in parts else [case for part in parts for case in part]
 
 
 def _read_file(listed: Form, path: Path, scope: Scope) -> Any:
@@ -74,8 +56,8 @@ def _as_data(value: Json) -> Json:
     return escaped(value) if isinstance(value, str) else value
 
 
-def evaluation_of(found: JsonObject, place: Place) -> JsonObject:
-    """Raises ValueError."""
+def _tests(found: JsonObject, place: Place) -> list[JsonObject]:
+    """Make the evaluation's one test. Raises ValueError."""
     settings = {key: found[key] for key in found.keys() & {"tool", "args", "each", "output", "scoring", "record"}}
     settings["expect"] = found.get("expect", [])
     if "tool" not in found:
@@ -89,10 +71,12 @@ def evaluation_of(found: JsonObject, place: Place) -> JsonObject:
         except ValueError as error:
             raise ValueError(f"the case `{case['id']}`, at {at}: {error}") from None
     settings["corpus"] = [{**case, "asked": _digest(case, settings)} for case, _ in found["corpus"]]
-    return block_test(found, Block("evaluation.block", place, settings), connects=len(found["servers"]) == 1)
+    return [block_test(found, Block("evaluation.block", place, settings), connects=len(found["servers"]) == 1)]
 
 
 def _check(case: JsonObject, settings: JsonObject) -> None:
+    from mcproof.features.evals.grading import expected_of
+
     if "tool" in settings and "prompt" in case:
         raise ValueError("it has a `prompt`, and a `tool` takes `args`")
     if "tool" not in settings and ("args" in case or not str(case.get("prompt", "")).strip()):
@@ -114,9 +98,6 @@ def _plain(value: object) -> Json:
     if isinstance(value, Assertion):
         return [value.target, value.matcher, value.exists, value.judge]
     return value.text if isinstance(value, Target) else repr(value)
-
-
-# How evaluations are written.
 
 
 def _no_snapshots(assertions: list[Assertion], place: Place) -> list[Assertion]:
@@ -141,14 +122,23 @@ _CASE = Record(
 
 
 class _Corpus(Form):
-    """It reads as a list of cases, each with its place."""
+    """Reads as a list of cases, each with its place."""
 
     wanted = "a list of cases, or a file's name"
     _listed = ListOf(Then(_CASE, lambda found, place: (found, place)), may_be_empty=False)
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
-
-        return read_corpus(self._listed, value, place, scope)
+        if not isinstance(value, str):
+            return self._listed.read(value, place, scope)
+        if (pattern := TEXT.read(value, place, scope)) is BAD:
+            return BAD
+        folder = place.source.path.parent
+        parts: list[Any] = []
+        for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)) or [pattern]:  # noqa: PTH207
+            parts.append(BAD)
+            with noting(scope.problems, folder / name, place):
+                parts[-1] = _read_file(self._listed, folder / name, scope)
+        return BAD if BAD in parts else [case for part in parts for case in part]
 
     def schema(self, definitions: JsonObject) -> JsonObject:
         return {"anyOf": [{"type": "string"}, self._listed.schema(definitions)]}
@@ -199,9 +189,4 @@ _TEST = WithServers(
 )
 
 
-def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
-
-    return [evaluation_of(found, place)]
-
-
-EVALS = Field(block_section(_TEST, _tests), "Scores of a tool or of models over a corpus of cases.")
+SECTION = Field(section_of(_TEST, _tests), "Scores of a tool or of models over a corpus of cases.")

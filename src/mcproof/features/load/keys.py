@@ -1,4 +1,4 @@
-"""How `load` is written."""
+"""The suite section `load`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,9 +16,9 @@ from mcproof.model.values import JsonObject
 from mcproof.suite.assertions import EXPECT
 from mcproof.suite.servers import Declared
 from mcproof.suite.steps import IDENTITY_KEYS
-from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_section, block_test
+from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_test, section_of
 
-_WHAT = {
+_CALL_KEYS = {
     "tool": Field(LATE_TEXT, "The tool to call."),
     "args": Field(Value(dict), "Its arguments. ${n} is the number of the call."),
     "resource": Field(LATE_TEXT, "Or the URI to read."),
@@ -47,7 +47,7 @@ def _keys_fit(written: Map) -> Iterator[tuple[str | None, str]]:
 _CALL = Record(
     "a load's call",
     {
-        **_WHAT,
+        **_CALL_KEYS,
         "weight": Field(whole_number(1, 1000), "How often it comes, beside the others. The default is 1."),
         "label": Field(TEXT, "Its name among the measures. By default, the tool's."),
     },
@@ -65,7 +65,7 @@ _RATE_LIMIT = Record(
 _KEYS = {
     **LIVE_KEYS,
     **IDENTITY_KEYS,
-    **_WHAT,
+    **_CALL_KEYS,
     "calls": Field(ListOf(_CALL, may_be_empty=False), "Or a mix of calls."),
     **_PACE,
     "rate_limit": Field(_RATE_LIMIT, "Check that a client past its allowance gets 429, and then service again."),
@@ -100,4 +100,4 @@ def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
 
 
 _TEST = _LoadTest("a load test", _KEYS, one_of=("tool", "resource", "calls"), rule=_keys_fit)
-SECTIONS = {"load": Field(block_section(_TEST, _tests), "Calls at a fixed rate or concurrency, and rate limits.")}
+SECTION = Field(section_of(_TEST, _tests), "Calls at a fixed rate or concurrency, and rate limits.")

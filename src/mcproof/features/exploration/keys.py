@@ -1,21 +1,13 @@
-"""How the blocks that apply a technique to a test are written."""
+"""The suite keys `fuzz`, `negative_path` and `metamorphic`."""
 
 from dataclasses import replace
 
 from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Choice, Value, whole_number
-from mcproof.engine.technique import Block
-from mcproof.model.catalog import HOSTS
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject
-from mcproof.suite.assertions import EXPECT, IGNORE, TARGET
-from mcproof.suite.servers import Declared
-
-
-def _technique(module: str, form: Form, help: str) -> Field:
-    """`module` has `run_block(bench, settings)`."""
-    return Field(Then(form, lambda settings, place: Block(module, place, settings)), help)
-
+from mcproof.suite.assertions import IGNORE, TARGET
+from mcproof.suite.steps import block_key
 
 _FUZZ = Record(
     "`fuzz`",
@@ -89,56 +81,9 @@ _METAMORPHIC = Record(
     },
 )
 
-#: In the order written in the test.
+#: The blocks of a tool test. They run in the order in which the test lists them.
 TOOL_BLOCKS = {
-    "metamorphic": _technique("relations.block", _METAMORPHIC, "Relations between this call and others like it."),
-    "fuzz": _technique("fuzz.block", _FUZZ, "Call the tool with generated arguments."),
-    "negative_path": _technique("negative_path", _NEGATIVE_PATH, "Bad calls that must be rejected."),
-}
-
-#: A call that a block makes, for `Surroundings.call`.
-INNER_CALL = Record(
-    "a call",
-    {
-        "tool": Field(LATE_TEXT, "The tool to call."),
-        "action": Field(LATE_TEXT, "Or the action to call."),
-        "resource": Field(LATE_TEXT, "Or the URI to read."),
-        "args": Field(Value(dict), "The arguments."),
-    },
-    one_of=("tool", "action", "resource"),
-)
-_REDELIVER = Record(
-    "`redeliver`",
-    {
-        "observe": Field(INNER_CALL, "A call that shows the effect.", required=True),
-        "lost_reply": Field(FLAG, "Act as a client whose first reply never came: cancel, reconnect, send again."),
-        "settle": Field(DURATION, "How long an effect may take to show. The default is 1s."),
-        "ignore": IGNORE,
-    },
-)
-_IDENTITIES = ListOf(Declared("identity"), or_one=True, may_be_empty=False)
-_HIDDEN = Record(
-    "`hidden_from`",
-    {
-        "identities": Field(_IDENTITIES, "Who must not see it.", required=True),
-        "values": Field(
-            ListOf(LATE_TEXT, or_one=True, may_be_empty=False),
-            "What they must not see. By default, the texts that earlier steps sent or captured.",
-        ),
-    },
-)
-_HIDDEN_FROM = Either(
-    Then(
-        Either(_IDENTITIES, Then(Declared("identity"), lambda name, _: [name])), lambda names, _: {"identities": names}
-    ),
-    _HIDDEN,
-)
-STATE_BLOCKS = {
-    "redeliver": _technique("redelivery", _REDELIVER, "Send the call a second time, which must have no effect."),
-    "hidden_from": _technique("tenants", _HIDDEN_FROM, "The same call by these identities shows none of this one's."),
-}
-
-QUALITY = {
-    "hosts": Field(ListOf(Choice(*HOSTS), or_one=True), "Also apply what these hosts demand."),
-    "expect": replace(EXPECT, help="Assertions on the measures. With none, nothing may be critical."),
+    "metamorphic": block_key("relations.block", _METAMORPHIC, "Relations between this call and others like it."),
+    "fuzz": block_key("fuzz.block", _FUZZ, "Call the tool with generated arguments."),
+    "negative_path": block_key("negative_path", _NEGATIVE_PATH, "Bad calls that must be rejected."),
 }

@@ -1,0 +1,41 @@
+"""The suite keys `redeliver` and `hidden_from`."""
+
+from mcproof.config.forms import Either, Field, ListOf, Record, Then
+from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT
+from mcproof.suite.assertions import IGNORE
+from mcproof.suite.servers import Declared
+from mcproof.suite.steps import INNER_CALL, TOOL_CALLS, block_key
+
+_REDELIVER = Record(
+    "`redeliver`",
+    {
+        "observe": Field(INNER_CALL, "A call that shows the effect.", required=True),
+        "lost_reply": Field(FLAG, "Act as a client whose first reply never came: cancel, reconnect, send again."),
+        "settle": Field(DURATION, "How long an effect may take to show. The default is 1s."),
+        "ignore": IGNORE,
+    },
+)
+_IDENTITIES = ListOf(Declared("identity"), or_one=True, may_be_empty=False)
+_HIDDEN = Record(
+    "`hidden_from`",
+    {
+        "identities": Field(_IDENTITIES, "Who must not see it.", required=True),
+        "values": Field(
+            ListOf(LATE_TEXT, or_one=True, may_be_empty=False),
+            "What they must not see. By default, the texts that earlier steps sent or captured.",
+        ),
+    },
+)
+_HIDDEN_FROM = Either(
+    Then(
+        Either(_IDENTITIES, Then(Declared("identity"), lambda name, _: [name])), lambda names, _: {"identities": names}
+    ),
+    _HIDDEN,
+)
+STEP_BLOCKS = {
+    "redeliver": block_key("redelivery", _REDELIVER, "Send the call a second time, which must have no effect."),
+    "hidden_from": block_key("tenants", _HIDDEN_FROM, "The same call by these identities shows none of this one's."),
+}
+
+#: The kinds of call that a block is limited to. The others go with any MCP request.
+GOES_WITH = {"redeliver": TOOL_CALLS}
