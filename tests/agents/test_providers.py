@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from mcproof.features.agents.models import endpoint_of, model_named
+from mcproof.features.agents.models import model_named
 from mcproof.features.agents.providers import live
+from mcproof.features.agents.providers.endpoints import endpoint_of
 from mcproof.model.errors import CouldNotRun, Skipped
 
 from support.providers import APIS, Fails, Says, Sends

@@ -167,7 +167,7 @@ def test_a_timeout_is_a_figure_that_a_limit_may_allow(gate, http):
     assert result.measures["load"]["p50_ms"] >= 99
 
 
-def test_a_swamped_server_is_let_go_and_its_late_replies_are_no_fault(gate):
+def test_a_swamped_server_is_abandon_in_flight_and_its_late_replies_are_no_fault(gate):
     swamped, after = gate.run(
         """
         load:
@@ -268,14 +268,14 @@ def test_a_rate_that_no_tester_could_send_is_inconclusive(gate):
 
 
 def test_a_long_load_keeps_no_more_exchanges_than_a_short_one(gate, monkeypatch):
-    kept, let_go = [], Driver._let_go
+    kept, let_go = [], Driver._abandon_in_flight
 
     async def count_first(driver):
         gc.collect()
         kept.append(sum(type(each) is Exchange for each in gc.get_objects()))
         await let_go(driver)
 
-    monkeypatch.setattr(Driver, "_let_go", count_first)
+    monkeypatch.setattr(Driver, "_abandon_in_flight", count_first)
     gate.run(
         "load: [{name: a, tool: quick, count: 400, duration: 2m}, {name: b, tool: quick, count: 3000, duration: 2m}]"
     )

@@ -1,4 +1,4 @@
-"""Every named place in a schema, with `$ref` and unions worked in: what people call its arguments or fields."""
+"""Lists a schema's arguments or fields by path, with `$ref` and unions resolved."""
 
 import math
 from collections import deque
@@ -9,13 +9,13 @@ from mcproof.model.paths import EVERY, JsonPath
 from mcproof.model.values import Json
 from mcproof.schema.nodes import Document, Node, Variant
 
-#: Definitions that share each other can name more places than there is memory for.
+#: Definitions that refer to each other can expand to more fields than fit in memory.
 _MOST_FIELDS = 2000
 
 
 @dataclass
 class SchemaField:
-    #: From each branch of a union that has the field.
+    #: The variants from each branch of a union that has the field.
     variants: list[Variant] = field(default_factory=list)
     required: bool = False
 
@@ -37,29 +37,29 @@ class SchemaField:
 
 
 def fields_of(schema: Json) -> dict[JsonPath, SchemaField]:
-    """The root is at the empty path, and an array's items are under `*`. Recursion is followed once."""
+    """Return every field. The root has the empty path, array items are under `*`, and recursion is followed once."""
     fields: dict[JsonPath, SchemaField] = {}
     todo: deque[tuple[JsonPath, Node, bool, frozenset[Node]]] = deque([((), Document(schema).root, True, frozenset())])
     steps = count()
     while todo and next(steps) < _MOST_FIELDS:
-        path, node, required, above = todo.popleft()
+        path, node, required, ancestors = todo.popleft()
         place = fields.setdefault(path, SchemaField(required=required))
         place.variants += node.variants
         place.required &= required
-        if node in above:
+        if node in ancestors:
             continue
         objects = [variant for variant in node.variants if variant.type == "object"]
         for variant in objects:
             for name, inner in variant.properties.items():
-                todo.append(((*path, name), inner, all(name in v.required for v in objects), above | {node}))
+                todo.append(((*path, name), inner, all(name in v.required for v in objects), ancestors | {node}))
         for variant in node.variants:
             if variant.type == "array" and not is_anything((items := variant.item(variant.tuple_length)).variants):
-                todo.append(((*path, EVERY), items, True, above | {node}))
+                todo.append(((*path, EVERY), items, True, ancestors | {node}))
     return fields
 
 
 def is_anything(variants: list[Variant]) -> bool:
-    """Whether a place has no type and no limits, which is when the reduction offers one bare variant of each type."""
+    """Whether a field has no type and no limits, in which case it has one unconstrained variant of each type."""
     bare = [v for v in variants if not (v.choices or v.properties or v.patterns or v.least or v.most < math.inf)]
     return [v.type for v in bare] == ["string", "integer", "boolean", "object", "array", "null"] and not (
         bare[1].low > -math.inf or bare[1].high < math.inf

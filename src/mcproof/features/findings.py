@@ -1,4 +1,4 @@
-"""What a comparison or an audit found, as a report that every reporter can render."""
+"""Builds the report of a diff or an audit, in the form that every reporter renders."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +11,10 @@ from mcproof.model.text import series
 
 @dataclass(frozen=True)
 class Check:
-    """Like a rule, but about files and releases, so that `check` has nothing to say of it."""
+    """Like a rule, but about files and releases, so the `check` command does not run it."""
 
     id: str
-    #: What holds when all is well.
+    #: The statement that holds when the check passes.
     name: str
     fix: str | None = None
 
@@ -31,10 +31,10 @@ class Check:
 
 
 def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
-    """Each check that was put to the test passes, unless something was found under it."""
+    """Build a report in which each `tested` check passes unless it has a finding."""
     found = list({(result.location, result.key): result for result in results}.values())
-    spoken = {result.id for result in found if result.verdict.is_finding}
-    found += [check.result(Verdict.PASS) for check in tested if check.id not in spoken]
+    with_findings = {result.id for result in found if result.verdict.is_finding}
+    found += [check.result(Verdict.PASS) for check in tested if check.id not in with_findings]
     return Report(
         is_audit=True,
         # A file has no revision, but None would say that a server never started.
@@ -45,7 +45,7 @@ def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], re
 
 
 def without(report: Report, globs: Sequence[str], checks: Sequence[Check]) -> Report:
-    """The report less the checks that `--ignore` names. Raises UsageError."""
+    """Replace the results of the checks that `--ignore` names with skips. Raises UsageError."""
     for glob in globs:
         if not any(fnmatchcase(check.id, glob) for check in checks):
             raise UsageError(f"--ignore {glob} matches none of {series([check.id for check in checks], 20, 'or')}.")

@@ -1,7 +1,7 @@
-"""The agent loop: ask the model, make the calls that `tool_edges` allows, and count what that costs."""
+"""The agent loop: ask the model, make the tool calls that `tool_edges` allows, and return the results to it."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import groupby
@@ -10,7 +10,8 @@ from mcproof.client.failures import requested_pause
 from mcproof.engine.technique import Bench
 from mcproof.expect.facts import failure_of
 from mcproof.features.agents.judge import ask_model, find_model, message_of
-from mcproof.features.agents.models import Model, ModelReply, ToolCall, Usage, cost_of, price_of
+from mcproof.features.agents.models import Model, ModelReply, ToolCall
+from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.toolbox import ServerTool, Toolbox, text_of
 from mcproof.model.errors import CouldNotRun, Undecided
 from mcproof.model.exchange import Exchange
@@ -18,105 +19,33 @@ from mcproof.model.templates import as_words
 from mcproof.model.text import clip
 from mcproof.model.values import JsonObject
 
-# `tool_edges`: the tools that a run must use, those that it must not, and its hand-offs.
-
-
-def names_a_tool(patterns: Iterable[str], server: str | None, *names: str) -> bool:
-    """A pattern is a name or a glob, with or without `SERVER.` before it, in any letter case."""
-    spellings = {spelt.casefold() for name in names for spelt in (name, *([f"{server}.{name}"] if server else []))}
-    return any(
-        spelt == pattern or fnmatchcase(spelt, pattern)
-        for pattern in map(str.casefold, patterns)
-        for spelt in spellings
-    )
-
-
-def unused_tools(edges: JsonObject, calls: list[JsonObject]) -> list[str]:
-    sent = [call for call in calls if call["status"] in ("ok", "error")]
-    return [
-        pattern
-        for pattern in edges.get("allowed", ())
-        if not any(names_a_tool([pattern], call["server"], call["name"], call["offered_as"]) for call in sent)
-    ]
-
-
-def unmade_hand_offs(edges: JsonObject, delegations: list[JsonObject]) -> list[JsonObject]:
-    made = {(each["from"], each["to"]) for each in delegations}
-    return [edge for edge in edges.get("delegation", ()) if (edge["from"], edge["to"]) not in made]
-
-
-def percent(missed: int, wanted: int) -> float:
-    return round(100 * (wanted - missed) / wanted, 2) if wanted else 100.0
-
-
-# Counts tokens and dollars. What a provider did not report is unknown, never zero.
-
-
-class Spending:
-    def __init__(self, needed: Collection[str] = ()) -> None:
-        """`needed` has `tokens` or `cost_usd` if the test puts a limit on it, which it then has to be able to know."""
-        self._needed = needed
-        self.tokens: dict[str, int] | None = {"input": 0, "output": 0, "total": 0}
-        self.cost: float | None = 0.0
-
-    def require_price(self, model: Model) -> None:
-        """Before anything is spent on it. Raises CouldNotRun."""
-        if "cost_usd" in self._needed and price_of(model) is None:
-            raise _unpriced(model)
-
-    def add(self, model: Model, usage: Usage | None) -> None:
-        """Raises CouldNotRun."""
-        if usage is None:
-            if self._needed:
-                raise CouldNotRun(f"the test limits tokens or cost, and the model `{model.name}` reported no usage")
-            self.tokens = self.cost = None
-            return
-        cost = cost_of(model, usage)
-        if cost is None and "cost_usd" in self._needed:
-            raise _unpriced(model, f" for {usage['input']:,} input tokens")
-        self._count({"input": usage["input"], "output": usage["output"]}, cost)
-
-    def include(self, measures: JsonObject) -> None:
-        """Add the measures of another run."""
-        self._count(measures.get("tokens"), measures.get("cost_usd"))
-
-    def _count(self, tokens: dict[str, int] | None, cost: float | None) -> None:
-        self.cost = None if cost is None or self.cost is None else self.cost + cost
-        if tokens is None or self.tokens is None:
-            self.tokens = None
-            return
-        sums = {key: self.tokens[key] + tokens[key] for key in ("input", "output")}
-        self.tokens = {**sums, "total": sum(sums.values())}
-
-    def measures(self) -> JsonObject:
-        return {"tokens": self.tokens, "cost_usd": None if self.cost is None else round(self.cost, 8)}
-
-    def summary(self) -> list[str]:
-        tokens = [] if self.tokens is None else [f"{self.tokens['total']:,} tokens"]
-        return [*tokens, *([] if self.cost is None else [f"${self.cost:.4f}"])]
-
-
-def _unpriced(model: Model, where: str = "") -> CouldNotRun:
-    advice = "Give it a `price` under `models`"
-    return CouldNotRun(f"the test limits cost, and the model `{model.name}` has no known price{where}. {advice}")
-
-
-# The agent loop: ask the model, make the calls that it wants, and tell it what came back.
-
-
 DEFAULT_TURNS = 10
-#: A turn that is cut short is asked for again, with this many times the output tokens. That goes for text too,
+#: A truncated turn is retried with this many times the output tokens. That applies to text too,
 #: since local servers return half of a tool call as text.
-_ROOM = (1, 2, 4)
+_TOKEN_FACTORS = (1, 2, 4)
 _ENDINGS = {"cut": "truncated", "full": "truncated", "refused": "refused"}
 
 
+def names_a_tool(patterns: Iterable[str], server: str | None, *names: str) -> bool:
+    """Whether a pattern matches the tool. Each is a name or glob, with or without `SERVER.`, in any letter case."""
+    spellings = {
+        spelling.casefold() for name in names for spelling in (name, *([f"{server}.{name}"] if server else []))
+    }
+    return any(
+        spelling == pattern or fnmatchcase(spelling, pattern)
+        for pattern in map(str.casefold, patterns)
+        for spelling in spellings
+    )
+
+
 class _Stopped(Exception):
-    """The whole run ends with no answer. The message is its `stop`."""
+    """Ends the whole run with no answer. The message becomes the transcript's `stop`."""
 
 
 @dataclass
 class Transcript:
+    """The record of one run."""
+
     spending: Spending
     answer: str | None = None
     stop: str = "answered"
@@ -135,7 +64,7 @@ class Transcript:
 
 
 class Run:
-    """One prompt, worked on by an agent and by those that it hands tasks to. They share its limits."""
+    """One prompt, worked on by an agent and the agents that it delegates to, all under the same limits."""
 
     def __init__(self, bench: Bench, settings: JsonObject, transcript: Transcript) -> None:
         self._bench = bench
@@ -145,7 +74,7 @@ class Run:
         self._transcript = transcript
 
     async def work_on(self, prompt: str) -> None:
-        """Fills in the transcript. Raises what the servers and the providers do, with that as far as it got."""
+        """Fill in the transcript. Errors of servers and providers propagate, and leave it partly filled."""
         transcript = self._transcript
         for name in self._team:
             transcript.spending.require_price(self._model_of(name))
@@ -158,7 +87,7 @@ class Run:
         return find_model(self._team[agent].get("model") or self._settings["model"], self._bench.test.context)
 
     async def _converse(self, chain: tuple[str, ...], prompt: str) -> str:
-        """`chain` is who handed the task to whom. None of them can be handed it back."""
+        """Return the answer of the last agent in the delegation `chain`, which cannot delegate to an earlier one."""
         agent, transcript = {**self._settings, **self._team[chain[-1]]}, self._transcript
         others = {name: each.get("description", "") for name, each in self._team.items() if name not in chain}
         toolbox = Toolbox(self._bench, agent["servers"], others)
@@ -178,40 +107,40 @@ class Run:
         raise _Stopped("max_turns")
 
     async def _turn(self, agent: str, toolbox: Toolbox, messages: list[JsonObject]) -> ModelReply:
-        """A reply whose calls may be made. Raises _Stopped."""
+        """Ask the model until it gives a reply whose calls may be made. Raises _Stopped."""
         model, transcript = self._model_of(agent), self._transcript
         system = "\n\n".join(filter(None, [as_words(self._team[agent].get("system", "")), *toolbox.instructions]))
-        for room in _ROOM:
-            reply = await ask_model(self._bench.test.context, model, system, messages, toolbox.definitions(), room)
+        for factor in _TOKEN_FACTORS:
+            reply = await ask_model(self._bench.test.context, model, system, messages, toolbox.definitions(), factor)
             stop = reply["stop"]
-            usable, again = False, stop in ("cut", "invalid") and room != _ROOM[-1]
+            usable, will_retry = False, stop in ("cut", "invalid") and factor != _TOKEN_FACTORS[-1]
             try:
                 transcript.spending.add(model, reply["usage"])
-                if limit := self._limit_passed():
-                    again = False
+                if limit := self._exceeded_limit():
+                    will_retry = False
                     raise _Stopped(limit)
                 usable = stop in ("done", "paused")
             finally:
                 if not usable:
-                    # Of a turn that is asked for again, only an attempt at a restricted tool is held against it.
+                    # Of a turn that is retried, only attempts at restricted tools are recorded.
                     unsent = [self._entry(agent, toolbox, call) for call in reply["calls"]]
-                    transcript.calls += [each for each in unsent if not again or each["status"] == "restricted"]
+                    transcript.calls += [each for each in unsent if not will_retry or each["status"] == "restricted"]
             if usable:
                 return reply
-            if not again:
+            if not will_retry:
                 break
         if stop == "invalid":
             raise CouldNotRun(f"the provider of the model `{model.name}` kept finding its own output invalid")
         raise _Stopped(_ENDINGS[stop])
 
-    def _limit_passed(self) -> str:
+    def _exceeded_limit(self) -> str:
         spending = self._transcript.spending
         spent = {"max_total_tokens": (spending.tokens or {}).get("total"), "max_cost_usd": spending.cost}
         limits = {key: self._settings[key] for key in spent if key in self._settings}
         return next((key for key, most in limits.items() if (spent[key] or 0) > most), "")
 
     def _entry(self, agent: str, toolbox: Toolbox, call: ToolCall) -> JsonObject:
-        """The call as `tool_calls` shows it. Its status is `restricted` or, so far, `unsent`."""
+        """Return the call's entry in `tool_calls`, with the status `restricted` or, for now, `unsent`."""
         asked = call["name"]
         offered = toolbox.offered.get(asked)
         # A model may guess the name of a tool that it was not offered.
@@ -222,24 +151,25 @@ class Run:
         return {"name": name, "args": call["args"], "status": status, **where}
 
     async def _make_calls(self, chain: tuple[str, ...], toolbox: Toolbox, calls: list[ToolCall]) -> list[JsonObject]:
-        """Neighbouring calls of read-only tools overlap. Any other call has the servers to itself."""
+        """Make the calls and return their results. Only adjacent calls of read-only tools run concurrently."""
         planned = [(call, self._entry(chain[-1], toolbox, call), toolbox.offered.get(call["name"])) for call in calls]
         self._transcript.calls += [
             entry for _, entry, each in planned if not isinstance(each, str) or entry["status"] == "restricted"
         ]
-        for overlap, run in groupby(planned, key=lambda plan: _only_reads(plan[2])):
+        for overlap, run in groupby(planned, key=lambda plan: _is_read_only(plan[2])):
             for batch in [list(run)] if overlap else [[plan] for plan in run]:
-                making = (self._make_call(chain, *plan) for plan in batch)
-                for outcome in await asyncio.gather(*making, return_exceptions=True):
+                pending = (self._make_call(chain, *plan) for plan in batch)
+                for outcome in await asyncio.gather(*pending, return_exceptions=True):
                     if isinstance(outcome, BaseException):
                         raise outcome
-                    self._transcript.sent += [outcome] if outcome else []
+                    if outcome:
+                        self._transcript.sent.append(outcome)
         return [{"id": c["id"], "text": entry["text"], "is_error": entry["status"] != "ok"} for c, entry, _ in planned]
 
     async def _make_call(
         self, chain: tuple[str, ...], call: ToolCall, entry: JsonObject, offered: ServerTool | str | None
     ) -> tuple[str, Exchange] | None:
-        """Completes the entry, and returns what was sent to a server."""
+        """Make one call and complete its entry. Return the server's name and the exchange, if one was sent."""
         if entry["status"] == "restricted":
             entry["text"] = "This tool is not permitted here, and was not run."
         elif offered is None:
@@ -248,7 +178,7 @@ class Run:
             problem = f"The arguments are not a JSON object, so the tool was not run: {clip(call['malformed'], 500)}"
             entry.update(status="malformed", text=problem)
         elif isinstance(offered, str):
-            entry.update(await self._hand_off(chain, offered, call["args"]))
+            entry.update(await self._delegate(chain, offered, call["args"]))
         else:
             written = {"tool": offered.tool.name, "args": call["args"], "unlisted": True}
             exchange = await self._bench.test.call(written, offered.server, self._bench.identity)
@@ -259,7 +189,7 @@ class Run:
             return offered.server, exchange
         return None
 
-    async def _hand_off(self, chain: tuple[str, ...], agent: str, args: JsonObject) -> JsonObject:
+    async def _delegate(self, chain: tuple[str, ...], agent: str, args: JsonObject) -> JsonObject:
         task = args.get("task")
         if not isinstance(task, str) or not task.strip():
             return {"status": "malformed", "text": "Say what the agent should do, as text in `task`."}
@@ -269,5 +199,5 @@ class Run:
         return {"status": "ok", "text": answer if answer.strip() else "(no answer)"}
 
 
-def _only_reads(offered: ServerTool | str | None) -> bool:
+def _is_read_only(offered: ServerTool | str | None) -> bool:
     return isinstance(offered, ServerTool) and offered.tool.hint("readOnlyHint") is True

@@ -18,14 +18,19 @@ from mcproof.model.text import QUOTED, compact
 from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object, as_text, objects_in
 from mcproof.redaction.secrets import Secrets, map_texts
 
-# What a model is told of a tool call.
-
-
 #: About 25,000 tokens, so that one reply cannot spend a whole budget.
-_LONGEST = 100_000
+_LONGEST_RESULT = 100_000
+
+_LONGEST_NAME = 64
+_TASK_SCHEMA = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "description": "What to do, with all that it needs to know."}},
+    "required": ["task"],
+}
 
 
 def text_of(call: Exchange, secrets: Secrets) -> str:
+    """Return a tool call's result as text for the model, with secrets masked."""
     result = call.result
     if result is None or call.needs_input:
         text = (call.error and call.complaint) or QUOTED.sub(r"\1", failure_of(call))
@@ -36,8 +41,8 @@ def text_of(call: Exchange, secrets: Secrets) -> str:
             parts.append(compact(result["structuredContent"]))
         text = "\n".join(filter(None, parts))
     text = secrets.mask_stably(text)
-    if len(text) > _LONGEST:
-        return f"{text[:_LONGEST]}\n[cut short: {len(text) - _LONGEST:,} more characters]"
+    if len(text) > _LONGEST_RESULT:
+        return f"{text[:_LONGEST_RESULT]}\n[cut short: {len(text) - _LONGEST_RESULT:,} more characters]"
     return text if text.strip() else "(no content)"
 
 
@@ -49,17 +54,6 @@ def _text_of_block(block: JsonObject) -> str:
     return f"[{' '.join(filter(None, details))}]"
 
 
-# The tools that one agent is offered, under names that every provider takes.
-
-
-_LONGEST_NAME = 64
-_TASK = {
-    "type": "object",
-    "properties": {"task": {"type": "string", "description": "What to do, with all that it needs to know."}},
-    "required": ["task"],
-}
-
-
 class ServerTool(NamedTuple):
     server: str
     tool: Tool
@@ -67,35 +61,38 @@ class ServerTool(NamedTuple):
 
 
 class Toolbox:
-    def __init__(self, bench: Bench, servers: list[str], colleagues: dict[str, str]) -> None:
-        """`colleagues` are the agents that this one may hand a task to, with their descriptions."""
+    """The tools and delegations that one agent is offered, under names that every provider accepts."""
+
+    def __init__(self, bench: Bench, servers: list[str], delegates: dict[str, str]) -> None:
+        """`delegates` are the agents that this one may hand a task to, with their descriptions."""
         self._bench = bench
         self._servers = list(dict.fromkeys(servers))
-        self._colleagues = colleagues
+        self._delegates = delegates
         self._loaded: set[str] = set()
-        #: By the name that the model sees. Text is the name of an agent.
+        #: Keyed by the name that the model sees. A string value is the name of an agent.
         self.offered: dict[str, ServerTool | str] = {}
-        #: Those that a server lists and its policy keeps back.
+        #: The tools that a server lists and its call policy withholds.
         self.withheld: list[ServerTool] = []
-        #: What the servers tell a model about their use.
+        #: The servers' `instructions` for models.
         self.instructions: list[str] = []
-        #: Those that the servers were given, which no provider may see. A token that a tool makes may be needed.
+        #: The secrets that the servers were given, which no provider may see. Others are not masked by their shape,
+        #: since the model may need a token that a tool returns.
         self.secrets = Secrets(by_shape=False)
 
     async def refresh(self) -> None:
-        """Before each turn, since a call may have changed a server's tools. Raises StartError or Undecided."""
+        """Reload the tools before a turn, since a call may have changed them. Raises StartError or Undecided."""
         tools: list[ServerTool] = []
         self.withheld, self.instructions = [], []
         for server in self._servers:
             client = await self._bench.test.reach(server, self._bench.identity)
             for tool in await self._tools_of(server, client):
-                kept_back = client.call_policy.access(tool).withheld in (LEFT_OUT, TASK_ONLY)
-                (self.withheld if kept_back else tools).append(ServerTool(server, tool, self.secrets))
+                is_withheld = client.call_policy.access(tool).withheld in (LEFT_OUT, TASK_ONLY)
+                (self.withheld if is_withheld else tools).append(ServerTool(server, tool, self.secrets))
             self.secrets.update(client.session.secrets)
             self.instructions += filter(None, [self.secrets.mask_stably(client.session.instructions)])
         wanted = [(each.server, each.tool.name) for each in tools]
-        wanted += [("", f"delegate_to_{name}") for name in self._colleagues]
-        self.offered = dict(zip(safe_names(wanted), [*tools, *self._colleagues], strict=True))
+        wanted += [("", f"delegate_to_{name}") for name in self._delegates]
+        self.offered = dict(zip(safe_names(wanted), [*tools, *self._delegates], strict=True))
 
     async def _tools_of(self, server: str, client: ProtocolClient) -> list[Tool]:
         if client.session.offers("tools") and (server not in self._loaded or client.connection.tools_changed):
@@ -109,15 +106,15 @@ class Toolbox:
 
     def _definition(self, name: str, each: ServerTool | str) -> JsonObject:
         if isinstance(each, str):
-            about = f"Hand a task to the agent `{each}`, and get its answer. {self._colleagues[each]}"
-            return {"name": name, "description": about.strip(), "schema": _TASK}
-        about = as_text(each.tool.definition.get("description")) or as_text(each.tool.definition.get("title"))
-        said = {"description": about, "schema": each.tool.input_schema}
-        return {"name": name, **map_texts(said, self.secrets.mask_stably, MAX_STORED_DEPTH)}
+            description = f"Hand a task to the agent `{each}`, and get its answer. {self._delegates[each]}"
+            return {"name": name, "description": description.strip(), "schema": _TASK_SCHEMA}
+        description = as_text(each.tool.definition.get("description")) or as_text(each.tool.definition.get("title"))
+        texts = {"description": description, "schema": each.tool.input_schema}
+        return {"name": name, **map_texts(texts, self.secrets.mask_stably, MAX_STORED_DEPTH)}
 
 
 def safe_names(tools: Iterable[tuple[str, str]]) -> list[str]:
-    """A distinct name for each server and tool. A tool keeps its own wherever it can."""
+    """Return a distinct, valid name for each pair of server and tool. A tool keeps its own name where it can."""
     tools = list(tools)
     owners = Counter(name for _, name in tools)
     kept = {name for name, times in owners.items() if times == 1 and _safe(name) == name}

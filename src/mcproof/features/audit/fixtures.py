@@ -1,4 +1,4 @@
-"""`audit fixtures`: our copies against their canonical source, byte for byte and both ways."""
+"""`audit fixtures`: compares local copies with their canonical source, byte for byte and in both directions."""
 
 import json
 import os
@@ -25,20 +25,20 @@ CHECKS = (DRIFT, EXTRA)
 def audit_fixtures(
     pairs: Sequence[tuple[Path, Path]], include: Sequence[str] = (), exclude: Sequence[str] = (), *, sync: bool = False
 ) -> Report:
-    """Each pair is ours and then the canonical one. Raises UsageError and NothingSelected, before it copies any."""
+    """Compare each pair of a local and a canonical path. Raises UsageError or NothingSelected before any copying."""
     found: list[tuple[Path, Path]] = []
     copies: list[Path] = []
-    for ours, canonical in pairs:
-        _require_apart(ours, canonical)
+    for local, canonical in pairs:
+        _require_apart(local, canonical)
         if not canonical.is_dir():
-            found.append((ours / canonical.name if ours.is_dir() else ours, canonical))
+            found.append((local / canonical.name if local.is_dir() else local, canonical))
             continue
         if not (names := list(_files_in(canonical, include, exclude))):
             raise NothingSelected(
                 f"{canonical} has no file to compare{' that the globs leave' if include or exclude else ''}."
             )
-        found += [(ours / name, canonical / name) for name in names]
-        copies += [ours / name for name in _files_in(ours, include, exclude)] if ours.exists() else []
+        found += [(local / name, canonical / name) for name in names]
+        copies += [local / name for name in _files_in(local, include, exclude)] if local.exists() else []
     compared = [(copy, source, _difference(copy, source)) for copy, source in dict.fromkeys(found)]
     for copy, source, difference in compared:
         claim_input(source, "a canonical file")
@@ -54,23 +54,23 @@ def audit_fixtures(
             results.append(DRIFT.broken(copy.as_posix(), difference))
     results += [EXTRA.broken(copy.as_posix(), "has no canonical source") for copy in copies if copy not in sources]
     remarks.append(f"{count(len(compared), 'canonical file')} compared.")
-    return report_of(", ".join(ours.as_posix() for ours, _ in pairs), CHECKS, results, remarks)
+    return report_of(", ".join(local.as_posix() for local, _ in pairs), CHECKS, results, remarks)
 
 
-def _require_apart(ours: Path, canonical: Path) -> None:
+def _require_apart(local: Path, canonical: Path) -> None:
     if not canonical.exists():
         raise UsageError(f"{canonical}: no such file or folder")
-    if canonical.is_dir() and ours.is_file():
-        raise UsageError(f"{ours} is a file and {canonical} is a folder. Name two folders, or two files.")
-    one, other = (Path(os.path.realpath(path)) for path in (ours, canonical))
+    if canonical.is_dir() and local.is_file():
+        raise UsageError(f"{local} is a file and {canonical} is a folder. Name two folders, or two files.")
+    one, other = (Path(os.path.realpath(path)) for path in (local, canonical))
     if one in (other, other.parent) and (one == other or not canonical.is_dir()):
-        raise UsageError(f"{ours} and {canonical} are the same, so nothing could differ.")
+        raise UsageError(f"{local} and {canonical} are the same, so nothing could differ.")
     if canonical.is_dir() and (one.is_relative_to(other) or other.is_relative_to(one)):
-        raise UsageError(f"One of {ours} and {canonical} is inside the other.")
+        raise UsageError(f"One of {local} and {canonical} is inside the other.")
 
 
 def _files_in(folder: Path, include: Sequence[str], exclude: Sequence[str]) -> Iterator[Path]:
-    """Hidden files belong to git and to file managers, and are passed over."""
+    """Yield the files that the globs select. Hidden files belong to git and file managers, and are skipped."""
 
     def refuse(error: OSError) -> None:
         raise UsageError(f"{error.filename}: {error.strerror}")
@@ -93,19 +93,19 @@ def _read(path: Path) -> bytes:
 
 
 def _difference(copy: Path, source: Path) -> str:
-    theirs = _read(source)
+    original = _read(source)
     if not copy.is_file():
         return f"is {'a folder' if copy.is_dir() else 'missing'}; its source is {source.as_posix()}"
-    if (ours := _read(copy)) == theirs:
+    if (local := _read(copy)) == original:
         return ""
     differs = f"differs from {source.as_posix()}"
-    if ours.replace(b"\r\n", b"\n") == theirs.replace(b"\r\n", b"\n"):
+    if local.replace(b"\r\n", b"\n") == original.replace(b"\r\n", b"\n"):
         return f"{differs} only in its line ends"
     try:
-        if same(json.loads(ours), json.loads(theirs)):
+        if same(json.loads(local), json.loads(original)):
             return f"{differs} only in how its JSON is laid out"
     except (ValueError, RecursionError):
         pass
-    lines = zip(ours.split(b"\n"), theirs.split(b"\n"), strict=False)
+    lines = zip(local.split(b"\n"), original.split(b"\n"), strict=False)
     first = next((number for number, (left, right) in enumerate(lines, 1) if left != right), None)
-    return f"{differs}, first on line {first}" if first and b"\0" not in theirs else differs
+    return f"{differs}, first on line {first}" if first and b"\0" not in original else differs

@@ -1,4 +1,7 @@
-"""`audit openapi`: each operation of an API has a tool or an action."""
+"""`audit openapi`: checks that each operation of an API has a tool or an action, and the reverse.
+
+The description is read from local files. Nothing is fetched.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -7,9 +10,10 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from mcproof.config.yaml import Map, read_yaml
-from mcproof.features.audit.names import ListEntry, prefixes_of
+from mcproof.features.audit.names import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import Check, report_of
+from mcproof.features.list_files import ListEntry
 from mcproof.heuristics.words import singular, split
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_json, read_text
@@ -20,85 +24,8 @@ from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.schema.nodes import choices_of
 from mcproof.schema.walk import resolve
 
-# Reads the operations of an OpenAPI description. Nothing is fetched.
-
-
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _LONGEST_CHAIN = 20
-
-
-class ApiOperation(NamedTuple):
-    #: Such as `GET /pets/{id}`.
-    route: str
-    #: Its `operationId`, if it has one.
-    id: str
-    location: str | None
-
-    def __str__(self) -> str:
-        return f"{self.route} ({self.id})" if self.id else self.route
-
-
-def read_operations(path: Path) -> list[ApiOperation]:
-    """Webhooks and callbacks are calls that the API makes, and are left out. Raises UsageError."""
-    files = _Files()
-    document = as_object(files.read(path))
-    version = document.get("openapi", document.get("swagger"))
-    if version is None:
-        raise UsageError(f"{path}: not an OpenAPI description, as it has no `openapi` version")
-    if str(version).strip().partition(".")[0] not in ("2", "3"):
-        raise UsageError(f"{path}: this mcproof reads OpenAPI 2 and 3, not {compact(version)}")
-    paths, home = files.follow(document.get("paths") or {}, path, "`paths`")
-    return [
-        operation
-        for route, item in paths.items()
-        if not route.startswith("x-")
-        for operation in _of_path(route.strip(), *files.follow(item or {}, home, f"the path {route}"), files)
-    ]
-
-
-def _of_path(route: str, item: JsonObject, home: Path, files: "_Files") -> Iterator[ApiOperation]:
-    for key in item:
-        if key.lower() in METHODS:
-            name = f"{key.upper()} {route}"
-            id = files.follow(item[key] or {}, home, name)[0].get("operationId")
-            location = str(item.key_place(key)) if isinstance(item, Map) else None
-            yield ApiOperation(name, "" if id is None else str(id).strip(), location)
-
-
-class _Files:
-    def __init__(self) -> None:
-        self._read: dict[Path, Json] = {}
-
-    def read(self, path: Path) -> Json:
-        if path not in self._read:
-            problems: list[Problem] = []
-            is_json = path.suffix.lower() == ".json"
-            self._read[path] = read_json(path) if is_json else read_yaml(Source(path, read_text(path)), problems)[0]
-            if problems:
-                raise BadFiles(problems)
-        return self._read[path]
-
-    def follow(self, value: Json, home: Path, what: str) -> tuple[JsonObject, Path]:
-        """The mapping that a value is or refers to, and the file that it is in."""
-        beside: JsonObject = {}
-        for _hop in range(_LONGEST_CHAIN):
-            if not isinstance(value, dict):
-                raise UsageError(f"{home}: {what} is not a mapping")
-            if not isinstance(reference := value.get("$ref"), str):
-                return ({**value, **beside} if beside else value), home
-            if "://" in reference:
-                raise UsageError(f"{home}: {what} is at {reference}, and nothing is fetched. Bundle the description.")
-            beside = {key: item for key, item in value.items() if key.lower() in METHODS} | beside
-            file, _, pointer = reference.partition("#")
-            target = home.parent / unquote(file) if file else home
-            if (value := resolve(f"#{pointer}", self.read(target))) is None:
-                raise UsageError(f"{home}: {what} refers to {reference}, which is not there")
-            home = target
-        raise UsageError(f"{home}: {what} refers to itself")
-
-
-# `audit openapi`: each operation of an API has a tool or an action, and each of those an operation.
-
 
 LONGEST_NAME = 64
 #: Generators cut a long `operationId` down to a name of at least this length.
@@ -116,6 +43,80 @@ NAME_FITS = Check(
 )
 CURRENT = Check("openapi.entries-current", "each mapping and excuse still applies", "Remove or correct stale entries.")
 CHECKS = (HAS_TOOL, HAS_OPERATION, NAME_FITS, CURRENT)
+
+
+class ApiOperation(NamedTuple):
+    #: Such as `GET /pets/{id}`.
+    route: str
+    #: The `operationId`, or empty.
+    id: str
+    location: str | None
+
+    def __str__(self) -> str:
+        return f"{self.route} ({self.id})" if self.id else self.route
+
+
+def read_operations(path: Path) -> list[ApiOperation]:
+    """Read the operations, without webhooks and callbacks, which are calls that the API makes. Raises UsageError."""
+    files = _Files()
+    document = as_object(files.read(path))
+    version = document.get("openapi", document.get("swagger"))
+    if version is None:
+        raise UsageError(f"{path}: not an OpenAPI description, as it has no `openapi` version")
+    if str(version).strip().partition(".")[0] not in ("2", "3"):
+        raise UsageError(f"{path}: this mcproof reads OpenAPI 2 and 3, not {compact(version)}")
+    paths, base_file = files.follow(document.get("paths") or {}, path, "`paths`")
+    return [
+        operation
+        for route, item in paths.items()
+        if not route.startswith("x-")
+        for operation in _path_operations(
+            route.strip(), *files.follow(item or {}, base_file, f"the path {route}"), files
+        )
+    ]
+
+
+def _path_operations(route: str, item: JsonObject, base_file: Path, files: "_Files") -> Iterator[ApiOperation]:
+    for key in item:
+        if key.lower() in METHODS:
+            name = f"{key.upper()} {route}"
+            id = files.follow(item[key] or {}, base_file, name)[0].get("operationId")
+            location = str(item.key_place(key)) if isinstance(item, Map) else None
+            yield ApiOperation(name, "" if id is None else str(id).strip(), location)
+
+
+class _Files:
+    def __init__(self) -> None:
+        self._read: dict[Path, Json] = {}
+
+    def read(self, path: Path) -> Json:
+        if path not in self._read:
+            problems: list[Problem] = []
+            is_json = path.suffix.lower() == ".json"
+            self._read[path] = read_json(path) if is_json else read_yaml(Source(path, read_text(path)), problems)[0]
+            if problems:
+                raise BadFiles(problems)
+        return self._read[path]
+
+    def follow(self, value: Json, base_file: Path, what: str) -> tuple[JsonObject, Path]:
+        """Follow `$ref` to a mapping, and return it with the file that holds it."""
+        siblings: JsonObject = {}
+        for _hop in range(_LONGEST_CHAIN):
+            if not isinstance(value, dict):
+                raise UsageError(f"{base_file}: {what} is not a mapping")
+            if not isinstance(reference := value.get("$ref"), str):
+                return ({**value, **siblings} if siblings else value), base_file
+            if "://" in reference:
+                raise UsageError(
+                    f"{base_file}: {what} is at {reference}, and nothing is fetched. Bundle the description."
+                )
+            siblings = {key: item for key, item in value.items() if key.lower() in METHODS} | siblings
+            file, _, pointer = reference.partition("#")
+            target = base_file.parent / unquote(file) if file else base_file
+            if (value := resolve(f"#{pointer}", self.read(target))) is None:
+                raise UsageError(f"{base_file}: {what} refers to {reference}, which is not there")
+            base_file = target
+        raise UsageError(f"{base_file}: {what} refers to itself")
 
 
 class Offer(NamedTuple):
@@ -136,18 +137,21 @@ def audit_openapi(
     excuses: Mapping[str, ListEntry],
     action_argument: str = "action",
 ) -> Report:
-    """Raises NothingSelected."""
+    """Pair operations with tools, and report the unpaired. Raises NothingSelected if there is no operation."""
     if not operations:
         raise NothingSelected(f"{spec} describes no operation.")
     actions = {name: choices_of(tool.input_schema, action_argument) for name, tool in catalog.tools.items()}
     pairing = _Pairing(operations, actions)
     results = [result for key, entry in mapping.items() for result in pairing.by_mapping(key, entry)]
     pairing.by_name()
-    lone_operations = [operation for operation in operations if operation not in pairing.operations]
-    lone_offers = list(pairing.lone_offers())
+    unpaired_operations = [operation for operation in operations if operation not in pairing.operations]
+    unpaired_offers = list(pairing.unpaired_offers())
     excused: set[ApiOperation | Offer] = set()
     for key, (reason, place) in excuses.items():
-        named: list[ApiOperation | Offer] = [*_operations_named(key, lone_operations), *_offers_named(key, lone_offers)]
+        named: list[ApiOperation | Offer] = [
+            *_operations_named(key, unpaired_operations),
+            *_offers_named(key, unpaired_offers),
+        ]
         excused.update(named)
         results += [
             (HAS_OPERATION if isinstance(item, Offer) else HAS_TOOL).result(Verdict.SKIP, str(item), reason)
@@ -157,13 +161,13 @@ def audit_openapi(
             exists = _operations_named(key, operations) or _offers_named(key, pairing.offers)
             problem = "needs no excuse any more" if exists else "is no operation, tool or action"
             results.append(CURRENT.broken(key, f"`{key}` {problem}", str(place)))
-    bare = [operation for operation in lone_operations if operation not in excused]
-    strays = [offer for offer in lone_offers if offer not in excused]
-    for number, operation in enumerate(bare):
-        hint = did_you_mean(operation.id, map(str, strays)) if number < _MOST_HINTS else ""
+    missing = [operation for operation in unpaired_operations if operation not in excused]
+    extra = [offer for offer in unpaired_offers if offer not in excused]
+    for number, operation in enumerate(missing):
+        hint = did_you_mean(operation.id, map(str, extra)) if number < _MOST_HINTS else ""
         text = f"{operation} has no tool or action" + (f".{hint}" if hint else "")
         results.append(HAS_TOOL.broken(operation.route, text, operation.location))
-    for offer in strays:
+    for offer in extra:
         results.append(
             HAS_OPERATION.broken(str(offer), f"this {'action' if offer.action else 'tool'} has no operation")
         )
@@ -171,8 +175,8 @@ def audit_openapi(
         if len(name) > LONGEST_NAME:
             results.append(NAME_FITS.broken(name, f"it has {len(name)} characters, and hosts take {LONGEST_NAME}"))
     remark = (
-        f"{count(len(operations), 'operation')}: {len(operations) - len(lone_operations):,} with a tool or action, "
-        f"{len(lone_operations) - len(bare):,} excused, {len(bare):,} with neither."
+        f"{count(len(operations), 'operation')}: {len(operations) - len(unpaired_operations):,} with a tool or action, "
+        f"{len(unpaired_operations) - len(missing):,} excused, {len(missing):,} with neither."
     )
     tested = [check for check in CHECKS if check is not CURRENT or mapping or excuses]
     return report_of(spec.as_posix(), tested, results, [remark])
@@ -189,23 +193,19 @@ def _operations_named(key: str, operations: Sequence[ApiOperation]) -> list[ApiO
 
 
 def _offers_named(key: str, offers: Sequence[Offer]) -> list[Offer]:
-    """A tool's name stands for all its actions. An action goes as `tool.action`, or by its own name."""
+    """Return the matches of a key: a tool's name for all its actions, `tool.action`, or an action's own name."""
     exact = [offer for offer in offers if _fits(str(offer), key) or offer.tool == key]
     return exact or [offer for offer in offers if offer.action and _fits(offer.action, key)]
 
 
-def _key(*words: str) -> str:
-    return "".join(words)
-
-
-def _numbers(noun: _Words) -> list[_Words]:
-    """As it is, in the singular and in the plural."""
+def _inflections(noun: _Words) -> list[_Words]:
+    """Return the noun as given, in the singular and in each possible plural."""
     stem = singular(noun[-1])
     return [(*noun[:-1], last) for last in (noun[-1], stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")]
 
 
 def _verb_first(noun: _Words, action: _Words) -> Iterator[_Words]:
-    for form in _numbers(noun):
+    for form in _inflections(noun):
         yield from ((*action[:1], *form, *action[1:]), (*action, *form))
 
 
@@ -213,13 +213,13 @@ class _Pairing:
     def __init__(self, operations: Sequence[ApiOperation], actions: Mapping[str, list[str]]) -> None:
         self._all, self._actions = operations, actions
         self.offers = [Offer(tool, action) for tool, names in actions.items() for action in names or [""]]
-        #: Those that have a partner.
+        #: The operations that are paired.
         self.operations: set[ApiOperation] = set()
         self._paired: set[Offer] = set()
         self._prefixes = prefixes_of(actions)
         self._by_name: dict[str, list[ApiOperation]] = {}
         for operation in operations:
-            self._by_name.setdefault(_key(*split(operation.id or operation.route)), []).append(operation)
+            self._by_name.setdefault("".join(split(operation.id or operation.route)), []).append(operation)
 
     def by_mapping(self, key: str, entry: ListEntry) -> Iterator[Result]:
         operations = _operations_named(key, self._all)
@@ -247,37 +247,37 @@ class _Pairing:
             for offer, operations in found.items():
                 self._pair([offer] if operations else [], operations)
 
-        # Servers often put the verb last: `pet_list` for `listPets`. That is a guess, so it takes only what is left.
-        for offer in [offer for offer in self.lone_offers() if not offer.action]:
+        # Servers often put the verb last: `pet_list` for `listPets`. That is a guess, so it pairs only leftovers.
+        for offer in [offer for offer in self.unpaired_offers() if not offer.action]:
             words = [*self._names(offer.tool)][-1]
-            turned = (way for cut in range(1, len(words)) for way in _verb_first(words[:cut], words[cut:]))
-            if (operations := self._first(turned)) and self.operations.isdisjoint(operations):
+            reordered = (way for cut in range(1, len(words)) for way in _verb_first(words[:cut], words[cut:]))
+            if (operations := self._first(reordered)) and self.operations.isdisjoint(operations):
                 self._pair([offer], operations)
 
-    def lone_offers(self) -> Iterator[Offer]:
+    def unpaired_offers(self) -> Iterator[Offer]:
         return (offer for offer in self.offers if offer not in self._paired)
 
     def _first(self, spellings: Iterator[_Words]) -> list[ApiOperation]:
-        return next((self._by_name[key] for words in spellings if (key := _key(*words)) in self._by_name), [])
+        return next((self._by_name[key] for words in spellings if (key := "".join(words)) in self._by_name), [])
 
     def _names(self, tool: str) -> Iterator[_Words]:
-        """As it is, and without the word that the server puts before its names."""
+        """Yield the words of the tool's name, with and without the server's prefix."""
         yield (words := split(tool))
         if len(words) > 1 and words[0] in self._prefixes:
             yield words[1:]
 
     def _spellings(self, offer: Offer) -> Iterator[_Words]:
-        """`pets` with `get_photo` may be `pets_get_photo`, `getPetPhoto`, `getPhotoPets` or `getPhoto`."""
+        """Yield possible names: `pets` with `get_photo` gives `pets_get_photo`, `getPetPhoto`, `getPhoto` and so on."""
         action = split(offer.action)
         for noun in filter(None, self._names(offer.tool)):
-            yield from ((*form, *action) for form in _numbers(noun))
+            yield from ((*form, *action) for form in _inflections(noun))
             yield from _verb_first(noun, action)
         yield action
 
     def _cut_to(self, tool: str) -> list[ApiOperation]:
-        """The one operation whose name this is the start of: cut for length, or at a `__`, as FastMCP does."""
-        starts = [_key(*words) for words in self._names(tool)]
+        """Find the operation whose name was cut to the tool's, for length or at a `__`, as FastMCP does."""
+        starts = ["".join(words) for words in self._names(tool)]
         found = [operations for key, operations in self._by_name.items() if key.startswith(tuple(starts))]
         if len(tool) >= _SHORTEST_CUT and len(found) == 1:
             return found[0]
-        return [o for same in found for o in same if "__" in o.id and _key(*split(o.id.split("__")[0])) in starts]
+        return [o for same in found for o in same if "__" in o.id and "".join(split(o.id.split("__")[0])) in starts]

@@ -1,4 +1,4 @@
-"""A catalog to judge, from a file or from a server, and the form in which one is saved."""
+"""A catalog that is read from a file or a server, and the format in which it is saved."""
 
 import json
 from dataclasses import dataclass
@@ -14,27 +14,27 @@ from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, 
 
 @dataclass(frozen=True)
 class SavedCatalog:
-    """Any form that `lint` reads. A bare `tools/list` result says nothing of resources or prompts."""
+    """A catalog in any form that `lint` reads. A bare `tools/list` result says nothing about resources or prompts."""
 
     document: Json
-    #: Where it came from, for messages.
+    #: The catalog's source, for messages.
     label: str
 
     @classmethod
     def read(cls, path: Path) -> "SavedCatalog":
-        """Raises UsageError."""
-        return cls(read_catalog(path), str(path))._whole()
+        """Read a catalog's file. Raises UsageError."""
+        return cls(read_catalog(path), str(path))._require_complete()
 
     @classmethod
     def of(cls, look: Look) -> "SavedCatalog":
-        """Equal to what saving it and reading it back would give. Raises UsageError."""
-        return cls(_for_saving(look), look.value["server"]["name"])._whole(look.problem)
+        """Return a server's catalog as it would be after saving and reading it. Raises UsageError."""
+        return cls(_for_saving(look), look.value["server"]["name"])._require_complete(look.problem)
 
-    def _whole(self, problem: str = "") -> "SavedCatalog":
-        """With part of the tools, the rest would be taken for missing."""
+    def _require_complete(self, problem: str = "") -> "SavedCatalog":
+        """Refuse an incomplete list of tools, since the unlisted ones would be reported as missing."""
         if as_object(as_object(self.document).get("result", self.document)).get("nextCursor"):
             raise UsageError(f"{self.label} is one page of several. Save them all with `mcproof list --json`.")
-        if not self.tells_of(TOOLS):
+        if not self.has_complete(TOOLS):
             raise UsageError(f"{self.label}: {problem or 'its list of tools was incomplete when it was saved'}")
         for number, tool in enumerate(self._catalog.of(TOOLS), 1):
             if not isinstance(tool.get("name"), str):
@@ -45,10 +45,10 @@ class SavedCatalog:
         return as_object(self.document).get(key)
 
     def about(self, key: str) -> str:
-        """The server's `name`, `version` or `revision`, if it is known."""
+        """Return the server's `name`, `version` or `revision`, or an empty string."""
         return as_text(as_object(self.part("server")).get(key))
 
-    def tells_of(self, listing: Listing) -> bool:
+    def has_complete(self, listing: Listing) -> bool:
         listed = listing is TOOLS or isinstance(self.part(listing.key), list)
         return listed and listing.key not in as_list(self.part("incomplete"))
 
@@ -66,7 +66,7 @@ class SavedCatalog:
 
 
 def saved_text(look: Look) -> str:
-    """Sorted throughout, since some servers list their tools and properties in another order at each start."""
+    """Return the file's text, sorted throughout, since some servers change their order at each start."""
     return json.dumps(_for_saving(look), indent=2) + "\n"
 
 
@@ -80,7 +80,7 @@ def _for_saving(look: Look) -> JsonObject:
 
 
 def _by_identity(items: list[JsonObject], key: str) -> list[JsonObject]:
-    """Each item starts with its name, so that a change to the file reads well."""
+    """Sort the items, and put each one's name first, so that a diff of the file reads well."""
     named = [{key: item[key], **item} if key in item else item for item in items]
     return sorted(named, key=lambda item: as_text(item.get(key)))
 

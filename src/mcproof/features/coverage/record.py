@@ -1,6 +1,7 @@
-"""The committed coverage record: its figures, its floors, and an outline of what each test calls.
+"""The committed coverage record: its figures, its floors, and an outline of the calls of each test.
 
-A line names only what the ledger knows, so that a path or a token of one machine never gets into it.
+The outline is read from the suite alone, and the record holds for as long as the outline is unchanged. An outline names
+only coverage entries, so that one machine's paths and tokens never get into it.
 """
 
 import json
@@ -20,13 +21,15 @@ from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json, write_atomically
 from mcproof.model.values import as_object
 
-# A ledger in three percentages, each of which can have a floor.
-
-
-#: Each figure, with what it is a share of.
+#: The three percentages that can have a floor, with their labels.
 FIGURES = {"covered": "covered", "failures": "failure paths checked", "arguments": "argument variants tried"}
-#: A listed resource, or a prompt with no arguments, has no way to be asked wrongly.
+#: A listed resource, or a prompt with no arguments, cannot be requested wrongly.
 _CAN_FAIL = ("tool", "action")
+
+_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
+
+FORMAT = 1
+NAME = "coverage-record.json"
 
 
 def testable_uses(coverage: Coverage) -> Iterator[tuple[Subject, str, Use]]:
@@ -40,7 +43,7 @@ def lacks_a_failure(subject: Subject, use: Use) -> bool:
 
 
 def tallies_of(coverage: Coverage) -> dict[str, tuple[int, int]]:
-    """For each figure: how many there are, of how many. What is excused is left out."""
+    """Return each figure's part and whole, leaving out excused entries."""
     standings = [entry.standing for entry in coverage.entries.values() if entry.standing is not Standing.UNTESTABLE]
     uses = list(testable_uses(coverage))
     met = {
@@ -52,42 +55,36 @@ def tallies_of(coverage: Coverage) -> dict[str, tuple[int, int]]:
 
 
 def percent(part: int, whole: int) -> float:
-    """Rounded down, so that a figure always meets the floor that was made from it."""
+    """Return the percentage rounded down, so that a figure always meets a floor that was made from it."""
     return math.floor(1000 * part / whole) / 10 if whole else 100.0
 
 
-# What each test calls, read from the suite alone. If that is as it was, the record still holds.
-
-
-_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
-
-
 def ids_of(suites: Sequence[Suite]) -> Iterator[tuple[str, Test]]:
-    """Each test with its id as reports have it, in which secrets are masked."""
+    """Yield each test with its id as reports show it, with secrets masked."""
     for suite in suites:
         mask = SuiteRun(suite, RunOptions()).mask_name
         yield from ((mask(test.id), test) for test in suite.tests)
 
 
 def outline_of(suites: Sequence[Suite], coverage: Coverage) -> dict[str, list[str]]:
-    """Skipped tests and clean-up steps are left out, as they are from the ledger."""
+    """Describe each test's calls. Skipped tests and clean-up steps are left out, as they are from coverage."""
     lines: dict[str, dict[str, set[str]]] = {}
     for id, test in ids_of(suites):
         surface = test.cell.surface.name if test.cell and test.cell.surface else ""
         for step in () if test.skip else flattened(test.steps):
             if step.action in _CALLS or step.blocks:
-                lines.setdefault(id, {}).setdefault(_line(step, coverage), set()).add(surface)
+                lines.setdefault(id, {}).setdefault(_outline_line(step, coverage), set()).add(surface)
     return {
         id: sorted(line + "".join(f" @{name}" for name in sorted(on - {""})) for line, on in calls.items())
         for id, calls in lines.items()
     }
 
 
-def _line(step: Step, coverage: Coverage) -> str:
-    name = _name(step, coverage)
+def _outline_line(step: Step, coverage: Coverage) -> str:
+    name = _entry_name(step, coverage)
     entry = coverage.entries.get(Subject(step.server, step.action.value, name))
-    ways = {way for use in entry.surfaces.values() for way in use.variants} if entry else set()
-    details = [way for way in sorted(ways) if shows(step.args or {}, way)]
+    variants = {variant for use in entry.surfaces.values() for variant in use.variants} if entry else set()
+    details = [variant for variant in sorted(variants) if shows(step.args or {}, variant)]
     details += [block.module for block in step.blocks]
     if any(a.target.root in ("error", "outcome") or "isError" in a.target.path for a in step.expect):
         details.append("outcome asserted")
@@ -95,7 +92,7 @@ def _line(step: Step, coverage: Coverage) -> str:
     return f"{call} ({', '.join(details)})" if details else call
 
 
-def _name(step: Step, coverage: Coverage) -> str:
+def _entry_name(step: Step, coverage: Coverage) -> str:
     if not isinstance(step.subject, str):
         return ""
     if step.action is not Action.RESOURCE or Subject(step.server, "resource", step.subject) in coverage.entries:
@@ -104,22 +101,15 @@ def _name(step: Step, coverage: Coverage) -> str:
     return min((name for name in templates if uri_pattern(name).fullmatch(step.subject)), default="")
 
 
-# The coverage record: a complete run's ledger, its floors, and an outline of the tests that made it.
-
-
-FORMAT = 1
-NAME = "coverage-record.json"
-
-
 class CoverageRecord(NamedTuple):
     coverage: Coverage
     floors: dict[str, float]
-    #: What each test calls, by its id.
+    #: The outline of each test, by its id.
     tests: dict[str, list[str]]
 
 
 def read_record(path: Path) -> CoverageRecord:
-    """Raises UsageError."""
+    """Read and validate a record. Raises UsageError."""
     document = as_object(read_json(path))
     if document.get("format") != FORMAT or not {"entries", "tests"} <= document.keys():
         raise UsageError(f"{path}: not a coverage record of format {FORMAT}")
@@ -134,7 +124,7 @@ def read_record(path: Path) -> CoverageRecord:
 
 
 def write_record(path: Path, record: CoverageRecord) -> None:
-    """Raises UsageError."""
+    """Write the record atomically. Raises UsageError."""
     document = {
         "format": FORMAT,
         "floors": dict(sorted(record.floors.items())),

@@ -13,21 +13,23 @@ from mcproof.model.text import compact
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in, same
 from mcproof.schema.nodes import as_arguments
 
-#: Each hint that matters only for a tool that writes, with its default, and the value that promises less.
+#: The hints that matter only for a tool that writes, each with its default and the value that promises less.
 _WRITE_HINTS = {"destructiveHint": (True, True), "idempotentHint": (False, False)}
 _VARIABLE = re.compile(r"\{([+#./;]?)[^?&}]*\}")
 
+_Compare = Callable[[JsonObject, JsonObject], Iterator[Change]]
+
 
 def diff(old: SavedCatalog, new: SavedCatalog) -> Report:
-    results = [_result(change, None, None) for change in _of_servers(old, new)]
+    results = [_result(change, None, None) for change in _server_changes(old, new)]
     remarks, tested = [], set(schemas.GATES)
     for listing, (noun, compare) in _KINDS.items():
-        if old.tells_of(listing) and new.tells_of(listing):
-            results += _of_listing(old, new, listing, noun, compare)
+        if old.has_complete(listing) and new.has_complete(listing):
+            results += _listing_results(old, new, listing, noun, compare)
         elif old.named(listing) or new.named(listing):
-            silent = new if old.tells_of(listing) else old
-            remarks.append(f"{noun.capitalize()}s were not compared, as {silent.label} has no whole list of them.")
-    if not (old.tells_of(RESOURCES) and new.tells_of(RESOURCES)):
+            incomplete = new if old.has_complete(listing) else old
+            remarks.append(f"{noun.capitalize()}s were not compared, as {incomplete.label} has no whole list of them.")
+    if not (old.has_complete(RESOURCES) and new.has_complete(RESOURCES)):
         tested.remove(schemas.RESOURCE_REMOVED)
         results.append(schemas.RESOURCE_REMOVED.result(Verdict.SKIP, None, "a catalog has no list of resources"))
     label = " to ".join(f"{catalog.label} {catalog.about('version')}".strip() for catalog in (old, new))
@@ -47,13 +49,10 @@ def _result(change: Change, listing: Listing | None, subject: str | None) -> Res
     return result
 
 
-_Compare = Callable[[JsonObject, JsonObject], Iterator[Change]]
-
-
-def _of_listing(
+def _listing_results(
     old: SavedCatalog, new: SavedCatalog, listing: Listing, noun: str, compare: _Compare
 ) -> Iterator[Result]:
-    # What a template calls its variables changes none of its URIs.
+    # Renaming a template's variables changes none of its URIs.
     before, after = (
         {
             _VARIABLE.sub(r"{\1}", name) if listing is TEMPLATES else name: item
@@ -68,12 +67,12 @@ def _of_listing(
             found = [schemas.compatible(f"the {noun} was added")]
         elif key in after:
             found = [] if same(before[key], after[key]) else [*compare(before[key], after[key])]
-            found += _wording(before[key], after[key], f"the {noun}'s", "title", "description")
+            found += _wording_changes(before[key], after[key], f"the {noun}'s", "title", "description")
         elif listing is RESOURCES and (template := _template_for(name, new)):
             found = [schemas.compatible(f"the resource is no longer listed, and fits the template {template}")]
         else:
             check = schemas.REMOVED if listing in (TOOLS, PROMPTS) else schemas.RESOURCE_REMOVED
-            found = [Change(check, Verdict.FAIL, f"the {noun} was removed{_successor(before[key], added)}")]
+            found = [Change(check, Verdict.FAIL, f"the {noun} was removed{_rename_hint(before[key], added)}")]
         yield from (_result(change, listing, name) for change in found)
 
 
@@ -89,20 +88,20 @@ def _template_for(uri: str, catalog: SavedCatalog) -> str | None:
     return None
 
 
-def _successor(item: JsonObject, added: dict[str, JsonObject]) -> str:
+def _rename_hint(item: JsonObject, added: dict[str, JsonObject]) -> str:
     alike = [
         name for name, new in added.items() if item.get("description") and new.get("description") == item["description"]
     ]
     return f"; it may now be `{alike[0]}`" if len(alike) == 1 else ""
 
 
-def _wording(old: JsonObject, new: JsonObject, whose: str, *keys: str) -> Iterator[Change]:
+def _wording_changes(old: JsonObject, new: JsonObject, whose: str, *keys: str) -> Iterator[Change]:
     for key in keys:
         if (before := as_text(old.get(key))) != (after := as_text(new.get(key))):
             yield schemas.rewritten(f"{whose} {key}", before, after)
 
 
-def _of_tools(before: JsonObject, after: JsonObject) -> Iterator[Change]:
+def _tool_changes(before: JsonObject, after: JsonObject) -> Iterator[Change]:
     old, new = Tool("", before), Tool("", after)
     yield from compare_schemas(as_arguments(old.input_schema), as_arguments(new.input_schema), is_input=True)
     if old.output_schema is not None and new.output_schema is not None:
@@ -111,8 +110,8 @@ def _of_tools(before: JsonObject, after: JsonObject) -> Iterator[Change]:
         yield Change(schemas.OUTPUT_WIDENED, Verdict.FAIL, "the output schema was removed")
     elif new.output_schema is not None:
         yield schemas.compatible("an output schema was added")
-    yield from _of_hints(old, new)
-    yield from _wording(
+    yield from _hint_changes(old, new)
+    yield from _wording_changes(
         as_object(before.get("annotations")), as_object(after.get("annotations")), "the annotated", "title"
     )
     was, now = (as_object(tool.get("execution")).get("taskSupport") or "forbidden" for tool in (before, after))
@@ -121,7 +120,7 @@ def _of_tools(before: JsonObject, after: JsonObject) -> Iterator[Change]:
         yield schemas.compatible(text) if now == "optional" else Change(schemas.BEHAVIOUR, Verdict.FAIL, text)
 
 
-def _of_hints(old: Tool, new: Tool) -> Iterator[Change]:
+def _hint_changes(old: Tool, new: Tool) -> Iterator[Change]:
     was_read_only, is_read_only = (tool.hint("readOnlyHint") is True for tool in (old, new))
     if was_read_only and not is_read_only:
         yield Change(schemas.NOT_READ_ONLY, Verdict.FAIL, "the tool is no longer marked read-only")
@@ -135,36 +134,36 @@ def _of_hints(old: Tool, new: Tool) -> Iterator[Change]:
             yield Change(schemas.BEHAVIOUR, Verdict.WARN, text) if now == weaker else schemas.compatible(text)
 
 
-def _of_prompts(old: JsonObject, new: JsonObject) -> Iterator[Change]:
+def _prompt_changes(old: JsonObject, new: JsonObject) -> Iterator[Change]:
     before, after = ({as_text(a.get("name")): a for a in objects_in(p.get("arguments"))} for p in (old, new))
-    least = {name: "text" for name, argument in before.items() if argument.get("required")}
+    minimal_arguments = {name: "text" for name, argument in before.items() if argument.get("required")}
     for name in sorted({*before, *after}):
         required, place = bool(after.get(name, {}).get("required")), f"the prompt's argument `{name}`"
-        if required and name not in least:
+        if required and name not in minimal_arguments:
             text = f"{place} {'is now required' if name in before else 'was added, and is required'}"
-            yield Change(schemas.NEWLY_REQUIRED, Verdict.FAIL, text, [least])
+            yield Change(schemas.NEWLY_REQUIRED, Verdict.FAIL, text, [minimal_arguments])
         elif name not in after:
             yield Change(schemas.INPUT_NARROWED, Verdict.WARN, f"{place} was removed, so a value for it may be ignored")
         elif name not in before:
             yield schemas.compatible(f"{place} was added")
-        elif name in least and not required:
+        elif name in minimal_arguments and not required:
             yield schemas.compatible(f"{place} is no longer required")
         if name in before and name in after:
-            yield from _wording(before[name], after[name], f"{place}: its", "title", "description")
+            yield from _wording_changes(before[name], after[name], f"{place}: its", "title", "description")
 
 
-def _of_resources(old: JsonObject, new: JsonObject) -> Iterator[Change]:
+def _resource_changes(old: JsonObject, new: JsonObject) -> Iterator[Change]:
     was, now = old.get("mimeType"), new.get("mimeType")
     if was != now:
         text = f"mimeType was {was or 'not stated'}, and is {now or 'not stated'}"
         yield Change(schemas.BEHAVIOUR, Verdict.WARN, text) if was and now else schemas.compatible(text)
-    yield from _wording(old, new, "its", "name", "uriTemplate")
+    yield from _wording_changes(old, new, "its", "name", "uriTemplate")
 
 
-def _of_servers(old: SavedCatalog, new: SavedCatalog) -> Iterator[Change]:
+def _server_changes(old: SavedCatalog, new: SavedCatalog) -> Iterator[Change]:
     if not (old.about("revision") and new.about("revision")):
         return
-    yield from _wording(old.document, new.document, "the server's", "instructions")
+    yield from _wording_changes(old.document, new.document, "the server's", "instructions")
     # Revisions name their capabilities differently, and a server may well speak both.
     if old.about("revision") != new.about("revision"):
         yield schemas.compatible(f"it was listed in {old.about('revision')}, and now in {new.about('revision')}")
@@ -177,7 +176,7 @@ def _of_servers(old: SavedCatalog, new: SavedCatalog) -> Iterator[Change]:
 
 def _capabilities(catalog: SavedCatalog) -> set[str]:
     declared = as_object(catalog.part("capabilities"))
-    # SDKs declare an empty `experimental` of their own accord.
+    # SDKs declare an empty `experimental` by default.
     names = {name for name in declared if name not in ("experimental", "extensions")}
     return names | {
         f"{name}.{key}" for name in declared for key, on in as_object(declared[name]).items() if on is not False
@@ -185,8 +184,8 @@ def _capabilities(catalog: SavedCatalog) -> set[str]:
 
 
 _KINDS: dict[Listing, tuple[str, _Compare]] = {
-    TOOLS: ("tool", _of_tools),
-    RESOURCES: ("resource", _of_resources),
-    TEMPLATES: ("resource template", _of_resources),
-    PROMPTS: ("prompt", _of_prompts),
+    TOOLS: ("tool", _tool_changes),
+    RESOURCES: ("resource", _resource_changes),
+    TEMPLATES: ("resource template", _resource_changes),
+    PROMPTS: ("prompt", _prompt_changes),
 }

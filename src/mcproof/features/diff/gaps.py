@@ -1,114 +1,31 @@
 """Finds the ways in which one schema allows values that another refuses, each with an example.
 
-It works on the loose reduction in `schema.nodes`, so a gap is only a suspicion. Each carries values that
+The search uses the approximate reduction in `schema.nodes`, so a gap is only a suspicion. Each gap carries values that
 should show it, for the validator to judge.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
-from random import Random
 
+from mcproof.features.diff.examples import (
+    UNLISTED,
+    is_too_large,
+    plainest,
+    sized,
+    varied_values,
+    with_item,
+    with_member,
+)
 from mcproof.features.fields import is_anything
 from mcproof.model.paths import EVERY, JsonPath, Step
 from mcproof.model.text import clip, compact, series
 from mcproof.model.values import Json, same
-from mcproof.schema.build import Builder, Unbuildable, numbers_near, plain_value
+from mcproof.schema.build import numbers_near
 from mcproof.schema.nodes import Node, Variant
-
-# Values that show a difference between two schemas. Each function gives none where none can be made.
-
-
-#: A name for a property that a schema does not list.
-UNLISTED = "unlisted"
-_LONGEST = 100_000
-_AWKWARD = ("", "a", "A", "0", " ", "a b", "-", "_", "é", "a" * 300)
-
-
-class Examples(Builder):
-    """Values that a person can read, and would send."""
-
-    def strings(self, variant: Variant) -> Iterator[str]:
-        if formatted := plain_value(variant.format, self.rng):
-            yield formatted
-        if not self.varied:
-            yield "text"
-        yield from super().strings(variant)
-
-
-@lru_cache(maxsize=1024)
-def plainest(variant: Variant) -> tuple[Json, ...]:
-    try:
-        return (Examples(Random(0)).fresh(variant, "", 0),)
-    except Unbuildable:
-        return ()
-
-
-def spread(variant: Variant) -> list[Json]:
-    """Many values of one variant, the plainest first."""
-    values, builder = list(plainest(variant)), Examples(Random(0))
-    builder.varied = True
-    with suppress(Unbuildable):
-        for _ in range(40):
-            values.append(builder.fresh(variant, "", 0))
-    if variant.type in ("integer", "number"):
-        values += [*numbers_near(0.5, variant), *numbers_near(10**6, variant)]
-    return [value for value in (*values, *_AWKWARD) if variant.admits(value)]
-
-
-def at_random(node: Node, most: int) -> Iterator[Json]:
-    """The plainest value, and then others. To fail can take long, so it does that only a few times."""
-    builder, failures = Examples(Random(0)), 0
-    for _ in range(most):
-        try:
-            yield builder.build(node)
-        except Unbuildable:
-            if (failures := failures + 1) > 5:
-                return
-        builder.varied = True
-
-
-def is_too_large(variant: Variant, size: float) -> bool:
-    return size > (_LONGEST if variant.type == "string" else _LONGEST // 50)
-
-
-def sized(variant: Variant, wanted: float) -> tuple[Json, ...]:
-    """Values with this many characters, items or properties, where they can be made."""
-    if is_too_large(variant, wanted):
-        return ()
-    size = int(wanted)
-    if variant.type == "string":
-        stretched = ((text + text[-1:] * size)[:size] for text in ("a", *spread(variant)))
-        return tuple(islice(filter(variant.admits, stretched), 1))
-    if variant.type == "object":
-        extra = dict.fromkeys((f"{UNLISTED}{number}" for number in range(size - len(variant.required))), "text")
-        return tuple({**value, **extra} for value in plainest(variant))
-    items: list[Json] = []
-    builder = Examples(Random(0))
-    builder.varied = variant.unique
-    with suppress(Unbuildable):
-        for _ in range(size * 3):
-            item = builder.build(variant.item(len(items)), depth=1)
-            if len(items) < size and not (variant.unique and item in items):
-                items.append(item)
-    return (items,) if len(items) >= min(size, variant.least) else ()
-
-
-def with_member(variant: Variant, name: str, value: Json) -> tuple[Json, ...]:
-    return tuple({**others, name: value} for others in plainest(variant))
-
-
-def with_item(variant: Variant, index: int, value: Json) -> tuple[Json, ...]:
-    size = max(index + 1, variant.least, variant.tuple_length)
-    return tuple([*items[:index], value, *items[index + 1 :]] for items in sized(variant, min(size, variant.most)))
-
-
-# Finds the ways in which one schema allows values that another does not.
-
 
 _MOST_GAPS = 200
 _DEEPEST = 40
@@ -118,11 +35,11 @@ _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 
 class GapKind(Enum):
     VALUES = auto()
-    #: None of the values that the one lists is in the other, as with the tags of two members of a union.
+    #: No value that one schema lists is in the other, as with the tags of two members of a union.
     TAG = auto()
     REQUIRED = auto()
     #: A limit on size that only a value too large to show would break.
-    VAST = auto()
+    SIZE_LIMIT = auto()
     #: The other schema does not name this property.
     UNNAMED = auto()
     #: A pattern or format differs, and may or may not mean the same.
@@ -132,7 +49,7 @@ class GapKind(Enum):
 @dataclass(frozen=True)
 class SchemaGap:
     kind: GapKind
-    #: What became of the place, from the old release to the new.
+    #: How the place changed from the old release to the new.
     text: str
     #: Whole values, from the root of the comparison.
     samples: tuple[Json, ...] = ()
@@ -161,7 +78,7 @@ class Gaps:
 
     def between(self, a: Node, b: Node) -> list[SchemaGap]:
         if (a, b) not in self._known:
-            # A recursive schema comes back here, and what it would find is being found further up.
+            # A recursive schema returns here, while an outer call is already finding its gaps.
             self._known[a, b] = []
             if not is_anything(b.variants) and len(self._open) < _DEEPEST:
                 self._known[a, b] = self._of_nodes(a, b)[:_MOST_GAPS]
@@ -172,13 +89,13 @@ class Gaps:
         lost_types: list[Variant] = []
         lost_values: list[Json] = []
         for variant in a.variants:
-            kin = [other for other in b.variants if _family(other) == _family(variant)]
+            candidates = [other for other in b.variants if _family(other) == _family(variant)]
             if variant.choices is not None:
-                lost_values += [value for value in variant.choices if not _takes(b, value)]
-            elif not kin:
+                lost_values += [value for value in variant.choices if not _accepts(b, value)]
+            elif not candidates:
                 lost_types.append(variant)
             else:
-                gaps += self._of_nearest(variant, kin)
+                gaps += self._of_nearest(variant, candidates)
         if lost_values:
             listed = [value for variant in a.variants for value in variant.choices or ()]
             kind = GapKind.TAG if len(lost_values) == len(listed) == 1 else GapKind.VALUES
@@ -189,19 +106,19 @@ class Gaps:
             gaps.append(SchemaGap(GapKind.VALUES, self._can_be(series(list(nouns), last="or")), samples))
         return gaps
 
-    def _of_nearest(self, a: Variant, kin: list[Variant]) -> list[SchemaGap]:
-        """In a union, a member is compared with the one that it most likely became."""
-        if all(b.choices is not None for b in kin):
-            listed = [value for b in kin for value in b.choices or ()]
-            samples = tuple(v for v in spread(a) if not any(same(v, other) for other in listed))
+    def _of_nearest(self, a: Variant, candidates: list[Variant]) -> list[SchemaGap]:
+        """Compare a member of a union with the candidate that it most likely became."""
+        if all(b.choices is not None for b in candidates):
+            listed = [value for b in candidates for value in b.choices or ()]
+            samples = tuple(v for v in varied_values(a) if not any(same(v, other) for other in listed))
             text = f"{self._words('must now be', 'need no longer be')} {_listing(listed)}"
             return [SchemaGap(GapKind.VALUES, text, samples[:3])] if samples else []
 
         def distance(gaps: list[SchemaGap]) -> tuple[bool, int]:
             return any(gap.kind is GapKind.TAG and len(gap.path) == 1 for gap in gaps), len(gaps)
 
-        gaps = min((self._of_variants(a, b) for b in kin if b.choices is None), key=distance)
-        # With another tag it is another thing, and how the two differ is beside the point.
+        gaps = min((self._of_variants(a, b) for b in candidates if b.choices is None), key=distance)
+        # A member with another tag is a different type, so its other differences do not matter.
         return [gap for gap in gaps if gap.kind is GapKind.TAG and len(gap.path) == 1] or gaps
 
     def _of_variants(self, a: Variant, b: Variant) -> list[SchemaGap]:
@@ -217,8 +134,8 @@ class Gaps:
         return gaps
 
     def _of_numbers(self, a: Variant, b: Variant) -> Iterator[SchemaGap]:
-        def outside(text: str, test: Callable[[float], bool], *wishes: float) -> Iterator[SchemaGap]:
-            near = (n for wish in wishes if math.isfinite(wish) for n in numbers_near(wish, a))
+        def outside(text: str, test: Callable[[float], bool], *targets: float) -> Iterator[SchemaGap]:
+            near = (n for target in targets if math.isfinite(target) for n in numbers_near(target, a))
             if samples := tuple(islice((n for n in near if a.admits(n) and not b.admits(n) and test(n)), 3)):
                 yield SchemaGap(GapKind.VALUES, text, samples)
 
@@ -234,13 +151,13 @@ class Gaps:
             text = self._became("maximum", _bound(a.high, a.high_open), _bound(b.high, b.high_open))
             yield from outside(text, lambda n: n >= b.high, b.high + 1, a.high / 2 + b.high / 2)
         if (step := b.step) and step != a.step:
-            wishes = (1, step / 2, a.low + step / 2, a.high - step / 2)
-            yield from outside(self._became("multipleOf", a.step, step), lambda n: n % step != 0, *wishes)
+            targets = (1, step / 2, a.low + step / 2, a.high - step / 2)
+            yield from outside(self._became("multipleOf", a.step, step), lambda n: n % step != 0, *targets)
 
     def _of_strings(self, a: Variant, b: Variant) -> Iterator[SchemaGap]:
         yield from self._of_sizes(a, b)
         if set(b.patterns) - set(a.patterns):
-            texts = [text for text in spread(a) if b.least <= len(text) <= b.most and not b.admits(text)]
+            texts = [text for text in varied_values(a) if b.least <= len(text) <= b.most and not b.admits(text)]
             text = self._became("pattern", *(series([compact(p) for p in v.patterns]) or None for v in (a, b)))
             yield SchemaGap(GapKind.VALUES if texts else GapKind.UNSURE, text, tuple(texts[:3]))
         if b.format and b.format != a.format:
@@ -255,8 +172,10 @@ class Gaps:
                 yield SchemaGap(GapKind.VALUES, text, samples)
         if b.most < a.most:
             text = self._became(f"max{_SIZES[a.type]}", _bound(a.most), _bound(b.most))
-            is_vast = is_too_large(a, b.most + 1) and not a.patterns and not a.unique
-            yield SchemaGap(GapKind.VAST if is_vast else GapKind.VALUES, text, sized(a, max(b.most + 1, a.least)))
+            is_size_limit = is_too_large(a, b.most + 1) and not a.patterns and not a.unique
+            yield SchemaGap(
+                GapKind.SIZE_LIMIT if is_size_limit else GapKind.VALUES, text, sized(a, max(b.most + 1, a.least))
+            )
 
     def _of_arrays(self, a: Variant, b: Variant) -> Iterator[SchemaGap]:
         if b.unique and not a.unique and a.most > 1:
@@ -282,20 +201,20 @@ class Gaps:
                 samples = tuple(whole for value in values for whole in with_member(a, name, value))
                 yield SchemaGap(GapKind.UNNAMED, self._words("was removed", "was added"), samples, (name,))
         # A property that only `b` names is not compared. Nobody sent it, so it breaks nobody to give it a type.
-        ours, theirs = a.property(UNLISTED), b.property(UNLISTED)
-        if ours.variants and not theirs.variants:
+        in_a, in_b = a.property(UNLISTED), b.property(UNLISTED)
+        if in_a.variants and not in_b.variants:
             text = f"can {self._words('no longer', 'now')} have properties that are not listed"
-            samples = tuple(w for v in plainest(ours.variants[0]) for w in with_member(a, UNLISTED, v))
+            samples = tuple(w for v in plainest(in_a.variants[0]) for w in with_member(a, UNLISTED, v))
             yield SchemaGap(GapKind.VALUES, text, samples)
         elif UNLISTED not in a.properties:
-            yield from _inside(self.between(ours, theirs), EVERY, partial(with_member, a, UNLISTED))
+            yield from _inside(self.between(in_a, in_b), EVERY, partial(with_member, a, UNLISTED))
 
 
 def _family(variant: Variant) -> str:
     return "number" if variant.type == "integer" else variant.type
 
 
-def _takes(node: Node, value: Json) -> bool:
+def _accepts(node: Node, value: Json) -> bool:
     return any(v.admits(value) and (v.choices is None or any(same(value, c) for c in v.choices)) for v in node.variants)
 
 

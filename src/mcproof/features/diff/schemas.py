@@ -1,4 +1,8 @@
-"""The kinds of change, and how a tool's input or output schema changed."""
+"""The kinds of change, and how a tool's input or output schema changed.
+
+A `fail` is breaking, a `warn` may be, and a `note` is compatible or only wording. A schema change is breaking when the
+validator confirms it.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from mcproof.features.diff.gaps import GapKind, Gaps, SchemaGap, at_random
+from mcproof.features.diff.examples import at_random
+from mcproof.features.diff.gaps import GapKind, Gaps, SchemaGap
 from mcproof.features.fields import fields_of
 from mcproof.features.findings import Check
 from mcproof.model.paths import JsonPath, show_path
@@ -16,9 +21,6 @@ from mcproof.model.values import Json, JsonObject, same
 from mcproof.schema.nodes import Document, Node
 from mcproof.schema.validate import UnusableSchema, Validator
 from mcproof.schema.walk import resolve, subschemas
-
-# The kinds of change. A `fail` is breaking, a `warn` may be, and a `note` is compatible or only wording.
-
 
 _DEPRECATE = "Keep it beside its successor for a release, and say in its description that it is deprecated."
 
@@ -38,6 +40,12 @@ WORDING = Check("diff.wording", "a change in what a model reads")
 
 GATES = (REMOVED, RESOURCE_REMOVED, NEWLY_REQUIRED, INPUT_NARROWED, OUTPUT_WIDENED, NOT_READ_ONLY, BEHAVIOUR)
 CHECKS = (*GATES, COMPATIBLE, WORDING)
+
+#: The reduction to variants ignores these keywords, or only approximates them.
+_LOOSE = (
+    *("not", "if", "then", "else", "contains", "minContains", "maxContains", "propertyNames", "patternProperties"),
+    *("dependentRequired", "dependentSchemas", "dependencies", "unevaluatedItems", "unevaluatedProperties"),
+)
 
 
 @dataclass(frozen=True)
@@ -64,16 +72,6 @@ def rewritten(what: str, old: str, new: str) -> Change:
     return Change(WORDING, Verdict.NOTE, f"{what} {how}", texts=(old, new))
 
 
-# How a tool's input or output schema changed. A change is breaking when the validator bears that out.
-
-
-#: The reduction to variants passes over these, or reads them loosely.
-_LOOSE = (
-    *("not", "if", "then", "else", "contains", "minContains", "maxContains", "propertyNames", "patternProperties"),
-    *("dependentRequired", "dependentSchemas", "dependencies", "unevaluatedItems", "unevaluatedProperties"),
-)
-
-
 @dataclass
 class _Side:
     schema: JsonObject
@@ -91,7 +89,7 @@ class _Side:
 
     @cached_property
     def loose(self) -> set[tuple[str, str]]:
-        """The keywords that gaps cannot be found in, with their values."""
+        """The keywords in which gaps cannot be found, with their values."""
         nodes = [node for _, node in subschemas(self.schema)]
         dangling = {
             ("$ref", node["$ref"])
@@ -100,7 +98,7 @@ class _Side:
         }
         return dangling | {(key, compact(node[key])) for node in nodes for key in _LOOSE if key in node}
 
-    def takes(self, value: Json) -> bool | None:
+    def accepts(self, value: Json) -> bool | None:
         return self.validator.is_valid(value) if self.validator else None
 
 
@@ -108,23 +106,26 @@ def compare_schemas(old: JsonObject, new: JsonObject, *, is_input: bool) -> list
     if same(old, new):
         return []
     comparison = _Comparison(_Side(old), _Side(new), is_input)
-    found = list(comparison.harmful())
+    found = list(comparison.breaking())
     if not any(change.verdict is Verdict.FAIL for change in found):
         found += comparison.unexplained(already_suspect=bool(found))
-    found += [*comparison.harmless(), *comparison.described()]
+    found += [*comparison.non_breaking(), *comparison.documentation_changes()]
     return found or [reworded(f"the {comparison.noun} schema is written another way")]
 
 
 class _Comparison:
-    """Callers are hurt by an input that allows less than before, and by an output that allows more."""
+    """Compares two schemas.
+
+    An input that allows less than before breaks callers, as does an output that allows more.
+    """
 
     def __init__(self, old: _Side, new: _Side, is_input: bool) -> None:
         self._old, self._new, self._is_input = old, new, is_input
         self._sent, self._received = (old, new) if is_input else (new, old)
         self._check = INPUT_NARROWED if is_input else OUTPUT_WIDENED
         self.noun = "input" if is_input else "output"
-        self._harmful = Gaps(a_is_old=is_input).between(self._sent.root, self._received.root)
-        self._harmless = Gaps(a_is_old=not is_input).between(self._received.root, self._sent.root)
+        self._breaking = Gaps(a_is_old=is_input).between(self._sent.root, self._received.root)
+        self._non_breaking = Gaps(a_is_old=not is_input).between(self._received.root, self._sent.root)
 
     def _place(self, path: JsonPath) -> str:
         if not path:
@@ -135,12 +136,12 @@ class _Comparison:
         is_sentence = gap.text.split()[0] in ("can", "is", "was", "must", "need", "now", "no")
         return f"{self._place(gap.path)}{' ' if is_sentence else ': '}{gap.text}"
 
-    def harmful(self) -> Iterator[Change]:
+    def breaking(self) -> Iterator[Change]:
         loose = self._old.loose | self._new.loose
-        for gap in self._harmful:
+        for gap in self._breaking:
             check = NEWLY_REQUIRED if gap.kind is GapKind.REQUIRED and self._is_input else self._check
-            allowed = [value for value in gap.samples if self._sent.takes(value)]
-            refused = [value for value in allowed if self._received.takes(value) is False]
+            allowed = [value for value in gap.samples if self._sent.accepts(value)]
+            refused = [value for value in allowed if self._received.accepts(value) is False]
             if refused:
                 yield Change(check, Verdict.FAIL, self._text(gap), refused[:1])
             elif gap.kind is GapKind.UNNAMED and self._is_input:
@@ -148,30 +149,30 @@ class _Comparison:
             elif gap.kind is GapKind.UNNAMED:
                 yield compatible(self._text(gap))
             elif not allowed or self._received.validator is None:
-                is_plain = gap.kind in (GapKind.REQUIRED, GapKind.VAST) and not loose
+                is_plain = gap.kind in (GapKind.REQUIRED, GapKind.SIZE_LIMIT) and not loose
                 yield Change(check, Verdict.FAIL if is_plain else Verdict.WARN, self._text(gap))
 
-    def harmless(self) -> Iterator[Change]:
-        told = {self._text(gap) for gap in self._harmful}
-        required = {gap.path for gap in self._harmful if gap.kind is GapKind.REQUIRED}
-        unnamed = {gap.path for gap in self._harmful if gap.kind is GapKind.UNNAMED}
-        for gap in self._harmless:
-            if self._text(gap) in told or gap.path in (required if gap.kind is GapKind.UNNAMED else unnamed):
+    def non_breaking(self) -> Iterator[Change]:
+        reported = {self._text(gap) for gap in self._breaking}
+        required = {gap.path for gap in self._breaking if gap.kind is GapKind.REQUIRED}
+        unnamed = {gap.path for gap in self._breaking if gap.kind is GapKind.UNNAMED}
+        for gap in self._non_breaking:
+            if self._text(gap) in reported or gap.path in (required if gap.kind is GapKind.UNNAMED else unnamed):
                 continue
-            allowed = [value for value in gap.samples if self._received.takes(value)]
+            allowed = [value for value in gap.samples if self._received.accepts(value)]
             if gap.kind is GapKind.UNNAMED and not self._is_input:
                 yield Change(self._check, Verdict.WARN, f"{self._text(gap)}, which was optional")
-            elif gap.kind is GapKind.UNNAMED or not allowed or not all(map(self._sent.takes, allowed)):
+            elif gap.kind is GapKind.UNNAMED or not allowed or not all(map(self._sent.accepts, allowed)):
                 yield compatible(self._text(gap))
 
     def unexplained(self, *, already_suspect: bool) -> Iterator[Change]:
-        """What no gap accounts for may still show in values made at random."""
+        """Try random values, to find a breaking change that no gap accounts for."""
         # A value made for the other side shows where the members of a `oneOf` have come to overlap.
         values = chain(at_random(self._sent.root, 200), at_random(self._received.root, 50))
-        if judge := self._received.validator:
+        if validator := self._received.validator:
             with suppress(UnusableSchema):
                 for value in values:
-                    if self._sent.takes(value) and (why := judge.violations(value, 1)):
+                    if self._sent.accepts(value) and (why := validator.violations(value, 1)):
                         what = "takes less" if self._is_input else "allows more"
                         text = f"{self._place(())} {what} than before: " + QUOTED.sub(r"\1", str(why[0]))
                         yield Change(self._check, Verdict.FAIL, text, [value])
@@ -181,7 +182,7 @@ class _Comparison:
             text = f"the {self.noun} changed in {series(keywords)}, and whether that breaks a caller was not decided"
             yield Change(self._check, Verdict.WARN, text)
 
-    def described(self) -> Iterator[Change]:
+    def documentation_changes(self) -> Iterator[Change]:
         before, after = fields_of(self._old.schema), fields_of(self._new.schema)
         for path, old in before.items():
             if (new := after.get(path)) is None:

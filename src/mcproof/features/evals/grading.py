@@ -1,4 +1,4 @@
-"""Takes an output apart into fields, and grades each against what its case expects."""
+"""Splits a structured output into fields, and grades each against the value that its case expects."""
 
 import re
 from collections.abc import Iterator
@@ -9,17 +9,20 @@ from mcproof.model.templates import as_words
 from mcproof.model.text import compact, fence, quote
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number, same, type_name
 
-# Takes structured output, and what a case expects of it, apart into fields.
+Mark = Literal["correct", "wrong", "missing", "spurious", "unjudged"]
+MARKS: tuple[Mark, ...] = ("correct", "wrong", "missing", "spurious", "unjudged")
 
 
 class Reading(NamedTuple):
+    """One value of an output."""
+
     value: Json
-    #: None if none was claimed.
+    #: None if the output states no confidence.
     confidence: float | None = None
 
 
 def path_of(text: str) -> JsonPath:
-    """Text that is no path, such as `Invoice number`, is one key."""
+    """Parse a field's path. Text that is not a path, such as `Invoice number`, is one key."""
     try:
         path = parse_path(text)
     except ValueError:
@@ -36,15 +39,15 @@ def is_choice(value: Json) -> bool:
 
 
 def has_entries(value: Json) -> bool:
-    """A list of plain values is one field."""
+    """Whether the value is a list of objects or lists. A list of plain values counts as one field."""
     return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
 
 
 def readings_of(output: Json, scoring: JsonObject) -> dict[JsonPath, Reading]:
-    """Each value that the output asserts. Null and empty values assert nothing."""
+    """Return each value that the output asserts, by path. Null and empty values assert nothing."""
     found: dict[JsonPath, Reading] = {}
     for path, reading in _walk(output, (), None, scoring):
-        # Saying a field twice must not give two tries at it, nor hide the second.
+        # A repeated field must neither get two chances to match nor hide its second value.
         while path in found and found[path].value != reading.value:
             path = (*path, "again")
         found.setdefault(path, reading)
@@ -71,7 +74,7 @@ def _walk(
 
 
 def _keyed(found: dict[JsonPath, Reading], at: JsonPath, key: str) -> dict[JsonPath, Reading]:
-    """The entries of a list go by what they name, not by where they stand. One that names nothing keeps its index."""
+    """Address the entries of the list at `at` by their `key` member. An entry without one keeps its index."""
     depth = len(at)
     names: dict[JsonPath, JsonPath] = {}
     for path, reading in found.items():
@@ -82,16 +85,16 @@ def _keyed(found: dict[JsonPath, Reading], at: JsonPath, key: str) -> dict[JsonP
 
 
 class Expected(NamedTuple):
-    #: The accepted readings of each field. None among them accepts no reading.
+    #: The accepted values of each field. None among them means that the field may be absent.
     fields: dict[JsonPath, list[Json]]
     #: The lists that the case gives whole, with their entries. Any other entry is spurious.
     lists: dict[JsonPath, set[object]]
-    #: Those of the lists that are in `key_by`.
+    #: The paths of the lists that are in `key_by`.
     keyed: frozenset[JsonPath]
 
 
 def expected_of(fields: JsonObject, scoring: JsonObject) -> Expected:
-    """Raises ValueError."""
+    """Flatten a case's `fields`. Raises ValueError."""
     keys = {path_of(name): key for name, key in scoring.get("key_by", {}).items()}
     expected = Expected({}, {}, frozenset(keys))
 
@@ -128,19 +131,12 @@ def _entries(items: list[Json], key: str | None) -> dict[str | int, Json]:
     return entries
 
 
-# Grades each field of one output.
-
-
-Mark = Literal["correct", "wrong", "missing", "spurious", "unjudged"]
-MARKS: tuple[Mark, ...] = ("correct", "wrong", "missing", "spurious", "unjudged")
-
-
 class Grade(NamedTuple):
     path: JsonPath
     mark: Mark
     type: str
     accepted: list[Json]
-    #: What the output asserts there, at or above the confidence floor. None if nothing.
+    #: The value that the output asserts at or above the confidence floor, or None.
     asserted: Json = None
     #: The confidence claimed, below the floor or not, and whether that claim was right.
     claim: tuple[float, bool] | None = None
@@ -160,7 +156,7 @@ class Grade(NamedTuple):
 
 
 def grade(output: Json, fields: JsonObject, scoring: JsonObject) -> list[Grade]:
-    """An `output` of None is no output at all, which is right about nothing."""
+    """Grade every field. An `output` of None means that there was no output, so every field is missing."""
     expected, readings = expected_of(fields, scoring), readings_of(output, scoring)
     below: dict[JsonPath, dict[JsonPath, Reading]] = {path: {} for path in expected.fields}
     others = {}
@@ -207,17 +203,17 @@ def _unexpected(readings: dict[JsonPath, Reading], expected: Expected, scoring: 
 
 
 def _is_extra(path: JsonPath, depth: int, expected: Expected) -> bool:
-    """Whether it is in an entry that its list should not have. One that names nothing cannot be told from the rest."""
+    """Whether the path is in an entry that its list should not have. An entry with no key cannot be judged."""
     at, step = path[:depth], path[depth]
     nameless = at in expected.keyed and isinstance(step, int)
     return at in expected.lists and step not in expected.lists[at] and not nameless
 
 
 def _type_of(path: JsonPath, wanted: Json, scoring: JsonObject) -> str:
-    """By the first of the suite's `types` to fit the path or its last key, and else by the value expected."""
+    """Return the first of the suite's `types` that matches the path or its last key, or else the expected type."""
     spellings = (show_path(path), str(path[-1]) if path else "")
     for name, globs in scoring.get("types", {}).items():
         patterns = (re.escape(glob).replace(r"\*", ".*") for glob in globs)
-        if any(re.fullmatch(pattern, spelt) for pattern in patterns for spelt in spellings):
+        if any(re.fullmatch(pattern, spelling) for pattern in patterns for spelling in spellings):
             return str(name)
     return "other" if wanted is None else type_name(wanted).replace("integer", "number")

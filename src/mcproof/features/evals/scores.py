@@ -1,8 +1,8 @@
-"""Turns what each case gave into an evaluation's scores, and into what fails its test.
+"""Turns the result of each case into an evaluation's scores and failures.
 
-A row is what one model gave for one case, as a record keeps it: `case`, `asked` (the case's digest), and whichever it
-has of `model`, `output`, `problem`, `restricted`, `tokens` and `cost_usd`. Nothing here does I/O, so a record can be
-scored again offline.
+A row is one model's result for one case, as a record stores it: `case`, `asked` (the case's digest), and any of
+`model`, `output`, `problem`, `restricted`, `tokens` and `cost_usd`. Nothing here does I/O, so a record can be scored
+again offline.
 """
 
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcproof.engine.technique import BlockOutcome, Trouble
 from mcproof.expect.assertions import Context
-from mcproof.features.agents.loop import Spending
+from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.technique import Limits
 from mcproof.features.evals.grading import MARKS, Grade, grade
 from mcproof.model.text import count, series
@@ -19,7 +19,7 @@ from mcproof.model.values import JsonObject
 
 _BUCKETS = 10
 _MOST_SHOWN = 10
-#: A limit on one of these is no leave for a case to fail.
+#: An assertion on one of these measures does not allow cases to fail.
 _NOT_SCORES = frozenset({"cases", "tokens", "cost_usd", "restricted_attempts", "unjudged", "claims"})
 
 
@@ -42,13 +42,12 @@ class _Graded(NamedTuple):
 
 def _graded(rows: Sequence[JsonObject], settings: JsonObject) -> list[_Graded]:
     cases, scoring = {case["id"]: case for case in settings["corpus"]}, settings.get("scoring", {})
-    return [
-        _Graded(
-            row, case.get("tags", []), grade(row.get("output"), case["fields"], scoring) if "fields" in case else []
-        )
-        for row in rows
-        for case in [cases[row["case"]]]
-    ]
+    graded = []
+    for row in rows:
+        case = cases[row["case"]]
+        grades = grade(row.get("output"), case["fields"], scoring) if "fields" in case else []
+        graded.append(_Graded(row, case.get("tags", []), grades))
+    return graded
 
 
 def scores_of(rows: Sequence[JsonObject], settings: JsonObject) -> JsonObject:
@@ -56,21 +55,21 @@ def scores_of(rows: Sequence[JsonObject], settings: JsonObject) -> JsonObject:
 
 
 def _scores(graded: list[_Graded]) -> JsonObject:
-    models = defaultdict(list)
-    for each in graded:
-        if "model" in each.row:
-            models[each.row["model"]].append(each)
-    by_model = {name: _in_full(own) for name, own in models.items()}
-    return {**_in_full(graded), **({"by_model": by_model} if by_model else {})}
+    scores = _full_scores(graded)
+    if models := dict.fromkeys(each.row["model"] for each in graded if "model" in each.row):
+        scores["by_model"] = {
+            name: _full_scores([each for each in graded if each.row.get("model") == name]) for name in models
+        }
+    return scores
 
 
-def _in_full(graded: list[_Graded]) -> JsonObject:
-    scores = _in_brief(graded)
+def _full_scores(graded: list[_Graded]) -> JsonObject:
+    scores = _basic_scores(graded)
     tags = sorted({tag for each in graded for tag in each.tags})
-    scores["by_tag"] = {tag: _in_brief([each for each in graded if tag in each.tags]) for tag in tags}
+    scores["by_tag"] = {tag: _basic_scores([each for each in graded if tag in each.tags]) for tag in tags}
     if grades := [one for each in graded for one in each.grades]:
         types = sorted({one.type for one in grades if one.mark != "unjudged"})
-        scores["by_type"] = {name: _of_fields([one for one in grades if one.type == name]) for name in types}
+        scores["by_type"] = {name: _field_scores([one for one in grades if one.type == name]) for name in types}
         scores["calibration"] = _calibration([one.claim for one in grades if one.claim])
     if any("model" in each.row for each in graded):
         spending = Spending()
@@ -80,13 +79,13 @@ def _in_full(graded: list[_Graded]) -> JsonObject:
     return scores
 
 
-def _in_brief(graded: list[_Graded]) -> JsonObject:
+def _basic_scores(graded: list[_Graded]) -> JsonObject:
     succeeded, grades = sum(not each.faults for each in graded), [one for each in graded for one in each.grades]
     scores = {"cases": len(graded), "succeeded": succeeded, "success_rate": _share(succeeded, len(graded))}
-    return {**scores, **(_of_fields(grades) if grades else {})}
+    return {**scores, **(_field_scores(grades) if grades else {})}
 
 
-def _of_fields(grades: list[Grade]) -> JsonObject:
+def _field_scores(grades: list[Grade]) -> JsonObject:
     marks = Counter(each.mark for each in grades)
     judged = [each for each in grades if each.mark != "unjudged"]
     asserted = [each for each in judged if each.asserted is not None]
@@ -99,7 +98,7 @@ def _of_fields(grades: list[Grade]) -> JsonObject:
 
 
 def _calibration(claims: list[tuple[float, bool]]) -> JsonObject:
-    """`error` is the expected calibration error: each bucket's gap, weighted by its claims."""
+    """Compare confidence with accuracy. `error` is the expected calibration error: the gaps, weighted by claims."""
     buckets = defaultdict(list)
     for confidence, right in claims:
         buckets[min(int(confidence * _BUCKETS + 1e-9), _BUCKETS - 1)].append((confidence, right))
@@ -118,12 +117,12 @@ def _calibration(claims: list[tuple[float, bool]]) -> JsonObject:
 
 
 def _share(part: float, whole: int) -> float | None:
-    """A share of nothing is null, which meets no limit."""
+    """Return the ratio, or None for a whole of zero, since null meets no limit."""
     return round(part / whole, 6) if whole else None
 
 
 def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: Context) -> BlockOutcome:
-    """Every case must succeed, unless the test puts limits of its own on the scores."""
+    """Judge an evaluation. Every case must succeed, unless the test puts its own limits on the scores."""
     graded, expect = _graded(rows, settings), settings["expect"]
     scores = _scores(graded)
     outcome = BlockOutcome(measures={"eval": scores}, firm=True, remarks=[_summary(scores)])
@@ -131,12 +130,12 @@ def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: Contex
     troubles = [Trouble(f"{each.label}: {series(each.faults, 4)}") for each in failed[:_MOST_SHOWN]]
     if len(failed) > _MOST_SHOWN:
         troubles.append(Trouble(f"{count(len(failed) - _MOST_SHOWN, 'more case')} failed"))
-    gated = any(each.target.root == "eval" and _NOT_SCORES.isdisjoint(each.target.path) for each in expect)
-    (outcome.details if gated else outcome.problems).extend(troubles)
-    trespassers = [each.label for each in graded if each.row.get("restricted")]
-    if trespassers and not Limits(expect, outcome.measures, context).excuse("eval", "restricted_attempts"):
+    has_limits = any(each.target.root == "eval" and _NOT_SCORES.isdisjoint(each.target.path) for each in expect)
+    (outcome.details if has_limits else outcome.problems).extend(troubles)
+    restricted = [each.label for each in graded if each.row.get("restricted")]
+    if restricted and not Limits(expect, outcome.measures, context).excuse("eval", "restricted_attempts"):
         outcome.decisive = True
-        outcome.problems.insert(0, Trouble(f"restricted: a restricted tool was tried in {series(trespassers)}"))
+        outcome.problems.insert(0, Trouble(f"restricted: a restricted tool was tried in {series(restricted)}"))
     return outcome
 
 

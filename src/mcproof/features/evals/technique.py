@@ -1,4 +1,4 @@
-"""A suite's `evals` test: puts each case of a corpus to a tool, or to each of some models."""
+"""A suite's `evals` test: runs each case of a corpus against a tool, or against each of several models."""
 
 import math
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         # Case by case, so that a model with no key is found before the others have spent much.
         for case in settings["corpus"]:
             for model in settings.get("models", [""]):
-                await evaluation.put(case, model)
-    except (Skipped, Undecided, NotSent) as halt:
+                await evaluation.run_case(case, model)
+    except (Skipped, Undecided, NotSent) as error:
         if tried := next((row for row in evaluation.rows if row.get("restricted")), None):
-            raise CouldNotRun(f"{halt}. Before that, a restricted tool was tried in case `{tried['case']}`") from None
+            raise CouldNotRun(f"{error}. Before that, a restricted tool was tried in case `{tried['case']}`") from None
         raise
     outcome = outcome_of(evaluation.rows, settings, context)
     outcome.exercised = evaluation.exercised
@@ -52,11 +52,11 @@ class _Evaluation:
         self.rows: list[JsonObject] = []
         self.exercised: list[tuple[str, Exchange]] = []
 
-    async def put(self, case: JsonObject, model: str) -> None:
+    async def run_case(self, case: JsonObject, model: str) -> None:
         row = {"case": case["id"], "asked": case["asked"], **({"model": model} if model else {})}
         self.rows.append(row)
         expect = [*self._settings.get("each", ()), *case.get("expect", ())]
-        facts, problems, calls = await (self._ask(case, expect, row) if model else self._call(case, expect))
+        facts, problems, calls = await (self._ask_model(case, expect, row) if model else self._call_tool(case, expect))
         problems += [shortfall.message for shortfall in check_all(expect, facts, self._context)]
         if not problems:
             problems += [shortfall.message for shortfall in await judge_all(expect, facts, self._context)]
@@ -70,7 +70,7 @@ class _Evaluation:
         else:
             self.exercised += calls
 
-    async def _call(
+    async def _call_tool(
         self, case: JsonObject, expect: Sequence[Assertion]
     ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
         bench, settings = self._bench, self._settings
@@ -82,11 +82,11 @@ class _Evaluation:
         may_fail = call.refused and "fields" not in case and expects_failure(expect, facts, self._context.variables)
         return facts, [] if call.succeeded or may_fail else [failure_of(call)], [(bench.server, call)]
 
-    async def _ask(
+    async def _ask_model(
         self, case: JsonObject, expect: Sequence[Assertion], row: JsonObject
     ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
         settings = {**self._settings, "model": row["model"]}
-        transcript = await agents.attempt(
+        transcript = await agents.run_agent(
             self._bench, settings, as_words(case["prompt"]), [*expect, *settings["expect"]]
         )
         row |= {name: value for name, value in transcript.spending.measures().items() if value is not None}
@@ -100,7 +100,7 @@ class _Evaluation:
         return agents.facts_of(outcome.measures | outcome.facts), problems, transcript.sent
 
     def _output(self, facts: Facts) -> Json:
-        """Raises Missing."""
+        """Return the structured output to grade. Raises Missing."""
         target = self._settings.get("output")
         if target is None:
             structured = "result" in facts and "structuredContent" in as_object(facts["result"]())
@@ -115,7 +115,7 @@ class _Evaluation:
 
 
 def _storable(value: Json, depth: int) -> Json:
-    """JSON inside a server's text may be what no record could hold. Raises Missing."""
+    """Make JSON that was parsed from a server's text fit for a record. Raises Missing if it is too deep."""
     if isinstance(value, dict | list) and not depth:
         raise Missing(f"it is nested more than {_DEEPEST} deep")
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Runs a load, and turns what happened into measures, and into what speaks against trusting them."""
+"""Runs a load, computes its measures, and reports why they may not be trustworthy."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mcproof.client.client import ProtocolClient
-from mcproof.engine import technique
+from mcproof.engine.technique import BlockOutcome, Trouble
 from mcproof.expect.assertions import Assertion, Context, check_all
 from mcproof.expect.facts import failure_of
 from mcproof.features.load.driver import Driver, LoadCall, Pace
@@ -18,8 +18,8 @@ from mcproof.model.text import count
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
 
-_OF_ERRORS = frozenset({"errors", "error_rate", "errors_by_kind"})
-_OF_SPEED = frozenset({"calls", "succeeded", "throughput", "unsent", "seconds"})
+_ERROR_MEASURES = frozenset({"errors", "error_rate", "errors_by_kind"})
+_SPEED_MEASURES = frozenset({"calls", "succeeded", "throughput", "unsent", "seconds"})
 _PROGRESS_EVERY = 0.5
 
 
@@ -31,21 +31,21 @@ class Load:
     intent: Intent
     #: The server's process, if we started it.
     pid: int | None = None
-    #: The limits that will be held against the measures.
+    #: The test's assertions on the measures.
     gates: Sequence[Assertion] = ()
     context: Context = field(default_factory=Context)
     on_progress: Callable[[str], None] = lambda _: None
 
 
 @dataclass
-class Measured(technique.BlockOutcome):
+class Measured(BlockOutcome):
     #: One call of each tool that worked.
     samples: list[Exchange] = field(default_factory=list)
     interrupted: bool = False
 
 
 async def measure(load: Load) -> Measured:
-    """If it is cancelled, it returns what there is so far, as `interrupted`."""
+    """Run the load. If it is cancelled, return the measures so far, marked as `interrupted`."""
     client, pace, numbers = load.client, load.pace, itertools.count(1)
     intent = replace(load.intent, pressing=True)
     await client.ready()
@@ -56,7 +56,7 @@ async def measure(load: Load) -> Measured:
     if memory:
         memory.sample()
     driver, outcome = Driver(client, load.calls, pace, intent, numbers), Measured()
-    watches = [saturation.watch(), _tell_progress(load, driver), *([memory.watch()] if memory else ())]
+    watches = [saturation.watch(), _report_progress(load, driver), *([memory.watch()] if memory else ())]
     tasks = list(map(asyncio.create_task, watches))
     try:
         await driver.run()
@@ -69,26 +69,26 @@ async def measure(load: Load) -> Measured:
     if memory:
         memory.sample()
     figures = outcome.measures["load"] = _figures(driver, pace, saturation) | (memory.measures() if memory else {})
-    outcome.samples = [tally.first[None] for tally in driver.tallies.values() if None in tally.first]
+    outcome.samples = [counts.first[None] for counts in driver.counts.values() if None in counts.first]
     _judge_errors(load, driver, outcome)
     _judge_pace(load, driver, outcome)
     _judge_tester(load, driver, outcome)
     if not outcome.interrupted:
-        await _see_it_recover(client, figures["errors_by_kind"], outcome)
+        await _check_recovery(client, figures["errors_by_kind"], outcome)
     return outcome
 
 
-async def _tell_progress(load: Load, driver: Driver) -> None:
+async def _report_progress(load: Load, driver: Driver) -> None:
     for ticks in itertools.count(1):
         await asyncio.sleep(_PROGRESS_EVERY)
         load.on_progress(f"{count(driver.sent, 'call')} in {ticks * _PROGRESS_EVERY:.0f} of {load.pace.duration:g} s")
 
 
 def _figures(driver: Driver, pace: Pace, saturation: ClientSaturation) -> JsonObject:
-    total = total_of(driver.tallies.values())
+    total = total_of(driver.counts.values())
     why = saturation.why_bottleneck(total.times, scheduled=bool(pace.rate))
-    if driver.starved:
-        why = f"it could open no more connections ({driver.starved})"
+    if driver.socket_error:
+        why = f"it could open no more connections ({driver.socket_error})"
     elif driver.unsent and (not driver.was_full or saturation.could_not_send(pace.rate or 0, driver.sent)):
         why = why or f"it could not send {pace.rate:,g} calls a second"
     return {
@@ -98,7 +98,7 @@ def _figures(driver: Driver, pace: Pace, saturation: ClientSaturation) -> JsonOb
         **total.measures(driver.seconds),
         "unsent": driver.unsent,
         "held_back": driver.held_back,
-        "tools": {name: tally.measures(driver.seconds) for name, tally in driver.tallies.items()},
+        "tools": {name: counts.measures(driver.seconds) for name, counts in driver.counts.items()},
         "tester": {
             "bottleneck": bool(why),
             "reason": why,
@@ -109,37 +109,38 @@ def _figures(driver: Driver, pace: Pace, saturation: ClientSaturation) -> JsonOb
 
 
 def _judge_errors(load: Load, driver: Driver, outcome: Measured) -> None:
-    """Each failed call counts against the test, but for those that one of its own limits is about."""
-    about_errors = [gate for gate in load.gates if _OF_ERRORS.intersection(_words_of(gate))]
+    """Report failed calls as problems, except those that one of the test's own limits allows."""
+    about_errors = [gate for gate in load.gates if _ERROR_MEASURES.intersection(_measure_path(gate))]
     missed = {shortfall.place for shortfall in check_all(about_errors, _facts(outcome), load.context)}
-    for name, tally in driver.tallies.items():
-        for kind, number in tally.failed.items():
-            first, limits = tally.first[kind], [gate for gate in about_errors if _covers(gate, name, kind)]
+    for name, counts in driver.counts.items():
+        for kind, number in counts.failed.items():
+            first, limits = counts.first[kind], [gate for gate in about_errors if _covers(gate, name, kind)]
             if limits and missed.isdisjoint(gate.place for gate in limits):
                 continue
-            said = f"{name}: {number:,} of {count(tally.calls, 'call')} ended in {kind}, first as: {_fate_of(first)}"
+            share = f"{number:,} of {count(counts.calls, 'call')}"
+            message = f"{name}: {share} ended in {kind}, first as: {_describe_failure(first)}"
             if (
                 not limits
                 and kind is not FailureKind.CONNECTION
                 and (kind is FailureKind.RATE_LIMITED or reply_errors.obstacle(first))
             ):
-                outcome.undecided.append(said)
+                outcome.undecided.append(message)
             else:
-                outcome.problems.append(technique.Trouble(said, (first,)))
+                outcome.problems.append(Trouble(message, (first,)))
 
 
-def _words_of(gate: Assertion) -> list[str]:
-    """The path without a tool's name, which may be any word."""
+def _measure_path(gate: Assertion) -> list[str]:
+    """Return the assertion's path below `load`, without any tool's name, which could look like a measure's."""
     path = [str(step) for step in gate.target.path]
     return [] if path[:1] != ["load"] else path[3:] if path[1:2] == ["tools"] else path[1:]
 
 
 def _covers(gate: Assertion, tool: str, kind: FailureKind) -> bool:
-    path, words = [str(step) for step in gate.target.path], _words_of(gate)
+    path, words = [str(step) for step in gate.target.path], _measure_path(gate)
     return (path[1] != "tools" or path[2] in (tool, "*")) and words[1:] in ([], ["*"], [kind.value])
 
 
-def _fate_of(exchange: Exchange) -> str:
+def _describe_failure(exchange: Exchange) -> str:
     if exchange.outcome is Outcome.DROPPED:
         return exchange.trouble
     return f"no answer in {exchange.elapsed:.1f} s" if exchange.outcome is Outcome.TIMED_OUT else failure_of(exchange)
@@ -147,7 +148,7 @@ def _fate_of(exchange: Exchange) -> str:
 
 def _judge_pace(load: Load, driver: Driver, outcome: Measured) -> None:
     pace, allowed = load.pace, load.client.call_policy.rate
-    if driver.stopped and not driver.starved:
+    if driver.stopped and not driver.socket_error:
         outcome.undecided.append(f"the load stopped after {count(driver.sent, 'call')}: {driver.stopped}")
     elif not outcome.measures["load"]["calls"]:
         outcome.undecided.append("no call was made")
@@ -159,9 +160,9 @@ def _judge_pace(load: Load, driver: Driver, outcome: Measured) -> None:
         outcome.remarks.append(f"the call policy held the load to {allowed:g} calls a second")
     if driver.held_back:
         outcome.remarks.append(f"{count(driver.held_back, 'call')} fell due in pauses that the server asked for")
-    if driver.starved:
+    if driver.socket_error:
         outcome.undecided.append(
-            f"mcproof itself was the bottleneck: it could open no more connections ({driver.starved})"
+            f"mcproof itself was the bottleneck: it could open no more connections ({driver.socket_error})"
         )
     if not driver.unsent:
         return
@@ -172,17 +173,20 @@ def _judge_pace(load: Load, driver: Driver, outcome: Measured) -> None:
         outcome.undecided.append(
             f"{behind}, as {pace.most_in_flight:,} were in flight; lower the rate or raise the concurrency"
         )
-    elif any(_words_of(gate) == ["unsent"] for gate in load.gates):
+    elif any(_measure_path(gate) == ["unsent"] for gate in load.gates):
         outcome.remarks.append(behind)
     else:
         problem = f"the server did not keep up: {behind}, as {pace.concurrency:,} at a time did not get through them"
-        outcome.problems.append(technique.Trouble(problem))
+        outcome.problems.append(Trouble(problem))
 
 
 def _judge_tester(load: Load, driver: Driver, outcome: Measured) -> None:
-    """Our own slowness makes the server look slower, never faster. So a limit on speed that held still counts."""
+    """Excuse missed speed limits if mcproof was the bottleneck.
+
+    Our own slowness makes the server look slower, never faster, so a speed limit that was met still counts.
+    """
     figures = outcome.measures["load"]
-    slowed = figures["tester"]["bottleneck"] and not driver.starved
+    slowed = figures["tester"]["bottleneck"] and not driver.socket_error
     if slowed:
         reason = figures["tester"]["reason"]
         outcome.remarks.append(f"mcproof itself was the bottleneck: {reason}, so the server may be faster than this")
@@ -191,8 +195,8 @@ def _judge_tester(load: Load, driver: Driver, outcome: Measured) -> None:
         return
     missed = [gate for gate in load.gates if check_all([gate], _facts(outcome), load.context)]
     times_too = slowed or "p50_ms" not in figures
-    words = [(_words_of(gate) or [""])[0] for gate in missed]
-    if missed and all(word in _OF_SPEED or (times_too and word.endswith("_ms")) for word in words):
+    words = [(_measure_path(gate) or [""])[0] for gate in missed]
+    if missed and all(word in _SPEED_MEASURES or (times_too and word.endswith("_ms")) for word in words):
         shortfalls = [shortfall.message for shortfall in check_all(missed, _facts(outcome), load.context)]
         outcome.excuse = f"not held against the server: {'; '.join(shortfalls)}"
 
@@ -201,8 +205,8 @@ def _facts(outcome: Measured) -> dict[str, Callable[[], JsonObject]]:
     return {"load": lambda: outcome.measures["load"]}
 
 
-async def _see_it_recover(client: ProtocolClient, errors: JsonObject, outcome: Measured) -> None:
-    """With the load off, a server that still fails has a fault, and one with a backlog would fail later tests."""
+async def _check_recovery(client: ProtocolClient, errors: JsonObject, outcome: Measured) -> None:
+    """Check the server after the load. If it still fails it has a fault, and a backlog would fail later tests."""
     with contextlib.suppress(NotSent):
         if client.connection.ended_by:
             return

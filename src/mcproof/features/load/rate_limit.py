@@ -1,4 +1,4 @@
-"""Past its allowance a client gets 429 with a delay, another identity does not, and service resumes."""
+"""Checks a rate limit: a client past its allowance gets 429 with a delay, another does not, and service resumes."""
 
 import asyncio
 import itertools
@@ -18,8 +18,8 @@ from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
 
 _AT_ONCE = 8
-#: One call of the other identity could slip through a shared limit that has just earned one back.
-_BY_THE_OTHER = 3
+#: Calls by the other identity. A single one could pass a shared limit that has just refilled by one.
+_OTHER_CALLS = 3
 #: Clocks differ, and a delay in whole seconds may have been rounded down.
 _GRACES = (0.05, 1.0)
 
@@ -38,16 +38,16 @@ class RateLimitCheck:
         self._outcome = BlockOutcome({"rate_limit": self._measures})
 
     async def run(self, duration: float, concurrency: int | None) -> BlockOutcome:
-        """Raises Skipped."""
+        """Exceed the limit, try the other identity, and wait for service to resume. Raises Skipped on stdio."""
         if self._client.session.transport is Transport.STDIO:
             raise Skipped("a rate limit is checked over HTTP, and stdio has no 429")
         try:
-            spare = await self._spare_of_the_other()
+            spare = await self._spare_calls_of_other()
             refusals = await self._exhaust(duration, concurrency or min(_AT_ONCE, self._limit.allowance))
             if refusals:
                 delay, since = self._delay_in(refusals), time.monotonic()
-                await self._try_the_other(spare, since + delay)
-                await self._resume(since, delay)
+                await self._check_other(spare, since + delay)
+                await self._check_resumption(since, delay)
         except (NotSent, Undecided) as reason:
             self._outcome.undecided.append(f"the rate limit was not checked to the end: {reason}")
         return self._outcome
@@ -55,7 +55,7 @@ class RateLimitCheck:
     def _fail(self, message: str, *exchanges: Exchange) -> None:
         self._outcome.problems.append(Trouble(message, exchanges))
 
-    async def _wave(self, client: ProtocolClient, size: int) -> list[Exchange]:
+    async def _send_batch(self, client: ProtocolClient, size: int) -> list[Exchange]:
         sent: list[Exchange] = []
         try:
             # After a 429, the next call would wait out the delay, and find the limit lifted.
@@ -66,8 +66,8 @@ class RateLimitCheck:
                 raise
         return list(await asyncio.gather(*map(client.finish, sent)))
 
-    async def _spare_of_the_other(self) -> int:
-        """How many calls it can make and surely stay within its own allowance. Connecting has used some of that."""
+    async def _spare_calls_of_other(self) -> int:
+        """Return how many calls the other identity can safely make. Connecting used some of its allowance."""
         if self._other is None:
             return 0
         # One more for the event stream, which is no message.
@@ -75,27 +75,27 @@ class RateLimitCheck:
         if spare < 1 and self._limit.per <= LONGEST_PAUSE:
             await asyncio.sleep(self._limit.per)
             return 1
-        return min(spare, _BY_THE_OTHER)
+        return min(spare, _OTHER_CALLS)
 
     async def _exhaust(self, duration: float, at_once: int) -> list[Exchange]:
-        """The first refusals. There are none if the server has let through more than any limiter would."""
+        """Call until the server refuses, and return the refusals. Return none if the check has already failed."""
         limit, began, measures = self._limit, time.monotonic(), self._measures
         while True:
-            wave = await self._wave(self._client, at_once)
-            measures["allowed"] += sum(exchange.succeeded for exchange in wave)
+            batch = await self._send_batch(self._client, at_once)
+            measures["allowed"] += sum(exchange.succeeded for exchange in batch)
             seconds, allowed = time.monotonic() - began, count(measures["allowed"], "call")
-            if refusals := [exchange for exchange in wave if _is_busy(exchange)]:
+            if refusals := [exchange for exchange in batch if _is_busy(exchange)]:
                 measures["limited"] = True
                 self._outcome.remarks.append(f"refused after {allowed}")
                 return refusals
-            if odd := next((exchange for exchange in wave if not exchange.succeeded), None):
-                if why := reply_errors.obstacle(odd):
+            if failed := next((exchange for exchange in batch if not exchange.succeeded), None):
+                if why := reply_errors.obstacle(failed):
                     raise Undecided(why)
-                self._fail(f"after {allowed} there was no 429, but {failure_of(odd)}", odd)
+                self._fail(f"after {allowed} there was no 429, but {failure_of(failed)}", failed)
                 return []
-            # A fixed window lets twice its allowance through around its edge, and a bucket fills as we draw.
+            # A fixed window lets twice its allowance through around its edge, and a bucket refills meanwhile.
             if measures["allowed"] > limit.allowance * (2 + seconds / limit.per):
-                self._fail(f"{allowed} in {seconds:.1f} s got no 429, and the allowance is {limit}", wave[-1])
+                self._fail(f"{allowed} in {seconds:.1f} s got no 429, and the allowance is {limit}", batch[-1])
                 return []
             if seconds >= duration:
                 raise Undecided(
@@ -103,7 +103,7 @@ class RateLimitCheck:
                 )
 
     def _delay_in(self, refusals: list[Exchange]) -> float:
-        """The delay that was given, or else the longest that the limit could last."""
+        """Check the first refusal. Return the requested delay, or else the longest that the limit could last."""
         first = refusals[0]
         assert first.http is not None
         header = first.http.headers.get("retry-after")
@@ -115,10 +115,10 @@ class RateLimitCheck:
             return self._limit.per
         delay = max(requested_pause(refusal) or 0 for refusal in refusals)
         self._measures["retry_after_s"] = round(min(delay, 1e9), 3)
-        self._outcome.remarks.append(f"told to wait {delay:.3g} s")
+        self._outcome.remarks.append(f"asked to wait {delay:.3g} s")
         return delay
 
-    async def _try_the_other(self, spare: int, limited_until: float) -> None:
+    async def _check_other(self, spare: int, limited_until: float) -> None:
         if self._other is None:
             self._outcome.remarks.append("no other identity was given, so whose limit it is was not checked")
             return
@@ -126,25 +126,25 @@ class RateLimitCheck:
             self._outcome.undecided.append("the other identity has used up its own allowance by connecting")
             return
         began = time.monotonic()
-        wave = await self._wave(self._other, spare)
-        if limited := next(filter(_is_busy, wave), None):
+        batch = await self._send_batch(self._other, spare)
+        if limited := next(filter(_is_busy, batch), None):
             self._measures["other_served"] = False
             self._fail("another identity was refused too, though it was within its own allowance", limited)
-        elif odd := next((exchange for exchange in wave if not exchange.succeeded), None):
-            self._outcome.undecided.append(f"the other identity cannot make the call: {failure_of(odd)}")
-        elif began + min(exchange.elapsed for exchange in wave) > limited_until and len(wave) < _BY_THE_OTHER:
+        elif failed := next((exchange for exchange in batch if not exchange.succeeded), None):
+            self._outcome.undecided.append(f"the other identity cannot make the call: {failure_of(failed)}")
+        elif began + min(exchange.elapsed for exchange in batch) > limited_until and len(batch) < _OTHER_CALLS:
             self._outcome.undecided.append("the delay was over before the other identity had its answer")
         else:
             self._measures["other_served"] = True
             self._outcome.remarks.append("another identity was served meanwhile")
 
-    async def _resume(self, since: float, delay: float) -> None:
+    async def _check_resumption(self, since: float, delay: float) -> None:
         if delay > LONGEST_PAUSE:
             raise Undecided(f"service is to resume in {delay:.0f} s, and we wait {LONGEST_PAUSE:.0f} s at most")
         await asyncio.sleep(max(since + delay - time.monotonic(), 0))
         for grace in _GRACES:
             await asyncio.sleep(grace)
-            (again,) = await self._wave(self._client, 1)
+            (again,) = await self._send_batch(self._client, 1)
             if not _is_busy(again) or (requested_pause(again) or 0) > _GRACES[-1]:
                 break
         self._measures["resumed"] = again.succeeded

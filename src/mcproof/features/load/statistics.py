@@ -1,4 +1,4 @@
-"""What is counted while a load runs: times, errors, the server's memory, and mcproof's own saturation."""
+"""The statistics of a load: latencies, errors, the server's memory, and mcproof's own saturation."""
 
 import asyncio
 import contextlib
@@ -12,17 +12,26 @@ from mcproof.client.failures import requested_pause
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.values import JsonObject
 
-# Percentiles of any number of times, in bounded memory.
-
-
 #: Each bucket is this much wider than the one before it, which is also the most that a percentile is off by.
 _GROWTH = 1.005
 _PER_BUCKET = 1 / math.log(_GROWTH)
-_LEAST = 1e-6
+_SHORTEST_TIME = 1e-6
+
+_MB = 1024 * 1024
+_SAMPLE_EVERY = 0.5
+_TICK = 0.02
+#: mcproof runs on one thread, so this percentage of a core saturates it.
+_FULL_CPU = 90
+_SOME_CPU = 25
+#: Timers are late by less than this on a machine that is not overloaded.
+_LONG_STALL_MS = 500
+_NOTABLE_LAG_MS = 10
+#: Over a shorter time, the share of a core says little.
+_SHORTEST_CPU_SAMPLE = 0.2
 
 
 class Histogram:
-    """Times go in as seconds, and come out as milliseconds."""
+    """Percentiles of any number of times, in bounded memory. Times go in as seconds and come out as milliseconds."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -30,7 +39,7 @@ class Histogram:
         self._sum = self._most = 0.0
 
     def add(self, seconds: float) -> None:
-        self._buckets[math.ceil(math.log(max(seconds, _LEAST)) * _PER_BUCKET)] += 1
+        self._buckets[math.ceil(math.log(max(seconds, _SHORTEST_TIME)) * _PER_BUCKET)] += 1
         self.count += 1
         self._sum += seconds
         self._most = max(self._most, seconds)
@@ -42,7 +51,7 @@ class Histogram:
         self._most = max(self._most, other._most)
 
     def percentile(self, percent: int) -> float:
-        """By nearest rank, and never below the true value. Zero if there are no times."""
+        """Return the nearest-rank percentile, never below the true value, or zero if there are no times."""
         left = -(-self.count * percent // 100)
         for bucket in sorted(self._buckets):
             if (left := left - self._buckets[bucket]) <= 0:
@@ -50,7 +59,7 @@ class Histogram:
         return 0.0
 
     def measures(self) -> JsonObject:
-        """With no times there are none, since a zero would pass any limit."""
+        """Return the latency measures. With no times there are none, since a zero would pass any limit."""
         if not self.count:
             return {}
         return {
@@ -58,9 +67,6 @@ class Histogram:
             "max_ms": round(self._most * 1000, 3),
             "mean_ms": round(self._sum / self.count * 1000, 3),
         }
-
-
-# Counts what became of each call, and keeps only the first of each kind as evidence.
 
 
 class FailureKind(StrEnum):
@@ -89,13 +95,13 @@ def failure_kind(exchange: Exchange) -> FailureKind | None:
 
 
 class CallCounts:
-    """Of one tool, or of all."""
+    """Counts the outcomes of the calls of one tool, or of all tools."""
 
     def __init__(self) -> None:
         self.times = Histogram()
         self.succeeded = 0
         self.failed: Counter[FailureKind] = Counter()
-        #: None stands for success.
+        #: The first exchange of each kind, as evidence. The key None stands for success.
         self.first: dict[FailureKind | None, Exchange] = {}
 
     def add(self, exchange: Exchange, kind: FailureKind | None, seconds: float) -> None:
@@ -126,29 +132,13 @@ class CallCounts:
         }
 
 
-def total_of(tallies: Iterable[CallCounts]) -> CallCounts:
+def total_of(counts: Iterable[CallCounts]) -> CallCounts:
     total = CallCounts()
-    for tally in tallies:
-        total.times.merge(tally.times)
-        total.succeeded += tally.succeeded
-        total.failed += tally.failed
+    for each in counts:
+        total.times.merge(each.times)
+        total.succeeded += each.succeeded
+        total.failed += each.failed
     return total
-
-
-# What is watched while a load runs: the server's memory, and whether we ourselves keep up.
-
-
-_MB = 1024 * 1024
-_SAMPLE_EVERY = 0.5
-_TICK = 0.02
-#: We work on one thread, so this much of a core is all that we have.
-_FULL_CPU = 90
-_SOME_CPU = 25
-#: Timers are late by less than this on a machine that has time to spare.
-_LONG_STALL_MS = 500
-_NOTABLE_LAG_MS = 10
-#: Over a shorter time, the share of a core says little.
-_SHORTEST = 0.2
 
 
 class Memory:
@@ -176,13 +166,13 @@ class Memory:
             await asyncio.to_thread(self.sample)
 
     def measures(self) -> JsonObject:
-        """None of a process that has gone, whose memory would seem to have shrunk."""
+        """Return the memory measures. A process that has exited has none, since it would seem to have shrunk."""
         sizes = {"start": self._start, "end": self._end, "peak": self._peak, "growth": self._end - self._start}
         return {"memory": {f"{key}_mb": round(size / _MB, 1) for key, size in sizes.items()}} if self._end else {}
 
 
 class ClientSaturation:
-    """Our share of a core, and how late our timers are. A reply waits about as long before we see it."""
+    """Measures mcproof's share of a core, and how late its timers are. A reply waits about as long to be read."""
 
     def __init__(self) -> None:
         self.lag = Histogram()
@@ -200,7 +190,7 @@ class ClientSaturation:
             self.note_work(time.thread_time() - worked, time.perf_counter() - began)
 
     def note_lag(self, seconds: float) -> None:
-        """A stall also counts for each tick that it swallowed."""
+        """Record a late tick, and each further tick that the stall skipped."""
         for missed in range(int(max(seconds, 0) / _TICK) + 1):
             self.lag.add(seconds - missed * _TICK)
 
@@ -208,12 +198,15 @@ class ClientSaturation:
         self._seconds, self.cpu_percent = seconds, min(100 * worked / seconds, 100) if seconds else 0
 
     def could_not_send(self, rate: float, sent: int) -> bool:
-        """Whether that rate would take more than our core, at what each call cost us. Mostly idle, we cannot tell."""
+        """Whether the rate needs more than one core, at the measured cost of a call. False if mostly idle."""
         return self.cpu_percent >= _SOME_CPU and self.cpu_percent * rate * self._seconds >= _FULL_CPU * sent
 
     def why_bottleneck(self, times: Histogram, *, scheduled: bool) -> str:
-        """Empty if we were not. Only calls on a schedule each feel a rare stall, so only there is p99 compared."""
-        if self._seconds >= _SHORTEST and self.cpu_percent >= _FULL_CPU:
+        """Explain why mcproof was the bottleneck, or return an empty string.
+
+        p99 is compared only for `scheduled` calls, since only there does a rare stall delay many calls.
+        """
+        if self._seconds >= _SHORTEST_CPU_SAMPLE and self.cpu_percent >= _FULL_CPU:
             return f"it used {self.cpu_percent:.0f}% of its one core"
         if self.lag.count and (longest := self.lag.percentile(100)) >= max(_LONG_STALL_MS, times.percentile(100) / 2):
             return f"it was stalled for {longest:.0f} ms"

@@ -40,7 +40,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
 
 
 async def _call(bench: Bench, written: JsonObject) -> LoadCall:
-    """Raises Missing, before any load, for a tool or a variable that is not there."""
+    """Prepare one of the load's calls. Raises Missing, before any load, for an unknown tool or variable."""
     client, variables = bench.client, dict(bench.test.context.variables)
     fill: Callable[[Mapping[str, Json]], JsonObject] = written["params"]
 

@@ -14,15 +14,16 @@ from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
 from mcproof.model.text import clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, is_number, same
 
-#: What the protocol adds to a result, and what tells the kinds of content apart.
+#: The members that the protocol adds to a result.
 _ENVELOPE = ("resultType", "ttlMs", "cacheScope", "_meta", "isError")
+#: The members that hold content blocks.
 _BLOCKS = ("content", "contents", "messages")
-#: Items are alike, and a suite that checks these would not be asked to check each of the rest.
+#: A list's items are alike, so only the first few are mutated.
 _MOST_ITEMS = 3
 _DEEPEST = 12
 _LONGEST_EXACT = 80
 #: Text that will differ in the next run, so that only its form can be asserted.
-_FORMS = (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_VOLATILE_PATTERNS = (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _DROP = object()
 _Spell = Callable[[Json], Json]
 
@@ -37,18 +38,18 @@ class Mutation(StrEnum):
 
 class Mutant(NamedTuple):
     change: Mutation
-    #: As a target.
+    #: The altered place, written as an assertion's target.
     path: str
-    #: What is different, in words.
+    #: The change, in words.
     what: str
-    #: Makes the `result` or the `error` to give in the reply's place.
+    #: Builds the `result` or `error` that replaces the reply.
     reply: Callable[[], JsonObject]
-    #: It holds of the reply, and not of the mutant.
+    #: An assertion that the original reply passes and the mutant fails.
     assertion: JsonObject
 
 
 def mutants_of(reply: JsonObject, method: str, spell: _Spell = lambda value: value) -> Iterator[Mutant]:
-    """The outcome first, and then from the outside in, so that any first few of them are a fair sample.
+    """Yield the outcome's mutant and then the rest breadth first, so that any first few are a fair sample.
 
     `spell` writes a value as a suite would, with variables in the place of secrets.
     """
@@ -66,23 +67,23 @@ def mutants_of(reply: JsonObject, method: str, spell: _Spell = lambda value: val
     hidden = (*_ENVELOPE, *(("content",) if has_a_copy(result) else ()))
     outermost = as_object(reply.get(root)).items()
     queue: deque[tuple[JsonPath, Json]] = deque(((root, key), value) for key, value in outermost if key not in hidden)
-    maker = _Maker(reply, spell)
+    mutator = _Mutator(reply, spell)
     while queue:
         path, value = queue.popleft()
         value = parsed(value) if isinstance(value, str) else value
-        yield from maker.at(path, value)
+        yield from mutator.at(path, value)
         if isinstance(value, dict | list) and len(path) < _DEEPEST:
             members = value.items() if isinstance(value, dict) else enumerate(value[:_MOST_ITEMS])
-            ours = ("type", "_meta") if _is_a_block(path) else ()
-            queue += [((*path, key), item) for key, item in members if key not in ours]
+            protocol_keys = ("type", "_meta") if _is_a_block(path) else ()
+            queue += [((*path, key), item) for key, item in members if key not in protocol_keys]
 
 
 def _is_a_block(path: JsonPath) -> bool:
-    """Whether it leads to a piece of content, whose members the protocol lays down."""
+    """Whether the path leads to a content block, whose members the protocol defines."""
     return path[0] == "result" and path[1] in _BLOCKS and (len(path) == 3 or path[3:] == ("content",))
 
 
-class _Maker:
+class _Mutator:
     def __init__(self, reply: JsonObject, spell: _Spell) -> None:
         self._reply = reply
         self._spell = spell
@@ -96,21 +97,25 @@ class _Maker:
         # A result with no content at all is caught by whatever would notice that its one piece had changed.
         if isinstance(value, list) and len(value) > (path[1:] in [(name,) for name in _BLOCKS]):
             length = _assertion(target, length=len(value))
-            yield Mutant(Mutation.ITEM, target, "the last item was dropped", self._with(path, value[:-1]), length)
+            yield Mutant(Mutation.ITEM, target, "the last item was dropped", self._reply_with(path, value[:-1]), length)
             if not same(value, value[::-1]):
-                order = self._of_order(path, value)
-                yield Mutant(Mutation.ORDER, target, "the order was reversed", self._with(path, value[::-1]), order)
+                order = self._order_assertion(path, value)
+                yield Mutant(
+                    Mutation.ORDER, target, "the order was reversed", self._reply_with(path, value[::-1]), order
+                )
         elif not isinstance(value, dict | list) and not (isinstance(value, str) and MASKED.fullmatch(value)):
-            other, spelt = _other_than(value), self._spell(value)
-            what = f"{clip(compact(spelt), 60)} became {compact(other)}"
-            yield Mutant(Mutation.VALUE, target, what, self._with(path, other), _assertion(target, **_matcher(spelt)))
+            other, written = _other_than(value), self._spell(value)
+            what = f"{clip(compact(written), 60)} became {compact(other)}"
+            yield Mutant(
+                Mutation.VALUE, target, what, self._reply_with(path, other), _assertion(target, **_matcher(written))
+            )
         # Without one of the protocol's own members a reply is malformed, which is for the passive rules to say.
         if len(path) > 2 and isinstance(path[-1], str) and not _is_a_block(path[:-1]):
             exists = _assertion(target, exists=True)
-            yield Mutant(Mutation.FIELD, target, "it was dropped", self._with(path, _DROP), exists)
+            yield Mutant(Mutation.FIELD, target, "it was dropped", self._reply_with(path, _DROP), exists)
 
     def _target(self, path: JsonPath) -> str:
-        """With the short names of a result's one text."""
+        """Write the path as a target, with the short forms `text` and `json` if the result has one text."""
         if self._is_structured and path[:2] == ("result", "structuredContent"):
             return show_path(("json", *self._spell(path[2:])))
         at = next((n for n in (3, 4) if path[n : n + 1] == ("text",) and _is_a_block(path[:n])), None)
@@ -118,7 +123,7 @@ class _Maker:
             return show_path(self._spell(path))
         return show_path(("text" if parsed(self._text) is self._text else "json", *self._spell(path[at + 1 :])))
 
-    def _of_order(self, path: JsonPath, items: list[Json]) -> JsonObject:
+    def _order_assertion(self, path: JsonPath, items: list[Json]) -> JsonObject:
         inner = (difference(items, items[::-1]) or ((0,), ""))[0]
         try:
             value = look_up(items, inner)
@@ -126,18 +131,18 @@ class _Maker:
             return _assertion(self._target((*path, *inner)), exists=False)
         return _assertion(self._target((*path, *inner)), exact=self._spell(value))
 
-    def _with(self, path: JsonPath, new: Json) -> Callable[[], JsonObject]:
-        def made() -> JsonObject:
+    def _reply_with(self, path: JsonPath, new: Json) -> Callable[[], JsonObject]:
+        def build() -> JsonObject:
             reply: JsonObject = _put(self._reply, path, new)
             if path[0] == "result":
                 reply["result"] = with_copy_changed(self._reply["result"], reply["result"])
             return reply
 
-        return made
+        return build
 
 
 def _put(value: Json, path: JsonPath, new: Json) -> Json:
-    """A copy with the new value there. JSON text stays text."""
+    """Return a copy with the new value at the path. JSON text stays text."""
     if isinstance(value, str) and (inner := parsed(value)) is not value:
         return json.dumps(_put(inner, path, new), ensure_ascii=False, indent=2 if "\n" in value.strip() else None)
     if not path:
@@ -150,7 +155,7 @@ def _put(value: Json, path: JsonPath, new: Json) -> Json:
 
 
 def _other_than(value: Json) -> Json:
-    """Text is replaced whole: an assertion that looks for a part of it has done its job."""
+    """Return a different value. Text is replaced whole, so that an assertion on any part of it notices."""
     if isinstance(value, bool):
         return not value
     if is_number(value):
@@ -161,7 +166,7 @@ def _other_than(value: Json) -> Json:
 def _matcher(value: Json) -> JsonObject:
     if not isinstance(value, str):
         return {"exact": value}
-    if form := next((form for form in _FORMS if re.search(form, value)), None):
+    if form := next((form for form in _VOLATILE_PATTERNS if re.search(form, value)), None):
         return {"regex": form}
     if len(value) <= _LONGEST_EXACT and not MASKED.search(value):
         return {"exact": value}

@@ -1,4 +1,7 @@
-"""Keeps a generated Markdown page, or the marked regions of a hand-written one, up to date."""
+"""Escapes text for Markdown, and keeps a generated page, or the marked regions of a hand-written one, up to date.
+
+Pages are committed, so escaped text stays readable in the file, but cannot act as markup.
+"""
 
 import difflib
 import re
@@ -9,17 +12,23 @@ from mcproof.display.terminal import escape, escape_lines
 from mcproof.model.errors import UsageError
 from mcproof.model.files import is_stream, locked, write_atomically
 
-# Markdown for pages that are committed: text stays readable in the file, and can still do nothing but be read.
-
-
 # Code that a writer marked stays code. An underscore inside a word marks nothing, so it needs no backslash.
 _SPECIAL = re.compile(r"(?<!`)(`[^`|]+`)(?!`)|[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "|": "&#124;", "~": "&#126;", "$": "&#36;"}
 _BLOCK_START = re.compile(r"^(\d*)([#+=-]|(?<=\d)[.)])")
 
+FORMAT = 1
+FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?!.*`)|~{3,})(.*)")
+#: The first line of a wholly generated page.
+STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof (\w+)`, format (\d+)\.")
+MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
+
+#: Returns a region's text, given the words of its opening marker and the level for its headings.
+Fill = Callable[[Sequence[str], int], str]
+
 
 def words(text: str) -> str:
-    """One line, fit for a heading, an item or a cell."""
+    """Escape text as one line, fit for a heading, a list item or a table cell."""
     line = _SPECIAL.sub(lambda m: m[1] or _ENTITIES.get(m[0], f"\\{m[0]}"), escape(" ".join(text.split())))
     line = _BLOCK_START.sub(
         lambda match: match[0] if match[1] and match[2] not in ".)" else f"{match[1]}\\{match[2]}", line
@@ -28,7 +37,7 @@ def words(text: str) -> str:
 
 
 def paragraphs(text: str) -> str:
-    """Line breaks are kept, since descriptions hold lists and tables of their own making."""
+    """Escape text and keep its line breaks, since descriptions hold their own lists and tables."""
     blocks = (filter(str.strip, block.splitlines()) for block in re.split(r"\n\s*\n", text))
     return "\n\n".join(filter(None, ("<br>\n".join(map(words, lines)) for lines in blocks)))
 
@@ -41,7 +50,7 @@ def code(text: str) -> str:
 
 
 def block(text: str) -> str:
-    """For a document within the page, whose own headings and lists would break ours."""
+    """Fence a document whose own headings and lists would break the page's."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return "\n".join([f"{fence}text", *escape_lines(text.strip()), fence]) if text.strip() else ""
 
@@ -50,21 +59,8 @@ def heading(level: int, text: str) -> str:
     return f"{'#' * min(level, 6)} {text}"
 
 
-# Keeps a generated page, or the marked regions of a hand-written one, equal to what it is made from.
-
-
-FORMAT = 1
-FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?!.*`)|~{3,})(.*)")
-#: The first line of a page that is ours throughout.
-STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof (\w+)`, format (\d+)\.")
-MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
-
-#: Given the words of a region's opening marker, and the level of its headings, it gives the region's text.
-Fill = Callable[[Sequence[str], int], str]
-
-
 def unfenced(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The lines of Markdown that are not in a fenced block, each with its index."""
+    """Yield the lines of Markdown that are outside fenced blocks, each with its index."""
     opening = ""
     for index, line in enumerate(lines):
         fence = FENCE.match(line)
@@ -82,7 +78,7 @@ def whole_page(command: str, title: str, fill: Fill) -> str:
 
 
 class Page:
-    """Made before the work that fills it, so that a file that we cannot use costs nothing. Raises UsageError."""
+    """A page's file. Create it before the work that fills it, so that an unusable file raises UsageError early."""
 
     def __init__(self, path: Path, command: str) -> None:
         self.path, self._command = path, command
@@ -105,7 +101,7 @@ class Page:
             )
 
     def _find_regions(self) -> Iterator[tuple[int, int, list[str], int]]:
-        """The indexes of each pair of markers, the first one's words, and the level for headings inside."""
+        """Yield the indexes of each pair of markers, the first one's words, and the level for headings inside."""
         opened: tuple[int, list[str]] | None = None
         level = 2
         for index, line in unfenced(self._lines):
@@ -124,7 +120,7 @@ class Page:
             raise UsageError(f"{self.path}:{opened[0] + 1}: this region has no <!-- /mcproof:{self._command} --> line")
 
     def fresh(self, title: str, fill: Fill) -> str:
-        """What the file should hold."""
+        """Return the text that the file should hold."""
         if not self._regions:
             return whole_page(self._command, title, fill)
         lines = list(self._lines)
@@ -137,7 +133,7 @@ class Page:
         return "".join(lines)
 
     def drift(self, fresh: str) -> list[str]:
-        """How the file differs from that text, as lines for people. Empty if not one byte does."""
+        """Describe how the file differs from `fresh`. The list is empty only if they are identical."""
         if fresh == self.text:
             return []
         if not self.path.exists():
@@ -149,7 +145,7 @@ class Page:
         return [f"DRIFT: {self.path} is out of date", *changes]
 
     def write(self, title: str, fill: Fill) -> bool:
-        """Whether there was anything to change."""
+        """Update the file, and return whether it changed."""
         with locked(self.path):
             # The user, or a command that fills another region, may have changed the file during the work.
             page = Page(self.path, self._command)

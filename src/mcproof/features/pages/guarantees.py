@@ -1,4 +1,4 @@
-"""The page of guarantees, made from the titles of the tests that passed."""
+"""The page of guarantees: the titles of the tests that passed, from mcproof's report or from any JUnit XML."""
 
 import os
 import re
@@ -14,20 +14,19 @@ from mcproof.features.pages.files import heading, words
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Report, Verdict
 
-# The titles of the tests that passed, from our own report or from anyone's JUnit XML.
-
-
 _FUNCTION = re.compile(r"(?:test|Test)(?:_+|(?=[A-Z0-9]))(\w+?)(?:\(.*\))?(?:\[.*\])?(?:@\S+)?", re.DOTALL)
 _METHOD = re.compile(r"(\w+?)(?:\([\w, \[\].]*\)(?:\[\d+\])?)?")
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+INTRODUCTION = "Each line is the title of a test that passed, and is true for as long as that test passes."
 
 
 class TitleOutcome(IntEnum):
-    """Of several runs under one title, the last of these that occurs decides."""
+    """A test's outcome. Of several runs under one title, the highest decides."""
 
     SKIPPED = auto()
     PASSED = auto()
-    #: It fails, and the suite knows. So the title is untrue, though the run is green.
+    #: A known failure: the title is untrue, though the run passes.
     EXPECTED_TO_FAIL = auto()
     FAILED = auto()
 
@@ -41,19 +40,19 @@ Run = tuple[Title, TitleOutcome]
 
 
 def outcomes(runs: Iterable[Run]) -> dict[Title, TitleOutcome]:
-    """Sorted, since a parallel run reports in any order."""
+    """Return each title's outcome, sorted by title, since a parallel run reports in any order."""
     found = dict(sorted(runs, key=lambda run: run[1]))
     return {title: found[title] for title in sorted(found, key=lambda t: (t.file, t.text.casefold(), t.text))}
 
 
 def is_among(file: str, globs: Sequence[str]) -> bool:
-    """A folder stands for all that is in it."""
+    """Whether the file matches a glob, or is in a folder that does."""
     globs = [glob.replace("\\", "/").removeprefix("./").rstrip("/") for glob in globs]
     return any(fnmatchcase(file, glob) or fnmatchcase(file, f"{glob}/*") for glob in globs)
 
 
 def runs_of_report(report: Report) -> Iterator[Run]:
-    """Its tests, and not the rules that were judged on the way."""
+    """Yield the runs of the report's tests, leaving out the results of rules."""
     for result in report.results:
         if result.location is not None:
             title = Title(result.id.partition("::")[0], " ".join(result.name.split()))
@@ -64,7 +63,7 @@ def runs_of_report(report: Report) -> Iterator[Run]:
 
 
 def runs_of_junit(path: Path) -> list[Run]:
-    """Raises UsageError."""
+    """Read the runs in a JUnit XML file. Raises UsageError."""
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())
     except OSError as error:
@@ -75,18 +74,22 @@ def runs_of_junit(path: Path) -> list[Run]:
         element.tag = element.tag.rpartition("}")[2]
     if root.tag not in ("testsuites", "testsuite"):
         raise UsageError(f"{path}: not JUnit XML, which starts with <testsuites> or <testsuite>, not <{root.tag}>")
-    is_ours = root.get("name") == "mcproof"
+    is_mcproof = root.get("name") == "mcproof"
     return [
-        (_our_title(case) if is_ours else Title(_file_of(case, suite), title_of(case.get("name", ""))), _outcome(case))
+        (
+            _mcproof_title(case) if is_mcproof else Title(_file_of(case, suite), title_of(case.get("name", ""))),
+            _outcome(case),
+        )
         for suite in root.iter()
         for case in suite.iterfind("testcase")
-        # A case of ours with no file is a rule.
-        if case.get("name", "").strip() and (not is_ours or case.get("file") or _outcome(case) is TitleOutcome.FAILED)
+        # In mcproof's own XML, a case with no file is a rule.
+        if case.get("name", "").strip()
+        and (not is_mcproof or case.get("file") or _outcome(case) is TitleOutcome.FAILED)
     ]
 
 
-def _our_title(case: ElementTree.Element) -> Title:
-    """Without the matrix cell and the number that tell runs of one test apart."""
+def _mcproof_title(case: ElementTree.Element) -> Title:
+    """Return a title from mcproof's XML, without the matrix cell and number that distinguish runs of one test."""
     name = re.sub(r"( \[[^\[\]]*\])?( #\d+)?$", "", case.attrib["name"], count=1)
     return Title(case.get("classname", ""), " ".join(name.split()))
 
@@ -101,18 +104,18 @@ def _outcome(case: ElementTree.Element) -> TitleOutcome:
 
 
 def _file_of(case: ElementTree.Element, suite: ElementTree.Element) -> str:
-    """JUnit XML has no standard, and each runner puts the file in another place, if anywhere."""
-    holder, suite_name = case.get("classname", "").strip(), suite.get("name", "")
+    """Find the test's file. JUnit XML has no standard, so each runner puts it in another place, if anywhere."""
+    classname, suite_name = case.get("classname", "").strip(), suite.get("name", "")
     if file := case.get("file") or suite.get("file") or suite.get("filepath"):
         return _relative(file)
     if suite_name == "pytest":
-        # It writes a module as `tests.unit.test_a`, with any classes after it. One that fails to load is the name.
-        module = re.sub(r"(\.[A-Z]\w*)+$", "", holder or case.get("name", ""))
+        # pytest writes `tests.unit.test_a`, then any classes. A module that fails to load is in `name`.
+        module = re.sub(r"(\.[A-Z]\w*)+$", "", classname or case.get("name", ""))
         is_python = not re.search(r"\.ya?ml$", module)
         return module.replace(".", "/") + ".py" if is_python else module
     # jest-junit repeats the title there, and node:test always writes `test`.
-    is_telling = holder not in ("", "test", case.get("name", "").strip())
-    return _relative(holder if is_telling else suite_name or "tests")
+    names_file = classname not in ("", "test", case.get("name", "").strip())
+    return _relative(classname if names_file else suite_name or "tests")
 
 
 def _relative(file: str) -> str:
@@ -121,45 +124,36 @@ def _relative(file: str) -> str:
 
 
 def title_of(name: str) -> str:
-    """A function's name becomes words, less its `test` and its parameters. A title that is words already stays."""
+    """Turn a function's name into words, without `test` and parameters. A title that is already words is kept."""
     name = " ".join(name.split())
     function, slash, subtest = name.partition("/") if re.fullmatch(r"Test\w+/\S+", name) else (name, "", "")
     found = _FUNCTION.fullmatch(function) or _METHOD.fullmatch(function)
     if found is None:
         return name
     is_snake = "_" in found[1] and not found[1][0].isupper()
-    words = (found[1] if is_snake else _HUMP.sub("_", found[1])).replace("_", " ").split()
+    words = (found[1] if is_snake else _CAMEL_BOUNDARY.sub("_", found[1])).replace("_", " ").split()
     if not is_snake:
         words = [word.lower() if word[1:].islower() or word == "A" else word for word in words]
     return " ".join(words) + (f": {subtest.replace('_', ' ')}" if slash else "")
 
 
 def why_no_sentence(title: str) -> str:
-    """Empty for a plain sentence."""
+    """Explain why the title is not a plain sentence, or return an empty string."""
     words = title.split()
     if len(words) < 3:
         return "it has fewer than three words"
-    if words[0].lower() in ("test", "tests", "should", "check", "checks") and words[1].lower() in (
-        "that",
-        "if",
-        "whether",
-    ):
+    first, second = words[0].lower(), words[1].lower()
+    if first in ("test", "tests", "should", "check", "checks") and second in ("that", "if", "whether"):
         return f"it starts with `{words[0]} {words[1]}`"
-    if words[0].lower() == "should":
+    if first == "should":
         return "it starts with `should`, and has no subject"
     if re.fullmatch(r"A|[A-Z][a-z]+", words[0]):
         return "it starts with a capital"
     return f"it ends in `{title[-1]}`" if title[-1] in ".!?:" else ""
 
 
-# The page of guarantees: a heading for each file, and a line for each test that passed.
-
-
-INTRODUCTION = "Each line is the title of a test that passed, and is true for as long as that test passes."
-
-
 def render(titles: Sequence[Title], globs: Sequence[str], level: int) -> str:
-    """`globs` choose among the files. Raises UsageError."""
+    """Write a heading for each file that `globs` select, and a line for each title. Raises UsageError."""
     for glob in globs:
         if not any(is_among(title.file, [glob]) for title in titles):
             raise UsageError(f"no test passed in a file that matches {glob}")

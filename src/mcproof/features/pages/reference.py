@@ -1,4 +1,4 @@
-"""A server's reference page. It leaves out the version, so that a release alone does not put it out of date."""
+"""A server's reference page. The version is left out, so that a release alone does not make the page stale."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,7 @@ _SAFE_INTEGER = 2**53 - 1
 
 
 def render(catalog: SavedCatalog, wanted: Sequence[str], level: int) -> str:
-    """`wanted` names sections. One alone has no heading, since it goes under the writer's own. Raises UsageError."""
+    """Write the `wanted` sections, or all. A single section goes under the user's own heading. Raises UsageError."""
     if unknown := [name for name in wanted if name not in _SECTIONS]:
         raise UsageError(f"there is no section `{unknown[0]}`. There are {series(list(_SECTIONS))}.")
     if gaps := as_list(catalog.part("incomplete")):
@@ -45,7 +45,7 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
 
 
-def _opening(name: str, item: JsonObject, level: int, *facts: str) -> Iterator[str]:
+def _item_header(name: str, item: JsonObject, level: int, *facts: str) -> Iterator[str]:
     title = as_text(item.get("title")) or as_text(as_object(item.get("annotations")).get("title"))
     yield heading(level, code(name))
     yield " · ".join([*([f"**{words(title)}**"] if title.strip() else []), *facts])
@@ -61,21 +61,26 @@ def _tools(catalog: SavedCatalog, level: int) -> Iterator[str]:
         hints = [word for (hint, value), word in _HINTS.items() if tool.hint(hint) is value]
         support = as_object(tool.definition.get("execution")).get("taskSupport")
         hints += [f"task {support}"] if support in ("optional", "required") else []
-        yield from _opening(name, tool.definition, level, *hints)
-        yield _fields("Argument", as_arguments(tool.input_schema)) or "It names no arguments."
-        yield _fields("Output", tool.output_schema or {})
+        yield from _item_header(name, tool.definition, level, *hints)
+        yield _field_table("Argument", as_arguments(tool.input_schema)) or "It names no arguments."
+        yield _field_table("Output", tool.output_schema or {})
 
 
-def _fields(noun: str, schema: Json) -> str:
+def _field_table(noun: str, schema: Json) -> str:
     fields = fields_of(schema)
 
     def order(path: JsonPath) -> list[tuple[bool, str]]:
-        """What is required comes first, and what is inside a field follows it."""
+        """Sort required fields first, and nested fields after their parent."""
         return [(not fields[path[: depth + 1]].required, str(step)) for depth, step in enumerate(path)]
 
     paths = sorted((path for path in fields if path and path[-1] is not EVERY), key=order)
     rows = [
-        (code(show_path(path)), _type(path, fields), "yes" if fields[path].required else "no", _about(path, fields))
+        (
+            code(show_path(path)),
+            _type(path, fields),
+            "yes" if fields[path].required else "no",
+            _description(path, fields),
+        )
         for path in paths
     ]
     return _table((noun, "Type", "Required", "Description"), rows)
@@ -96,7 +101,7 @@ def _type(path: JsonPath, fields: dict[JsonPath, SchemaField]) -> str:
     return series(list(dict.fromkeys(names)), len(names), "or") or "nothing"
 
 
-def _about(path: JsonPath, fields: dict[JsonPath, SchemaField]) -> str:
+def _description(path: JsonPath, fields: dict[JsonPath, SchemaField]) -> str:
     field, items = fields[path], fields.get((*path, EVERY))
     facts = [fact for variant in field.variants for fact in _limits(variant)]
     facts += [f"default {code(compact(value))}" for value in field.defaults]
@@ -132,7 +137,7 @@ def _resources(catalog: SavedCatalog, level: int) -> Iterator[str]:
 
 def _prompts(catalog: SavedCatalog, level: int) -> Iterator[str]:
     for name, prompt in catalog.named(PROMPTS).items():
-        yield from _opening(name, prompt, level)
+        yield from _item_header(name, prompt, level)
         rows = [
             (code(as_text(a.get("name"))), "yes" if a.get("required") else "no", words(as_text(a.get("description"))))
             for a in objects_in(prompt.get("arguments"))

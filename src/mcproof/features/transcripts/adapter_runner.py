@@ -1,6 +1,6 @@
-"""Runs an adapter: `python adapter_runner.py ADAPTER.py`. A line of JSON asks, and a line answers.
+"""Runs an adapter: `python adapter_runner.py ADAPTER.py`. Each request and each reply is a line of JSON.
 
-It is started as a script by the user's Python, which may be older than ours and lack mcproof. So it imports
+The user's Python runs this script, and may be older than ours and lack mcproof. So the script imports
 only the standard library.
 """
 
@@ -25,7 +25,7 @@ from typing import Any, BinaryIO
 
 
 class BadAdapter(Exception):
-    """The adapter is not written as one has to be."""
+    """The adapter lacks the required class or methods."""
 
 
 class Runner:
@@ -73,12 +73,12 @@ class Runner:
         self._loop = self._loop or asyncio.new_event_loop()
         return self._loop.run_until_complete(value)
 
-    def answer(self, question: bytes) -> str:
-        verb, argument = json.loads(question)
+    def answer(self, request: bytes) -> str:
+        method, argument = json.loads(request)
         try:
-            value = getattr(self, verb)(argument)
-        except BadAdapter as unfit:
-            return _problem(str(unfit), "")
+            value = getattr(self, method)(argument)
+        except BadAdapter as error:
+            return _problem(str(error), "")
         except Exception as error:
             return _problem(f"raised {type(error).__name__}{self._where(error)}", str(error))
         try:
@@ -93,8 +93,8 @@ class Runner:
         return f" at {self._file.name}:{lines[-1]}" if lines else ""
 
 
-def _problem(ours: str, theirs: str) -> str:
-    return json.dumps({"problem": [ours, theirs], "value": None})
+def _problem(summary: str, detail: str) -> str:
+    return json.dumps({"problem": [summary, detail], "value": None})
 
 
 def _plain(value: Any) -> Any:
@@ -109,18 +109,18 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"it holds a value of the type {type(value).__name__}")
 
 
-def serve(file: Path, questions: BinaryIO, answers: BinaryIO) -> None:
+def serve(file: Path, requests: BinaryIO, replies: BinaryIO) -> None:
     runner = Runner(file)
-    for question in questions:
-        answers.write(runner.answer(question).encode() + b"\n")
-        answers.flush()
+    for request in requests:
+        replies.write(runner.answer(request).encode() + b"\n")
+        replies.flush()
 
 
 if __name__ == "__main__":
-    # What the adapter prints goes to stderr, and what it reads is empty, so that it cannot disturb the talk.
-    _questions, _answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # The adapter's stdout goes to stderr and its stdin is empty, so that it cannot disturb the protocol.
+    _requests, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    _answers.write(b"\n")
+    _replies.write(b"\n")
     sys.dont_write_bytecode = True
-    serve(Path(sys.argv[1]), _questions, _answers)
+    serve(Path(sys.argv[1]), _requests, _replies)

@@ -1,4 +1,7 @@
-"""What a transcript test is asked to do, and what it needs of its subject."""
+"""The plan of a transcript test, and the interface of its subject.
+
+The plan's parts are not dicts, so that a run leaves their templates for each message to fill.
+"""
 
 import re
 from collections.abc import Mapping
@@ -9,22 +12,19 @@ from typing import NamedTuple, Protocol
 from mcproof.expect.assertions import Capture
 from mcproof.expect.targets import Target
 from mcproof.model.exchange import Exchange
-from mcproof.model.paths import JsonPath as ValuePath
+from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject, as_text
-
-# What a replay is asked to do. These are no dicts, so that a run leaves their Templates for each message to fill.
-
 
 CODE = "expected_error_code"
 FINAL_STATE = "expected_final_state"
-#: Where a message says what kind it is, unless the suite names another place.
+#: The members that may hold a message's kind, unless the suite names another.
 KIND_KEYS = ("message_type", "type", "kind")
 
 
 class Message(NamedTuple):
-    #: It counts from 1.
+    #: Counts from 1.
     number: int
-    #: All but what is expected of it, which no subject may see.
+    #: The message without its expectations, which no subject may see.
     body: JsonObject
     accepted: bool
     code: str | None
@@ -42,10 +42,10 @@ class Message(NamedTuple):
 class Fixture(NamedTuple):
     file: Path
     name: str
-    #: All but its messages and its expectations.
+    #: The fixture without its messages and expectations.
     header: JsonObject
     messages: tuple[Message, ...]
-    #: Its `expected_...` members.
+    #: The `expected_...` members.
     expected: JsonObject
 
 
@@ -55,12 +55,12 @@ class MappedCall(NamedTuple):
 
 
 class Mapped(NamedTuple):
-    """How an MCP server is the subject."""
+    """The calls that make an MCP server the subject."""
 
     start: tuple[MappedCall, ...]
     #: By the kind of message, or `*` for any other.
     messages: Mapping[str, MappedCall]
-    by: ValuePath | None
+    by: JsonPath | None
     #: The identity of each sender. If it is empty, all are the test's own.
     senders: Mapping[str, str]
     error_code: Target | None
@@ -84,38 +84,35 @@ class TranscriptPlan:
     redeliver: bool
     require_codes: bool
     #: Where in the state each expectation is, if not under its own name. None leaves it unchecked.
-    compare: Mapping[str, ValuePath | None]
-    ignore: tuple[ValuePath, ...]
+    compare: Mapping[str, JsonPath | None]
+    ignore: tuple[JsonPath, ...]
 
     @property
     def messages(self) -> list[Message]:
         return [message for message in self.fixture.messages if message.accepted or not self.accepted_only]
 
 
-# What a replay needs of its subject.
-
-
-class Derailed(Exception):
-    """The subject broke, or has no way to take the fixture. The test fails."""
+class SubjectError(Exception):
+    """The subject broke, or has no mapping for the fixture. The test fails."""
 
 
 class Answer(NamedTuple):
     accepted: bool
     #: The refusal's error code, where its place is known.
     code: str | None = None
-    #: How it refused, for a message.
+    #: How the subject refused, in words for a report.
     how: str = ""
-    #: Or else all that it said, in which the code may be any word.
-    said: str = ""
+    #: Where the code's place is unknown: the whole refusal, in which the code may be any word.
+    text: str = ""
 
-    def carries(self, code: str) -> bool:
-        return code == self.code or re.search(rf"(?<!\w){re.escape(code)}(?!\w)", self.said) is not None
+    def has_code(self, code: str) -> bool:
+        return code == self.code or re.search(rf"(?<!\w){re.escape(code)}(?!\w)", self.text) is not None
 
 
 class TranscriptSubject(Protocol):
-    """Each method may raise Derailed."""
+    """The receiver of a fixture's messages. Each method may raise SubjectError."""
 
-    #: The calls so far that it takes to see the latest answer again.
+    #: The calls that reproduce the latest answer.
     exchanges: list[Exchange]
 
     async def begin(self, header: JsonObject) -> None: ...
@@ -123,4 +120,4 @@ class TranscriptSubject(Protocol):
     async def deliver(self, message: Message) -> Answer: ...
 
     async def state(self, *, final: bool) -> Json:
-        """Before the `final` one, there may be no state yet, which reads as null."""
+        """Return the subject's state. Unless the read is `final`, a missing state reads as null."""

@@ -3,15 +3,15 @@
 from typing import Any
 
 from mcproof.features.agents.models import (
-    Endpoint,
     ModelReply,
     NoModelReply,
     Stop,
     ToolCall,
     object_schema,
     usage_of,
-    with_own_ids,
+    with_unique_ids,
 )
+from mcproof.features.agents.providers.endpoints import Endpoint
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 
@@ -23,12 +23,14 @@ _STOPS: dict[str, Stop] = {
     "schema_enforcement_failed": "invalid",
 }
 
+_TOKEN_KINDS = ("input", "output", "cache_read_input", "cache_creation_input")
+
 
 def client_of(package: Any, endpoint: Endpoint, **settings: Any) -> Any:
     return package.AsyncAnthropic(**{"auth_token" if endpoint.is_token else "api_key": endpoint.key}, **settings)
 
 
-def creator_of(client: Any) -> Any:
+def create_method_of(client: Any) -> Any:
     return client.messages.with_raw_response.create
 
 
@@ -61,25 +63,22 @@ def _message(message: JsonObject) -> JsonObject:
 
 
 def reply_of(body: Json, request: JsonObject) -> ModelReply:
-    """Raises NoReply."""
+    """Translate a response body. Raises NoModelReply."""
     if not isinstance(as_object(body).get("content"), list):
         raise NoModelReply
     blocks, usage = objects_in(body["content"]), as_object(body.get("usage"))
-    counted = usage_of(*(usage.get(f"{key}_tokens") for key in _COUNTS))
+    counted = usage_of(*(usage.get(f"{key}_tokens") for key in _TOKEN_KINDS))
     if counted is not None:
         counted["input"] += counted["cache_read"] + counted["cache_write"]
     reply = ModelReply(
         text="".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text"),
-        calls=with_own_ids([_call(block) for block in blocks if block.get("type") == "tool_use"], request),
+        calls=with_unique_ids([_call(block) for block in blocks if block.get("type") == "tool_use"], request),
         stop=_STOPS.get(as_text(body.get("stop_reason")), "done"),
         usage=counted,
     )
     if any(block.get("type") not in ("text", "tool_use") for block in blocks):
         reply["native"] = blocks
     return reply
-
-
-_COUNTS = ("input", "output", "cache_read_input", "cache_creation_input")
 
 
 def _call(block: JsonObject) -> ToolCall:

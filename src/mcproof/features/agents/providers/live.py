@@ -1,4 +1,4 @@
-"""Asks a real model, through its maker's package, which retries as that provider documents."""
+"""Asks a real model through its vendor's client package, which retries as that provider documents."""
 
 import asyncio
 import json
@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from mcproof.features.agents.models import NO_KEY, Endpoint, Model, ModelReply, NoModelReply, endpoint_of
+from mcproof.features.agents.models import Model, ModelReply, NoModelReply
 from mcproof.features.agents.providers import anthropic_api, openai_api
+from mcproof.features.agents.providers.endpoints import NO_KEY, Endpoint, endpoint_of
 from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, Skipped
 from mcproof.model.text import count, fence
@@ -21,17 +22,17 @@ _ADVICE = {
 
 
 async def ask(model: Model, request: JsonObject, environment: Mapping[str, str]) -> ModelReply:
-    """Raises Skipped or CouldNotRun."""
+    """Send one request, and return the model's reply. Raises Skipped or CouldNotRun."""
     endpoint = endpoint_of(model, environment)
     try:
-        # It takes seconds, in which the calls of tests that run beside this one must not time out.
+        # The import takes seconds, during which the calls of concurrent tests must not time out.
         package = await asyncio.to_thread(import_module, endpoint.api)
     except ImportError:
         needs = f"the package `{endpoint.api}`: install mcproof with its `{endpoint.api}` extra"
         raise Skipped(f"the model `{model.name}` needs {needs}") from None
     api = anthropic_api if endpoint.api == "anthropic" else openai_api
 
-    def said(text: str) -> str:
+    def masked(text: str) -> str:
         return fence((text if endpoint.key == NO_KEY else text.replace(endpoint.key, "[masked]")).strip())
 
     try:
@@ -44,25 +45,25 @@ async def ask(model: Model, request: JsonObject, environment: Mapping[str, str])
     except package.APIStatusError as error:
         body = as_object(error.body)
         message = as_text(as_object(body.get("error")).get("message") or body.get("message")) or error.response.text
-        problem = f"answered HTTP {error.status_code}: {said(message)}"
+        problem = f"answered HTTP {error.status_code}: {masked(message)}"
         if error.status_code in _ADVICE:
             problem += ". " + _ADVICE[error.status_code].format(api=endpoint.api)
     except package.APIConnectionError as error:
-        cause = said(str(error.__cause__ or "") or str(error))
+        cause = masked(str(error.__cause__ or "") or str(error))
         problem = f"could not be reached in {count(model.retries + 1, 'attempt')}: {cause}"
     except NoModelReply:
-        problem = f"sent something that is no reply of the {endpoint.api} API: {said(text)}"
+        problem = f"sent something that is no reply of the {endpoint.api} API: {masked(text)}"
     raise CouldNotRun(f"the provider of the model `{model.name}` {problem}")
 
 
 async def _post(package: Any, api: Any, model: Model, endpoint: Endpoint, body: JsonObject) -> str:
     # A server's text may hold half of a surrogate pair, which cannot be sent.
     body = json.loads(json.dumps(body, ensure_ascii=False).encode(errors="replace"), parse_constant=str)
-    # A redirect would take the key along, and a proxy cannot reach this machine's own ports.
+    # A redirect would forward the key, and a proxy cannot reach this machine's own ports.
     http = package.DefaultAsyncHttpxClient(follow_redirects=False, trust_env=not endpoint.is_local)
     settings = {"base_url": endpoint.url, "max_retries": model.retries, "timeout": model.timeout, "http_client": http}
     async with api.client_of(package, endpoint, **settings) as client:
-        response = await api.creator_of(client)(model=model.id, **body, extra_body=model.options)
+        response = await api.create_method_of(client)(model=model.id, **body, extra_body=model.options)
         return str(response.http_response.text)
 
 

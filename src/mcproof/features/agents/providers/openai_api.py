@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 
 from mcproof.features.agents.models import (
-    Endpoint,
     ModelReply,
     NoModelReply,
     Stop,
     ToolCall,
     object_schema,
     usage_of,
-    with_own_ids,
+    with_unique_ids,
 )
+from mcproof.features.agents.providers.endpoints import Endpoint
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 
@@ -24,7 +24,7 @@ def client_of(package: Any, endpoint: Endpoint, **settings: Any) -> Any:
     return package.AsyncOpenAI(api_key=endpoint.key, **settings)
 
 
-def creator_of(client: Any) -> Any:
+def create_method_of(client: Any) -> Any:
     return client.chat.completions.with_raw_response.create
 
 
@@ -32,7 +32,7 @@ def body_of(request: JsonObject, endpoint: Endpoint) -> JsonObject:
     messages = [{"role": "system", "content": request["system"]}] if request["system"] else []
     messages += [part for message in request["messages"] for part in _messages(message)]
     # OpenAI's reasoning models refuse the old name, and not every other server knows the new one.
-    limit = "max_completion_tokens" if endpoint.has_makers_model else "max_tokens"
+    limit = "max_completion_tokens" if endpoint.has_vendor_model else "max_tokens"
     body = {"messages": messages, limit: request["max_output_tokens"]}
     if request["tools"]:
         functions = [
@@ -57,12 +57,16 @@ def _messages(message: JsonObject) -> list[JsonObject]:
         {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": compact(call["args"])}}
         for call in message["calls"]
     ]
-    said = {"role": "assistant", "content": message["text"] or (None if calls else ""), **message.get("native", {})}
-    return [{**said, "tool_calls": calls} if calls else said]
+    assistant = {
+        "role": "assistant",
+        "content": message["text"] or (None if calls else ""),
+        **message.get("native", {}),
+    }
+    return [{**assistant, "tool_calls": calls} if calls else assistant]
 
 
 def reply_of(body: Json, request: JsonObject) -> ModelReply:
-    """Raises NoReply."""
+    """Translate a response body. Raises NoModelReply."""
     choices = objects_in(as_object(body).get("choices"))
     if not choices or not isinstance(message := choices[0].get("message"), dict):
         raise NoModelReply
@@ -71,7 +75,7 @@ def reply_of(body: Json, request: JsonObject) -> ModelReply:
     counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
     reply = ModelReply(
         text=as_text(content) or "".join(as_text(part.get("text")) for part in objects_in(content)) or refusal,
-        calls=with_own_ids([_call(call) for call in objects_in(message.get("tool_calls"))], request),
+        calls=with_unique_ids([_call(call) for call in objects_in(message.get("tool_calls"))], request),
         stop="refused" if refusal else _STOPS.get(as_text(choices[0].get("finish_reason")), "done"),
         usage=usage_of(*counts, cache.get("cached_tokens"), cache.get("cache_write_tokens")),
     )
@@ -80,9 +84,9 @@ def reply_of(body: Json, request: JsonObject) -> ModelReply:
     return reply
 
 
-def _call(written: JsonObject) -> ToolCall:
-    function = as_object(written.get("function"))
-    call = ToolCall(id=as_text(written.get("id")), name=as_text(function.get("name")), args={})
+def _call(tool_call: JsonObject) -> ToolCall:
+    function = as_object(tool_call.get("function"))
+    call = ToolCall(id=as_text(tool_call.get("id")), name=as_text(function.get("name")), args={})
     given = function.get("arguments")
     text = given if isinstance(given, str) else "" if given is None else compact(given)
     try:
