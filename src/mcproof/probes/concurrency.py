@@ -18,6 +18,7 @@ from mcproof.schema.build import TOKEN, Unbuildable
 
 #: A call that took less than this cannot be caught while it runs.
 _CATCHABLE = 0.02
+#: The most seconds to wait for cancelled work to finish.
 _LONGEST_WAIT = 3.0
 
 _OVERLAP = Intent("calls that overlap")

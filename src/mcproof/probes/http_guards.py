@@ -30,6 +30,7 @@ _GET_PATIENCE = 1.0
 #: Used only as a header's value. The name cannot resolve, and no server has reason to trust it.
 FOREIGN_HOST = "mcproof.invalid"
 _FOREIGN_ORIGIN = {"Origin": f"https://{FOREIGN_HOST}"}
+#: The labels of the two requests.
 _POST, _GET = "a POST with a foreign `Origin`", "a GET with a foreign `Origin`"
 
 
@@ -151,10 +152,10 @@ def drew(exchange: Exchange) -> str:
     """Describe the request and its response, with the HTTP status."""
     if exchange.http is None:
         return f"{exchange.description} got no answer"
-    said = f"{exchange.description} got HTTP {exchange.http.status}"
+    sentence = f"{exchange.description} got HTTP {exchange.http.status}"
     if exchange.error is not None:
-        return f"{said} and error {exchange.code}: {quote(exchange.complaint)}"
-    return f"{said}, and was served" if exchange.succeeded else said
+        return f"{sentence} and error {exchange.code}: {quote(exchange.complaint)}"
+    return f"{sentence}, and was served" if exchange.succeeded else sentence
 
 
 def unexpected_response(rule: Rule, exchange: Exchange, cause: str = "", subject: str | None = None) -> Finding:

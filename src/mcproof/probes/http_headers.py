@@ -35,6 +35,7 @@ from mcproof.wire.framing import encode
 _OTHER_NAME = "mcproof-another-name"
 
 _NO_SESSIONS = "the server issues no session ids"
+#: The last revision without the version header.
 _BEFORE_THE_HEADER = "2025-03-26"
 _WRONG_VERSIONS = {"unsupported": "1999-01-01", "malformed": "not-a-version"}
 

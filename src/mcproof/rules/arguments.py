@@ -25,6 +25,7 @@ _TIME_FORMATS = {"date", "date-time", "time", "duration"}
 #: The strings that pydantic accepts as a boolean.
 _BOOLEAN_TEXTS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off"}
 
+#: The excuse for a violation that is not judged at all.
 _DISPUTED = "validators disagree"
 
 # fmt: off
