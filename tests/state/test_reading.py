@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from mcproof.explore.state.explorer import WIDE
 from mcproof.explore.state.known_values import returned
-from mcproof.explore.state.round_trip import TextChange, fate_of, split_character
+from mcproof.explore.state.samples import WIDE
+from mcproof.explore.state.text_changes import TextChange, change_of, split_character
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.rules import reply_errors
@@ -79,7 +79,7 @@ def test_ids_are_found_in_data_in_json_text_and_in_prose(exchange, value, target
     ],
 )
 def test_escapes_and_layout_are_told_from_damage(read, fate):
-    assert fate_of(WRITTEN, [read])[0] is fate
+    assert change_of(WRITTEN, [read])[0] is fate
 
 
 def test_a_character_may_be_cut_at_the_end_of_a_range_but_not_inside_it():

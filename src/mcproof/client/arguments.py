@@ -45,6 +45,8 @@ class NoHarmlessValue(Unbuildable):
 
 
 class SafeBuilder(Builder):
+    """Builds values from a schema, choosing for each parameter only those that are known to be harmless."""
+
     def __init__(
         self, tool: Tool, rng: Random, *, writes: bool, scratch: Path | None, has_real_target: bool = False
     ) -> None:
@@ -113,7 +115,7 @@ class SafeBuilder(Builder):
         return str(self.scratch / self.token()) if self.scratch else self.token()
 
     def hints(self, variant: Variant) -> Iterator[Json]:
-        """What the schema and its description suggest, less whatever might name something outside."""
+        """Return the values that the schema and its description suggest, except any that might name an address."""
         hints = [*variant.hints, *(_described(variant.description) if variant.type == "string" else ())]
         return (hint for hint in hints if not (isinstance(hint, str) and _REACHES_OUT.search(hint)))
 
@@ -225,9 +227,9 @@ class SafeBuilder(Builder):
             if variant.format == "uuid":
                 yield formatted
         else:
-            roomy = all(map(_is_roomy, variant.patterns))
+            has_many_matches = all(map(_has_many_matches, variant.patterns))
             for text in self.strings(variant):
-                if TOKEN.match(text) or (roomy and len(text) >= 8 and "/" not in text):
+                if TOKEN.match(text) or (has_many_matches and len(text) >= 8 and "/" not in text):
                     yield text
 
 
@@ -239,11 +241,11 @@ def _described(description: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _is_roomy(pattern: str) -> bool:
+def _has_many_matches(pattern: str) -> bool:
     """Whether so many strings fit that one drawn at random is unused. `^(staging|production)$` has two."""
     rng = Random(0)
-    drawn = [text for _ in range(200) if (text := sample(pattern, rng, 12)) is not None and len(text) >= 8]
-    return len(set(drawn)) == len(drawn)
+    samples = [text for _ in range(200) if (text := sample(pattern, rng, 12)) is not None and len(text) >= 8]
+    return len(set(samples)) == len(samples)
 
 
 class Arguments:
@@ -269,7 +271,7 @@ class Arguments:
             self.validator = None
 
     def valid(self, *, hinted: bool = True) -> JsonObject:
-        """The plainest valid arguments. Raises Unbuildable."""
+        """Return the plainest valid arguments. Raises Unbuildable."""
         builder = self.builder
         builder.hinted = hinted and not builder.writes
         failure = Unbuildable("no arguments were found that fit its schema")
@@ -304,7 +306,7 @@ class Arguments:
         ]
 
     def _gaps(self, value: Json, node: Node, place: Place = ()) -> Iterator[Place]:
-        """The places, without their indexes, that matter and that are absent, null or empty."""
+        """Yield the path, without indexes, of each needed or restricted value that is absent, null or empty."""
         name = str(place[-1]) if place else ""
         if place and not (self.builder.needs(name, node) or self.builder.restricts(name, node)):
             return
@@ -381,7 +383,7 @@ class Arguments:
             yield from ((name, draft) for draft in drafts if self.is_harmless(draft, valid))
 
     def invalid(self, valid: JsonObject) -> tuple[str, JsonObject] | None:
-        """The arguments with one plain mistake, and what it is. None if the schema forbids nothing.
+        """Return a description of one plain mistake, and the arguments with it. None if the schema forbids nothing.
 
         A wrong type is one that no SDK coerces, so accepting it means that nothing was checked.
         """

@@ -16,15 +16,23 @@ from mcproof.model.text import clip, did_you_mean, series
 from mcproof.model.values import as_object
 from mcproof.wire.network import NetworkWatch
 
-# The time that `--budget` allows for calls.
-
-
 #: The requests that run a server's own code, and so count as calls.
 BUDGETED = frozenset({"tools/call", "resources/read", "prompts/get"})
+REMOTE_CALLS = 200
+REMOTE_RATE = 5.0
+#: The calls that a tool which may reach the outside world gets, beyond one valid and one invalid call
+#: in each further revision.
+HANDFUL = 5
+
+NOT_READ_ONLY = "not marked read-only"
+NEEDS_NAMING = "possibly destructive with no arguments that pick something out"
+NO_HARMLESS_VALUE = "not known to be harmless with any value of {}"
+LEFT_OUT = "left out by --tools or --skip-tools"
+TASK_ONLY = "runs only as a task"
 
 
 class Budget:
-    """A clock that runs while any call is under way. Calls that overlap are charged once."""
+    """The time that `--budget` allows. It runs while any call is under way, so overlapping calls are charged once."""
 
     def __init__(self, seconds: float = math.inf) -> None:
         self.seconds = seconds
@@ -53,24 +61,8 @@ class Budget:
             raise NotSent(self.refusal)
 
 
-# The one place that decides which tools may be called, and how much may be spent.
-
-
-REMOTE_CALLS = 200
-REMOTE_RATE = 5.0
-#: The calls that a tool which may reach the outside world gets, beyond one valid and one invalid call
-#: in each further revision.
-HANDFUL = 5
-
-NOT_READ_ONLY = "not marked read-only"
-NEEDS_NAMING = "possibly destructive with no arguments that pick something out"
-NO_HARMLESS_VALUE = "not known to be harmless with any value of {}"
-LEFT_OUT = "left out by --tools or --skip-tools"
-TASK_ONLY = "runs only as a task"
-
-
 class MisspeltSkip(UsageError, CouldNotRun):
-    """It stops a command. In a suite, it is an error of each test of that server."""
+    """A `--skip-tools` glob matches no tool. This stops a command, and is an error of each test of a suite's server."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +100,7 @@ class CallPolicy:
         self._revisions: set[str] = set()
         self.sent = 0
         self.calls: Counter[str] = Counter()
-        #: Tools that hung. Calling them again would cost another timeout and tell nothing new.
+        #: Tools that hung. Calling them again would cost another timeout and show nothing new.
         self.stuck: set[str] = set()
 
     def note_tools(self, names: Collection[str]) -> None:
@@ -125,7 +117,7 @@ class CallPolicy:
         self._access = {tool: replace(access, sweep=False) for tool, access in self._access.items()}
 
     def remarks(self, server: str) -> Iterator[str]:
-        """Sentences for the report on why calls were limited."""
+        """Yield sentences for the report on why calls were limited."""
         if self.upstream:
             given = "--max-calls N" if self.policy.allow_writes else "--allow-writes"
             yield (
@@ -158,7 +150,7 @@ class CallPolicy:
         return self._decide_on_writes(tool) if policy.allow_writes else Access(NOT_READ_ONLY)
 
     def _decide_on_writes(self, tool: Tool) -> Access:
-        # Imported late: most suites make up no arguments.
+        # Imported late: they load jsonschema_rs, and most suites make up no arguments.
         from mcproof.client.arguments import Arguments, NoHarmlessValue
         from mcproof.schema.build import Unbuildable
 
@@ -237,11 +229,11 @@ def _matches(tool: Tool, globs: tuple[str, ...]) -> bool:
 
 
 def unmatched(globs: Iterable[str], names: Collection[str]) -> list[str]:
-    """The globs that match none of the tools. With no tools there is nothing to misspell."""
+    """Return the globs that match none of the tools. With no tools there is nothing to misspell."""
     return [glob for glob in globs if names and glob not in names and not any(fnmatchcase(n, glob) for n in names)]
 
 
 def refuse_misspelt_skips(policy: Policy, names: Collection[str]) -> None:
-    """With writes allowed, a misspelt glob would expose the very tool that it was meant to protect."""
+    """Raises MisspeltSkip. With writes allowed, a misspelt glob would expose the tool that it was meant to protect."""
     for glob in unmatched(policy.skip_tools, names) if policy.allow_writes else ():
         raise MisspeltSkip(f"--skip-tools `{glob}` matches no tool, so no tool was called.{did_you_mean(glob, names)}")

@@ -1,4 +1,4 @@
-"""Which values are known to be harmless for a tool that may change or remove things. What is unknown is not.
+"""Decides which values are harmless for a tool that may change or remove things. An unknown value is not.
 
 A call is *anchored* if a required key of our own making confines it to something that this run made, or to nothing.
 Only then may its other parameters vary.
@@ -19,7 +19,7 @@ from mcproof.model.values import Json, as_text
 from mcproof.schema.nodes import Document, Node, Variant, as_arguments
 
 _DEEPEST = 4
-_MOST_PLACES = 2000
+_MOST_PARAMETERS = 2000
 
 
 class Values(Enum):
@@ -33,7 +33,7 @@ class Values(Enum):
 Allowed: TypeAlias = Values | tuple[Json, ...]
 
 
-class _Place(NamedTuple):
+class _Parameter(NamedTuple):
     name: str
     variant: Variant
     use: SelectorUse
@@ -48,13 +48,13 @@ class Restrictions:
         self._verb = verb = tools.verb_of(self._name, self._description)
         self._has_real_target = has_real_target
         self._allowed: dict[tuple[Variant, str], Allowed] = {}
-        self._places_left = _MOST_PLACES
+        self._parameters_left = _MOST_PARAMETERS
         roots = Document(as_arguments(tool.input_schema)).root.variants
-        forms = [list(self._places(root)) for root in roots]
+        forms = [list(self._parameters(root)) for root in roots]
         self._only_adds = tools.only_reads_or_adds(tool)
         #: Whether the tool may change or remove things. If not, nothing is restricted.
-        self.apply = not self._only_adds or any(_asks_for_removal(place) for form in forms for place in form)
-        self.optional = {place.name for form in forms for place in form if not place.is_required}
+        self.apply = not self._only_adds or any(_asks_for_removal(parameter) for form in forms for parameter in form)
+        self.optional = {parameter.name for form in forms for parameter in form if not parameter.is_required}
         self._sets_attributes = verb in (Verb.ADD, Verb.PUT, Verb.CHANGE)
         self._is_known_to_change = tools.replaces_or_removes(tool)
         # The one argument of `set_theme(value)` is what replaces the old value, and picks nothing out.
@@ -71,42 +71,44 @@ class Restrictions:
     def _use(self, variant: Variant, name: str) -> SelectorUse:
         return selectors.use_of(name, variant.type, variant.format, variant.description, self._name)
 
-    def _places(self, owner: Variant, required: bool = True, listed: bool = False, depth: int = 0) -> Iterator[_Place]:
+    def _parameters(
+        self, owner: Variant, required: bool = True, listed: bool = False, depth: int = 0
+    ) -> Iterator[_Parameter]:
         for name, node in owner.properties.items() if depth < _DEEPEST else ():
             is_required = required and name in owner.required
             for outer in node.variants:
                 is_a_list = outer.type == "array"
                 if (is_a_list or outer.type == "object") and self._use(outer, name) is SelectorUse.RANGE:
-                    yield _Place(name, outer, SelectorUse.RANGE, is_required, listed)
+                    yield _Parameter(name, outer, SelectorUse.RANGE, is_required, listed)
                     continue
                 for form in outer.item(0).variants if is_a_list else [outer]:
-                    self._places_left -= 1
-                    if self._places_left < 0:
+                    self._parameters_left -= 1
+                    if self._parameters_left < 0:
                         return
-                    yield _Place(name, form, self._use(form, name), is_required, listed or is_a_list)
+                    yield _Parameter(name, form, self._use(form, name), is_required, listed or is_a_list)
                     if form.type == "object":
-                        yield from self._places(form, is_required, listed or is_a_list, depth + 1)
+                        yield from self._parameters(form, is_required, listed or is_a_list, depth + 1)
 
-    def _is_a_selector(self, place: _Place) -> bool:
-        variant = place.variant
+    def _is_a_selector(self, parameter: _Parameter) -> bool:
+        variant = parameter.variant
         if variant.type not in ("string", "integer", "number") or variant.choices is not None:
             return False
-        if place.is_in_a_list and tools.replaces_the_whole(self._name):
+        if parameter.is_in_a_list and tools.replaces_the_whole(self._name):
             # The list is what will be left.
             return False
-        is_a_name_of_one = place.is_required and variant.type == "string" and not tools.acts_on_many(self._name)
-        return place.use in (SelectorUse.KEY, SelectorUse.PATTERN) or (
-            place.use is SelectorUse.UNKNOWN and is_a_name_of_one
+        is_a_name_of_one = parameter.is_required and variant.type == "string" and not tools.acts_on_many(self._name)
+        return parameter.use in (SelectorUse.KEY, SelectorUse.PATTERN) or (
+            parameter.use is SelectorUse.UNKNOWN and is_a_name_of_one
         )
 
-    def _is_an_anchor(self, place: _Place) -> bool:
-        if not (place.is_required and place.use is SelectorUse.KEY and self._is_a_selector(place)):
+    def _is_an_anchor(self, parameter: _Parameter) -> bool:
+        if not (parameter.is_required and parameter.use is SelectorUse.KEY and self._is_a_selector(parameter)):
             return False
         if self._sets_attributes:
             # In `update_users(name, status)`, the name may be what is written.
-            return not (is_a_name(place.name) and is_a_bare_key(place.name) and tools.acts_on_many(self._name))
+            return not (is_a_name(parameter.name) and is_a_bare_key(parameter.name) and tools.acts_on_many(self._name))
         subject = words_of(f"{self._name} {self._description[:200]}")
-        return is_a_bare_key(place.name) or words_of(place.name)[0] in subject
+        return is_a_bare_key(parameter.name) or words_of(parameter.name)[0] in subject
 
     def allowed(self, variant: Variant, name: str) -> Allowed:
         if not self.apply or variant.type == "null" or (not name and variant.type == "object"):
@@ -140,7 +142,7 @@ class Restrictions:
         return () if use is SelectorUse.QUERY and self._is_known_to_change and not anchored else Values.FRESH
 
     def _switch(self, variant: Variant, name: str, use: SelectorUse, anchored: bool) -> Allowed:
-        """The values of a flag or an enum."""
+        """Return the harmless values of a flag or an enum."""
         choices = variant.choices or [False, True]
         wide = [choice for choice in choices if isinstance(choice, str) and selectors.widens(choice)]
         is_an_attribute = use in (SelectorUse.ATTRIBUTE, SelectorUse.CONTENT) or (
@@ -204,19 +206,19 @@ def _is_wide(name: str, value: Json) -> bool:
     return isinstance(value, str) and bool(value) and selectors.widens(value)
 
 
-def _is_a_payload(place: _Place) -> bool:
-    is_text = place.variant.type == "string" and place.variant.choices is None
+def _is_a_payload(parameter: _Parameter) -> bool:
+    is_text = parameter.variant.type == "string" and parameter.variant.choices is None
     return (
         is_text
-        and place.is_required
-        and place.use not in (SelectorUse.RANGE, SelectorUse.REMARK, SelectorUse.ATTRIBUTE)
+        and parameter.is_required
+        and parameter.use not in (SelectorUse.RANGE, SelectorUse.REMARK, SelectorUse.ATTRIBUTE)
     )
 
 
-def _asks_for_removal(place: _Place) -> bool:
-    if place.variant.choices is not None and selectors.is_about_scope(place.name):
-        return any(isinstance(choice, str) and tools.asks_for_removal(choice) for choice in place.variant.choices)
-    return place.variant.type != "string" and tools.asks_for_removal(place.name)
+def _asks_for_removal(parameter: _Parameter) -> bool:
+    if parameter.variant.choices is not None and selectors.is_about_scope(parameter.name):
+        return any(isinstance(choice, str) and tools.asks_for_removal(choice) for choice in parameter.variant.choices)
+    return parameter.variant.type != "string" and tools.asks_for_removal(parameter.name)
 
 
 restrictions_of = lru_cache(maxsize=256)(Restrictions)

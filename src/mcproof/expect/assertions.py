@@ -40,7 +40,7 @@ def ask_live(kind: str, request: Json, live: Callable[[], Awaitable[Json]]) -> A
 
 @dataclass
 class Context:
-    """What assertions need of the run."""
+    """The state of the run that assertions use."""
 
     variables: dict[str, Json] = field(default_factory=dict)
     snapshots: Snapshots | None = None
@@ -128,7 +128,7 @@ def check_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -
 
 
 async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -> list[Shortfall]:
-    """For assertions that `check_all` has passed."""
+    """Run the asynchronous matchers of assertions that `check_all` has passed."""
     shortfalls = []
     for each in assertions:
         if each.judge is not None and (mismatch := await each.judge(each.target.find(facts), context)):

@@ -47,7 +47,7 @@ def expects_failure(assertions: Iterable[Assertion], facts: Facts, variables: di
 
 
 def _signals(failed: JsonObject) -> list[JsonPath]:
-    """Where this reply shows that it failed."""
+    """Return the paths at which this reply shows that it failed."""
     shown: dict[JsonPath, bool] = {
         ("outcome",): failed.get("outcome") == "refused",
         ("error",): failed.get("error") is not None,
@@ -79,7 +79,7 @@ def _with_other_values(members: JsonObject, *keys: str) -> JsonObject:
 
 
 def _other_value(value: Json) -> Json:
-    """A value of the same shape, types and lengths, with different content."""
+    """Return a value of the same shape, types and lengths, with different content."""
     if isinstance(value, dict):
         return dict(zip(value, map(_other_value, value.values()), strict=True))
     if isinstance(value, list):

@@ -12,6 +12,8 @@ from mcproof.model.templates import as_words
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_list, as_object, is_number, strings_in, type_name
 
+_SEARCHES = ("contains", "icontains", "regex")
+
 
 class Mismatch(NamedTuple):
     problem: str
@@ -26,7 +28,7 @@ class Unfit(Exception):
 
 
 def match(actual: Json, matcher: JsonObject, *, is_result: bool = False, negated: bool = False) -> Mismatch | None:
-    """A matcher with several keys holds if all of them do. A whole result equals in spite of its envelope.
+    """A matcher with several keys holds if all of them do. A whole result is compared without its envelope.
 
     `negated` says that it is under `not`, where a match that is missed would be a pass. Raises Unfit.
     """
@@ -48,9 +50,6 @@ def match(actual: Json, matcher: JsonObject, *, is_result: bool = False, negated
         if mismatch:
             return mismatch
     return None
-
-
-_SEARCHES = ("contains", "icontains", "regex")
 
 
 def _is_inside(actual: Json, name: str, operand: Json) -> bool:
@@ -176,6 +175,7 @@ def _schema(actual: Json, schema: Json) -> Mismatch | None:
         actual = parsed(actual)
     if meant and "type" not in keywords and not any(type(actual) in types for types in meant.values()):
         raise _unfit(" or ".join(meant), actual)
+    # Imported late, since it loads jsonschema_rs.
     from mcproof.schema.validate import UnusableSchema, validator_of
 
     try:
@@ -208,7 +208,7 @@ def _length(actual: Json, wanted: Json) -> Mismatch | None:
 
 
 def _number(value: Json) -> float:
-    """Tools often give a number as text."""
+    """Read a number, which tools often give as text. Raises Unfit."""
     if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,300}(\.\d+)?([eE][-+]?\d{1,2})?\s*", value):
         return int(value) if value.strip().lstrip("-").isdecimal() else float(value)
     if not is_number(value):
@@ -249,7 +249,7 @@ def _faster_than(actual: Json, seconds: float) -> Mismatch | None:
 
 
 def moment(value: Json) -> datetime:
-    """An ISO 8601 time, in UTC unless it says otherwise, or seconds or milliseconds since 1970."""
+    """Parse an ISO 8601 time, in UTC unless it says otherwise, or seconds or milliseconds since 1970."""
     try:
         if is_number(value) or str(value).replace(".", "", 1).isdecimal():
             return datetime.fromtimestamp(float(value) / (1000 if float(value) > 1e11 else 1), UTC)

@@ -1,4 +1,4 @@
-"""Snapshots: what a target held once, kept in one file beside the suite."""
+"""Snapshots: the stored values of targets, kept in one file beside the suite."""
 
 import copy
 import json
@@ -71,7 +71,7 @@ class Snapshots:
         self._may_add = update or not in_ci
         claim_output(self.path, "the file of snapshots", updates=True)
         self._stored = _read(self.path)
-        #: What the running test would store, and which of its matchers saw that.
+        #: The values that the running test would store, each with the matcher that got it.
         self._drafts: dict[str, tuple[Snapshot, Json]] = {}
         self._compared: set[str] = set()
         self.written: set[str] = set()
@@ -82,7 +82,7 @@ class Snapshots:
         return self._update or (self._may_add and not path.exists())
 
     def for_one_test(self) -> "Snapshots":
-        """The same store with drafts of its own, so that tests can run side by side."""
+        """Return the same store with drafts of its own, so that tests can run side by side."""
         view = copy.copy(self)
         view._drafts = {}
         return view
@@ -105,7 +105,7 @@ class Snapshots:
         return Mismatch(problem, plain_path(found[0]), (stored, now))
 
     def settle(self, *, passed: bool) -> None:
-        """End a test. What a failing test saw is not worth keeping."""
+        """End a test, and keep its drafts only if it passed."""
         for key, (_, value) in self._drafts.items() if passed else ():
             if key not in self._stored or difference(self._stored[key], value) is not None:
                 self.written.add(key)
@@ -149,12 +149,12 @@ def _fully_scrubbed(value: Json, scrub: Scrub) -> Json:
 
 
 def steady(value: Json, mask: tuple[JsonPath, ...], scrub: Scrub) -> Json:
-    """The value as a snapshot would hold it: without its times, its UUIDs and the masked paths."""
+    """Return the value as a snapshot would hold it: without its times, its UUIDs and the masked paths."""
     return _Masker(Snapshot(mask=mask), scrub).apply(value, ())
 
 
 def plain_path(path: JsonPath) -> JsonPath:
-    """A path into a steady value, as a target would spell it."""
+    """Return a path into a steady value as a target would spell it."""
     path = tuple(step for step in path if step != _JSON)
     return path[: path.index(_LINES)] if _LINES in path else path
 

@@ -1,23 +1,15 @@
-"""Where an assertion looks: a plain path, or a JSONPath query."""
+"""The target of an assertion: a plain path, or a JSONPath query if it starts with `$`."""
 
-import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathError, JSONPathQuery
-from jsonpath_rfc9535 import filter_expressions as expressions
-from jsonpath_rfc9535.segments import JSONPathChildSegment
-from jsonpath_rfc9535.selectors import FilterSelector, IndexSelector, NameSelector
+from mcproof.expect.queries import Query, can_hold
+from mcproof.model.paths import EVERY, JsonPath, Missing, look_up, parse_path
+from mcproof.model.values import Json
 
-from mcproof.model.paths import EVERY, JsonPath, Missing, Step, look_up, parse_path, parsed, rewrite
-from mcproof.model.values import MAX_DEPTH_IN_TEXT, MAX_STORED_DEPTH, Json
-
-# Where an assertion looks: a plain path, or a JSONPath query if it starts with `$`.
-
-
-#: What there is to look at, by name. Each is worked out only if it is asked for, and may raise Missing.
+#: The values that a target can start from, by name. Each is computed only on demand, and may raise Missing.
 Facts: TypeAlias = Mapping[str, Callable[[], Json]]
 #: Facts for mcproof's own use, which no target sees: why the call failed (empty if it did not), and the milliseconds
 #: that `latency_ms` leaves out because mcproof was stalled.
@@ -32,11 +24,7 @@ class Target:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._query = None
-        if text.startswith("$"):
-            # Imported late, since few suites have a query.
-
-            self._query = Query(text)
+        self._query = Query(text) if text.startswith("$") else None
         #: The plain steps that it starts with, which must lead somewhere.
         self.start = _header_in_lower_case(self._query.start if self._query else parse_path(text))
         self.path: JsonPath = () if self._query else self.start
@@ -89,12 +77,12 @@ target_of = lru_cache(maxsize=4096)(Target)
 
 
 def paths_in_reply(paths: Iterable[JsonPath]) -> list[JsonPath]:
-    """Where `text` and `json` lie in a reply. Structured content repeats the JSON, so it goes along."""
+    """Translate paths under `text` and `json` to paths in a reply. `json` covers structured content too."""
     return [(*root, *path[1:]) for path in paths for root in _IN_A_REPLY.get(str(path[0]), [path[:1]])]
 
 
 def available(facts: Facts) -> dict[str, Json]:
-    """The value of each root that exists."""
+    """Return the value of each root that exists."""
     found = {}
     for name, fact in facts.items():
         if name not in (FAILURE, STALL_MS):
@@ -103,150 +91,7 @@ def available(facts: Facts) -> dict[str, Json]:
     return found
 
 
-def can_hold(parent: Json, step: Step) -> bool:
-    """Whether the value is of the kind that has such a member or item."""
-    parent = parsed(parent) if isinstance(parent, str) else parent
-    return isinstance(parent, dict if isinstance(step, str) else list if isinstance(step, int) else (dict, list))
-
-
 def _header_in_lower_case(path: JsonPath) -> JsonPath:
     if len(path) > 2 and path[0] in ("http", "stubs") and path[-2] == "headers" and isinstance(path[-1], str):
         return (*path[:-1], path[-1].lower())
     return path
-
-
-# Runs a JSONPath query, and tells a result that is empty from one that a wrong name has emptied.
-
-
-_ENVIRONMENT = JSONPathEnvironment()
-# `..` must reach the bottom of whatever was read.
-_ENVIRONMENT.max_recursion_depth = MAX_STORED_DEPTH + 2 * MAX_DEPTH_IN_TEXT
-_EVERYTHING_BELOW = _ENVIRONMENT.compile("$..*").segments
-#: How alike two names must be, from 0 to 1, for one to be taken for a misspelling of the other.
-_ALIKE = 0.8
-
-
-class Query:
-    """Raises ValueError for text that is not JSONPath."""
-
-    def __init__(self, text: str) -> None:
-        try:
-            self._query = _ENVIRONMENT.compile(text)
-        except JSONPathError as error:
-            raise ValueError(f"`{text}` is not valid JSONPath: {error}") from None
-        #: The plain steps that it starts with.
-        self.start = _plain_start(self._query)
-        self.is_plural = not self._query.singular_query()
-
-    def find(self, root: Json, *, may_be_absent: bool) -> list[Json]:
-        """With `may_be_absent`, no item needs to have the last name of the query. Raises Missing."""
-        look_up(root, self.start)
-        if found := self._query.find(_parsed_along(root, self.start)).values():
-            return found
-        root = _parsed_throughout(_parsed_along(root, self.start))
-        if not (found := self._query.find(root).values()):
-            self._require_names(root, may_be_absent)
-        return found
-
-    def _require_names(self, root: Json, may_be_absent: bool) -> None:
-        segments = self._query.segments
-        at = next(at for at in range(len(segments)) if not _locations(root, segments[: at + 1]))
-        segment, is_last = segments[at], at == len(segments) - 1
-        parents = _locations(root, segments[:at])
-        descends = not isinstance(segment, JSONPathChildSegment)
-        if descends:
-            parents += _locations(root, (*segments[:at], *_EVERYTHING_BELOW))
-        for selector in segment.selectors:
-            step = _step_of(selector)
-            if step is EVERY or (is_last and (may_be_absent or descends)):
-                _require_holder(root, parents, step)
-            else:
-                _require(root, parents, (step,))
-            if is_last and descends and not may_be_absent:
-                _require(root, parents, (step,), only_if_misspelt=True)
-            if isinstance(selector, FilterSelector):
-                items = [(*parent, key) for parent in parents for key in _keys(look_up(root, parent))]
-                for path, is_certain in _members_in(selector.expression, is_certain=not descends):
-                    _require(root, items, path, only_if_misspelt=not is_certain)
-
-
-def _require_holder(root: Json, parents: list[JsonPath], step: Step) -> None:
-    if not any(can_hold(look_up(root, parent), step) for parent in parents):
-        look_up(root, (*parents[0], step))
-
-
-def _require(root: Json, parents: list[JsonPath], path: JsonPath, *, only_if_misspelt: bool = False) -> None:
-    """Raises Missing if there are parents, and none of them has the path."""
-    for at, step in enumerate(path):
-        keys = {parent: _keys(look_up(root, parent)) for parent in parents}
-        parents = [(*parent, step) for parent in keys if step is EVERY or _has(keys[parent], step)]
-        if keys and (not parents or step is EVERY):
-            owners = {key: parent for parent in reversed(keys) for key in keys[parent] if isinstance(key, str)}
-            near = difflib.get_close_matches(str(step), owners, n=1, cutoff=_ALIKE)
-            if near or not only_if_misspelt:
-                look_up(root, (*(owners[near[0]] if near else next(iter(keys))), *path[at:]))
-            return
-
-
-def _keys(value: Json) -> Any:
-    return value.keys() if isinstance(value, dict) else range(len(value) if isinstance(value, list) else 0)
-
-
-def _has(keys: Any, step: Step) -> bool:
-    return step in keys or (isinstance(step, int) and -step - 1 in keys)
-
-
-def _members_in(expression: Any, *, is_certain: bool) -> Iterator[tuple[JsonPath, bool]]:
-    """Each path that a filter reads from an item, and whether some item must have it.
-
-    The right side of `&&` may be meant only for items that the left side selects, of which there may be none.
-    """
-    match expression:
-        case expressions.FilterExpression(expression=inner) | expressions.PrefixExpression(right=inner):
-            yield from _members_in(inner, is_certain=is_certain)
-        case expressions.LogicalExpression(left=left, operator=operator, right=right):
-            yield from _members_in(left, is_certain=is_certain and operator == "&&")
-            yield from _members_in(right, is_certain=False)
-        case expressions.RelativeFilterQuery(query=query):
-            # It asks whether the member exists, so only the member's parent has to.
-            yield _plain_start(query)[:-1], is_certain
-        case expressions.ComparisonExpression() | expressions.FunctionExtension():
-            for operand in getattr(expression, "args", None) or (expression.left, expression.right):  # type: ignore[union-attr]
-                if isinstance(operand, expressions.RelativeFilterQuery):
-                    yield _plain_start(operand.query), is_certain
-                else:
-                    yield from _members_in(operand, is_certain=is_certain)
-
-
-def _locations(root: Json, segments: tuple[Any, ...]) -> list[JsonPath]:
-    return [node.location for node in JSONPathQuery(env=_ENVIRONMENT, segments=segments).finditer(root)]
-
-
-def _step_of(selector: Any) -> Step:
-    if isinstance(selector, NameSelector):
-        return selector.name
-    return selector.index if isinstance(selector, IndexSelector) else EVERY
-
-
-def _plain_start(query: JSONPathQuery) -> JsonPath:
-    steps: list[Step] = []
-    for segment in query.segments:
-        selector, *others = segment.selectors
-        if others or not isinstance(segment, JSONPathChildSegment) or _step_of(selector) is EVERY:
-            break
-        steps.append(_step_of(selector))
-    return tuple(steps)
-
-
-def _parsed_along(value: Json, path: JsonPath) -> Json:
-    """A copy in which the JSON text along the path is parsed, so that a query can go on into it."""
-    value = parsed(value) if isinstance(value, str) else value
-    return rewrite(value, path[:1], lambda inner: _parsed_along(inner, path[1:])) if path else value
-
-
-def _parsed_throughout(value: Json) -> Json:
-    if isinstance(value, dict):
-        return dict(zip(value, map(_parsed_throughout, value.values()), strict=True))
-    if isinstance(value, list):
-        return list(map(_parsed_throughout, value))
-    return parsed(value) if isinstance(value, str) else value

@@ -6,6 +6,7 @@ The fault ids are those that mcptest gives to the taxonomy of arXiv:2606.05339.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.restrictions import restrictions_of
@@ -22,6 +23,14 @@ from mcproof.schema.build import Unbuildable
 from mcproof.schema.validate import UnusableSchema, validator_of
 
 _MEGABYTE = 1024 * 1024
+
+
+class _Check(NamedTuple):
+    fault_id: str
+    #: Makes candidate arguments from valid ones.
+    drafts: Callable[[JsonObject, Arguments], Iterator[JsonObject]]
+    #: The schema keywords of which a candidate must break one.
+    keywords: tuple[str, ...] = ()
 
 
 def _missing_required(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
@@ -42,17 +51,16 @@ def _oversized(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
     yield {**valid, "mcproof_extra": "x" * _MEGABYTE}
 
 
-#: Each check's fault id, the drafts of its arguments, and the keywords of which a draft must break one.
-_CHECKS: dict[str, tuple[str, Callable[[JsonObject, Arguments], Iterator[JsonObject]], tuple[str, ...]]] = {
-    "unknown_tool": ("FAULT-PROTO-UNKNOWN-METHOD", lambda valid, _: iter([{}]), ()),
-    "missing_required": ("FAULT-SCHEMA-MISSING-REQUIRED", _missing_required, ("required", "anyOf", "oneOf")),
-    "wrong_type": ("FAULT-SCHEMA-TYPE-MISMATCH", _wrong_type, ("type", "anyOf", "oneOf", "enum")),
-    "extra_field": (
+_CHECKS = {
+    "unknown_tool": _Check("FAULT-PROTO-UNKNOWN-METHOD", lambda valid, _: iter([{}])),
+    "missing_required": _Check("FAULT-SCHEMA-MISSING-REQUIRED", _missing_required, ("required", "anyOf", "oneOf")),
+    "wrong_type": _Check("FAULT-SCHEMA-TYPE-MISMATCH", _wrong_type, ("type", "anyOf", "oneOf", "enum")),
+    "extra_field": _Check(
         "FAULT-SCHEMA-UNEXPECTED-FIELD",
         lambda valid, _: iter([{**valid, "mcproof_extra": "mcproof"}]),
         ("additionalProperties", "unevaluatedProperties"),
     ),
-    "oversized": ("FAULT-INPUT-OVERSIZED", _oversized, ()),
+    "oversized": _Check("FAULT-INPUT-OVERSIZED", _oversized),
 }
 
 
@@ -61,7 +69,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     outcome, checks_run = BlockOutcome(exercised=exercised), 0
     log = bench.test.case_log("negative_path", settings)
     for name in dict.fromkeys(settings.get("checks", _CHECKS)):
-        fault = _CHECKS[name][0]
+        fault = _CHECKS[name].fault_id
         recorded = log.recorded(name, partial(_is_case_of, name, bench.tool))
         arguments = _arguments_for(name, bench) if recorded is None else recorded[0][0] if recorded else None
         if arguments is None or bench.tool is None:
@@ -94,7 +102,7 @@ def _or_harmlessly(bench: Bench) -> str:
 
 
 def _arguments_for(name: str, bench: Bench) -> JsonObject | None:
-    """The test's own arguments with just this one thing wrong, if the schema makes it wrong."""
+    """Return the test's own arguments with just this one thing wrong, if the schema makes it wrong."""
     if bench.tool is None:
         return None
     call_policy, (_, drafts, keywords) = bench.client.call_policy, _CHECKS[name]
@@ -124,15 +132,15 @@ def _is_case_of(name: str, tool: Tool | None, params: JsonObject) -> bool:
     except UnusableSchema:
         return False
     # `anyOf` and `oneOf` belong to two checks. Inside an argument, they are about its type.
-    return any(v.keyword in _CHECKS[name][2] and not (v.path and name == "missing_required") for v in violations)
+    return any(v.keyword in _CHECKS[name].keywords and not (v.path and name == "missing_required") for v in violations)
 
 
 def _obstacle(name: str, exchange: Exchange, bench: Bench) -> str:
-    """Why the answer says nothing of how the server treats this fault."""
+    """Return why the answer says nothing about how the server treats this fault."""
     if (exchange.reply is not None or exchange.http_refused) and (why := reply_errors.obstacle(exchange)):
         return why
     own = bench.call
-    if _CHECKS[name][2] and own and own.refused and exchange.refused and own.complaint == exchange.complaint:
+    if _CHECKS[name].keywords and own and own.refused and exchange.refused and own.complaint == exchange.complaint:
         return "" if violations_of(own, bench.tool) else "valid arguments are refused in the same words"
     return ""
 

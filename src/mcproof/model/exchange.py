@@ -1,4 +1,4 @@
-"""What passes between us and a server: the evidence that every rule judges."""
+"""The messages between mcproof and a server: the evidence that every rule judges."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _SUBJECT_KEYS = {"tools/call": "name", "prompts/get": "name", "resources/read": 
 
 class Phase(Enum):
     START = auto()
-    #: The `server/discover` that tells the eras apart. Silence or an error is a fair answer to it.
+    #: The `server/discover` that detects the protocol generation. Silence or an error is a fair answer to it.
     ERA = auto()
     PROBE = auto()
     #: A request known to work, sent to see whether the server still serves.
@@ -29,7 +29,7 @@ class Phase(Enum):
 class Intent:
     """Why a message is sent."""
 
-    #: What is odd about it, as a noun phrase. It names the cause of whatever the message draws.
+    #: What is unusual about the message, as a noun phrase. It becomes the `cause` of any finding.
     label: str = ""
     #: We break the protocol here, so a broken MUST in return is only a warning.
     violates_protocol: bool = False
@@ -37,15 +37,15 @@ class Intent:
     unreadable: bool = False
     #: The user named this call, so the call policy does not apply.
     consent: bool = False
-    #: What to do about a crash, a hang or a wrong id that the message draws.
+    #: What to do about a crash, a hang or a wrong id that the message causes.
     fix: str | None = None
     phase: Phase = Phase.PROBE
     test: str | None = None
-    #: The tool, resource or prompt that it names is our own invention, and so no finding's subject.
+    #: The tool, resource or prompt that it names is made up, and so no finding's subject.
     made_up: bool = False
     #: We send fast on purpose, so a run of "busy" replies is no reason to give up. Each pause is still kept.
     pressing: bool = False
-    #: It is a tool's first call, with the plainest valid arguments.
+    #: The message is a tool's first call, with the plainest valid arguments.
     plain_call: bool = False
 
 
@@ -55,7 +55,7 @@ class Outcome(Enum):
     #: We stopped waiting by choice: it was a notification, was cancelled, or is owed no answer.
     UNAWAITED = auto()
     TIMED_OUT = auto()
-    #: It outlasted every timeout, but kept reporting progress.
+    #: The request outlasted every timeout, but kept reporting progress.
     STILL_WORKING = auto()
     #: The HTTP response ended, with any status, and held no answer.
     NO_ANSWER = auto()
@@ -79,7 +79,7 @@ class Stream:
     cut: bool = False
     #: The server ended it.
     ended: bool = False
-    #: We hung up before it had had its time to end.
+    #: We closed the stream before its time to end had passed.
     abandoned: bool = False
 
 
@@ -230,7 +230,7 @@ class Exchange:
 
     @property
     def complaint(self) -> str:
-        """What the server said in refusing, by whichever channel."""
+        """The text of a refusal: from the JSON-RPC error, the HTTP body or the tool's result."""
         if (error := self.error) is not None:
             return as_text(error.get("message"))
         if self.http is not None and self.http_refused:
@@ -239,7 +239,7 @@ class Exchange:
 
 
 class Flaw(Enum):
-    """What is wrong with a frame's bytes."""
+    """A defect in a frame's bytes."""
 
     NOT_JSON = auto()
     NOT_UTF8 = auto()
@@ -300,7 +300,7 @@ class Death:
     how: str
     suspect: Exchange | None
     stderr: str = ""
-    #: It may have left of its own accord, which a server may do.
+    #: The server may have shut down on purpose, which it is allowed to do.
     orderly: bool = False
     #: Only our session was lost: the next client is still served.
     session_only: bool = False
@@ -308,7 +308,7 @@ class Death:
 
 @dataclass(slots=True, eq=False)
 class Session:
-    """What both sides agreed on one connection."""
+    """The revision and capabilities that both sides agreed on one connection."""
 
     revision: str
     transport: Transport
@@ -343,7 +343,7 @@ class Session:
 
 
 class Observer(Protocol):
-    """Sees all traffic. Passive rules, and anything else that watches, hang off this."""
+    """Receives all traffic. The passive rules run behind this interface."""
 
     def frame(self, frame: Frame, session: Session) -> None: ...
 

@@ -13,7 +13,7 @@ _Found = TypeVar("_Found")
 
 
 def unechoed(find: Callable[[str], _Found], text: str, exchange: Exchange) -> _Found | None:
-    """What is found in the text, unless we sent that very text ourselves."""
+    """Return what `find` finds in the text, unless it finds something in our own request too."""
     found = find(text)
     return None if not found or any(map(find, strings_in(exchange.params))) else found
 
@@ -32,12 +32,14 @@ def stack_trace(text: str, exchange: Exchange) -> str | None:
 
 
 def unhandled_exception(exchange: Exchange) -> str | None:
-    """The words of the language's runtime, if the refusal or the server's log shows that it threw."""
+    """Return the language runtime's error message, if the refusal or the server's log shows that it threw."""
     text = exchange.complaint.strip()
     data = "\n".join(strings_in((exchange.error or {}).get("data")))
-    for said in (text, data):
-        if (match := unechoed(error_text.find_runtime_error, said, exchange)) and not _ran_our_text(said, exchange):
-            line = said[said.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+    for message in (text, data):
+        if (match := unechoed(error_text.find_runtime_error, message, exchange)) and not _ran_our_text(
+            message, exchange
+        ):
+            line = message[message.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
             return None if exchange.is_error and error_text.was_expected(line, match[0]) else line
     if may_be_an_exception(exchange) and (logged := error_text.logged_exception(exchange.stderr)):
         return None if _ran_our_text(logged, exchange) else logged.strip()
@@ -49,13 +51,13 @@ def unhandled_exception(exchange: Exchange) -> str | None:
 
 
 def unguarded_value(exchange: Exchange) -> str | None:
-    """The runtime's complaint about a value, if the refusal holds nothing else."""
-    said = error_text.unwrapped(exchange.complaint.strip())
-    return said if error_text.is_an_unguarded_value(said) else None
+    """Return the runtime's error about a value, if the refusal holds nothing else."""
+    message = error_text.unwrapped(exchange.complaint.strip())
+    return message if error_text.is_an_unguarded_value(message) else None
 
 
 def gist(text: str) -> str:
-    """An error's text without the values that vary from call to call."""
+    """Return an error's text without the values that vary from call to call."""
     return re.sub(r"\"[^\"]*\"|'[^']*'|-?\d[\d.e+]*", "_", text)[:80].rstrip(" :_")
 
 
@@ -64,36 +66,36 @@ def may_be_an_exception(exchange: Exchange) -> bool:
 
 
 def failure_in_success(exchange: Exchange) -> str:
-    """The text of a successful result that is nothing but an error message, and not ours sent back."""
+    """Return the text of a successful result that is nothing but an error message, and not ours sent back."""
     texts = exchange.texts
     if len(texts) != 1 or len(texts[0]) > 2000 or not (opening := error_text.error_opening(texts[0])):
         return ""
-    said = texts[0].strip()
+    message = texts[0].strip()
     if any(
         sent and (sent in opening or opening.strip() in sent) and len(sent) > 3
         for sent in strings_in(exchange.params.get("arguments"))
     ):
         return ""
     # To a tool that runs code, the error in ours is the answer.
-    if _ran_our_text(said, exchange) or re.search(r'File "<(?:string|stdin)>"', said):
+    if _ran_our_text(message, exchange) or re.search(r'File "<(?:string|stdin)>"', message):
         return ""
-    return said
+    return message
 
 
 def came_to_nothing(exchange: Exchange) -> bool:
-    """Whether a success only says that the call failed or found no such thing. It is too loose to accuse on."""
+    """Whether a success only says that the call failed or found nothing. Too imprecise to base a finding on."""
     texts = exchange.texts
-    said = len(texts) == 1 and len(texts[0]) < 400 and unechoed(error_text.says_nothing_was_done, texts[0], exchange)
-    return bool(said or failure_in_success(exchange))
+    message = len(texts) == 1 and len(texts[0]) < 400 and unechoed(error_text.says_nothing_was_done, texts[0], exchange)
+    return bool(message or failure_in_success(exchange))
 
 
 def says_no_such(kind: str, exchange: Exchange) -> bool:
-    """Whether the server denies having the very tool, prompt or resource that was asked for."""
+    """Whether the server denies having the tool, prompt or resource that was asked for."""
     text = exchange.complaint[:300]
     # The wrapper names the tool whatever went wrong, so only the words inside it count.
-    said = error_text.unwrapped(text)
-    named = (exchange.subject or "") in said
-    return error_text.says_no_such(kind, said) and (named or len(text) < 30)
+    message = error_text.unwrapped(text)
+    named = (exchange.subject or "") in message
+    return error_text.says_no_such(kind, message) and (named or len(text) < 30)
 
 
 def blames_upstream(exchange: Exchange) -> bool:
@@ -101,7 +103,7 @@ def blames_upstream(exchange: Exchange) -> bool:
 
 
 def obstacle(exchange: Exchange) -> str | None:
-    """Why the exchange cannot show how the server treats the message, if it cannot."""
+    """Return why the exchange cannot show how the server treats the message, if it cannot."""
     status = exchange.http.status if exchange.http else 0
     if status in (401, 403, 408, 429, 502, 503, 504):
         return f"HTTP {status} came instead of an answer"

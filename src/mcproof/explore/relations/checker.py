@@ -1,4 +1,4 @@
-"""Puts relations to the test against one working call."""
+"""Checks metamorphic relations against one call that succeeded."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -55,7 +55,7 @@ class Checker:
         self._intent = replace(intent, label="a call related to the test's own")
         self._ignored = paths_in_reply(ignored)
         self._confirmations = confirmations
-        #: The calls made so far, by their arguments. Those that are alike show what varies by itself.
+        #: The calls made so far, by their arguments. Identical calls show what varies by itself.
         self._calls = {compact(self._arguments): [call]}
         #: The arguments that the user wrote out, in the test and for the current relation.
         self._written: list[JsonObject] = []
@@ -68,7 +68,7 @@ class Checker:
         return list(self._left_out)
 
     async def check(self, name: str, settings: JsonObject) -> Trouble | None:
-        """How the relation is broken, or None if it holds. Raises Unexercised."""
+        """Return how the relation is broken, or None if it holds. Raises Unexercised."""
         self._relations += 1
         if not self._own.succeeded:
             raise Unexercised(f"the test's own call did not succeed: {classify(self._own).reason}")
@@ -116,7 +116,7 @@ class Checker:
         return not source.builder.restrictions or any(source.is_as_harmless(arguments, own) for own in self._written)
 
     async def _each(self, pairs: Iterable[Pair], judge: _Judge, *, all_needed: bool = False) -> Trouble | None:
-        """One pair that can be judged is enough, unless the user wrote each of them out."""
+        """Judge the pairs. One that can be judged is enough, unless the user wrote each of them out."""
         held, obstacles, group = False, [], f"relation {self._relations}"
         pairs = [(case[0], case[-1]) for case in self._log.recorded(group) or ()] or pairs
         for pair in (pair for pair in pairs if compact(pair[0]) != compact(pair[1])):
@@ -136,7 +136,7 @@ class Checker:
         return None
 
     async def _broken(self, pair: Pair, judge: _Judge) -> Trouble | None:
-        """A violation has to repeat. That also shows a clock that ticked only after the first two calls."""
+        """Return a violation only if it repeats. That also exposes a clock that ticks after the first two calls."""
         controls = await self._repeated(pair[0], 2)
         for attempt in range(1 + self._confirmations):
             if attempt:
@@ -214,7 +214,7 @@ def _find(target: Target, exchange: Exchange) -> Json:
 
 
 def _change(first: JsonObject, second: JsonObject) -> str:
-    """How the second call differs from the first."""
+    """Describe how the second call differs from the first."""
     for name, value in second.items():
         if name not in first or compact(first[name]) != compact(value):
             before = f" in place of {quote(first[name])}" if name in first else ""

@@ -13,7 +13,9 @@ from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments
 from mcproof.schema.build import Unbuildable
 
-# The `metamorphic` block of a suite.
+#: A tool that answers at random is then taken for order-sensitive once in several million runs.
+_CONFIRMATIONS = 11
+_SLOWEST = 0.1
 
 
 async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
@@ -42,16 +44,9 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     return outcome
 
 
-# The one relation that holds of any read-only tool, and so needs no suite.
-
-
-#: A tool that tosses a coin passes for one that minds the order once in several million runs.
-_CONFIRMATIONS = 11
-_SLOWEST = 0.1
-
-
 @probe(arguments.ORDER_IGNORED, needs=(each_tool,))
 async def argument_order(probing: Probing) -> Findings:
+    """Check the one relation that holds of any read-only tool, and so needs no suite."""
     client, rule = probing.client, arguments.ORDER_IGNORED
     yield rule.skipped("no read-only tool that may be swept took two arguments")
     for tool, call in probing.valid_calls.items():

@@ -1,1 +1,1 @@
-"""What a server's tools do to its data: lost writes, mangled text and false annotations."""
+"""Checks of what tools do to a server's data: lost writes, mangled text and false annotations."""

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from mcproof.explore.state.actions import PlannedCall
 from mcproof.explore.state.effects import (
     ROUNDS,
     Effect,
@@ -14,8 +13,10 @@ from mcproof.explore.state.effects import (
     differ_only_in_numbers,
     effect_of,
 )
-from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall, told
+from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.state.graph import ToolGraph, Write, after
+from mcproof.explore.state.operations import PlannedCall
+from mcproof.explore.state.repro import with_repro
 from mcproof.heuristics.parameters import is_id
 from mcproof.heuristics.tools import is_about_the_server
 from mcproof.heuristics.words import words_of
@@ -27,13 +28,11 @@ from mcproof.model.text import fence
 from mcproof.model.values import as_object
 from mcproof.rules.state import IDEMPOTENT, READ_ONLY
 
-# `state.idempotent`: a read that shows a call's effect shows no more of it after a repeat.
-
-
 _MOST_READS = 4
 
 
 async def repeats(explorer: Explorer, graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
+    """Check `state.idempotent`: a read that shows a call's effect shows no more of it after a repeat."""
     reads = [read for read in dict.fromkeys((*write.views, *write.reads)) if can_watch(read)]
     for read in reads[:_MOST_READS]:
         effect = await _repeat(explorer, write, read)
@@ -59,22 +58,22 @@ async def _confirm_second_effect(explorer: Explorer, write: Write, read: Planned
 
 async def _counts_other_calls(explorer: Explorer, graph: ToolGraph, effect: Effect) -> bool:
     """Whether all that moved is a number which other tools move too."""
-    watch, own = effect.after.step, {effect.act.step.action, effect.after.step.action}
+    watch, own = effect.after.step, {effect.act.step.operation, effect.after.step.operation}
     if watch.parents or not differ_only_in_numbers(effect.before, effect.after, effect.paths):
         return False
     others = [call.step for call in graph.reads][:_MOST_READS] + [write.step for write in graph.writes][:_MOST_READS]
-    for other in (step for step in others if step.action not in own):
+    for other in (step for step in others if step.operation not in own):
         if (await effect_of(Attempt(explorer), other.afresh(), watch)).paths >= effect.paths:
             return True
     return False
 
 
 async def _repeat(explorer: Explorer, write: Write, read: PlannedCall) -> Effect | None:
-    """What a repeat does to the read. None if the first call had no effect on it, which may only be late."""
+    """Return a repeat's effect on the read. None if the first call showed no effect, which may only be late."""
     attempt, step = Attempt(explorer), write.step.afresh()
     for parent in step.parents:
         await attempt.make(parent)
-    # A read of the very thing cannot come before the thing does.
+    # An entity cannot be read before it is created.
     can_come_first = read not in write.views and (step.parents or not read.parents)
     earlier = await attempt.do(after(read, step.parents[0] if step.parents else step)) if can_come_first else None
     first = await attempt.make(step)
@@ -93,35 +92,36 @@ async def _repeat(explorer: Explorer, write: Write, read: PlannedCall) -> Effect
 
 
 def _judge(effect: Effect) -> Finding:
-    name, read, exchange = effect.act.step.action.name, fence(effect.after.step.action.name), effect.after.exchange
+    name, read, exchange = (
+        effect.act.step.operation.name,
+        fence(effect.after.step.operation.name),
+        effect.after.exchange,
+    )
     for mark in sorted(effect.act.marks):
         if 0 < copies_of(mark, effect.before) < copies_of(mark, effect.after):
             message = f"it is marked idempotent, but after a repeat {read} shows another copy of what it wrote"
             finding = IDEMPOTENT.broken(message, exchange, subject=name, cause="copy")
             copies = "\n".join(texts_of(as_object(effect.before.exchange.result))).lower().count(mark)
             if not copies:
-                return effect.told(finding)
+                return effect.with_repro(finding)
             too_many = f"(?is)(?:{mark}.*?){{{copies + 1}}}"
             check = {"expect": [{"target": "text", "matcher": {"not": {"regex": too_many}}}]}
             calls = [*(effect.attempt.calls[step] for step in effect.act.step.lineage()), effect.after]
-            return told(finding, calls, {effect.after: check})
+            return with_repro(finding, calls, {effect.after: check})
     message = f"it is marked idempotent, but a repeat changes what {read} shows: {effect.description}"
-    return effect.told(IDEMPOTENT.broken(message, exchange, subject=name, cause="change", at_most=Verdict.WARN))
-
-
-# `state.read-only`: no other read shows a change after a tool that is marked read-only.
+    return effect.with_repro(IDEMPOTENT.broken(message, exchange, subject=name, cause="change", at_most=Verdict.WARN))
 
 
 @dataclass
-class _Scene:
-    """Some reads, and the write that they are of, if any."""
+class _ReadSet:
+    """Reads to check against each other, and the write that creates the entity which they read, if any."""
 
     explorer: Explorer
     reads: list[PlannedCall]
     write: PlannedCall | None = None
 
     def set_up(self) -> tuple[PlannedCall | None, Callable[[PlannedCall], PlannedCall]]:
-        """A new thing, since a call may change each thing just once, and a way to aim the reads at it."""
+        """Plan a new entity, since a call may change each only once. Also return a function that aims a read at it."""
         if self.write is None:
             return None, PlannedCall.sibling
         write = self.write.afresh()
@@ -133,7 +133,7 @@ class _Scene:
             await attempt.make(write)
         effect = await effect_of(attempt, aim(act), aim(watch), setting=write)
         # A count of this tool's calls is kept under its name.
-        effect.paths = {path for path in effect.paths if words_of(act.action.name) not in map(_words_of, path)}
+        effect.paths = {path for path in effect.paths if words_of(act.operation.name) not in map(_words_of, path)}
         return effect
 
 
@@ -142,62 +142,65 @@ def _words_of(step: object) -> tuple[str, ...]:
 
 
 def _is_marked(read: PlannedCall) -> bool:
-    return read.action.tool.hint("readOnlyHint") is True
+    return read.operation.tool.hint("readOnlyHint") is True
 
 
 async def as_found(explorer: Explorer, graph: ToolGraph) -> AsyncIterator[Finding]:
-    """With what the server holds already. The reads that learnt of it are the first look."""
-    if not any(_is_marked(PlannedCall(action)) for action in graph.readers):
+    """Check `state.read-only` on the data that the server already holds. The graph's reads are the baseline."""
+    if not any(_is_marked(PlannedCall(operation)) for operation in graph.readers):
         yield READ_ONLY.skipped("no tool that may be called is marked read-only")
         return
     yield READ_ONLY.skipped("no other tool that may be swept, and no resource, shows the server's state")
     watched = [call for call in graph.reads if can_watch(call.step)]
-    known = {call.step.action for call in graph.reads}
-    others = [step for action in graph.readers if action not in known and _is_marked(step := PlannedCall(action))]
-    scene = _Scene(explorer, [*(call.step for call in graph.reads), *others])
+    learnt = {call.step.operation for call in graph.reads}
+    others = [
+        step for operation in graph.readers if operation not in learnt and _is_marked(step := PlannedCall(operation))
+    ]
+    read_set = _ReadSet(explorer, [*(call.step for call in graph.reads), *others])
     if watched:
         attempt, called = Attempt(explorer), [call.step for call in graph.reads]
         for step in others:
             with contextlib.suppress(Abandoned):
                 called.append((await attempt.do(step)).step)
-        # Those that came before a read in the first look have to come after it too.
+        # The calls that came before a read in the baseline have to come after it too.
         for call in graph.reads:
             with contextlib.suppress(Abandoned):
                 await attempt.do(call.step.sibling())
-        async for finding in _look_again(
-            scene, attempt, {call.step: call for call in watched}, PlannedCall.sibling, called
+        async for finding in _read_again(
+            read_set, attempt, {call.step: call for call in watched}, PlannedCall.sibling, called
         ):
             yield finding
 
 
-async def of_new_things(explorer: Explorer, write: Write) -> AsyncIterator[Finding]:
-    scene = _Scene(explorer, write.reads, write.step)
-    if len(scene.reads) < 2 or not any(map(_is_marked, scene.reads)):
+async def of_new_entities(explorer: Explorer, write: Write) -> AsyncIterator[Finding]:
+    """Check `state.read-only` on an entity that this run creates."""
+    read_set = _ReadSet(explorer, write.reads, write.step)
+    if len(read_set.reads) < 2 or not any(map(_is_marked, read_set.reads)):
         return
     # A change that a call makes only once shows only to the reads that came before it.
-    for order in (scene.reads, scene.reads[::-1]):
-        attempt, (made, aim) = Attempt(explorer), scene.set_up()
+    for order in (read_set.reads, read_set.reads[::-1]):
+        attempt, (made, aim) = Attempt(explorer), read_set.set_up()
         assert made is not None
         await attempt.make(made)
         first = {read: await attempt.do(aim(read)) for read in order}
         watched = {read: call for read, call in first.items() if can_watch(read)}
-        async for finding in _look_again(scene, attempt, watched, aim, order):
+        async for finding in _read_again(read_set, attempt, watched, aim, order):
             yield finding
             if finding.verdict.is_finding:
                 return
 
 
-async def _look_again(
-    scene: _Scene,
+async def _read_again(
+    read_set: _ReadSet,
     attempt: Attempt,
     first: dict[PlannedCall, MadeCall],
     aim: Callable[[PlannedCall], PlannedCall],
     called: list[PlannedCall],
 ) -> AsyncIterator[Finding]:
-    """Most servers show the same twice, and cost no more than that."""
+    """Repeat each read, and search for a cause only where its reply changed."""
     moved: list[PlannedCall] = []
     for watch, earlier in first.items():
-        if not any(_is_marked(read) and read.action is not watch.action for read in called):
+        if not any(_is_marked(read) and read.operation is not watch.operation for read in called):
             continue
         later = await attempt.do(aim(watch))
         paths = changes(earlier, later)
@@ -206,53 +209,53 @@ async def _look_again(
         elif paths - changes(later, await attempt.do(aim(watch))):
             moved.append(watch)
     for watch in moved:
-        async for finding in _attribute(scene, watch):
+        async for finding in _attribute(read_set, watch):
             yield finding
 
 
-async def _attribute(scene: _Scene, watch: PlannedCall) -> AsyncIterator[Finding]:
-    suspects = [read for read in scene.reads if read.action is not watch.action and read.action.is_tool]
-    effects, restarts = await _effects(scene, suspects, watch), False
-    if not effects and scene.write is None and scene.explorer.client.session.transport is Transport.STDIO:
+async def _attribute(read_set: _ReadSet, watch: PlannedCall) -> AsyncIterator[Finding]:
+    suspects = [read for read in read_set.reads if read.operation is not watch.operation and read.operation.is_tool]
+    effects, restarts = await _effects(read_set, suspects, watch), False
+    if not effects and read_set.write is None and read_set.explorer.client.session.transport is Transport.STDIO:
         # What was there may have changed for good, as mail does that is marked as read.
-        await scene.explorer.restart()
-        effects, restarts = await _effects(scene, [read for read in suspects if read.parents], watch), True
+        await read_set.explorer.restart()
+        effects, restarts = await _effects(read_set, [read for read in suspects if read.parents], watch), True
     for act, effect in effects.items():
         if differ_only_in_numbers(effect.before, effect.after, effect.paths):
-            rivals = [other for read, other in effects.items() if read.action is not act.action]
+            rivals = [other for read, other in effects.items() if read.operation is not act.operation]
             if any(other.paths & effect.paths for other in rivals):
                 continue
-            is_alone = not watch.action.is_tool and len({read.action for read in suspects}) < 2
-            if is_alone or is_about_the_server(watch.action.name):
-                why = f"{effect.description} in {fence(watch.action.name)}, which may only count calls"
-                yield READ_ONLY.undecided(why, subject=act.action.name)
+            is_alone = not watch.operation.is_tool and len({read.operation for read in suspects}) < 2
+            if is_alone or is_about_the_server(watch.operation.name):
+                why = f"{effect.description} in {fence(watch.operation.name)}, which may only count calls"
+                yield READ_ONLY.undecided(why, subject=act.operation.name)
                 continue
-        if _is_marked(act) and (finding := await _confirm(scene, act, watch, effect, restarts)):
+        if _is_marked(act) and (finding := await _confirm(read_set, act, watch, effect, restarts)):
             yield finding
 
 
-async def _effects(scene: _Scene, suspects: list[PlannedCall], watch: PlannedCall) -> dict[PlannedCall, Effect]:
+async def _effects(read_set: _ReadSet, suspects: list[PlannedCall], watch: PlannedCall) -> dict[PlannedCall, Effect]:
     effects = {}
     for act in suspects:
         with contextlib.suppress(Abandoned):
-            effects[act] = await scene.effect(act, watch)
+            effects[act] = await read_set.effect(act, watch)
     return {act: effect for act, effect in effects.items() if effect.paths}
 
 
 async def _confirm(
-    scene: _Scene, act: PlannedCall, watch: PlannedCall, effect: Effect, restarts: bool
+    read_set: _ReadSet, act: PlannedCall, watch: PlannedCall, effect: Effect, restarts: bool
 ) -> Finding | None:
-    name = act.action.name
+    name = act.operation.name
     for round in range(1, ROUNDS):
         if restarts or round == ROUNDS - 1:
-            await scene.explorer.restart()
+            await read_set.explorer.restart()
         try:
-            again = await scene.effect(act, watch)
+            again = await read_set.effect(act, watch)
         except Abandoned as reason:
-            why = f"after it, {effect.description} in {fence(watch.action.name)}, but {reason} to confirm that"
+            why = f"after it, {effect.description} in {fence(watch.operation.name)}, but {reason} to confirm that"
             return READ_ONLY.undecided(why, subject=name)
         if not again.keep_what_agrees_with(effect):
             return None
         effect = again
-    message = f"it is marked read-only, but changes what {fence(watch.action.name)} shows: {effect.description}"
-    return effect.told(READ_ONLY.broken(message, effect.after.exchange, subject=name))
+    message = f"it is marked read-only, but changes what {fence(watch.operation.name)} shows: {effect.description}"
+    return effect.with_repro(READ_ONLY.broken(message, effect.after.exchange, subject=name))

@@ -1,12 +1,13 @@
-"""Whether one call changes what a read shows, apart from what changes by itself."""
+"""Detects whether one call changes what a read shows, apart from what changes by itself."""
 
 from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
 
 from mcproof.expect.compare import differences, unordered_leaves, without_numbers
-from mcproof.explore.state.actions import PlannedCall
-from mcproof.explore.state.explorer import Abandoned, Attempt, MadeCall, told
+from mcproof.explore.state.explorer import Abandoned, Attempt, MadeCall
+from mcproof.explore.state.operations import PlannedCall
+from mcproof.explore.state.repro import with_repro
 from mcproof.heuristics.volatility import records_calls
 from mcproof.model.paths import EVERY, JsonPath, show_path
 from mcproof.model.replies import payload
@@ -64,8 +65,8 @@ def _target_for(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
 
 
 def can_watch(read: PlannedCall) -> bool:
-    action = read.action
-    return action.is_free and not records_calls(action.name.partition("{")[0], action.description)
+    operation = read.operation
+    return operation.is_free and not records_calls(operation.name.partition("{")[0], operation.description)
 
 
 @dataclass
@@ -88,12 +89,12 @@ class Effect:
         return f"`{fence(show_path(self.plainest))}` {_changes(self.before, self.after)[self.plainest]}"
 
     def keep_what_agrees_with(self, earlier: "Effect") -> bool:
-        """Whether any is left. A path may hold the name of a thing, which is another each time."""
-        known = {TOKEN.sub("", str(path)) for path in earlier.paths}
-        self.paths = {path for path in self.paths if TOKEN.sub("", str(path)) in known}
+        """Keep the paths that changed both times, and return whether any did. Marks in a path differ each time."""
+        earlier_paths = {TOKEN.sub("", str(path)) for path in earlier.paths}
+        self.paths = {path for path in self.paths if TOKEN.sub("", str(path)) in earlier_paths}
         return bool(self.paths)
 
-    def told(self, finding: Finding) -> Finding:
+    def with_repro(self, finding: Finding) -> Finding:
         shown = (self.before, self.act, self.after)
         needed = {step for call in shown for step in call.step.lineage()}
         needed.update(self.setting.lineage() if self.setting else ())
@@ -102,13 +103,13 @@ class Effect:
             self.before: {"capture": {"before": {"target": target}}},
             self.after: {"expect": [{"target": target, "matcher": {"exact": "${before}"}}]},
         }
-        return told(finding, (call for step, call in self.attempt.calls.items() if step in needed), checks)
+        return with_repro(finding, (call for step, call in self.attempt.calls.items() if step in needed), checks)
 
 
 async def effect_of(
     attempt: Attempt, act: PlannedCall, watch: PlannedCall, setting: PlannedCall | None = None
 ) -> Effect:
-    """Raises Abandoned."""
+    """Make `act` between reads of `watch`, and return what it changed. Raises Abandoned."""
     for earlier in act.lineage()[:-1]:
         await attempt.make(earlier)
     first, before = await attempt.do(watch.sibling()), await attempt.do(watch.sibling())

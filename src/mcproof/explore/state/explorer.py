@@ -1,18 +1,20 @@
-"""Makes the calls of the state checks within their share of the budget, and writes them as a finding's `repro`."""
+"""Makes the calls of the state checks within their share of the budget, and tracks what this run has created.
+
+A *mark* is a random token that we put in an argument, so that the text can be recognised in a later reply.
+"""
 
 import asyncio
-import base64
-import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from random import Random
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
-from mcproof.explore.state.actions import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall
-from mcproof.explore.state.known_values import KnownValue, LinkedArguments, marks_in, returned
+from mcproof.explore.state.known_values import KnownValue, marks_in, returned
+from mcproof.explore.state.linked_arguments import LinkedArguments
+from mcproof.explore.state.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall
+from mcproof.explore.state.samples import Samples
 from mcproof.heuristics.parameters import Role, is_id
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
@@ -20,61 +22,12 @@ from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
-from mcproof.model.templates import escaped
-from mcproof.model.values import Json, JsonObject
+from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
 from mcproof.schema.build import TOKEN, Unbuildable
 
-# Files of several kinds for path parameters, in a folder of our own inside the scratch folder.
-
-
-#: How the folder's name ends. A call that names it cannot be made again after the run.
+#: The suffix of the folder of sample files. A call that names it cannot be made again after the run.
 SAMPLES = "-samples"
-#: Characters of two, three and four bytes, which no Unicode normal form takes apart.
-WIDE = "ßж世界🙂"
-_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-
-
-def wide_lines(count: int) -> str:
-    """Nearly every byte is inside a character, so a reader that decodes block by block will split one."""
-    return "\n".join(f"{number} {WIDE * 12}" for number in range(count))
-
-
-class Samples:
-    def __init__(self, scratch: Path, token: str) -> None:
-        self.folder = scratch.absolute() / f"{token}{SAMPLES}"
-        self._is_made = False
-
-    def lay_out(self) -> list[Path]:
-        """Raises OSError."""
-        files = {
-            "plain.txt": b"The first line.\nThe second line.\n",
-            "long.txt": wide_lines(500).encode(),
-            "binary.png": base64.b64decode(_PNG),
-            "empty.txt": b"",
-        }
-        paths = [self.write(name, data) for name, data in files.items()]
-        (self.folder / "folder").mkdir()
-        self.write("folder/inner.json", b'{"inner": true}\n')
-        return [*paths, self.folder]
-
-    def write(self, name: str, data: bytes) -> Path:
-        if not self._is_made:
-            self.folder.mkdir()
-            self._is_made = True
-        # A server may have left a link here, which must not be followed.
-        with (self.folder / name).open("xb") as file:
-            file.write(data)
-        return self.folder / name
-
-    def remove(self) -> None:
-        if self._is_made:
-            shutil.rmtree(self.folder, ignore_errors=True)
-
-
-# Makes the calls of the state checks, within their share of the time, and keeps track of what is ours.
-
-
 _INTENT = Intent("a call with valid arguments")
 
 
@@ -92,9 +45,10 @@ class MadeCall:
 
     step: PlannedCall
     arguments: JsonObject = field(default_factory=dict)
+    #: Each parameter that was given a known value, with that value and how well it fits.
     fed: list[tuple[str, KnownValue, float]] = field(default_factory=list)
-    #: What it was given that is fresh, and once it has succeeded, what it gave back.
-    facts: list[KnownValue] = field(default_factory=list)
+    #: Its fresh arguments and, once it has succeeded, the values that it returned.
+    values: list[KnownValue] = field(default_factory=list)
     #: The parameters that took any text.
     prose: list[str] = field(default_factory=list)
     #: The tokens that no earlier call had.
@@ -111,22 +65,24 @@ class MadeCall:
 
 
 class Explorer:
-    def __init__(self, client: ProtocolClient, seed: int, drawn: list[Finding]) -> None:
+    """The state that all state checks of one server share."""
+
+    def __init__(self, client: ProtocolClient, seed: int, pending: list[Finding]) -> None:
         self.client = client
         self.rng = Random(f"{seed}/state")
         # Not seeded: a server that keeps its data would have this run's names already.
         self.entropy = Random()
         self.scratch = client.call_policy.policy.scratch
-        self.samples = Samples(self.scratch, self.token()) if self.scratch else None
-        #: What the passive rules have found, and nobody has looked into yet.
-        self.drawn = drawn
+        self.samples = Samples(self.scratch.absolute() / f"{self.token()}{SAMPLES}") if self.scratch else None
+        #: Findings of the passive rules that have not been examined yet.
+        self.pending = pending
         #: The findings to shrink, each with the calls that led to it.
         self.suspects: dict[tuple[object, ...], tuple[Finding, list[MadeCall]]] = {}
-        #: Where in a tool's replies the id of what it made is.
+        #: For each operation, the places in its replies that hold the id of what it created.
         self.own_places: dict[Operation, set[str]] = {}
-        #: What was on the server before we came, by kind and value.
+        #: The values that the server held before this run, each with its kind.
         self.found: set[tuple[tuple[str, ...], str]] = set()
-        #: What brought the server down or hung, and would only do so again.
+        #: Operations that crashed or hung the server, and would only do so again.
         self.avoided: set[Operation] = set()
         self.loses_writes = False
         #: Whether what was written outlives a restart. None until that has been seen.
@@ -156,91 +112,93 @@ class Explorer:
         await asyncio.sleep(seconds)
 
     async def restart(self) -> None:
-        """Go on with a new process, if the process is ours."""
+        """Restart the server, if we started its process."""
         if self.client.session.transport is Transport.STDIO:
             started = time.monotonic()
             await self.client.close()
             await self.client.ready()
             self.waited += time.monotonic() - started
 
-    def prepare(self, step: PlannedCall, known: Sequence[KnownValue]) -> MadeCall:
-        """Raises Abandoned."""
-        action = step.action
-        if action not in self._schemas:
-            self._schemas[action] = Arguments(action.tool, 0, writes=action.may_write, scratch=self.scratch)
-        source = self._schemas[action]
-        linked = source.builder = LinkedArguments(step, known, self.entropy, self.scratch)
+    def prepare(self, step: PlannedCall, available: Sequence[KnownValue]) -> MadeCall:
+        """Build the step's arguments, without sending them. Raises Abandoned."""
+        operation = step.operation
+        if operation not in self._schemas:
+            self._schemas[operation] = Arguments(operation.tool, 0, writes=operation.may_write, scratch=self.scratch)
+        source = self._schemas[operation]
+        linked = source.builder = LinkedArguments(step, available, self.entropy, self.scratch)
         try:
             arguments = source.valid() | step.extra
         except Unbuildable as reason:
             raise Abandoned(str(reason)) from None
-        if not action.is_tool and len(linked.fed) < len(arguments):
+        if not operation.is_tool and len(linked.fed) < len(arguments):
             raise Abandoned("no value is known for its URI")
         if source.validator and not source.validator.is_valid(arguments):
             raise Abandoned("the arguments do not fit its schema")
-        marks = marks_in(arguments) - marks_in([fact.value for fact in known])
+        marks = marks_in(arguments) - marks_in([known.value for known in available])
         return MadeCall(step, arguments, linked.fed, linked.given, linked.prose, marks)
 
     def claimable(self, call: MadeCall) -> Iterator[KnownValue]:
-        """The values in a reply that look like the id of what the call made. `learning` puts them to the test."""
-        action, fed = call.step.action, {str(fact.value) for _, fact, _ in call.fed}
-        for fact in call.facts if action.verb in (Verb.ADD, Verb.PUT) else ():
-            is_an_id = is_id(fact.name[-1]) or (fact.role in (Role.ID, Role.URL) and fact.is_unique)
+        """Yield the values in a reply that look like the id of what the call created. `ToolGraph` verifies them."""
+        operation, fed = call.step.operation, {str(known.value) for _, known, _ in call.fed}
+        for known in call.values if operation.verb in (Verb.ADD, Verb.PUT) else ():
+            is_an_id = is_id(known.name[-1]) or (known.role in (Role.ID, Role.URL) and known.is_unique)
             # `owner_id` is somebody else's, and so is an id in a record that has none of our text.
-            is_its_own = set(fact.name[:-1]) <= {*fact.kind, *action.kind, *words_of(action.name)[:1], "new"}
-            in_its_record = fact.beside is None or not fact.beside.isdisjoint(call.marks)
-            if fact.capture is None or str(fact.value) in fed:
+            is_its_own = set(known.name[:-1]) <= {*known.kind, *operation.kind, *words_of(operation.name)[:1], "new"}
+            in_its_record = known.beside is None or not known.beside.isdisjoint(call.marks)
+            if known.capture is None or str(known.value) in fed:
                 continue
-            if is_an_id and is_its_own and in_its_record and self._is_new(fact) and _stays_here(fact):
-                yield fact
+            if is_an_id and is_its_own and in_its_record and self._is_new(known) and _is_local(known):
+                yield known
 
-    def _is_new(self, fact: KnownValue) -> bool:
-        """A number below one that was there already may be a position, which passes to another thing."""
-        value = str(fact.value)
-        others = [other for kind, other in self.found if kind == fact.owner]
+    def _is_new(self, known: KnownValue) -> bool:
+        """A number below one that was there already may be a position, which passes to another entity."""
+        value = str(known.value)
+        others = [other for kind, other in self.found if kind == known.owner]
         return not any(other == value or ((other + value).isdecimal() and int(other) > int(value)) for other in others)
 
     def learn_from(self, call: MadeCall) -> None:
-        exchange, action = call.exchange, call.step.action
+        exchange, operation = call.exchange, call.step.operation
         if exchange.reply is None:
-            self.avoided.add(action)
+            self.avoided.add(operation)
         # A reply with text of ours that it was not sent has found something, whatever else it says.
         has_found = bool(marks_in(exchange.result) - marks_in(call.arguments))
         call.worked = exchange.succeeded and (has_found or not reply_errors.came_to_nothing(exchange))
         if not call.worked:
             return
-        # What only comes back is known already, unless it comes back as the id.
-        given = {str(fact.value) for fact in call.facts}
-        news = [
-            f for f in returned(exchange, action.kind, call.marks) if str(f.value) not in given or _is_a_mark_as_id(f)
+        # An echoed argument is known already, unless it comes back as the id.
+        given = {str(known.value) for known in call.values}
+        new_values = [
+            f
+            for f in returned(exchange, operation.kind, call.marks)
+            if str(f.value) not in given or _is_a_mark_as_id(f)
         ]
-        call.facts = [*news, *call.facts]
-        made = [fact for fact in self.claimable(call) if fact.place in self.own_places.get(action, ())]
-        call.facts = [
-            replace(fact, ours=True) if fact in made or _bears_our_name(fact, call.marks) else fact
-            for fact in call.facts
+        call.values = [*new_values, *call.values]
+        made = [known for known in self.claimable(call) if known.place in self.own_places.get(operation, ())]
+        call.values = [
+            replace(known, ours=True) if known in made or _ends_in_a_mark(known, call.marks) else known
+            for known in call.values
         ]
 
 
 def identity_of(finding: Finding) -> tuple[object, ...]:
-    """The same for one fault, whichever thing it showed on."""
+    """Return a key that is the same for one fault, whichever entity it occurred on."""
     subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
     is_a_tool = finding.exchange is None or finding.exchange.method == "tools/call"
     return finding.rule, subject if is_a_tool else None, TOKEN.sub("", finding.cause), finding.verdict
 
 
-def _is_a_mark_as_id(fact: KnownValue) -> bool:
-    return is_id(fact.name[-1]) and bool(marks_in(fact.value))
+def _is_a_mark_as_id(known: KnownValue) -> bool:
+    return is_id(known.name[-1]) and bool(marks_in(known.value))
 
 
-def _stays_here(fact: KnownValue) -> bool:
-    return not ON_THE_WEB.match(str(fact.value)) and ".." not in str(fact.value)
+def _is_local(known: KnownValue) -> bool:
+    return not ON_THE_WEB.match(str(known.value)) and ".." not in str(known.value)
 
 
-def _bears_our_name(fact: KnownValue, marks: set[str]) -> bool:
-    """As a slug or a file's name does that the server made of our text."""
-    last_part = str(fact.value).replace("\\", "/").rpartition("/")[2]
-    return not marks.isdisjoint(TOKEN.findall(last_part)) and _stays_here(fact)
+def _ends_in_a_mark(known: KnownValue, marks: set[str]) -> bool:
+    """Whether the value ends in one of our marks, as a slug or a file name made from our text does."""
+    last_part = str(known.value).replace("\\", "/").rpartition("/")[2]
+    return not marks.isdisjoint(TOKEN.findall(last_part)) and _is_local(known)
 
 
 class Attempt:
@@ -249,25 +207,25 @@ class Attempt:
     def __init__(self, explorer: Explorer, *, is_replay: bool = False) -> None:
         self.explorer = explorer
         self.calls: dict[PlannedCall, MadeCall] = {}
-        #: What the passive rules found in a replay, where it is no news.
+        #: The findings of the passive rules, kept only in a replay.
         self.findings: list[Finding] = []
-        #: For each call, in place of the server's own.
+        #: Replaces the server's timeout for each call.
         self.timeout: float | None = None
         self._is_replay = is_replay
         self._connection = explorer.client.connection
 
     def known_to(self, step: PlannedCall) -> list[KnownValue]:
-        """The facts of the steps that it comes from, nearest first."""
-        return [fact for earlier in reversed(step.lineage()[:-1]) for fact in self.calls[earlier].facts]
+        """Return the known values of the steps that this step depends on, nearest first."""
+        return [known for earlier in reversed(step.lineage()[:-1]) for known in self.calls[earlier].values]
 
     async def do(self, step: PlannedCall) -> MadeCall:
-        """Raises Abandoned and NotSent."""
+        """Make the step, unless it has been made. Raises Abandoned and NotSent."""
         if step not in self.calls:
             call = await self._prepare(step)
-            if step.action is not SAMPLE_FILE:
-                params = step.action.params(call.arguments)
+            if step.operation is not SAMPLE_FILE:
+                params = step.operation.params(call.arguments)
                 call.exchange = await self.explorer.client.request(
-                    step.action.method, params, _INTENT, timeout=self.timeout
+                    step.operation.method, params, _INTENT, timeout=self.timeout
                 )
             self._conclude([call])
             if call.exchange.outcome is Outcome.TIMED_OUT:
@@ -276,18 +234,18 @@ class Attempt:
         return self.calls[step]
 
     async def make(self, step: PlannedCall) -> MadeCall:
-        """The same, for a step that has to succeed."""
+        """Like `do`, but raises Abandoned unless the step succeeds."""
         call = await self.do(step)
         if not call.worked:
-            raise Abandoned(f"{step.action.name} did not succeed")
+            raise Abandoned(f"{step.operation.name} did not succeed")
         return call
 
     async def together(self, steps: list[PlannedCall]) -> list[MadeCall]:
         client, calls, sent = self.explorer.client, [await self._prepare(step) for step in steps], []
         try:
             for call in calls:
-                action, call.overlaps = call.step.action, call is not calls[0]
-                call.exchange = await client.begin(action.method, action.params(call.arguments), _INTENT)
+                operation, call.overlaps = call.step.operation, call is not calls[0]
+                call.exchange = await client.begin(operation.method, operation.params(call.arguments), _INTENT)
                 sent.append(call.exchange)
         finally:
             await asyncio.gather(*map(client.finish, sent))
@@ -295,22 +253,22 @@ class Attempt:
         return calls
 
     async def _prepare(self, step: PlannedCall) -> MadeCall:
-        explorer, action, call_policy = self.explorer, step.action, self.explorer.client.call_policy
+        explorer, operation, call_policy = self.explorer, step.operation, self.explorer.client.call_policy
         for parent in step.parents:
             await self.make(parent)
         explorer.refuse_if_spent()
         # A tool with only a handful of calls is left one for the probes after this.
-        is_spent = action in explorer.avoided or (
-            action.is_tool and not call_policy.can_spare(action.tool, 2, own_values=True)
+        is_spent = operation in explorer.avoided or (
+            operation.is_tool and not call_policy.can_spare(operation.tool, 2, own_values=True)
         )
-        if is_spent and not (self._is_replay and action.is_free):
-            raise Abandoned(f"{action.name} may get no more calls")
+        if is_spent and not (self._is_replay and operation.is_free):
+            raise Abandoned(f"{operation.name} may get no more calls")
         await explorer.client.ready()
         if self.calls and explorer.client.connection is not self._connection:
-            # The new process may have given our ids to other things.
+            # The new process may have given our ids to other entities.
             raise Abandoned("the connection was lost")
         self._connection = explorer.client.connection
-        if action is SAMPLE_FILE:
+        if operation is SAMPLE_FILE:
             return self._write_sample(step)
         if step.repeats:
             first = await self.do(step.repeats)
@@ -325,14 +283,14 @@ class Attempt:
             path = explorer.samples.write(f"{explorer.token()}.txt", f"{text}\n".encode())
         except OSError as error:
             raise Abandoned(str(error)) from None
-        facts = [
+        values = [
             KnownValue(("path",), ("file",), str(path), Role.PATH, True),
             KnownValue(("text",), (), text, Role.PLAIN, True),
         ]
-        return MadeCall(step, facts=facts, prose=["text"], marks=marks_in([text, path.name]), worked=True)
+        return MadeCall(step, values=values, prose=["text"], marks=marks_in([text, path.name]), worked=True)
 
     async def confirm_alive(self) -> None:
-        """A server may die just after its answer."""
+        """Check that the server did not die just after its last answer."""
         await self.explorer.client.confirm_alive()
         self._conclude([])
 
@@ -340,57 +298,10 @@ class Attempt:
         explorer = self.explorer
         for call in calls:
             self.calls[call.step] = call
-            if call.step.action is not SAMPLE_FILE:
+            if call.step.operation is not SAMPLE_FILE:
                 explorer.learn_from(call)
-        for finding in explorer.drawn:
+        for finding in explorer.pending:
             if self._is_replay:
                 self.findings.append(finding)
             explorer.suspects.setdefault(identity_of(finding), (finding, list(self.calls.values())))
-        explorer.drawn.clear()
-
-
-# Tells calls as the `repro` of a finding, with all that a saved scenario needs to make them again.
-
-
-def told(finding: Finding, calls: Iterable[MadeCall], more: Mapping[MadeCall, JsonObject] | None = None) -> Finding:
-    """`more` has the `expect` and `capture` of those calls that show the fault."""
-    sent = [call for call in calls if call.step.action is not SAMPLE_FILE]
-    steps = {call: _step(call) | (more or {}).get(call, {}) for call in sent}
-    variables: dict[tuple[KnownValue, bool], str] = {}
-    for call in sent:
-        references: dict[tuple[str, str], str] = {}
-        for name, fact, _ in call.fed:
-            source = next((earlier for earlier in sent if fact in earlier.facts), None)
-            if source is None or fact.capture is None:
-                continue
-            as_number = isinstance(fact.value, int) or fact.value.isdigit()
-            as_number &= _has_number(call.arguments, name, "")
-            variable = variables.setdefault((fact, as_number), f"{fact.name[-1]}{len(variables) + 1}")
-            retyped = {} if as_number == isinstance(fact.value, int) else {"as": "integer" if as_number else "string"}
-            steps[source]["capture"] = steps[source].get("capture", {}) | {variable: fact.capture | retyped}
-            references[name, str(fact.value)] = f"${{{variable}}}"
-        if references:
-            steps[call]["template"] = call.step.action.params(_template(call.arguments, "", references), safe="${}")
-    return replace(finding, steps=tuple(steps.values()))
-
-
-def _step(call: MadeCall) -> JsonObject:
-    action = call.step.action
-    step = {"method": action.method, "params": action.params(call.arguments) or {}}
-    return step | ({"parallel": True} if call.overlaps else {}) | ({} if call.worked else {"refused": True})
-
-
-def _has_number(value: Json, wanted: str, name: str) -> bool:
-    if isinstance(value, dict):
-        return any(_has_number(item, wanted, key) for key, item in value.items())
-    if isinstance(value, list):
-        return any(_has_number(item, wanted, name) for item in value)
-    return name == wanted and isinstance(value, int)
-
-
-def _template(value: Json, name: str, references: Mapping[tuple[str, str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: _template(item, key, references) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_template(item, name, references) for item in value]
-    return references.get((name, str(value))) or (escaped(value) if isinstance(value, str) else value)
+        explorer.pending.clear()

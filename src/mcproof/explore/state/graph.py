@@ -1,17 +1,17 @@
-"""Finds out by trying which calls succeed, what each needs first, and which reads show what it did."""
+"""Learns by trial which calls succeed, which calls each needs first, and which reads show its effect."""
 
 import contextlib
 import re
 from dataclasses import dataclass, field, replace
 
-from mcproof.explore.state.actions import SAMPLE_FILE, Operation, PlannedCall, Style, actions_of
 from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.state.known_values import KnownValue
+from mcproof.explore.state.operations import SAMPLE_FILE, Operation, PlannedCall, Style, operations_of
 from mcproof.heuristics.parameters import Role, wants_a_folder
 from mcproof.heuristics.tools import Verb
 from mcproof.model.text import compact
 
-#: A workbook, a sheet in it, and a cell in that.
+#: The longest chain of parents: a workbook, a sheet in it, and a cell in that.
 _GENERATIONS = 3
 _PARENTS_TRIED = 2
 _STYLES = (Style.FULL, Style.FULL | Style.LEAN, Style.PLAIN, Style.LEAN, Style.FULL | Style.LEAN | Style.EVERY)
@@ -25,100 +25,104 @@ class Write:
 
     step: PlannedCall
     example: MadeCall
-    #: All that is known once it has been made, its parents' facts included.
-    known: list[KnownValue]
+    #: The values that are known once it has been made, including those of its parents.
+    available: list[KnownValue]
     #: The reads that succeed after it, and those of them that show the text which it wrote.
     reads: list[PlannedCall] = field(default_factory=list)
     views: list[PlannedCall] = field(default_factory=list)
 
 
 def after(read: PlannedCall, write: PlannedCall) -> PlannedCall:
-    """The read, made of another thing."""
+    """Return the read, aimed at the entity that `write` creates."""
     return replace(read, parents=(write,) if read.parents else ())
 
 
 class ToolGraph:
-    """What has been learnt of one server."""
+    """The reads and writes that succeed on one server, and how they depend on each other."""
 
     def __init__(self, explorer: Explorer) -> None:
         self._explorer = explorer
-        actions = actions_of(explorer.client)
-        self.readers = [action for action in actions if action.verb is Verb.READ]
-        self.writers = [action for action in actions if action.verb is not Verb.READ]
+        operations = operations_of(explorer.client)
+        self.readers = [operation for operation in operations if operation.verb is Verb.READ]
+        self.writers = [operation for operation in operations if operation.verb is not Verb.READ]
         #: The reads that succeed with nothing written: with no values to go on, or with those that others gave.
         self.reads: list[MadeCall] = []
         self.writes: list[Write] = []
-        #: The sample file, as a thing that can be made again.
+        #: The sample file, as an entity that can be made again.
         self.sample: Write | None = None
 
     @property
-    def things(self) -> list[Write]:
+    def entities(self) -> list[Write]:
         """The writes that leave something for other tools to work on."""
-        made = [write for write in self.writes if write.step.action.verb is not Verb.DELETE]
+        made = [write for write in self.writes if write.step.operation.verb is not Verb.DELETE]
         # An update of a made-up id may pass for a success, and leaves nothing.
-        real = [write for write in made if write.views or write.step.action.verb in (Verb.ADD, Verb.PUT)]
-        own = [write for write in real if any(fact.ours for fact in write.example.facts)]
+        real = [write for write in made if write.views or write.step.operation.verb in (Verb.ADD, Verb.PUT)]
+        own = [write for write in real if any(known.ours for known in write.example.values)]
         own.sort(key=lambda write: not write.views)
         return [write for write in own if len(write.step.lineage()) < _GENERATIONS] + (
             [self.sample] if self.sample else []
         )
 
-    def uses_of(self, thing: Write) -> list[PlannedCall]:
-        """A step for each tool that may write and that takes a value of the thing."""
-        known = {write.step.action: write.step for write in self.writes}
-        steps = [replace(known.get(action, PlannedCall(action)), parents=(thing.step,)) for action in self.writers]
-        plans = [plan for step in steps if (plan := self._plan(step, thing.known))]
-        return [plan.step for plan in plans if any(fact in thing.example.facts for _, fact, _ in plan.fed)]
+    def uses_of(self, entity: Write) -> list[PlannedCall]:
+        """A step for each tool that may write and that takes a value of the entity."""
+        learnt = {write.step.operation: write.step for write in self.writes}
+        steps = [
+            replace(learnt.get(operation, PlannedCall(operation)), parents=(entity.step,)) for operation in self.writers
+        ]
+        plans = [plan for step in steps if (plan := self._plan(step, entity.available))]
+        return [plan.step for plan in plans if any(known in entity.example.values for _, known, _ in plan.fed)]
 
     async def undo(self, attempt: Attempt) -> None:
-        """Delete what the trial made, as far as a tool is known that does."""
-        ends = [write.step for write in self.writes if write.step.action.verb is Verb.DELETE and write.step.parents]
+        """Delete what the attempt created, where a tool is known to do that."""
+        ends = [write.step for write in self.writes if write.step.operation.verb is Verb.DELETE and write.step.parents]
         for made in reversed([step for step, call in attempt.calls.items() if call.worked]):
-            for end in [end for end in ends if end.parents[0].action is made.action][:1]:
+            for end in [end for end in ends if end.parents[0].operation is made.operation][:1]:
                 with contextlib.suppress(Abandoned):
                     await attempt.do(after(end, made))
 
     def writes_shown_by(self, reader: Operation) -> list[Write]:
-        """One for each tool."""
-        shown = [write for write in self.writes if any(view.action is reader for view in write.views)]
+        """Return one write for each tool whose text the reader shows."""
+        shown = [write for write in self.writes if any(view.operation is reader for view in write.views)]
         shown = [write for write in shown if not write.step.parents] or shown
         return [
-            write for at, write in enumerate(shown) if all(w.step.action is not write.step.action for w in shown[:at])
+            write
+            for at, write in enumerate(shown)
+            if all(w.step.operation is not write.step.operation for w in shown[:at])
         ]
 
     async def learn(self) -> None:
         """Try the tools that write, and read the sample files."""
-        for action in self.writers:
-            if action.verb is not Verb.DELETE:
-                await self._try(action, ())
+        for operation in self.writers:
+            if operation.verb is not Verb.DELETE:
+                await self._try(operation, ())
         # After those, so that a finding is on a file that a saved scenario can write, if there is one.
         if self._explorer.samples and any(map(self._takes_a_path, (*self.readers, *self.writers))):
             await self._read_samples()
-        # What makes things goes first, so that the rest have something to work on.
-        waiting = sorted(self.writers, key=lambda action: action.verb not in (Verb.ADD, Verb.PUT))
+        # Tools that create go first, so that the rest have something to work on.
+        waiting = sorted(self.writers, key=lambda operation: operation.verb not in (Verb.ADD, Verb.PUT))
         tried: set[tuple[Operation, tuple[Write, ...]]] = set()
         for _ in range(_GENERATIONS - 1):
-            for action in list(waiting):
-                for parents in self._parents_for(action):
-                    if (action, parents) not in tried and await self._try(action, parents):
-                        waiting.remove(action)
+            for operation in list(waiting):
+                for parents in self._parents_for(operation):
+                    if (operation, parents) not in tried and await self._try(operation, parents):
+                        waiting.remove(operation)
                         break
-                    tried.add((action, parents))
+                    tried.add((operation, parents))
 
     async def browse(self) -> None:
-        """Read what can be read with nothing to go on, and then with what that gave."""
+        """Make the reads that need no known value, and then those that can use the values returned."""
         attempt, starts = Attempt(self._explorer), []
-        for action in self.readers:
+        for operation in self.readers:
             # Free text would only be echoed, or find nothing.
-            if (plan := self._plan(PlannedCall(action), [])) and not plan.facts:
+            if (plan := self._plan(PlannedCall(operation), [])) and not plan.values:
                 starts += await self._read(attempt, plan.step)
         for call in starts:
-            self._explorer.found |= {(fact.owner, str(fact.value)) for fact in call.facts}
+            self._explorer.found |= {(known.owner, str(known.value)) for known in call.values}
         self.reads += starts
-        for action in self.readers:
+        for operation in self.readers:
             # Its own reply has the id that it was just given, and is only good for a cursor.
-            sources = sorted(starts, key=lambda start: start.step.action is action)
-            plans = [self._plan(PlannedCall(action, (start.step,)), start.facts) for start in sources]
+            sources = sorted(starts, key=lambda start: start.step.operation is operation)
+            plans = [self._plan(PlannedCall(operation, (start.step,)), start.values) for start in sources]
             best = max(filter(None, plans), key=_fit, default=None)
             if best is not None and best.fed:
                 self.reads += await self._read(attempt, best.step)
@@ -126,7 +130,7 @@ class ToolGraph:
     async def _read(self, attempt: Attempt, step: PlannedCall) -> list[MadeCall]:
         with contextlib.suppress(Abandoned):
             call = await attempt.do(step)
-            if call.exchange.refused and step.action.is_free:
+            if call.exchange.refused and step.operation.is_free:
                 plainer = self._plan(replace(step, style=Style.PLAIN), attempt.known_to(step))
                 call = (
                     await attempt.do(plainer.step) if plainer and len(plainer.arguments) < len(call.arguments) else call
@@ -134,18 +138,18 @@ class ToolGraph:
             return [call] if call.worked else []
         return []
 
-    def _plan(self, step: PlannedCall, known: list[KnownValue]) -> MadeCall | None:
-        """The call that would be made. Nothing is sent."""
+    def _plan(self, step: PlannedCall, available: list[KnownValue]) -> MadeCall | None:
+        """Return the call that would be made, without sending it."""
         try:
-            return self._explorer.prepare(step, known)
+            return self._explorer.prepare(step, available)
         except Abandoned:
             return None
 
-    def _takes_a_path(self, action: Operation) -> bool:
+    def _takes_a_path(self, operation: Operation) -> bool:
         plan = self._plan(
-            PlannedCall(action), [KnownValue(("path",), (), self._explorer.token(), Role.PATH, ours=True)]
+            PlannedCall(operation), [KnownValue(("path",), (), self._explorer.token(), Role.PATH, ours=True)]
         )
-        return action.is_tool and plan is not None and bool(plan.fed)
+        return operation.is_tool and plan is not None and bool(plan.fed)
 
     async def _read_samples(self) -> None:
         explorer = self._explorer
@@ -154,44 +158,44 @@ class ToolGraph:
             paths = explorer.samples.lay_out()
         except OSError:
             return
-        for action in filter(self._takes_a_path, self.readers):
-            for path in reversed(paths) if wants_a_folder(action.name) else paths:
+        for operation in filter(self._takes_a_path, self.readers):
+            for path in reversed(paths) if wants_a_folder(operation.name) else paths:
                 # A made call stands in for the step that would have written the file.
                 attempt, file = Attempt(explorer), PlannedCall(SAMPLE_FILE)
-                facts = [KnownValue(("path",), ("file",), str(path), Role.PATH, ours=True)]
-                attempt.calls[file] = MadeCall(file, facts=facts, worked=True)
-                await self._read(attempt, PlannedCall(action, (file,)))
+                values = [KnownValue(("path",), ("file",), str(path), Role.PATH, ours=True)]
+                attempt.calls[file] = MadeCall(file, values=values, worked=True)
+                await self._read(attempt, PlannedCall(operation, (file,)))
         with contextlib.suppress(Abandoned):
             attempt = Attempt(explorer)
             self.sample = await self._survey(attempt, await attempt.make(PlannedCall(SAMPLE_FILE)))
 
-    def _parents_for(self, action: Operation) -> list[tuple[Write, ...]]:
-        """The things whose values fit the tool best: one, two alike, or two that each fit a part of it."""
+    def _parents_for(self, operation: Operation) -> list[tuple[Write, ...]]:
+        """Return the entities whose values fit the tool best: one, two alike, or two that each fit a part of it."""
 
         def plan(*parents: Write) -> MadeCall | None:
-            return self._plan(PlannedCall(action), [fact for parent in parents for fact in parent.known])
+            return self._plan(PlannedCall(operation), [known for parent in parents for known in parent.available])
 
-        fits = {thing: _fit(call) for thing in self.things if (call := plan(thing)) and call.fed}
-        # A thing that adds nothing to its parent is no better a start than the parent.
-        best = sorted(fits, key=lambda thing: (-fits[thing], thing is self.sample, len(thing.step.lineage())))
-        choices: list[tuple[Write, ...]] = [(thing,) for thing in best[:_PARENTS_TRIED]]
+        fits = {entity: _fit(call) for entity in self.entities if (call := plan(entity)) and call.fed}
+        # An entity that adds nothing to its parent is no better a start than the parent.
+        best = sorted(fits, key=lambda entity: (-fits[entity], entity is self.sample, len(entity.step.lineage())))
+        choices: list[tuple[Write, ...]] = [(entity,) for entity in best[:_PARENTS_TRIED]]
         if best and (call := plan(best[0])):
-            if len({fact for _, fact, _ in call.fed}) < len(call.fed):
+            if len({known for _, known, _ in call.fed}) < len(call.fed):
                 choices.insert(0, (best[0], best[0]))
             for other in best[1:]:
                 if (both := plan(best[0], other)) and len(both.fed) > len(call.fed):
                     return [(best[0], other), *choices]
         return choices
 
-    async def _try(self, action: Operation, parents: tuple[Write, ...]) -> bool:
+    async def _try(self, operation: Operation, parents: tuple[Write, ...]) -> bool:
         """Whether some style of arguments succeeds."""
         attempt, made = Attempt(self._explorer), tuple(parent.step.afresh() for parent in parents)
-        known = [fact for parent in parents for fact in parent.known]
+        available = [known for parent in parents for known in parent.available]
         sent: set[str] = set()
-        steps = [PlannedCall(action, made, style) for style in _STYLES]
+        steps = [PlannedCall(operation, made, style) for style in _STYLES]
         while steps:
             step = steps.pop(0)
-            if (plan := self._plan(step, known)) is None or (shape := _shape(plan)) in sent:
+            if (plan := self._plan(step, available)) is None or (shape := _shape(plan)) in sent:
                 continue
             try:
                 call = await attempt.do(step)
@@ -200,27 +204,30 @@ class ToolGraph:
                     return True
             except Abandoned:
                 return False
-            if not sent and any(fact.role is Role.PATH for fact in call.facts):
+            if not sent and any(known.role is Role.PATH for known in call.values):
                 steps[:0] = _with_other_paths(step, call)
             sent.add(shape)
         return False
 
     async def _with_its_id(self, attempt: Attempt, first: MadeCall) -> MadeCall:
-        """An id is of what a call made only if the same call again gives another. That of a folder does not."""
-        explorer, action = self._explorer, first.step.action
-        before = {fact.place: fact.value for fact in explorer.claimable(first)}
-        if not before or action in explorer.own_places:
+        """Find which returned ids name the created entity: those that differ on a second call, unlike a folder's."""
+        explorer, operation = self._explorer, first.step.operation
+        before = {known.place: known.value for known in explorer.claimable(first)}
+        if not before or operation in explorer.own_places:
             return first
         second = await attempt.do(first.step.sibling())
-        again = {fact.place: fact.value for fact in explorer.claimable(second)} if second.worked else {}
-        explorer.own_places[action] = {place for place in before if again.get(place, before[place]) != before[place]}
-        return await attempt.make(first.step.sibling()) if explorer.own_places[action] else first
+        again = {known.place: known.value for known in explorer.claimable(second)} if second.worked else {}
+        explorer.own_places[operation] = {place for place in before if again.get(place, before[place]) != before[place]}
+        return await attempt.make(first.step.sibling()) if explorer.own_places[operation] else first
 
     async def _survey(self, attempt: Attempt, call: MadeCall) -> Write:
-        write = Write(call.step, call, [*call.facts, *attempt.known_to(call.step)])
-        for action in (action for action in self.readers if action.is_free):
-            fed, bare = self._plan(PlannedCall(action, (call.step,)), write.known), self._plan(PlannedCall(action), [])
-            for plan in (bare if bare and not bare.facts else None, fed if fed and fed.fed else None):
+        write = Write(call.step, call, [*call.values, *attempt.known_to(call.step)])
+        for operation in (operation for operation in self.readers if operation.is_free):
+            fed, bare = (
+                self._plan(PlannedCall(operation, (call.step,)), write.available),
+                self._plan(PlannedCall(operation), []),
+            )
+            for plan in (bare if bare and not bare.values else None, fed if fed and fed.fed else None):
                 for read in await self._read(attempt, plan.step) if plan else ():
                     write.reads.append(read.step)
                     write.views += [read.step] if read.shown & call.marks else []
@@ -228,9 +235,9 @@ class ToolGraph:
 
 
 def _with_other_paths(step: PlannedCall, refused: MadeCall) -> list[PlannedCall]:
-    """The refusal or the description may say how a file's name has to end."""
-    said = _SUFFIX.findall(f"{refused.exchange.complaint[:1000]} {compact(step.action.tool.definition)}")
-    suffixes = list(dict.fromkeys(said))[:_MOST_SUFFIXES] or [".txt"]
+    """Return the step with each file suffix that the refusal or the description mentions."""
+    mentioned = _SUFFIX.findall(f"{refused.exchange.complaint[:1000]} {compact(step.operation.tool.definition)}")
+    suffixes = list(dict.fromkeys(mentioned))[:_MOST_SUFFIXES] or [".txt"]
     bare = replace(step, style=step.style | Style.BARE, suffix=suffixes[0])
     return [*(replace(step, suffix=suffix) for suffix in suffixes), bare]
 
@@ -240,5 +247,5 @@ def _fit(call: MadeCall) -> float:
 
 
 def _shape(call: MadeCall) -> str:
-    """The arguments less their fresh values, to tell whether a style makes any difference."""
+    """Return the arguments without their fresh values, to show whether a style makes any difference."""
     return re.sub(r"[0-9a-f-]{7,}", "", repr(call.arguments))

@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from mcproof.explore.minimiser import MOST_COSTLY_STEPS, Minimiser
-from mcproof.explore.state.actions import SAMPLE_FILE, PlannedCall
-from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall, identity_of, told
+from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall, identity_of
 from mcproof.explore.state.graph import ToolGraph
 from mcproof.explore.state.known_values import marks_in
+from mcproof.explore.state.operations import SAMPLE_FILE, PlannedCall
+from mcproof.explore.state.repro import with_repro
 from mcproof.heuristics.tools import Verb
 from mcproof.model.errors import NotSent
 from mcproof.model.results import Verdict
@@ -58,14 +59,14 @@ class _Reproduction:
             return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"{finding.message}, {why}")
         if finding.exchange and finding.exchange.method == "resources/read" and self._calls[-1].fed:
             # The URI is new in each run, and a baseline needs a subject that is not.
-            finding = replace(finding, subject=self._calls[-1].step.action.name)
-        sent = [call for call in self._calls if call.step.action is not SAMPLE_FILE]
-        return finding if len(sent) == 1 else told(finding, self._calls)
+            finding = replace(finding, subject=self._calls[-1].step.operation.name)
+        sent = [call for call in self._calls if call.step.operation is not SAMPLE_FILE]
+        return finding if len(sent) == 1 else with_repro(finding, self._calls)
 
     async def run(self, graph: ToolGraph) -> None:
         last = self._calls[-1]
         holds_our_data = marks_in(last.exchange.reply) - marks_in(last.arguments)
-        if holds_our_data and not last.step.parents and (writes := graph.writes_shown_by(last.step.action)):
+        if holds_our_data and not last.step.parents and (writes := graph.writes_shown_by(last.step.operation)):
             await self._find_the_write([write.step for write in writes[:_MOST_WRITES]], last.step)
         elif len(self._calls) > 1 or self._minimiser.is_costly:
             await self._drop_steps()
@@ -87,7 +88,7 @@ class _Reproduction:
     async def _drop_steps(self) -> None:
         whole = [call.step for call in self._calls]
         needed = {*whole[-1].lineage(), *(step for racing in self._racing for step in racing.lineage())}
-        writes = [call.step for call in self._calls if call.step.action.verb is not Verb.READ and call.worked]
+        writes = [call.step for call in self._calls if call.step.operation.verb is not Verb.READ and call.worked]
         with_writes = needed.union(*(step.lineage() for step in writes))
         starts = [[step for step in whole if step in kept] for kept in (needed, with_writes)] + [whole]
         steps = await self._fewest(starts, needed)
@@ -97,7 +98,7 @@ class _Reproduction:
             self._minimiser.replays_left = 0 if self._minimiser.is_costly and steps is None else MOST_COSTLY_STEPS
             self._restarts_each_time = True
             await self._fewest(starts, needed)
-        elif writes and len(steps) == 1 and not self._calls[0].arguments and steps[0].action.verb is Verb.READ:
+        elif writes and len(steps) == 1 and not self._calls[0].arguments and steps[0].operation.verb is Verb.READ:
             # This same read caused no finding before those writes, so they have outlived the restart.
             await self._minimiser.reproduces(starts[1])
         self._has_finished = True

@@ -1,18 +1,16 @@
-"""`state.round-trip`: marked text, multi-byte and long, reads back as it was written."""
+"""`state.round-trip`: marked text, multi-byte and long, reads back as written, also through partial reads."""
 
 import contextlib
-import html
-import re
-import unicodedata
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from urllib.parse import unquote
 
-from mcproof.explore.state.actions import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
-from mcproof.explore.state.explorer import WIDE, Abandoned, Attempt, Explorer, MadeCall, told, wide_lines
+from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.state.graph import ToolGraph, Write, after
 from mcproof.explore.state.known_values import readings
+from mcproof.explore.state.operations import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
+from mcproof.explore.state.repro import with_repro
+from mcproof.explore.state.samples import WIDE, wide_lines
+from mcproof.explore.state.text_changes import TextChange, change_of, says_it_is_shortened, split_character
 from mcproof.heuristics.parameters import asks_for_a_part, is_a_search, is_a_title
 from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
 from mcproof.model.paths import show_path
@@ -24,92 +22,6 @@ from mcproof.model.values import JsonObject
 from mcproof.rules.state import ROUND_TRIP
 from mcproof.schema.nodes import Document
 
-# What became of a text between writing it and reading it. Nothing here does I/O.
-
-
-_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\x[0-9a-fA-F]{2})+")
-#: How UTF-8 reads in a code page of one byte, by the first two bytes of each character.
-_MISREAD = {character.encode()[:2].decode(page, "replace") for character in WIDE for page in ("latin-1", "cp1252")}
-#: A reader of bytes may rightly cut a character at either end, but not between two whole ones.
-_SPLIT = re.compile(f"[{WIDE}]\ufffd+[{WIDE}]")
-_SHORTENED = re.compile(
-    r"…|\.\.\.|truncat|omitted|\bmore\b|preview|snippet|excerpt|shorten|next_?(?:cursor|page)", re.I
-)
-
-
-class TextChange(IntEnum):
-    """From the least that can be told of it to the best that can become of it."""
-
-    UNSEEN = 0
-    #: Its start is there, and its end is not.
-    CUT = 1
-    GARBLED = 2
-    #: Characters are missing from it, and nothing else is wrong.
-    THINNED = 3
-    #: It is there in some form that we cannot read.
-    ALTERED = 4
-    WHOLE = 5
-
-
-def fate_of(written: str, texts: list[str]) -> tuple[TextChange, str]:
-    """The best that any of the texts shows, and what stands between the marks there.
-
-    `written` starts and ends with a mark.
-    """
-    start, *_, end = written.split()
-    middle = _squeezed(written[len(start) : -len(end)])
-    fates = [(TextChange.UNSEEN, "")]
-    for text in [*texts, "\n".join(texts)]:
-        for part in text.split(start)[1:]:
-            between, found, _ = part.partition(end)
-            fates.append((_fate(middle, between) if found else TextChange.CUT, between))
-    return max(fates, key=lambda fate: fate[0])
-
-
-def _fate(middle: str, between: str) -> TextChange:
-    # Line numbers and the borders of a table may stand among the characters.
-    if any(_is_within(middle, _squeezed(form)) for form in _unescaped(between)):
-        return TextChange.WHOLE
-    if "\ufffd" in between or "??" in between or any(misread in between for misread in _MISREAD):
-        return TextChange.GARBLED
-    return TextChange.THINNED if _is_within(_squeezed(between), middle) else TextChange.ALTERED
-
-
-def _unescaped(text: str) -> Iterator[str]:
-    yield text
-    yield _ESCAPES.sub(_decoded, text)
-    yield html.unescape(text)
-    yield unquote(text)
-
-
-def _decoded(escapes: re.Match[str]) -> str:
-    try:
-        return escapes[0].encode().decode("unicode_escape").encode("utf-16", "surrogatepass").decode("utf-16")
-    except UnicodeError:
-        return escapes[0]
-
-
-def _squeezed(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", text).split())
-
-
-def _is_within(part: str, whole: str) -> bool:
-    rest = iter(whole)
-    return all(character in rest for character in part)
-
-
-def split_character(texts: list[str]) -> str | None:
-    """The place at which one of our characters was decoded in two halves."""
-    return next((found[0] for text in texts if (found := _SPLIT.search(text))), None)
-
-
-def says_it_is_shortened(text: str) -> bool:
-    return bool(_SHORTENED.search(text))
-
-
-# `state.round-trip`: marked text, multi-byte and long, reads back whole, also through partial reads.
-
-
 #: A tag that is made into a slug, or a name that is put in lower case, does not pass this control.
 _PLAIN = "Plain Words, in Order"
 _MULTI_BYTE = f"Wide {WIDE} Words"
@@ -120,7 +32,7 @@ _MOST_VIEWS = 5
 
 
 @dataclass
-class _Trip:
+class _RoundTrip:
     attempt: Attempt
     write: MadeCall
     text: str
@@ -133,25 +45,25 @@ class _Trip:
 
     @property
     def whole_in(self) -> list[PlannedCall]:
-        return [view for view, (_, fate, _) in self.seen.items() if fate is TextChange.WHOLE]
+        return [view for view, (_, change, _) in self.seen.items() if change is TextChange.WHOLE]
 
-    def told(self, finding: Finding, read: MadeCall, matcher: JsonObject) -> Finding:
+    def with_repro(self, finding: Finding, read: MadeCall, matcher: JsonObject) -> Finding:
         calls = [self.attempt.calls[step] for step in self.write.step.lineage()]
-        if self.write.step.action is SAMPLE_FILE:
+        if self.write.step.operation is SAMPLE_FILE:
             finding = replace(finding, message=f"{finding.message}. The file had lines of {WIDE}, in UTF-8")
         # In JSON text the characters may be escaped, so the assertion looks at what that spells.
         expected = {"target": show_path(payload(read.exchange.result).path), "matcher": matcher}
-        return told(finding, [*calls, read], {read: {"expect": [expected]}})
+        return with_repro(finding, [*calls, read], {read: {"expect": [expected]}})
 
 
-async def _trip(explorer: Explorer, write: Write, text: Text, views: list[PlannedCall]) -> _Trip | None:
-    """None if the text is not taken, which is a server's right."""
+async def _trip(explorer: Explorer, write: Write, text: Text, views: list[PlannedCall]) -> _RoundTrip | None:
+    """Write the text and read it through each view. None if the server refuses the text, as it may."""
     attempt = Attempt(explorer)
     call = await attempt.do(replace(write.step.afresh(), text=text))
-    written = [str(fact.value) for fact in call.facts if fact.capture is None and text.middle in str(fact.value)]
+    written = [str(known.value) for known in call.values if known.capture is None and text.middle in str(known.value)]
     if not call.worked or not written:
         return None
-    trip = _Trip(attempt, call, written[0], {})
+    trip = _RoundTrip(attempt, call, written[0], {})
     for view in views:
         with contextlib.suppress(Abandoned):
             read = await attempt.do(after(view, call.step))
@@ -159,19 +71,19 @@ async def _trip(explorer: Explorer, write: Write, text: Text, views: list[Planne
             is_an_echo = written[0].split()[-1] in compact(read.arguments)
             trip.seen[view] = (
                 read,
-                *fate_of(written[0], [] if is_an_echo or not read.worked else readings(read.exchange)),
+                *change_of(written[0], [] if is_an_echo or not read.worked else readings(read.exchange)),
             )
     return trip if trip.seen else None
 
 
 async def round_trips(explorer: Explorer, graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
-    action, read_in_parts = write.step.action, False
+    operation, read_in_parts = write.step.operation, False
     for parameter in list(dict.fromkeys(write.example.prose))[:_MOST_PARAMETERS]:
         control = await _trip(explorer, write, Text(parameter, _PLAIN), write.views[:_MOST_VIEWS])
         if control is None or not (views := control.whole_in):
             continue
-        # We cannot fault a reader for how it takes a file of ours, only for not keeping to that.
-        for middle in (_MULTI_BYTE, _LONG) if action is not SAMPLE_FILE else ():
+        # A reader may decode a sample file as it likes, so long as its partial reads agree.
+        for middle in (_MULTI_BYTE, _LONG) if operation is not SAMPLE_FILE else ():
             text = Text(parameter, middle)
             finding = _judge(graph, trip) if (trip := await _trip(explorer, write, text, views)) else None
             if trip and middle is _LONG:
@@ -183,67 +95,69 @@ async def round_trips(explorer: Explorer, graph: ToolGraph, write: Write) -> Asy
                 finding = again if again and again.cause == finding.cause else None
             if finding:
                 yield finding
-        # What keeps one parameter's text whole keeps the others', but a partial read may be of only one.
-        if not read_in_parts or any(_parts_of(view.action) for view in views):
+        # If one parameter's text stays whole, so do the others, but a partial read may cover only one.
+        if not read_in_parts or any(_parts_of(view.operation) for view in views):
             read_in_parts = True
             async for finding in _partial_reads(explorer, graph, write, Text(parameter, _LINES), views):
                 yield finding
 
 
-def _judge(graph: ToolGraph, trip: _Trip) -> Finding | None:
-    read, fate, between = trip.best
+def _judge(graph: ToolGraph, trip: _RoundTrip) -> Finding | None:
+    read, change, between = trip.best
     assert trip.write.step.text is not None
-    (parameter, middle), name, reader = trip.write.step.text, trip.write.step.action.name, read.step.action.name
-    if fate is TextChange.UNSEEN:
+    (parameter, middle), name, reader = trip.write.step.text, trip.write.step.operation.name, read.step.operation.name
+    if change is TextChange.UNSEEN:
         return None
-    if fate is TextChange.WHOLE:
-        for other, its_fate, between in trip.seen.values():
-            if its_fate is TextChange.GARBLED:
+    if change is TextChange.WHOLE:
+        for other, its_change, between in trip.seen.values():
+            if its_change is TextChange.GARBLED:
                 message = f"it shows {quote(middle)} as {quote(between.strip())}, though {fence(reader)} has it whole"
-                finding = ROUND_TRIP.broken(message, other.exchange, subject=other.step.action.name, cause="garbled")
-                return trip.told(finding, other, {"not": {"contains": between.strip()}})
+                finding = ROUND_TRIP.broken(message, other.exchange, subject=other.step.operation.name, cause="garbled")
+                return trip.with_repro(finding, other, {"not": {"contains": between.strip()}})
         return ROUND_TRIP.held
     if middle is _LONG:
-        return _judge_cut(graph, trip) if fate is TextChange.CUT else None
+        return _judge_cut(graph, trip) if change is TextChange.CUT else None
     message = (
         f"{quote(middle)} in `{fence(parameter)}` comes back from {fence(reader)} as {quote(between[:60].strip())}"
     )
-    was_announced = fate_of(trip.text, readings(trip.write.exchange))[0] is fate
+    was_announced = change_of(trip.text, readings(trip.write.exchange))[0] is change
     # A server may well tidy a title, to make a file's name of it.
-    is_tidied = fate is not TextChange.GARBLED and (
-        fate is not TextChange.THINNED or was_announced or is_a_title(parameter)
+    is_tidied = change is not TextChange.GARBLED and (
+        change is not TextChange.THINNED or was_announced or is_a_title(parameter)
     )
-    if is_tidied or states_a_conversion(compact(trip.write.step.action.tool.definition)):
+    if is_tidied or states_a_conversion(compact(trip.write.step.operation.tool.definition)):
         return ROUND_TRIP.undecided(f"{message}, which may be meant", subject=name)
-    at_most = Verdict.FAIL if fate is TextChange.GARBLED else Verdict.WARN
+    at_most = Verdict.FAIL if change is TextChange.GARBLED else Verdict.WARN
     finding = ROUND_TRIP.broken(message, read.exchange, subject=name, cause=f"{parameter} garbled", at_most=at_most)
-    return trip.told(finding, read, {"not": {"contains": between.strip()}})
+    return trip.with_repro(finding, read, {"not": {"contains": between.strip()}})
 
 
-def _judge_cut(graph: ToolGraph, trip: _Trip) -> Finding:
-    """A text may be stored whole and shown in part."""
+def _judge_cut(graph: ToolGraph, trip: _RoundTrip) -> Finding:
+    """Judge a truncated text, which may be stored whole and only shown in part."""
     assert trip.write.step.text is not None
-    writer, parameter = trip.write.step.action, trip.write.step.text.parameter
-    cuts = [(read, between) for read, fate, between in trip.seen.values() if fate is TextChange.CUT]
+    writer, parameter = trip.write.step.operation, trip.write.step.text.parameter
+    cuts = [(read, between) for read, change, between in trip.seen.values() if change is TextChange.CUT]
     read, between = max(cuts, key=lambda cut: (_is_by_key(cut[0]), cut[1].count("Word")))
     kept = len(_common_start(_LONG, between.strip())) + len(trip.text.split()[0]) + 1
-    message = f"{fence(read.step.action.name)} shows only the first {kept:,} of {len(trip.text):,} characters"
+    message = f"{fence(read.step.operation.name)} shows only the first {kept:,} of {len(trip.text):,} characters"
     message += f" that were written in `{fence(parameter)}`"
-    tried = {view.step.action for view, _, _ in trip.seen.values()}
+    tried = {view.step.operation for view, _, _ in trip.seen.values()}
     others = [reader for reader in graph.readers if reader not in tried and _may_show_more(reader)]
-    said = compact([between[-200:], read.exchange.result, trip.write.exchange.result, read.step.action.description])
+    context = compact(
+        [between[-200:], read.exchange.result, trip.write.exchange.result, read.step.operation.description]
+    )
     if (
-        says_it_is_shortened(said)
+        says_it_is_shortened(context)
         or is_a_title(parameter)
-        or gives_a_summary(read.step.action.name)
-        or states_a_length_limit(compact([writer.tool.definition, read.step.action.tool.definition]))
-        or (_parts_of(read.step.action) if _is_by_key(read) else others or read.fed)
+        or gives_a_summary(read.step.operation.name)
+        or states_a_length_limit(compact([writer.tool.definition, read.step.operation.tool.definition]))
+        or (_parts_of(read.step.operation) if _is_by_key(read) else others or read.fed)
     ):
         return ROUND_TRIP.undecided(f"{message}, which may be meant", subject=writer.name)
     finding = ROUND_TRIP.broken(
         f"{message}, and nothing says so", read.exchange, subject=writer.name, cause=f"{parameter} cut"
     )
-    return trip.told(finding, read, {"contains": trip.text.split()[-1]})
+    return trip.with_repro(finding, read, {"contains": trip.text.split()[-1]})
 
 
 def _may_show_more(reader: Operation) -> bool:
@@ -275,11 +189,13 @@ async def _partial_reads(
     if trip is None:
         return
     suspects = []
-    for view, (read, fate, _) in trip.seen.items():
-        asks: list[JsonObject] = [{}] if fate is TextChange.GARBLED and write.step.action is not SAMPLE_FILE else []
-        if fate is TextChange.WHOLE:
-            asks = [{name: number} for name in _parts_of(view.action) for number in (20, 100, 5000)]
-        for extra in asks:
+    for view, (read, change, _) in trip.seen.items():
+        variations: list[JsonObject] = (
+            [{}] if change is TextChange.GARBLED and write.step.operation is not SAMPLE_FILE else []
+        )
+        if change is TextChange.WHOLE:
+            variations = [{name: number} for name in _parts_of(view.operation) for number in (20, 100, 5000)]
+        for extra in variations:
             part = replace(view, extra=extra)
             with contextlib.suppress(Abandoned):
                 read = await trip.attempt.do(after(part, trip.write.step))
@@ -299,13 +215,13 @@ async def _partial_reads(
 async def _split(
     explorer: Explorer, write: Write, text: Text, part: PlannedCall, *, whole_elsewhere: bool
 ) -> Finding | None:
-    """The finding with the fewest lines that show it again."""
+    """Reproduce a split character with as few lines as possible."""
     for middle in (wide_lines(8), wide_lines(30), text.middle):
         trip = await _trip(explorer, write, text._replace(middle=middle), [part])
         if trip and (split := split_character(readings((read := trip.best[0]).exchange))):
             how = f"read with {compact(part.extra)}" if part.extra else "read back"
             message = f"{how}, long multi-byte text has a character broken in two: {quote(split)}"
-            subject = (part if whole_elsewhere else write.step).action.name
+            subject = (part if whole_elsewhere else write.step).operation.name
             finding = ROUND_TRIP.broken(message, read.exchange, subject=subject, cause="split character")
-            return trip.told(finding, read, {"not": {"contains": "\ufffd"}})
+            return trip.with_repro(finding, read, {"not": {"contains": "\ufffd"}})
     return None

@@ -1,4 +1,4 @@
-"""The state checks in order, as probes of `check`."""
+"""Runs the state checks in order, each with a share of the time and of the calls, as probes of `check`."""
 
 import contextlib
 import time
@@ -24,10 +24,7 @@ from mcproof.rules import state
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.state import IDEMPOTENT, NO_LOST_WRITE, READ_ONLY, ROUND_TRIP
 
-# The state checks in order, each with a share of the time and of the calls.
-
-
-_MOST_SCENES = 4
+_MOST_ENTITIES = 4
 #: Of a limited number of calls, the rest is for fuzzing and the later probes.
 _SHARE_OF_CALLS = 0.3
 _SHARE_OF_TIME = 0.5
@@ -45,7 +42,7 @@ async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
         finally:
             if explorer.samples:
                 explorer.samples.remove()
-            # What there was no chance to look into is still reported.
+            # Findings that there was no time to confirm are still reported.
             for finding in [*drawn, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
                 monitor.sink(finding, probing.client.session)
 
@@ -60,9 +57,9 @@ class _Examination:
         self._last_message = call_policy.sent + call_policy.messages_left * _SHARE_OF_CALLS
         self.done: set[object] = set()
         explorer.avoided.update(
-            action
-            for action in (*self._graph.readers, *self._graph.writers)
-            if action.is_tool and call_policy.calls[action.name] and action.tool not in probing.valid_calls
+            operation
+            for operation in (*self._graph.readers, *self._graph.writers)
+            if operation.is_tool and call_policy.calls[operation.name] and operation.tool not in probing.valid_calls
         )
 
     async def run(self) -> Findings:
@@ -94,7 +91,7 @@ class _Examination:
                 if rule:
                     yield rule.skipped(str(reason))
             if stage == self._browse:
-                # What the first reads drew may be due to a write, which is yet to be learnt.
+                # A finding of the first reads may be due to a write, which is yet to be learnt.
                 continue
             self._allow(1 / 2, at_least=5)
             async for finding in confirmed(self._explorer, graph, self.done):
@@ -115,20 +112,20 @@ class _Examination:
                 yield finding
 
     async def _read_only(self) -> Findings:
-        for write in [write for write in self._graph.things if write.views][:_MOST_SCENES]:
+        for write in [write for write in self._graph.entities if write.views][:_MOST_ENTITIES]:
             with contextlib.suppress(Abandoned):
-                async for finding in annotations.of_new_things(self._explorer, write):
+                async for finding in annotations.of_new_entities(self._explorer, write):
                     yield finding
 
     def _idempotent(self) -> Findings:
-        marked = [write for write in self._graph.writes if write.step.action.tool.hint("idempotentHint") is True]
+        marked = [write for write in self._graph.writes if write.step.operation.tool.hint("idempotentHint") is True]
         why = "no read shows the effect of a tool that is marked idempotent"
         return self._each_tool(IDEMPOTENT, marked, why, partial(repeats, self._explorer, self._graph))
 
     def _round_trips(self) -> Findings:
         graph = self._graph
         writes = [write for write in graph.writes if write.views]
-        if graph.sample and not any(fact.role is Role.PATH for write in writes for fact in write.example.facts):
+        if graph.sample and not any(known.role is Role.PATH for write in writes for known in write.example.values):
             writes.append(graph.sample)
         why = "no read shows the plain text that a tool was given"
         return self._each_tool(ROUND_TRIP, writes, why, partial(round_trips, self._explorer, graph))
@@ -145,7 +142,7 @@ class _Examination:
         decided: set[str] = set()
         skips: dict[str, Finding] = {}
         for write in writes:
-            name = write.step.action.name
+            name = write.step.operation.name
             if name in faulted:
                 continue
             with contextlib.suppress(Abandoned):
@@ -164,12 +161,9 @@ class _Examination:
         yield rule.skipped(why_none if may_write else "it needs --allow-writes, on a disposable instance")
 
 
-# The state checks inside `check`. One of the two probes runs them, by what the user allows.
-
-
 @probe(*state.ALL, late=True, needs=(each_tool,))
 async def state_with_writes(probing: Probing) -> Findings:
-    """It goes early: the calls that other probes overlap may ruin a store, and fuzzing fills it."""
+    """Runs early with --allow-writes: other probes' overlapping calls may corrupt a store, and fuzzing fills it."""
     if probing.client.call_policy.policy.allow_writes:
         async for finding in _once(probing):
             yield finding
@@ -177,7 +171,7 @@ async def state_with_writes(probing: Probing) -> Findings:
 
 @probe(*state.ALL, late=True, needs=(each_tool,))
 async def state_as_found(probing: Probing) -> Findings:
-    """It goes after the other probes that share a tool's handful of calls."""
+    """Runs without --allow-writes, after the other probes that share a tool's handful of calls."""
     if not probing.client.call_policy.policy.allow_writes:
         async for finding in _once(probing):
             yield finding
@@ -185,14 +179,12 @@ async def state_as_found(probing: Probing) -> Findings:
 
 async def _once(probing: Probing) -> Findings:
     effort, session = probing.effort, probing.client.session
-    # Tools behave alike in each era, so a second round would only double the time.
+    # Tools behave alike in each revision, so a second round would only double the time.
     if effort.state_checked_in:
         why = f"judged once, in revision {effort.state_checked_in}"
     elif not any(probing.client.call_policy.can_spare(tool, 1) for tool in session.tools.values()):
         why = "no tool may be called"
     else:
-        # Imported late: a suite loads the probes too, and has no use for these.
-
         effort.state_checked_in = session.revision
         async with aclosing(examine(probing)) as findings:
             async for finding in findings:

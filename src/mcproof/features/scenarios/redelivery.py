@@ -20,27 +20,27 @@ from mcproof.rules import reply_errors
 _PAUSE = 0.05
 
 
-class _Sight(NamedTuple):
+class _Observation(NamedTuple):
     exchange: Exchange
     view: Json
 
 
-async def _look(bench: Bench, settings: JsonObject) -> _Sight:
-    """A refusal is a state too, as of something that is not there yet."""
+async def _observe(bench: Bench, settings: JsonObject) -> _Observation:
+    """Make the `observe` call. A refusal is a state too, such as that of a record that does not exist yet."""
     exchange = await bench.test.call(settings["observe"], bench.server, bench.identity)
     if exchange.reply is None or requested_pause(exchange) is not None:
         raise Undecided(f"the effect could not be observed: {classify(exchange).reason}")
-    return _Sight(exchange, view_of(exchange))
+    return _Observation(exchange, view_of(exchange))
 
 
-async def prepare_block(bench: Bench, settings: JsonObject) -> list[_Sight]:
+async def prepare_block(bench: Bench, settings: JsonObject) -> list[_Observation]:
     # The suite spells out every call, so there are no cases to log, only settings.
     bench.test.case_log("redeliver", settings)
-    return [await _look(bench, settings), await _look(bench, settings)]
+    return [await _observe(bench, settings), await _observe(bench, settings)]
 
 
 async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    first, before = bench.call, cast(list[_Sight], bench.prepared)
+    first, before = bench.call, cast(list[_Observation], bench.prepared)
     assert first is not None
     if not first.succeeded:
         raise Missing(f"there is nothing to redeliver: {classify(first).reason}")
@@ -48,16 +48,18 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         await _lose_reply(bench, first)
     ignored, patience = paths_in_reply(settings.get("ignore", ())), settings.get("settle", 1.0)
     started = clock.now()
-    noise = Noise([sight.view for sight in before], ignored)
+    noise = Noise([observation.view for observation in before], ignored)
     changed = await _until_it_differs(bench, settings, before[-1], noise, patience)
     if changed is None:
         raise Undecided("`observe` shows no effect of the first delivery, so it would not show one of the second")
     lag = clock.now() - started
     # An effect may come in parts, and what it made may hold a clock. Both must be seen before the repeat.
     await asyncio.sleep(min(max(2 * lag, _PAUSE), patience))
-    once = [await _look(bench, settings), await _look(bench, settings)]
-    noise = Noise([sight.view for sight in once], [*ignored, *(p for p, words in noise.varying.items() if not words)])
-    again = await bench.client.request(first.method, _bare(first), bench.intent)
+    once = [await _observe(bench, settings), await _observe(bench, settings)]
+    noise = Noise(
+        [observation.view for observation in once], [*ignored, *(p for p, words in noise.varying.items() if not words)]
+    )
+    again = await bench.client.request(first.method, _name_and_arguments(first), bench.intent)
     if again.reply is None or reply_errors.obstacle(again):
         raise Undecided(f"the second delivery did not get through: {classify(again).reason}")
     twice = await _until_it_differs(bench, settings, once[-1], noise, min(max(4 * lag, 2 * _PAUSE), patience))
@@ -68,12 +70,12 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     return BlockOutcome(problems=[Trouble(problem, (first, once[-1].exchange, again, twice.exchange), sides)])
 
 
-def _bare(call: Exchange) -> JsonObject:
+def _name_and_arguments(call: Exchange) -> JsonObject:
     return {"name": call.params.get("name"), "arguments": call.params.get("arguments")}
 
 
 async def _lose_reply(bench: Bench, call: Exchange) -> None:
-    """A server cannot tell a reply that was lost from one that came. It sees only what the client does next."""
+    """Act as a client does whose reply was lost, which is all that a server can see of the loss."""
     client = bench.client
     if client.session.transport is Transport.STDIO:
         # A new connection would be a new process, with none of the state.
@@ -85,13 +87,13 @@ async def _lose_reply(bench: Bench, call: Exchange) -> None:
 
 
 async def _until_it_differs(
-    bench: Bench, settings: JsonObject, earlier: _Sight, noise: Noise, seconds: float
-) -> _Sight | None:
+    bench: Bench, settings: JsonObject, earlier: _Observation, noise: Noise, seconds: float
+) -> _Observation | None:
     deadline = clock.now() + seconds
     while True:
-        sight = await _look(bench, settings)
-        if noise.difference(earlier.view, sight.view):
-            return sight
+        observation = await _observe(bench, settings)
+        if noise.difference(earlier.view, observation.view):
+            return observation
         if clock.now() >= deadline:
             return None
         await asyncio.sleep(_PAUSE)

@@ -29,7 +29,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         if not _shows(own, value):
             raise Missing(f"even its owner does not see {quote(value)}")
     # A refusal may repeat what it was asked.
-    marks = named or [mark for mark in _made(bench) if _shows(own, mark) and not _holds(params, mark)]
+    marks = named or [mark for mark in _own_texts(bench) if _shows(own, mark) and not _holds(params, mark)]
     outcome = BlockOutcome()
     for identity in settings["identities"]:
         client = await bench.test.reach(bench.server, identity)
@@ -53,8 +53,8 @@ def _is_an_answer(exchange: Exchange) -> bool:
     return exchange.reply is not None and not reply_errors.obstacle(exchange)
 
 
-def _made(bench: Bench) -> Iterator[str]:
-    """The texts that this test brought to the server or was given for them, but none from a schema's `enum`."""
+def _own_texts(bench: Bench) -> Iterator[str]:
+    """Yield the texts that this test wrote to the server or captured, except those that a schema lists."""
     session = bench.client.session
     for exchange in bench.test.exchanges:
         tool = session.tool_of(exchange)
@@ -69,7 +69,7 @@ def _texts(value: Json) -> Iterator[str]:
 
 
 def _shows(exchange: Exchange, mark: str) -> bool:
-    """As it was sent too, since a text that is itself JSON is parsed in the view."""
+    """Whether the reply holds the mark. The raw content is searched too, since the view parses JSON text."""
     return exchange.reply is not None and _holds([view_of(exchange), as_object(exchange.result).get("content")], mark)
 
 

@@ -1,4 +1,4 @@
-"""What can be asked of a server, and a step that asks it."""
+"""The operations that a server offers, and a planned call of one, which the state checks call a step."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ ON_THE_WEB = re.compile(r"(?:https?|s?ftps?|wss?|ssh|git|smb|s3|gs):", re.IGNORE
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """A tool. Reading a resource is one too, with the variables of its URI for arguments."""
+    """A tool, or the reading of a resource, whose arguments are the variables of its URI."""
 
     tool: Tool
     method: str = "tools/call"
@@ -77,9 +77,9 @@ RETURNED_URI = _resource("{uri}")
 SAMPLE_FILE = Operation(Tool("a sample file", {}), "", may_write=True)
 
 
-def actions_of(client: ProtocolClient) -> list[Operation]:
+def operations_of(client: ProtocolClient) -> list[Operation]:
     call_policy = client.call_policy
-    actions = [
+    operations = [
         Operation(tool, may_write=call_policy.access(tool).writes, is_free=call_policy.access(tool).sweep)
         for tool in client.session.tools.values()
         if call_policy.can_spare(tool, 1, own_values=True)
@@ -90,9 +90,9 @@ def actions_of(client: ProtocolClient) -> list[Operation]:
             uri for uri in client.catalog.named(TEMPLATES) if "{" not in _VARIABLE.sub("", uri) and uri[:1] != "{"
         ]
         for uris in (listed, simple):
-            actions += [_resource(uri) for uri in uris if not ON_THE_WEB.match(uri)][:_MOST_RESOURCES]
-        actions += [RETURNED_URI, Operation(Tool("resources/list", {}), "resources/list")]
-    return actions
+            operations += [_resource(uri) for uri in uris if not ON_THE_WEB.match(uri)][:_MOST_RESOURCES]
+        operations += [RETURNED_URI, Operation(Tool("resources/list", {}), "resources/list")]
+    return operations
 
 
 class Style(Flag):
@@ -110,18 +110,18 @@ class Style(Flag):
 
 
 class Text(NamedTuple):
-    """What to write, in place of a plain mark."""
+    """A text to write to one parameter, in place of a plain mark."""
 
     parameter: str
-    #: It goes between two marks.
+    #: Written between two marks.
     middle: str
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedCall:
-    """One call, told so that it can be made again: its arguments come from its parents, or else are fresh."""
+    """A call that can be made again: its arguments come from the calls of its parents, or else are fresh."""
 
-    action: Operation
+    operation: Operation
     parents: tuple["PlannedCall", ...] = ()
     style: Style = Style.FULL
     #: How a new path ends, as in `.xlsx`.
@@ -131,21 +131,21 @@ class PlannedCall:
     text: Text | None = None
     #: Arguments to add as they are.
     extra: JsonObject = field(default_factory=dict)
-    #: It has the very arguments of this step.
+    #: The step whose exact arguments this one sends again.
     repeats: "PlannedCall | None" = None
 
     def sibling(self) -> "PlannedCall":
-        """The same again, with the same parents and fresh values."""
+        """Return a copy with the same parents, which will get fresh values."""
         return replace(self)
 
     def afresh(self) -> "PlannedCall":
-        """The same again, with new parents too."""
+        """Return a copy whose parents are copies too."""
         return replace(self, parents=tuple(parent.afresh() for parent in self.parents))
 
     def repeated(self) -> "PlannedCall":
         return replace(self, repeats=self)
 
     def lineage(self) -> list["PlannedCall"]:
-        """The steps that it needs, in order, and then itself."""
+        """Return the steps that this one needs, in order, and then itself."""
         earlier = (*self.parents, *([self.repeats] if self.repeats else []))
         return list(dict.fromkeys([*(step for parent in earlier for step in parent.lineage()), self]))
