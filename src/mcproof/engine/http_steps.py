@@ -10,7 +10,6 @@ from mcproof.client.connection import CLIENT_INFO, headers_for
 from mcproof.engine.servers import SuiteServer
 from mcproof.expect.assertions import Outside
 from mcproof.expect.targets import FAILURE, STALL_MS, Facts
-from mcproof.features.recording.format import http_of, http_reply
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange, HttpReply, Intent
@@ -21,7 +20,8 @@ from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
 from mcproof.wire.framing import encode
 from mcproof.wire.http import EVENT_STREAM
-from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, read_body, reply_of, same_origin
+from mcproof.wire.http_json import http_of, http_reply
+from mcproof.wire.http_session import TimedOut, Unreachable, fetch, same_origin
 
 FOREIGN_HOST = "mcproof.invalid"
 _BODY_KEPT = 16 * 1024 * 1024
@@ -37,7 +37,7 @@ class Fetched:
     what: str
     reply: HttpReply
     seconds: float
-    #: What `seconds` leaves out because mcproof was stalled.
+    #: The time that `seconds` leaves out because mcproof was stalled.
     stalled: float = 0.0
 
     @property
@@ -75,25 +75,25 @@ class Fetched:
 
 
 async def page_for(
-    request: JsonObject | None, host: SuiteServer, client: ProtocolClient, timeout: float | None, outside: Outside
+    request: JsonObject | None, server: SuiteServer, client: ProtocolClient, timeout: float | None, outside: Outside
 ) -> Fetched | None:
-    """`fetch`, or with no request `with_foreign_host`, in a way that can be recorded and replayed."""
+    """Sends a step's request, or with None the foreign Host check, through `outside`, which records or replays it."""
     fetched: list[Fetched | None] = []
 
     async def live() -> Json:
-        page = await (with_foreign_host(client, timeout) if request is None else fetch(client, request, timeout))
+        page = await (_with_foreign_host(client, timeout) if request is None else _send(client, request, timeout))
         fetched.append(page)
         return page and {"what": page.what, "http": http_of(page.reply, with_body=False), "text": page.seen["text"]}
 
-    whom = {"server": host.plan.name, **({"as": host.identity} if host.identity else {})}
-    kept = await outside("pins_host" if request is None else "http", {**whom, **(request or {})}, live)
-    if fetched or kept is None:
+    recipient = {"server": server.plan.name, **({"as": server.identity} if server.identity else {})}
+    recorded = await outside("pins_host" if request is None else "http", {**recipient, **(request or {})}, live)
+    if fetched or recorded is None:
         return fetched[0] if fetched else None
-    return Fetched(kept["what"], http_reply({**kept["http"], "body": kept["text"]}), 0)
+    return Fetched(recorded["what"], http_reply({**recorded["http"], "body": recorded["text"]}), 0)
 
 
-async def fetch(client: ProtocolClient, request: JsonObject, timeout: float | None) -> Fetched:
-    """`request` has the keys of a suite's `http`. Raises Missing or NotSent."""
+async def _send(client: ProtocolClient, request: JsonObject, timeout: float | None) -> Fetched:
+    """Sends `request`, which has the keys of a suite's `http`. Raises Missing or NotSent."""
     server, path = client.server, as_words(request.get("path", ""))
     data = encode(request["json"]) if "json" in request else None
     data = as_words(request["body"]).encode(errors="replace") if "body" in request else data
@@ -107,40 +107,36 @@ async def fetch(client: ProtocolClient, request: JsonObject, timeout: float | No
     timeout = timeout or server.timeout
     await client.connector.spend()
     started, stalled = clock.now(), clock.stalled()
-    http = HttpSession(replace(server, headers=headers, tokens=tokens))
     try:
-        if (url := same_origin(http.url, path) if path else http.url) is None:
+        home = URL(server.url or "")
+        if (url := same_origin(home, path) if path else home) is None:
             raise Missing(f"{quote(path)} is not on the server's own origin")
-        async with clock.timeout(timeout), await http.request(method, url, {}, data) as response:
-            # An event stream need never end.
-            body = b"" if response.content_type == EVENT_STREAM else await read_body(response, _BODY_KEPT)
-            return Fetched(
-                what, replace(reply_of(response), body=body), clock.now() - started, clock.stalled() - stalled
-            )
-    except TimeoutError:
+        sender = replace(server, headers=headers, tokens=tokens)
+        # An event stream need never end.
+        reply = await fetch(sender, method, url, timeout, data=data, body_limit=_BODY_KEPT, read_event_stream=False)
+    except TimedOut:
         raise NoReply(f"no answer to {what} in {timeout:g} s") from None
-    except NETWORK_ERRORS as error:
-        raise NoReply(f"no answer to {what}: {describe(error)}") from None
-    finally:
-        await http.close()
+    except (Unreachable, ValueError) as error:
+        raise NoReply(f"no answer to {what}: {error}") from None
+    return Fetched(what, reply, clock.now() - started, clock.stalled() - stalled)
 
 
-async def with_foreign_host(client: ProtocolClient, timeout: float | None) -> Fetched | None:
-    """How the server refuses an opening whose only fault is its Host. None if it just hangs up.
+async def _with_foreign_host(client: ProtocolClient, timeout: float | None) -> Fetched | None:
+    """Returns the server's refusal of a first request whose only fault is its Host, or None if it disconnects.
 
-    Raises Missing if it does not refuse, and Undecided if that cannot be told.
+    Raises Missing if the server does not refuse, and Undecided if the outcome is unclear.
     """
     opening = _opening(client)
-    control = await _open_and_leave(client, opening, timeout)
+    control = await _open_and_close(client, opening, timeout)
     if not control.succeeded:
         raise Undecided(f"{control.outcome} even with the server's own Host")
     try:
-        foreign = await _open_and_leave(
+        foreign = await _open_and_close(
             client, {**opening, "headers": {**opening["headers"], "Host": FOREIGN_HOST}}, timeout
         )
-    except NoReply as silence:
-        if not (await _open_and_leave(client, opening, timeout)).succeeded:
-            raise Undecided(str(silence)) from None
+    except NoReply as no_reply:
+        if not (await _open_and_close(client, opening, timeout)).succeeded:
+            raise Undecided(str(no_reply)) from None
         return None
     if foreign.succeeded:
         raise Missing(f"the server does not pin its Host: with `Host: {FOREIGN_HOST}`, {foreign.outcome}")
@@ -160,9 +156,9 @@ def _opening(client: ProtocolClient) -> JsonObject:
     return {"json": message, "headers": {"Accept": f"application/json, {EVENT_STREAM}", **headers}}
 
 
-async def _open_and_leave(client: ProtocolClient, opening: JsonObject, timeout: float | None) -> Fetched:
-    fetched = await fetch(client, opening, timeout)
+async def _open_and_close(client: ProtocolClient, opening: JsonObject, timeout: float | None) -> Fetched:
+    fetched = await _send(client, opening, timeout)
     if session := fetched.reply.headers.get("mcp-session-id"):
         with contextlib.suppress(NoReply):
-            await fetch(client, {"method": "DELETE", "headers": {"Mcp-Session-Id": session}}, timeout)
+            await _send(client, {"method": "DELETE", "headers": {"Mcp-Session-Id": session}}, timeout)
     return fetched

@@ -1,10 +1,11 @@
-"""HTTP requests to one origin: TLS, proxies, redirects and bounded bodies."""
+"""HTTP requests with a server's TLS, proxy and credentials: `fetch` for one request, `HttpSession` for many."""
 
 import asyncio
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import aiohttp
 from yarl import URL
@@ -16,22 +17,66 @@ from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server, is_loopback
 from mcproof.wire.base import PRESENTED, SPLIT_PAUSE
 
-# HTTP requests to one origin: TLS, proxies, redirects and bounded reads.
-
-
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _MOST_REDIRECTS = 5
+_BODY_LIMIT = 1024 * 1024
+
+
+class Unreachable(Exception):
+    """A request got no HTTP response. The message says why."""
+
+
+class TimedOut(Unreachable):
+    pass
+
+
+@dataclass
+class FetchedReply(HttpReply):
+    #: Every value of each header, where `headers` has one.
+    all_headers: dict[str, list[str]] = field(default_factory=dict)
+
+
+async def fetch(
+    server: Server,
+    method: str,
+    address: str | URL,
+    timeout: float,
+    *,
+    headers: Mapping[str, str] | None = None,
+    data: bytes | None = None,
+    body_limit: int = _BODY_LIMIT,
+    read_event_stream: bool = True,
+) -> FetchedReply:
+    """Makes one request. The server's own headers are sent only to its own origin.
+
+    With a `body_limit` of 0 the body is not read. Raises Unreachable, or StartError for unreadable certificates.
+    """
+    try:
+        url = URL(address)
+        own_headers = server.headers if _origin(url) == _origin(URL(server.url or "")) else {}
+        session = HttpSession(replace(server, url=str(address), headers=own_headers))
+        try:
+            async with clock.timeout(timeout), await session.request(method, url, headers or {}, data) as response:
+                wanted = body_limit and (read_event_stream or response.content_type != "text/event-stream")
+                body = await read_body(response, body_limit) if wanted else b""
+                all_headers = {name.lower(): response.headers.getall(name) for name in response.headers}
+                return FetchedReply(response.status, reply_of(response).headers, body, all_headers=all_headers)
+        finally:
+            await session.close()
+    except TimeoutError:
+        raise TimedOut(f"no answer in {timeout:g} s") from None
+    except NETWORK_ERRORS as error:
+        raise Unreachable(describe(error)) from None
 
 
 class HttpSession:
-    """Raises StartError if the certificates cannot be read."""
+    """A connection pool for one origin. Raises StartError if the certificates cannot be read."""
 
     def __init__(self, server: Server) -> None:
         #: The server's URL, or where that has been redirected to.
         self.url = URL(server.url or "")
         self._server = server
-        home = URL(server.tokens.url if server.tokens else "")
-        self._home = (home.scheme, home.host, home.port)
+        self._token_origin = _origin(URL(server.tokens.url if server.tokens else ""))
         self._proxy = server.proxy or _proxy_for(self.url)
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_tls(server)),
@@ -46,13 +91,13 @@ class HttpSession:
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], data: bytes | None = None, split_at: int = 0
     ) -> aiohttp.ClientResponse:
-        """Adds the credentials. A 401 is tried once more, if a newer token can be had."""
+        """Sends a request with the credentials added. A 401 is retried once, if a newer token is available."""
         merged = {name.title(): value for name, value in (*headers.items(), *self._server.headers.items())}
         tokens = self._server.tokens
         if (presented := PRESENTED.get()) is not None:
             changed = {name: value for name, value in {**merged, **presented}.items() if value is not None}
             return await self._follow(method, url, changed, data, split_at)
-        if tokens is None or (url.scheme, url.host, url.port) != self._home:
+        if tokens is None or _origin(url) != self._token_origin:
             return await self._follow(method, url, merged, data, split_at)
         token = await tokens.current()
         for retried in (False, True):
@@ -96,9 +141,14 @@ class HttpSession:
         return response
 
 
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.host, url.port
+
+
 def same_origin(base: URL, reference: str) -> URL | None:
+    """Resolves the reference against `base`. Returns None if it leads to another origin."""
     target = base.join(URL(reference))
-    if (target.scheme, target.host, target.port) != (base.scheme, base.host, base.port):
+    if _origin(target) != _origin(base):
         return None
     return target.with_user(base.user).with_password(base.password) if base.user else target
 
@@ -127,6 +177,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 def describe(error: Exception) -> str:
+    """Words one of NETWORK_ERRORS for a message about the server."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
         return f"its TLS certificate is not trusted ({reason})"
@@ -165,49 +216,11 @@ def _proxy_for(url: URL) -> str | None:
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 
-# Ordinary HTTP requests beside a server's MCP endpoint, such as to its health URL.
-
-
-_BODY_KEPT = 1024 * 1024
-
-
-class Unreachable(Exception):
-    pass
-
-
 class PlainHttp:
-    """It uses the server's TLS and proxy settings, and its headers only inside its own origin."""
+    """`fetch`, bound to one server."""
 
     def __init__(self, server: Server) -> None:
-        self._server = server
-        self._sessions: dict[URL, HttpSession] = {}
-
-    async def request(
-        self,
-        method: str,
-        address: str,
-        timeout: float,
-        *,
-        headers: Mapping[str, str] | None = None,
-        data: bytes | None = None,
-    ) -> HttpReply:
-        """Raises Unreachable."""
-        try:
-            url = URL(address)
-            if url.origin() not in self._sessions:
-                own = url.origin() == URL(self._server.url or "").origin()
-                server = replace(self._server, url=address, headers=self._server.headers if own else {})
-                self._sessions[url.origin()] = HttpSession(server)
-            async with (
-                clock.timeout(timeout),
-                await self._sessions[url.origin()].request(method, url, headers or {}, data) as response,
-            ):
-                return replace(reply_of(response), body=await read_body(response, _BODY_KEPT))
-        except TimeoutError:
-            raise Unreachable(f"no answer in {timeout:g} s") from None
-        except NETWORK_ERRORS as error:
-            raise Unreachable(describe(error)) from None
+        self.request = partial(fetch, server)
 
     async def aclose(self) -> None:
-        for session in self._sessions.values():
-            await session.close()
+        return

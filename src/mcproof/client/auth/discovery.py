@@ -11,7 +11,7 @@ from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server, is_confidential, is_loopback
 from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_list, as_object, as_text
-from mcproof.wire.http_session import PlainHttp, Unreachable
+from mcproof.wire.http_session import Unreachable, fetch
 
 _RESOURCE = "/.well-known/oauth-protected-resource"
 _OAUTH, _OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
@@ -19,7 +19,7 @@ _OAUTH, _OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openi
 
 @dataclass(frozen=True)
 class MetadataDocument:
-    """What one address gave. `body` is empty unless that was metadata."""
+    """The response from one metadata URL. `body` is empty unless it held metadata."""
 
     url: str
     body: JsonObject
@@ -35,12 +35,12 @@ class Authority:
     issuer: str
     metadata: JsonObject
     resource: str
-    #: What the server asks clients to request.
+    #: The scope that the server asks clients to request.
     scope: str
 
 
 def objection(server: Server, url: str) -> str:
-    """Why we do not go to an address that a server named, if we do not."""
+    """Returns why a URL that a server named must not be fetched, or nothing if it may be."""
     try:
         host = urlsplit(url).hostname
     except ValueError:
@@ -77,20 +77,17 @@ def issuers_in(document: MetadataDocument) -> list[str]:
 
 
 class Discovery:
-    """Its requests carry no token. `spend` is awaited before each."""
+    """Fetches OAuth metadata. The requests carry no token, and `spend` is awaited before each."""
 
     def __init__(self, server: Server, spend: Callable[[], Awaitable[None]] | None = None) -> None:
         self.server = server
         self.url = server.url or ""
         self._spend = spend
         headers = {name: value for name, value in server.headers.items() if name.lower() != "authorization"}
-        self._http = PlainHttp(replace(server, headers=headers, tokens=None))
-
-    async def aclose(self) -> None:
-        await self._http.aclose()
+        self._anonymous = replace(server, headers=headers, tokens=None)
 
     def vetted(self, url: str) -> str:
-        """Raises AuthError."""
+        """Returns the URL if it may be fetched. Raises AuthError."""
         if why := objection(self.server, url):
             raise AuthError(f"{quote(url)} is not used: {why}")
         return url
@@ -104,12 +101,12 @@ class Discovery:
             await self._spend()
         try:
             headers = {"Accept": "application/json", **headers}
-            return await self._http.request(method, url, self.server.timeout, headers=headers, data=data)
+            return await fetch(self._anonymous, method, url, self.server.timeout, headers=headers, data=data)
         except Unreachable as error:
             raise AuthError(f"cannot reach {fence(url)}: {error}") from None
 
-    async def _first(self, urls: Iterable[str], *marks: str) -> MetadataDocument:
-        """The first JSON object with one of the marks, since some servers answer any path with something."""
+    async def _first(self, urls: Iterable[str], *members: str) -> MetadataDocument:
+        """The first JSON object with one of the `members`, since some servers answer any path with something."""
         misses = []
         for url in dict.fromkeys(urls):
             try:
@@ -118,7 +115,7 @@ class Discovery:
                 misses.append(MetadataDocument(url, {}, str(error), in_doubt=True))
                 continue
             body = json_of(reply) if reply.status == 200 else {}
-            if any(mark in body for mark in marks):
+            if any(member in body for member in members):
                 return MetadataDocument(url, body)
             what = "no metadata" if reply.status == 200 else f"HTTP {reply.status}"
             misses.append(MetadataDocument(url, {}, f"{fence(url)} gave {what}", reply.status in (429, 502, 503, 504)))

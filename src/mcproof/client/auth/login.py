@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -38,9 +38,10 @@ async def authorize(
     browser: Browser,
     hide: Callable[[str, str], None],
 ) -> Grant:
-    """Raises AuthError."""
+    """Has the user sign in, and returns the grant. Raises AuthError."""
     auth, state = server.auth, secrets.token_urlsafe(24)
-    async with aclosing(Discovery(server)) as discovery, _listening(browser.port, state) as (redirect, returned):
+    discovery = Discovery(server)
+    async with _listening(browser.port, state) as (redirect, returned):
         authority, grants = await discovery.authority(challenge), Grants(discovery, hide)
         metadata = authority.metadata
         if "S256" not in as_list(metadata.get("code_challenge_methods_supported")):
@@ -96,7 +97,7 @@ def _code(answer: Mapping[str, str], authority: Authority) -> str:
 
 @asynccontextmanager
 async def _listening(port: int, state: str) -> AsyncIterator[tuple[str, asyncio.Future[Mapping[str, str]]]]:
-    """Gives the redirect URI, and the query with which the browser comes back to it."""
+    """Yields the redirect URI, and the query with which the browser comes back to it."""
     returned: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()
 
     async def handle(request: web.BaseRequest) -> web.Response:

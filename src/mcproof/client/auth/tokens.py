@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from contextlib import aclosing
 
 from mcproof.client.auth import store
 from mcproof.client.auth.store import Grant
@@ -12,12 +11,12 @@ from mcproof.model.errors import AuthError
 from mcproof.model.exchange import HttpReply
 from mcproof.model.server import Server, bearer_challenge, is_confidential
 
-#: Seconds for which no token is asked for, after asking did not help.
-_REST = 10.0
+#: Seconds to wait before asking for another token, after a renewal did not help.
+_BACK_OFF = 10.0
 
 
 class TokenProvider:
-    """A TokenSource. An `Authorization` header of the user's comes first, and then it supplies nothing."""
+    """A TokenSource. It supplies no token if the user gave an `Authorization` header."""
 
     def __init__(self, server: Server) -> None:
         self.url = server.url or ""
@@ -30,7 +29,7 @@ class TokenProvider:
         self._secrets: dict[str, str] = {}
         self._listeners = [server.auth.on_secret] if server.auth.on_secret else []
         self._renewal: asyncio.Task[None] | None = None
-        self._rest_until = 0.0
+        self._back_off_until = 0.0
         fixed = any(name.lower() == "authorization" for name in server.headers)
         self._is_client = bool(server.auth.client_id) and not fixed
         if not fixed and not self._is_client and is_confidential(self.url):
@@ -44,7 +43,7 @@ class TokenProvider:
         return self._is_client or self.grant is not None or bool(credential_headers(self._server))
 
     def tell(self, listener: Callable[[str, str], None]) -> None:
-        """Have it told each secret and its name, those known already included."""
+        """Calls the listener with each secret and its name, both those known now and later ones."""
         self._listeners.append(listener)
         for secret, name in self._secrets.items():
             listener(secret, name)
@@ -67,11 +66,11 @@ class TokenProvider:
     def refused(self, status: int, headers: Mapping[str, str], *, retried: bool) -> None:
         self.refusal = HttpReply(status, headers)
         if retried and status == 401:
-            self._rest_until = time.monotonic() + _REST
+            self._back_off_until = time.monotonic() + _BACK_OFF
 
     @property
     def advice(self) -> str:
-        """What to do about the refusal."""
+        """The advice to the user about the latest refusal."""
         challenge = bearer_challenge(self.refusal.headers) if self.refusal else {}
         if not self.has_credentials:
             ways = "Pass credentials, as in -H 'Authorization: Bearer TOKEN'"
@@ -96,7 +95,7 @@ class TokenProvider:
                     self.hide(secret, f"the {name}")
 
     async def _renew(self, challenge: Mapping[str, str]) -> None:
-        if (self.grant is None and not self._is_client) or time.monotonic() < self._rest_until:
+        if (self.grant is None and not self._is_client) or time.monotonic() < self._back_off_until:
             return
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._fetch(challenge))
@@ -108,23 +107,23 @@ class TokenProvider:
         from mcproof.client.auth.grants import Grants
 
         auth, grant = self._server.auth, self.grant
+        discovery = Discovery(self._server)
         try:
-            async with aclosing(Discovery(self._server)) as discovery:
-                grants = Grants(discovery, self.hide)
-                if grant is None:
-                    authority = await discovery.authority(challenge)
-                    client = grants.client(authority, auth.client_id or "", auth.client_secret)
-                    self._keep(await grants.for_client(client, auth.scope or authority.scope))
-                elif self._is_client:
-                    self._keep(await grants.for_client(grant.client, grant.scope))
-                elif (stored := store.load(self.url)) and stored.access_token != grant.access_token:
-                    # Another run has refreshed it meanwhile, which used up our refresh token.
-                    self._keep(stored)
-                elif grant.refresh_token:
-                    self._keep(await grants.refresh(grant))
-                    store.save(self.url, self.grant)
-                else:
-                    raise AuthError("the sign-in came with no refresh token")
+            grants = Grants(discovery, self.hide)
+            if grant is None:
+                authority = await discovery.authority(challenge)
+                client = grants.client(authority, auth.client_id or "", auth.client_secret)
+                self._keep(await grants.for_client(client, auth.scope or authority.scope))
+            elif self._is_client:
+                self._keep(await grants.for_client(grant.client, grant.scope))
+            elif (stored := store.load(self.url)) and stored.access_token != grant.access_token:
+                # Another run has refreshed it meanwhile, which used up our refresh token.
+                self._keep(stored)
+            elif grant.refresh_token:
+                self._keep(await grants.refresh(grant))
+                store.save(self.url, self.grant)
+            else:
+                raise AuthError("the sign-in came with no refresh token")
             self.problem = ""
         except AuthError as error:
-            self.problem, self._rest_until = str(error), time.monotonic() + _REST
+            self.problem, self._back_off_until = str(error), time.monotonic() + _BACK_OFF

@@ -39,7 +39,7 @@ async def audit_headers(
         # A page has no revision, but None would say that it was never reached.
         session = Session("", Transport.HTTP, {})
         try:
-            status, headers = await _fetch_by(page, deadline)
+            status, headers = await _headers_with_retries(page, deadline)
         except asyncio.CancelledError:
             report.interrupted = True
             break
@@ -58,31 +58,25 @@ async def audit_headers(
     return redactor.report(report)
 
 
-async def _fetch_by(page: Server, deadline: float) -> tuple[int, dict[str, list[str]]]:
+async def _headers_with_retries(page: Server, deadline: float) -> tuple[int, dict[str, list[str]]]:
     while True:
         try:
-            return await _fetch(page)
+            return await _headers_of(page)
         except StartError:
             if (left := deadline - clock.now()) <= 0:
                 raise
         await asyncio.sleep(min(_RETRY_PAUSE, left))
 
 
-async def _fetch(page: Server) -> tuple[int, dict[str, list[str]]]:
-    """The status, and every value of each header. The body is not read."""
-    from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe
+async def _headers_of(page: Server) -> tuple[int, dict[str, list[str]]]:
+    """Returns the status, and every value of each header. Raises StartError unless the page itself answered."""
+    from mcproof.wire.http_session import Unreachable, fetch
 
-    http = HttpSession(page)
     try:
-        async with clock.timeout(page.timeout), await http.request("GET", http.url, {"Accept": "*/*"}) as response:
-            status = response.status
-            headers = {name.lower(): response.headers.getall(name) for name in response.headers}
-    except TimeoutError:
-        raise StartError(f"cannot fetch {page.address}: no answer in {page.timeout:g} s") from None
-    except NETWORK_ERRORS as error:
-        raise StartError(f"cannot fetch {page.address}: {describe(error)}") from None
-    finally:
-        await http.close()
+        reply = await fetch(page, "GET", page.url or "", page.timeout, headers={"Accept": "*/*"}, body_limit=0)
+    except Unreachable as error:
+        raise StartError(f"cannot fetch {page.address}: {error}") from None
+    status, headers = reply.status, reply.all_headers
     if 300 <= status < 400 and "location" in headers:
         fix = "Name the page itself. A redirect is followed only inside the origin that you named."
         raise StartError(f"{page.address} redirects to {fence(headers['location'][0])}", fix=fix)

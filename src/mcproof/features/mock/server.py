@@ -1,10 +1,10 @@
-"""The mock's side of the protocol, and its ways to misbehave on purpose. No I/O."""
+"""Answers requests from a mock file, in both protocol generations and with any `--fault`. No I/O."""
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from mcproof.expect.compare import difference
 from mcproof.features.mock.catalog import MockCatalog, MockTool
@@ -16,14 +16,14 @@ from mcproof.model.text import QUOTED, clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.schema.validate import UnusableSchema, validator_of
 
-# Ways for the mock to misbehave on purpose.
-
-
 SPELLINGS = "none, hang, wedged, slow:<ms> or recover-after:<n>"
+VERSION_KEY = f"{META_PREFIX}protocolVersion"
+_CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
+_UNCACHED = ("tools/call", "prompts/get")
 
 
 class Fault:
-    """Raises ValueError for an unknown one."""
+    """A way for the mock to misbehave on purpose. Raises ValueError for an unknown spelling."""
 
     def __init__(self, spelling: str = "none") -> None:
         match = re.fullmatch(r"none|hang|wedged|(?:slow|recover-after):(\d{1,9})", spelling)
@@ -34,7 +34,7 @@ class Fault:
         self._calls = 0
 
     def delay(self, method: str) -> float:
-        """How many seconds to hold the answer to this request back, which may be for ever."""
+        """Returns how many seconds to delay the response to this request, which may be infinite."""
         is_call = method == "tools/call"
         self._calls += is_call
         if self._kind == "wedged":
@@ -46,17 +46,29 @@ class Fault:
         return self._number / 1000 if self._kind == "slow" else 0
 
 
-# The mock's side of the protocol, in both eras. No I/O: a transport brings messages and takes replies.
+@dataclass(frozen=True)
+class MockReply:
+    """The mock's reply to one message, whether from a mock file or from a recording."""
 
-
-VERSION_KEY = f"{META_PREFIX}protocolVersion"
-_CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
-_UNCACHED = ("tools/call", "prompts/get")
-
-
-class MockReply(NamedTuple):
+    #: The response, or None if there is none.
     body: Json
     delay: float = 0
+    #: The messages that follow the response.
+    later: Sequence[JsonObject] = ()
+    #: The recorded line, if any. It may give an HTTP status, or say how a call with no response ended.
+    recorded: JsonObject = field(default_factory=dict)
+
+
+NO_REPLY = MockReply(None)
+
+
+class Channel(Protocol):
+    """Where a transport takes the replies to one message of the client's."""
+
+    def send(self, message: JsonObject) -> None:
+        """Sends a message ahead of the response."""
+
+    def finish(self, reply: MockReply) -> None: ...
 
 
 class MockError(Exception):
@@ -66,7 +78,7 @@ class MockError(Exception):
 
 @dataclass
 class Peer:
-    """What the mock knows of one client."""
+    """The mock's state for one client."""
 
     #: Agreed by `initialize`. None until then, and for ever in 2026-07-28.
     revision: str | None = None
@@ -94,7 +106,7 @@ class MockServer:
         self._capabilities: JsonObject = {name: {} for name, items in offered.items() if items}
 
     def respond(self, message: Json, peer: Peer) -> MockReply | None:
-        """None for a message that gets no answer."""
+        """Returns None for a message that gets no response."""
         if isinstance(message, list) and message and peer.revision == "2025-03-26":
             replies = [reply for item in message if (reply := self.respond(as_object(item), peer))]
             return MockReply([reply.body for reply in replies], max(r.delay for r in replies)) if replies else None
@@ -241,7 +253,7 @@ def _problem_with(tool: MockTool, arguments: JsonObject) -> str:
 
 
 def _render(value: Json, arguments: JsonObject, key: str = "") -> Json:
-    """An argument that was not given is empty inside text, and leaves out a member that is nothing else."""
+    """Fills in `${args.NAME}`. A missing argument is empty inside text, and removes a member that is nothing else."""
     if isinstance(value, dict):
         members = {name: _render(item, arguments, name) for name, item in value.items()}
         return {name: item for name, item in members.items() if item is not None or value[name] is None}

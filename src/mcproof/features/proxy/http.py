@@ -11,7 +11,6 @@ from yarl import URL
 
 from mcproof.client.auth.tokens import TokenProvider
 from mcproof.client.connection import VERSION_HEADER
-from mcproof.features.mock.http import is_foreign, serve
 from mcproof.features.proxy.conversation import Conversation
 from mcproof.features.proxy.traffic import ProxyTraffic
 from mcproof.features.recording.format import OPENINGS, SESSION_HEADER
@@ -24,6 +23,7 @@ from mcproof.model.values import as_object
 from mcproof.wire.framing import MAX_MESSAGE, Event, EventReader, EventTooLarge, decode
 from mcproof.wire.http import EVENT_STREAM
 from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, reply_of
+from mcproof.wire.serving import is_foreign, serve
 
 # Works out which conversation each HTTP request is part of, and reads the messages in its response. No I/O.
 

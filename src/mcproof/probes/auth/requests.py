@@ -9,7 +9,6 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import CLIENT_INFO, Connection, params_for
 from mcproof.client.connector import Connector
 from mcproof.heuristics.secrets import credential_headers
-from mcproof.model import clock
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.protocol import is_modern
@@ -21,22 +20,22 @@ from mcproof.probes.base import Findings, outcome_of
 from mcproof.rules import auth
 from mcproof.wire.base import presenting
 
-# Requests that can be sent again and again, with nothing changed but the credentials.
-
-
 #: Headers to replace, or with None to leave out. None as a whole stands for the user's own credentials.
 Credentials: TypeAlias = Mapping[str, str | None] | None
+
+_MADE_UP = "mcproof0made0up0token0123456789abcdef0123"
+_UNDECIDED = (0, 408, 429, 502, 503, 504)
 
 
 @dataclass(frozen=True)
 class ProtectedRequest:
     name: str
-    #: Takes what is odd about the request, and the credentials. Raises NotSent.
+    #: Takes a label for the exchange, and the credentials. Raises NotSent.
     send: Callable[[str, Credentials], Awaitable[Exchange]]
-    #: It goes with the id of a session that the user's credentials opened.
+    #: The request carries the id of a session that the user's credentials opened.
     in_session: bool = False
 
-    async def knock(self, what: str, credentials: Credentials) -> Exchange:
+    async def send_with(self, what: str, credentials: Credentials) -> Exchange:
         return await self.send(f"{self.name} with {what}", credentials)
 
 
@@ -72,7 +71,7 @@ def opening(connector: Connector, revision: str) -> ProtectedRequest:
 
 
 def repeating(client: ProtocolClient, model: Exchange) -> ProtectedRequest:
-    """A request that the client has already sent. If it calls a tool, that must be one that only reads."""
+    """Repeats a request that the client has already sent. If it calls a tool, that must be one that only reads."""
     params = {key: value for key, value in model.params.items() if key != "_meta"} or None
 
     async def send(label: str, credentials: Credentials) -> Exchange:
@@ -100,29 +99,17 @@ async def _exchange(connection: Connection, exchange: Exchange, credentials: Cre
 
 
 async def _get_stream(connector: Connector, label: str, credentials: Credentials) -> Exchange:
-    from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, reply_of
+    from mcproof.wire.http_session import Unreachable, fetch
 
     await connector.spend()
-    exchange, http = Exchange({}, Intent(label), raw=b"GET", outcome=Outcome.NO_ANSWER), HttpSession(connector.server)
+    server, accept = connector.server, {"Accept": "text/event-stream"}
+    exchange = Exchange({}, Intent(label), raw=b"GET", outcome=Outcome.NO_ANSWER)
     try:
         with presenting(credentials):
-            async with (
-                clock.timeout(connector.server.timeout),
-                await http.request("GET", http.url, {"Accept": "text/event-stream"}) as response,
-            ):
-                exchange.http = reply_of(response)
-    except NETWORK_ERRORS:
+            exchange.http = await fetch(server, "GET", server.url or "", server.timeout, headers=accept, body_limit=0)
+    except Unreachable:
         exchange.outcome = Outcome.DROPPED
-    finally:
-        await http.close()
     return exchange
-
-
-# Shows a protected request each kind of bad credential, and judges what it draws.
-
-
-_MADE_UP = "mcproof0made0up0token0123456789abcdef0123"
-_UNDECIDED = (0, 408, 429, 502, 503, 504)
 
 
 def real_credentials(connector: Connector) -> dict[str, str]:
@@ -134,68 +121,70 @@ def anonymous(connector: Connector) -> Credentials:
     return dict.fromkeys(real_credentials(connector))
 
 
-def drew(exchange: Exchange) -> str:
+def describe_reply(exchange: Exchange) -> str:
     status = f"HTTP {status_of(exchange)}" if exchange.http_refused else outcome_of(exchange)
     return f"{exchange.description} " + ("was served" if was_served(exchange) else f"got {status}")
 
 
-class Tokens:
-    """`doors` are the requests that were refused with no credentials."""
+class TokenChecks:
+    """Tries bad tokens on `requests`, which the server refused when they had no credentials."""
 
-    def __init__(self, connector: Connector, doors: list[ProtectedRequest], *, oauth: bool, proven: bool) -> None:
+    def __init__(self, connector: Connector, requests: list[ProtectedRequest], *, oauth: bool, proven: bool) -> None:
         """`proven` says that the same requests succeed with the user's credentials."""
-        self._dialer = connector
-        self._doors = doors
+        self._connector = connector
+        self._requests = requests
         self._oauth = oauth
         self._proven = proven
         self._real = real_credentials(connector) or {"Authorization": "Bearer "}
-        #: The 401s that were drawn.
+        #: The exchanges that got 401.
         self.challenged: list[Exchange] = []
 
     def judge(self, rule: Rule, exchange: Exchange, *also: int, gravest: Verdict = Verdict.FAIL) -> Finding:
-        """Judge a request that should draw 401. `gravest` is for a refusal of another kind."""
+        """Judges a request that should get 401. `gravest` caps the verdict on a refusal of another kind."""
         status = status_of(exchange)
         if was_served(exchange):
-            return rule.broken(drew(exchange), exchange, cause="served", subject="")
+            return rule.broken(describe_reply(exchange), exchange, cause="served", subject="")
         if status == 401:
             self.challenged.append(exchange)
         if status in (401, *also):
             return rule.held
         if status in _UNDECIDED or not exchange.refused or not (self._proven or status == 500):
-            return rule.undecided(f"{drew(exchange)}, which may have another cause", exchange, "")
+            return rule.undecided(f"{describe_reply(exchange)}, which may have another cause", exchange, "")
         if not self._oauth:
             gravest = Verdict.WARN if status >= 500 else Verdict.NOTE
         elif status == 400 or not exchange.http_refused:
-            # It may have taken the token for malformed, or ask for a sign-in by a convention of some host's.
+            # The server may regard the token as malformed, or ask for a sign-in by some MCP host's convention.
             gravest = Verdict.WARN
-        return rule.broken(drew(exchange), exchange, cause="status", subject="", at_most=gravest)
+        return rule.broken(describe_reply(exchange), exchange, cause="status", subject="", at_most=gravest)
 
     def _bearing(self, token: str) -> dict[str, str]:
-        """The token, wherever the real one goes."""
+        """Returns headers with this token wherever the real one goes."""
         return {name: _scheme(name, value) + token for name, value in self._real.items()}
 
     async def made_up(self) -> Findings:
-        for door in self._doors:
+        for request in self._requests:
             credentials = self._bearing(_MADE_UP)
             if self._real.get("Authorization", "").lower().startswith("basic "):
                 credentials = {"Authorization": "Basic bWNwcm9vZjptYWRlLXVw"}
-            yield self._in(door, auth.INVALID_TOKEN, await door.knock("a made-up token", credentials))
+            yield self._judge_in_session(
+                request, auth.INVALID_TOKEN, await request.send_with("a made-up token", credentials)
+            )
         if "Authorization" not in self._real:
             yield auth.MALFORMED.skipped("the server's credentials are in another header")
             return
         for value in ("Bearer", "Bearer two words"):
-            exchange = await self._doors[0].knock(f"`Authorization: {value}`", {"Authorization": value})
+            exchange = await self._requests[0].send_with(f"`Authorization: {value}`", {"Authorization": value})
             yield self.judge(auth.MALFORMED, exchange, 400, gravest=Verdict.WARN)
 
-    def _in(self, door: ProtectedRequest, rule: Rule, exchange: Exchange) -> Finding:
+    def _judge_in_session(self, request: ProtectedRequest, rule: Rule, exchange: Exchange) -> Finding:
         # A server that binds a session to its owner may say that it knows no such session.
-        if door.in_session and door is not self._doors[0] and status_of(exchange) in (403, 404):
+        if request.in_session and request is not self._requests[0] and status_of(exchange) in (403, 404):
             return rule.held
         return self.judge(rule, exchange)
 
     async def supplied(self, others: list[ProtectedRequest]) -> Findings:
-        """Try the user's bad tokens. A narrow one also goes to the `others`, which may need more scope."""
-        given, door = self._dialer.server.auth, self._doors[0]
+        """Tries the user's bad tokens. A narrow one also goes to the `others`, which may need more scope."""
+        given, request = self._connector.server.auth, self._requests[0]
         for rule, what, token, flag in (
             (auth.EXPIRED, "the expired token", given.expired_token, "--expired-token-env"),
             (auth.AUDIENCE, "another server's token", given.wrong_audience_token, "--wrong-audience-token-env"),
@@ -203,14 +192,14 @@ class Tokens:
             if token is None:
                 yield rule.skipped(f"it needs such a token: name one with {flag}")
             else:
-                yield self.judge(rule, await door.knock(what, self._bearing(token)))
-        yield await self._near_miss(door)
-        for finding in await self._narrow(given.narrow_token, [*self._doors, *others]):
+                yield self.judge(rule, await request.send_with(what, self._bearing(token)))
+        yield await self._near_miss(request)
+        for finding in await self._narrow(given.narrow_token, [*self._requests, *others]):
             yield finding
 
-    async def _near_miss(self, door: ProtectedRequest) -> Finding:
-        rule, token_provider = auth.NEAR_MISS, self._dialer.token_provider
-        if not self._dialer.server.auth.near_miss:
+    async def _near_miss(self, request: ProtectedRequest) -> Finding:
+        rule, token_provider = auth.NEAR_MISS, self._connector.token_provider
+        if not self._connector.server.auth.near_miss:
             return rule.skipped("most of the real token could reach the server's logs; allow it with --near-miss")
         if not self._proven or token_provider is None or not is_confidential(token_provider.url):
             return rule.skipped(INSECURE if self._proven else "it needs a token that works")
@@ -222,26 +211,29 @@ class Tokens:
             changed = token[:at] + ("0" if token[at : at + 1] != "0" else "1") + token[at + 1 :]
             token_provider.hide(changed, "a near miss of the token")
             credentials[name] = scheme + changed
-        return self.judge(rule, await door.knock("one character of the token changed", credentials))
+        return self.judge(rule, await request.send_with("one character of the token changed", credentials))
 
-    async def _narrow(self, token: str | None, doors: list[ProtectedRequest]) -> list[Finding]:
+    async def _narrow(self, token: str | None, requests: list[ProtectedRequest]) -> list[Finding]:
         rule, other = auth.INSUFFICIENT, auth.SCOPE_CHALLENGE
         if token is None:
             return [each.skipped("it needs such a token: name one with --narrow-token-env") for each in (rule, other)]
-        for door in doors:
-            exchange = await door.knock("the narrow token", self._bearing(token))
+        for request in requests:
+            exchange = await request.send_with("the narrow token", self._bearing(token))
             if not was_served(exchange):
                 break
         status, challenge = status_of(exchange), bearer_challenge(exchange.http.headers if exchange.http else {})
         # A session that another token opened may be refused for that alone.
-        foreign = door.in_session and challenge.get("error") != "insufficient_scope"
+        foreign = request.in_session and challenge.get("error") != "insufficient_scope"
         if status == 403 and not foreign:
             return [rule.held, *(_scope_challenge(exchange, challenge) if self._oauth else ())]
         unmet = other.skipped("the narrow token got no 403 for its scope")
         if not exchange.http_refused or status in _UNDECIDED or foreign:
-            return [rule.undecided(f"{drew(exchange)}, so its scope was not shown to be lacking", exchange, ""), unmet]
+            return [
+                rule.undecided(f"{describe_reply(exchange)}, so its scope was not shown to be lacking", exchange, ""),
+                unmet,
+            ]
         gravest = Verdict.WARN if self._oauth else Verdict.NOTE
-        return [rule.broken(drew(exchange), exchange, subject="", at_most=gravest), unmet]
+        return [rule.broken(describe_reply(exchange), exchange, subject="", at_most=gravest), unmet]
 
 
 def _scheme(name: str, value: str) -> str:
