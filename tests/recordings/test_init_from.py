@@ -55,7 +55,7 @@ def test_secrets_become_variables_and_a_rule_broken_at_start_up_is_not_waived(su
 
     assert "set API_KEY" in said and '[serve, "${API_KEY}"]' in text and "cwd: app" in text
     assert "waive" not in text and "will fail" in said and "stdio.stdout-only-mcp" in said
-    assert "skip: its arguments were masked" in text
+    assert 'skip: "its arguments were masked' in text
 
 
 def test_a_recording_that_does_not_say_how_to_reach_its_server_needs_it_named(suite):

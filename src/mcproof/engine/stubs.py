@@ -18,10 +18,10 @@ _LARGEST_BODY = 16 * 1024 * 1024
 
 
 class Stub:
-    """It listens on loopback, records each request, and answers as its routes and fault say."""
+    """Listens on loopback, records each request, and answers as its routes and fault say."""
 
     def __init__(self) -> None:
-        #: What it has been sent since it was last reset.
+        #: The requests received since the last reset.
         self.requests: list[JsonObject] = []
         self._socket = _bound(0)
         self.port: int = self._socket.getsockname()[1]
@@ -32,7 +32,7 @@ class Stub:
         self._released = asyncio.Event()
 
     async def behave(self, behaviour: JsonObject) -> None:
-        """Take on these routes and this fault, and let go of any request that the last ones stalled."""
+        """Applies these routes and this fault, and releases any request that the previous ones stalled."""
         self._behaviour = behaviour
         self._released.set()
         self._released = asyncio.Event()

@@ -10,13 +10,20 @@ import msgspec
 from mcproof.model.exchange import Flaw, Frame, Kind
 from mcproof.model.values import MAX_DEPTH, MOST_VALUES, Json, has_too_many_values, is_too_deep
 
-# JSON on the wire. No I/O.
-
-
 #: The largest line, body or event that is read.
 MAX_MESSAGE = 64 * 1024 * 1024
-#: How much may wait for a server that asks faster than it reads our answers. Further answers are dropped.
+#: How many bytes may be queued for a server that asks faster than it reads our answers. Further answers are dropped.
 MAX_UNSENT = 8 * 1024 * 1024
+
+_OPENS_A_MESSAGE = re.compile(rb'\s*\{\s*(?:$|"(?:jsonrpc|id|result|error|method)")')
+_MAY_BECOME_A_MESSAGE = re.compile(rb'\[$|\[?\s*\{\s*(?:"|$)')
+_MOST_LINES = 100_000
+#: How much is parsed in vain, in bytes or their equal in lines, before held lines are given up on.
+_MOST_TRIED = 20_000_000
+
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+_BYTES_A_LINE = 48
+_BOM = b"\xef\xbb\xbf"
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -39,7 +46,7 @@ def decode(raw: bytes) -> Frame:
     try:
         value = _decode(raw)
     except (ValueError, RecursionError, msgspec.DecodeError):
-        # msgspec refuses some legal JSON (lone surrogates, 1e999), so it never has the last word.
+        # msgspec refuses some legal JSON (lone surrogates, 1e999), so the standard parser decides.
         frame = _decode_slowly(raw)
     else:
         frame = Frame(raw, value, None, kind_of(value))
@@ -75,7 +82,7 @@ def _integer(digits: str) -> int | float:
 
 
 def _salvage(text: str) -> Json:
-    """The message in text that has something else around it, or control characters inside it."""
+    """Returns the message in text that has something else around it, or control characters inside it."""
     start = text.find('{"')
     try:
         value, _ = json.JSONDecoder(strict=False).raw_decode(text, max(start, 0))
@@ -85,7 +92,7 @@ def _salvage(text: str) -> Json:
 
 
 def kind_of(value: Json) -> Kind:
-    """What a value was meant to be. A structured log line has `error` or `method` too, but no more."""
+    """Returns the kind of message that a value was meant to be. A log line may have `error` or `method`, no more."""
     if type(value) is dict:
         if "method" in value:
             if "id" in value and ("jsonrpc" in value or "params" in value):
@@ -99,19 +106,11 @@ def kind_of(value: Json) -> Kind:
     return Kind.OTHER
 
 
-# Splits a child's stdout into frames. No I/O, and bounded memory whatever arrives.
-
-
-_OPENS_A_MESSAGE = re.compile(rb'\s*\{\s*(?:$|"(?:jsonrpc|id|result|error|method)")')
-_MAY_BECOME_A_MESSAGE = re.compile(rb'\[$|\[?\s*\{\s*(?:"|$)')
-_MOST_LINES = 100_000
-#: How much is parsed in vain, in bytes or their equal in lines, before held lines are given up on.
-_MOST_TRIED = 20_000_000
-
-
 class LineReader:
+    """Splits a child's stdout into frames."""
+
     def __init__(self, limit: int = MAX_MESSAGE, most_strays: float = math.inf) -> None:
-        """Of lines that are no message, `most_strays` in a row become frames. The rest would tell nothing new."""
+        """Of lines that are no message, `most_strays` in a row become frames. The rest are dropped."""
         self._limit = limit
         self._most_strays = most_strays
         self._strays = 0
@@ -135,7 +134,7 @@ class LineReader:
             if len(line) > self._limit:
                 self._drop(line, frames)
             else:
-                self._take(line, frames)
+                self._read_line(line, frames)
         if rest and not self._skipping:
             self._partial += rest
             if len(self._partial) > self._limit:
@@ -145,7 +144,7 @@ class LineReader:
         return frames
 
     def finish(self) -> list[Frame]:
-        """What is left when the stream ends."""
+        """Returns the frames that remain when the stream ends."""
         frames = self.feed(b"\n") if self._partial else []
         self._release(frames)
         return frames
@@ -163,7 +162,7 @@ class LineReader:
         self._release(frames)
         frames.append(too_large(line[: min(200, self._limit)]))
 
-    def _take(self, line: bytes, frames: list[Frame]) -> None:
+    def _read_line(self, line: bytes, frames: list[Frame]) -> None:
         if self._held and (line[:1].isspace() or b"{" not in line):
             self._hold(line, frames)
             return
@@ -201,14 +200,6 @@ class LineReader:
             self._held, self._held_size, self._tried = [], 0, 0
 
 
-# Parses server-sent events as the HTML standard defines them. No I/O, and bounded memory.
-
-
-_LINE_END = re.compile(rb"\r\n|\r|\n")
-_BYTES_A_LINE = 48
-_BOM = b"\xef\xbb\xbf"
-
-
 class Event(NamedTuple):
     name: str
     data: bytes
@@ -219,6 +210,8 @@ class EventTooLarge(Exception):
 
 
 class EventReader:
+    """Parses server-sent events as the HTML standard defines them."""
+
     def __init__(self, limit: int = MAX_MESSAGE) -> None:
         #: Where to resume from, and how long to wait first, if the server said.
         self.last_id: str | None = None
@@ -240,7 +233,7 @@ class EventReader:
         self._skipping = False
 
     def feed(self, chunk: bytes) -> list[Event]:
-        """Raises EventTooLarge, once for such an event. It can be fed on, and then skips the rest of that one."""
+        """Raises EventTooLarge once for each such event. Further chunks may follow: the rest of it is skipped."""
         self.own_ids = []
         if not chunk:
             return []
@@ -252,7 +245,7 @@ class EventReader:
             lines[0] = bytes(self._partial) + lines[0]
             self._partial.clear()
         self._partial += rest
-        events = [event for line in lines if (event := self._take(line))]
+        events = [event for line in lines if (event := self._read_line(line))]
         overflows = not self._skipping and self._size + len(self._partial) > self._limit
         if overflows or self._skipping:
             # One byte stands for the line so far, which must not be taken for an empty one.
@@ -261,7 +254,7 @@ class EventReader:
             raise EventTooLarge
         return events
 
-    def _take(self, line: bytes) -> Event | None:
+    def _read_line(self, line: bytes) -> Event | None:
         if self._first_line:
             line, self._first_line = line.removeprefix(_BOM), False
         if not line:

@@ -1,4 +1,4 @@
-"""What both HTTP transports share: a task for each POST, refusals, and event streams."""
+"""The base of both HTTP transports: a task for each POST, refusals, and event streams."""
 
 import asyncio
 import time
@@ -78,7 +78,7 @@ class HttpWire(Wire):
     async def _changed(
         self, url: URL, headers: Mapping[str, str], data: bytes, exchange: Exchange
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Make the request with the exchange's change, and record the status."""
+        """Makes the request with the exchange's change, and records the status."""
         assert exchange.change is not None
         change, tokens = exchange.change, self._server.tokens
         # A 401 is an answer to the change, and no reason to renew the token.
@@ -101,7 +101,7 @@ class HttpWire(Wire):
             await http.close()
 
     async def _glance(self, headers: Mapping[str, str], exchange: Exchange) -> None:
-        """A GET or a DELETE, for its status. A stream that it opens is closed at once."""
+        """Sends a GET or a DELETE, for its status. A stream that it opens is closed at once."""
         async with self._changed(self._http.url, headers, b"", exchange) as response:
             if exchange.http_refused:
                 await self._take_refusal(response, exchange)
@@ -152,7 +152,7 @@ class HttpWire(Wire):
     async def _events(
         self, response: aiohttp.ClientResponse, reader: EventReader, exchange: Exchange | None = None
     ) -> AsyncIterator[tuple[Event, str | None]]:
-        """Each event, with the id that it had of its own. It hangs up on a flood that outlasts its `exchange`."""
+        """Yields each event with its own id, if any. Disconnects from a flood that outlasts its `exchange`."""
         unwanted = 0
         async for chunk in response.content.iter_chunked(_SLICE):
             try:

@@ -3,9 +3,9 @@
 A connection to a nearby service may last under a millisecond, and once it is closed the system no longer says whose it
 was. So on Linux the processes' descriptors, which are cheap to list, are polled without a pause while a connection is
 likely. psutil's table of connections is slow, and is read only when a new socket shows. Elsewhere there is only the
-table, so a connection has to last until the next look.
+table, so a connection has to last until the next poll.
 
-One that is too brief even for that still moves the machine's count of connections. It is put down to the server if
+A connection too brief even for that still moves the machine's count of connections. It is attributed to the server if
 the count moves with one call after another, and stands still in far longer pauses between them.
 """
 
@@ -21,7 +21,7 @@ from typing import Any
 
 from mcproof.model.server import is_loopback
 
-#: Seconds between looks while no connection is likely.
+#: Seconds between polls while no connection is likely.
 _INTERVAL = 0.02
 #: How long after the start of a call the polling has no pauses. A longer call has slower connections too.
 _CLOSE_WATCH = 0.2
@@ -29,7 +29,7 @@ _CLOSE_WATCH = 0.2
 _SUSPECT_CALLS = 5
 #: Reading the table takes no more than one part in so many of the time, and may save up for so many seconds.
 _TABLE_SHARE, _TABLE_SAVINGS = 10, 5.0
-#: A connection to one of our ports may leave no trace if it is reset. So many in a row are not that.
+#: A connection to one of our ports may leave no trace if it is reset. More than this many in a row are foreign.
 _MOST_UNTRACED = 2
 #: So many calls in close succession must move the count, with a quiet pause after each but the first.
 _COINCIDENCES = 4
@@ -42,7 +42,7 @@ _UNSEEN_PEER = "a peer that was gone too soon to be named"
 
 
 class NetworkWatch:
-    """Looks while calls are under way, and reports the first peer that is neither mcproof nor the server itself."""
+    """Polls while calls are under way, and reports the first peer that is neither mcproof nor the server itself."""
 
     def __init__(self, on_connection: Callable[[str], None], *, counts_loopback: bool) -> None:
         self._on_connection = on_connection
@@ -50,11 +50,11 @@ class NetworkWatch:
         self._roots: tuple[int, ...] = ()
         self._calls: set[Hashable] = set()
         self._timer: asyncio.Handle | None = None
-        self._close_until = self._next_look = self._next_table = 0.0
+        self._close_until = self._next_scan = self._next_table = 0.0
         self._suspect_calls = self._coincidences = 0
         self._started = self._pause = self._next_pause = 0.0
-        self._opened = self._opened_at_last_look = _connections_opened()
-        #: The sockets open at the latest look, and the protocols of new ones that the table has yet to explain.
+        self._opened = self._opened_at_last_scan = _connections_opened()
+        #: The sockets open at the latest poll, and the protocols of new ones that the table has yet to explain.
         self._sockets: set[str] = set()
         self._unexplained: set[str] = set()
         self._own_connections: set[object] = set()
@@ -80,7 +80,7 @@ class NetworkWatch:
         self._suspect_calls -= 1
         if closely:
             self._close_until = time.monotonic() + _CLOSE_WATCH
-            self._next_look = 0
+            self._next_scan = 0
         if closely or self._timer is None:
             self._schedule()
 
@@ -98,8 +98,8 @@ class NetworkWatch:
             self._opened, self._suspect_calls = opened, _SUSPECT_CALLS
             if self._coincidences > 1:
                 self._pause = max((time.monotonic() - self._started) * _PAUSE_FACTOR, _SHORTEST_PAUSE)
-        if is_close or time.monotonic() >= self._next_look:
-            self._look()
+        if is_close or time.monotonic() >= self._next_scan:
+            self._scan()
 
     async def rule_out_chance(self) -> None:
         """Before a call: if connections have come with the latest calls, see whether they also come with none."""
@@ -117,7 +117,7 @@ class NetworkWatch:
         if self._coincidences >= _COINCIDENCES:
             self._coincidences, self._next_table = 0, 0
             self._unexplained.add("TCP")
-            self._look()
+            self._scan()
             # If that was not the answer, the server talks to itself or to us, and will go on doing so.
             self._next_pause = math.inf
 
@@ -129,16 +129,16 @@ class NetworkWatch:
         self._timer = loop.call_soon(self._poll) if is_close else loop.call_later(_INTERVAL, self._poll)
 
     def _poll(self) -> None:
-        self._look()
+        self._scan()
         if sys.platform != "win32":
-            # With no core to spare, the server has to get its turn between two looks.
+            # With no core to spare, the server has to get its turn between two polls.
             os.sched_yield()
         if not self._is_done:
             self._schedule()
 
-    def _look(self) -> None:
+    def _scan(self) -> None:
         now = time.monotonic()
-        self._next_look = now + _INTERVAL
+        self._next_scan = now + _INTERVAL
         if _HAS_PROC:
             known, self._sockets = self._sockets, set()
             for socket, path in (found for pid in _tree(self._roots) for found in _sockets_of(pid)):
@@ -155,7 +155,7 @@ class NetworkWatch:
             self._on_connection(peer)
 
     def _peer(self, *, saw_tcp: bool) -> str:
-        """The other end of a connection of the server's. Empty if it has none that counts."""
+        """Returns the other end of a connection of the server's. Empty if it has none that counts."""
         import psutil
 
         servers = _connections_of(self._roots, with_descendants=True)
@@ -166,8 +166,8 @@ class NetworkWatch:
             is_own = each.laddr.port in listening or (is_here and each.raddr.port in listening)
             if not is_own and (self._counts_loopback or not is_here):
                 return f"{each.raddr.ip}:{each.raddr.port}"
-        opened, before = _connections_opened(), self._opened_at_last_look
-        self._opened_at_last_look = opened
+        opened, before = _connections_opened(), self._opened_at_last_scan
+        self._opened_at_last_scan = opened
         if not (saw_tcp and self._counts_loopback) or opened == before:
             return ""
         # The socket has closed since it was seen. A new connection to a port of ours, or its remains, would explain it.
@@ -179,7 +179,7 @@ class NetworkWatch:
 
 
 def listeners_on(port: int) -> tuple[int, ...]:
-    """The processes other than ours that serve a port of this machine, as far as the system tells."""
+    """The processes other than ours that serve a port of this machine, as far as the system reports."""
     import psutil
 
     with contextlib.suppress(psutil.Error, OSError):
@@ -211,7 +211,7 @@ def _connections_opened() -> int:
 
 
 def _read(path: str) -> bytes:
-    """Several times faster than `Path.read_bytes`, which matters between two looks."""
+    """Reads a file several times faster than `Path.read_bytes`, which matters between two polls."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         return os.read(descriptor, 65536)

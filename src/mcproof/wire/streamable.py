@@ -24,7 +24,7 @@ class StreamableWire(HttpWire):
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
-        #: The headers that every request of a handshake-era session carries.
+        #: The headers that every request of a session opened by `initialize` carries.
         self._session: dict[str, str] = {}
 
     async def _post(self, data: bytes, exchange: Exchange | None, headers: Mapping[str, str]) -> None:
@@ -73,7 +73,7 @@ class StreamableWire(HttpWire):
         self._receiver.ended(exchange, Outcome.NO_ANSWER if exchange.reply is None else Outcome.ANSWERED)
 
     async def _follow(self, response: aiohttp.ClientResponse, exchange: Exchange, stream: Stream) -> None:
-        """Read a response stream, resuming it for as long as the server pauses it."""
+        """Reads a response stream, resuming it for as long as the server pauses it."""
         reader = await self._read(response, exchange, stream)
         last_id, pause = reader.last_id, reader.retry_ms
         while last_id and exchange.outcome is Outcome.PENDING:
@@ -151,7 +151,7 @@ class StreamableWire(HttpWire):
 
 
 def _take_response(data: bytes, exchange: Exchange) -> bool:
-    """Take a response as the exchange's answer, without showing it to the rules."""
+    """Accepts a response as the exchange's answer, without showing it to the rules."""
     frame = decode(data)
     if frame.kind is Kind.RESPONSE:
         exchange.reply = frame.value

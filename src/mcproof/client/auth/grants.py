@@ -21,7 +21,7 @@ _BASIC, _POST, _NONE = "client_secret_basic", "client_secret_post", "none"
 
 
 class Grants:
-    """Each method raises AuthError. `hide` is told every secret that passes, with its name."""
+    """Each method raises AuthError. `hide` is called with every secret sent or received, and its name."""
 
     def __init__(self, discovery: Discovery, hide: Callable[[str, str], None]) -> None:
         self._discovery = discovery

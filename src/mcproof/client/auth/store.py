@@ -12,14 +12,14 @@ from mcproof.model.files import locked
 
 
 class OAuthClient(msgspec.Struct, frozen=True, kw_only=True):
-    """Who we are to one authorization server, and for which resource."""
+    """Our OAuth client at one authorization server, for one resource."""
 
     issuer: str
     token_endpoint: str
     resource: str
     id: str
     secret: str | None = None
-    #: How the token endpoint is shown the secret.
+    #: How the secret is sent to the token endpoint.
     method: str = "none"
 
 
@@ -52,7 +52,7 @@ def load(url: str) -> Grant | None:
 
 
 def save(url: str, grant: Grant | None) -> None:
-    """None forgets the server. Raises AuthError."""
+    """Stores the server's grant, or with None removes it. Raises AuthError."""
     path, key = token_file(), canonical(url)
     try:
         if path.exists() and not path.is_file():

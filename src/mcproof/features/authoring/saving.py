@@ -2,15 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from mcproof.config.yaml.writing import flow
 from mcproof.explore.state.explorer import SAMPLES
-from mcproof.features.authoring.survey import Survey
-from mcproof.features.authoring.writer import Starter, SuiteText, parse_suite
+from mcproof.features.authoring.drafts import DraftTest, SuiteText, suite_text, unique_name
+from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result
@@ -22,7 +20,7 @@ from mcproof.rules import RULES
 from mcproof.rules.table import passive_rules
 from mcproof.schema.build import TOKEN
 
-HEADER = "# Written by `mcproof --save`. Each test fails until its finding is fixed."
+_HEADER = "Written by `mcproof --save`. Each test fails until its finding is fixed."
 #: The fix may be to accept the call or to refuse it, so only the rule decides.
 _ANY_OUTCOME = {"target": "outcome", "matcher": {"one_of": ["success", "refused"]}}
 _SAVED_TOKEN = re.compile(r"mcproof-\$\{run_id\}([0-9a-f]{4})")
@@ -30,7 +28,7 @@ _KEYS_OF_A_STEP = {"method", "params", "template", "capture", "expect", "paralle
 
 
 def savable(report: Report) -> list[Result]:
-    """The findings that calls draw, and that a passive rule or an assertion would see again."""
+    """Returns the findings that calls caused, and that a passive rule or an assertion would detect again."""
     found = {
         (result.id, result.subject, result.cause): result
         for result in reversed(report.results)
@@ -51,7 +49,7 @@ def _can_be_tested(result: Result) -> bool:
 
 
 def _is_a_sequence(result: Result) -> bool:
-    """The steps of any other repro with several have their ids, or are changed HTTP requests."""
+    """Whether the repro is a scenario. Other repros of several steps have request ids, or are altered HTTP requests."""
     is_plain = all(step.keys() <= _KEYS_OF_A_STEP for step in result.repro)
     return is_plain and (len(result.repro) > 1 or any("expect" in step for step in result.repro))
 
@@ -66,7 +64,7 @@ def check_can_add(path: Path, server: Server) -> None:
 
 
 def add_findings(results: list[Result], server: Server, seed: int, path: Path) -> int:
-    """Returns how many of them the suite did not have yet. Raises UsageError."""
+    """Returns how many of the findings the suite did not have yet. Raises UsageError."""
     with locked(path):
         suite, server_name = _suite_at(path, server, results[0].server)
         names = {str(test.get("name")) for test in suite.tests}
@@ -75,34 +73,26 @@ def add_findings(results: list[Result], server: Server, seed: int, path: Path) -
         # The tokens of new scenarios are numbered after those that the suite has.
         used = max((int(number, 16) + 1 for number in _SAVED_TOKEN.findall(suite.text)), default=0)
         marks = {str(number): "" for number in range(used)}
-        sections: dict[str, list[str]] = {"tools": [], "scenarios": []}
-        added = 0
+        added: list[DraftTest] = []
         for result in results:
-            is_a_sequence, tag = _is_a_sequence(result), _tag(result)
-            lines = list(_scenario(result, marks) if is_a_sequence else _test(result))
-            if tag in tags or _body(parse_suite(path, "\n".join(lines))) in bodies:
+            test, tag = _scenario(result, marks) if _is_a_sequence(result) else _tool_test(result), _tag(result)
+            if tag in tags or _body(test.as_json()) in bodies:
                 continue
-            stem = escaped(f"{result.subject}: {result.name}")
-            name = next(name for n in count(1) if (name := f"{stem} ({n})" if n > 1 else stem) not in names)
-            names.add(name)
-            lines += [f"server: {flow(server_name)}"] if len(suite.servers) > 1 else []
-            sections["scenarios" if is_a_sequence else "tools"] += [
-                f"# {flow(' '.join(result.message.split())[:200])} The seed was {seed}.",
-                f"- name: {flow(name)}",
-                *(f"  {line}" for line in (*lines, f"tags: [{tag}]")),
-            ]
-            added += 1
+            test.name, test.tags = unique_name(test.name, names), [tag]
+            test.server = server_name if len(suite.servers) > 1 else ""
+            test.comment = f"{flow(' '.join(result.message.split())[:200])} The seed was {seed}."
+            added.append(test)
         if added:
-            suite.write_with(sections)
-        return added
+            suite.write_with(added)
+        return len(added)
 
 
 def _suite_at(path: Path, server: Server, name: str) -> tuple[SuiteText, str]:
-    """The suite in the file, or else a new one, and its name for the server."""
+    """Returns the suite in the file, or else a new one, and its name for the server."""
     if server.policy.scratch:
         # The calls hold absolute paths, and a suite would read a relative folder from where it is itself.
         server = replace(server, policy=replace(server.policy, scratch=server.policy.scratch.absolute()))
-    new = SuiteText(path, "\n".join([HEADER, *Starter(server, Survey(name), path).server_lines(), ""]))
+    new = SuiteText(path, suite_text(_HEADER, {server_key(name): server_settings(server, path, Placeholders(server))}))
     text = read_text(path) if path.is_file() else ""
     suite = SuiteText(path, text) if text.strip() else new
     wanted = [_address(settings) for settings in new.servers.values()]
@@ -128,14 +118,18 @@ def _body(test: JsonObject) -> str:
     return _SAVED_TOKEN.sub("", compact([test.get(key) for key in ("tool", "args", "enforce", "steps")]))
 
 
-def _test(result: Result) -> Iterator[str]:
-    yield f"tool: {flow(escaped(result.subject or ''))}"
-    yield f"args: {flow(_literal(result.repro[0]['params']['arguments']))}"
-    yield from (f"enforce: [{result.id}]", "expect:", f"  - {flow(_ANY_OUTCOME)}")
+def _name(result: Result) -> str:
+    return escaped(f"{result.subject}: {result.name}")
 
 
-def _scenario(result: Result, marks: dict[str, str]) -> Iterator[str]:
-    """`marks` has what stands for each of our tokens: new in each run, since a server may keep its data."""
+def _tool_test(result: Result) -> DraftTest:
+    arguments = _literal(result.repro[0]["params"]["arguments"])
+    step = {"tool": escaped(result.subject or ""), "args": arguments, "expect": [_ANY_OUTCOME]}
+    return DraftTest("tools", _name(result), [step], enforce=[result.id])
+
+
+def _scenario(result: Result, marks: dict[str, str]) -> DraftTest:
+    """`marks` maps each generated token to a replacement that is new in each run, since a server may keep its data."""
 
     def renewed(value: Json) -> Json:
         if isinstance(value, str):
@@ -149,15 +143,11 @@ def _scenario(result: Result, marks: dict[str, str]) -> Iterator[str]:
     for step in result.repro:
         groups += [] if step.get("parallel") and groups else [[]]
         groups[-1].append(step)
-    yield from [f"enforce: [{result.id}]", "steps:"] if is_passive else ["steps:"]
+    steps = []
     for group in groups:
-        yield from ["  - parallel:"] if len(group) > 1 else []
-        for step in group:
-            keys = renewed(_step(step, any_outcome=is_passive and group is groups[-1]))
-            for number, (key, value) in enumerate(keys.items()):
-                indent = " " * (6 if len(group) > 1 else 2)
-                yield f"{indent}{' ' if number else '-'} {key}:" + ("" if key == "expect" else f" {flow(value)}")
-                yield from (f"{indent}    - {flow(assertion)}" for assertion in (value if key == "expect" else ()))
+        calls = [renewed(_step(step, any_outcome=is_passive and group is groups[-1])) for step in group]
+        steps.append({"parallel": calls} if len(calls) > 1 else calls[0])
+    return DraftTest("scenarios", _name(result), steps, enforce=[result.id] if is_passive else [])
 
 
 def _step(step: JsonObject, *, any_outcome: bool) -> JsonObject:

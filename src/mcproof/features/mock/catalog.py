@@ -17,7 +17,33 @@ from mcproof.schema.build import Builder, Unbuildable
 from mcproof.schema.nodes import Document
 from mcproof.schema.validate import UnusableSchema, validator_of
 
-# How a mock's file is written: as `mock_server`, or as a saved listing.
+_SAVED_ANSWER = ("response", "error", "delay")
+_CAMEL_CASE = {
+    "input_schema": "inputSchema",
+    "output_schema": "outputSchema",
+    "mime_type": "mimeType",
+    "structured_content": "structuredContent",
+    "is_error": "isError",
+}
+
+
+@dataclass
+class MockTool:
+    definition: JsonObject
+    #: Each has perhaps `when` and `delay`, and `response` or `error`. The first that fits is used.
+    responses: list[JsonObject]
+
+
+@dataclass
+class MockCatalog:
+    name: str = "mock"
+    version: str = "1.0.0"
+    instructions: str = ""
+    tools: dict[str, MockTool] = field(default_factory=dict)
+    #: Each resource's definition and its contents, by URI.
+    resources: dict[str, tuple[JsonObject, JsonObject]] = field(default_factory=dict)
+    #: Each prompt's definition and its text, by name.
+    prompts: dict[str, tuple[JsonObject, Json]] = field(default_factory=dict)
 
 
 def _object_schema(schema: Json, place: Place) -> Json:
@@ -28,7 +54,7 @@ def _object_schema(schema: Json, place: Place) -> Json:
 
 @dataclass
 class _Listing(ListOf):
-    #: What tells its items apart.
+    #: The key whose value must be unique.
     key: str = "name"
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
@@ -133,7 +159,7 @@ MOCK_FILE = Record("a mock file", {"mock_server": Field(_SERVER, "What to serve.
 
 
 class _Saved(Record):
-    """What a real server sent. Keys that are not the mock's own are served again as they are, right or wrong."""
+    """A listing saved from a real server. Keys that are not the mock's own are served as they are, right or wrong."""
 
     def read(self, value: Json, place: Place, scope: Scope) -> Any:
         if not isinstance(value, Map):
@@ -151,38 +177,6 @@ SAVED = _Saved(
         "prompts": Field(ListOf(_Saved("a prompt", {"name": _NAME})), "Its prompts."),
     },
 )
-
-
-# Reads what a mock serves: a `mock_server` file, or a saved `tools/list` result.
-
-
-@dataclass
-class MockTool:
-    definition: JsonObject
-    #: Each has perhaps `when` and `delay`, and `response` or `error`. The first that fits is used.
-    responses: list[JsonObject]
-
-
-@dataclass
-class MockCatalog:
-    name: str = "mock"
-    version: str = "1.0.0"
-    instructions: str = ""
-    tools: dict[str, MockTool] = field(default_factory=dict)
-    #: Each resource's definition and its contents, by URI.
-    resources: dict[str, tuple[JsonObject, JsonObject]] = field(default_factory=dict)
-    #: Each prompt's definition and its text, by name.
-    prompts: dict[str, tuple[JsonObject, Json]] = field(default_factory=dict)
-
-
-_SAVED_ANSWER = ("response", "error", "delay")
-_CAMEL_CASE = {
-    "input_schema": "inputSchema",
-    "output_schema": "outputSchema",
-    "mime_type": "mimeType",
-    "structured_content": "structuredContent",
-    "is_error": "isError",
-}
 
 
 def load_mock(path: Path) -> MockCatalog:
@@ -237,7 +231,7 @@ def _catalog(written: JsonObject) -> MockCatalog:
 
 
 def _stand_in(definition: JsonObject) -> JsonObject:
-    """The result of a tool that was given none. It fits the output schema, if there is one."""
+    """Generates a result for a tool that has none. It fits the output schema, if there is one."""
     schema = definition.get("outputSchema")
     if not isinstance(schema, dict):
         return {"content": [{"type": "text", "text": f"{definition['name']} was called"}]}

@@ -1,4 +1,4 @@
-"""Follows what a host and its server say to each other, as if the host were our own client. It sends nothing."""
+"""Follows the messages between an MCP host and its server, as if the host were our own client. It sends nothing."""
 
 import asyncio
 from collections.abc import Mapping
@@ -22,11 +22,11 @@ from mcproof.wire.framing import kind_of
 from mcproof.wire.process import Child
 
 _CALL = Intent(consent=True, phase=Phase.TEST)
-_RUDE = Intent(consent=True, phase=Phase.TEST, violates_protocol=True)
+_VIOLATION = Intent(consent=True, phase=Phase.TEST, violates_protocol=True)
 _GARBAGE = Intent("something that is no message", violates_protocol=True, unreadable=True)
 #: An opening is free to fail: that is how a client finds out what the server speaks.
 _OPENING = Intent(phase=Phase.ERA)
-#: What a server is taken to offer when we did not hear it say. It gets no blame, and no credit, on that account.
+#: The capabilities assumed when the opening was not seen. No rule fails or passes because of them.
 _ASSUMED: JsonObject = {
     **{kind: {"listChanged": True, "subscribe": True} for kind in ("tools", "resources", "prompts")},
     "logging": {},
@@ -34,7 +34,9 @@ _ASSUMED: JsonObject = {
 }
 
 
-class _Ear(Wire):
+class _SilentWire(Wire):
+    """Sends nothing, since the relay has already passed the bytes on."""
+
     child: Child | None = None
 
     async def open(self, receiver: Receiver) -> None:
@@ -58,23 +60,23 @@ class Conversation(Recorder):
     """One process, one session, or one POST of a client that has no session."""
 
     def __init__(
-        self, watch: ProxyTraffic, transport: Transport, session: Session | None = None, hint: str = ""
+        self, traffic: ProxyTraffic, transport: Transport, session: Session | None = None, hint: str = ""
     ) -> None:
         """`session` was opened earlier. `hint` is the revision to assume if none is, and no message names one."""
-        super().__init__({"server": watch.name})
-        self.ear = _Ear()
+        super().__init__({"server": traffic.name})
+        self.wire = _SilentWire()
         self.is_open = session is not None
-        self._watch = watch
+        self._traffic = traffic
         self._hint = hint
         self._monitor = Monitor(self._record)
-        session = session or Session(NEWEST_HANDSHAKE, transport, {}, secrets=watch.secrets)
-        self.connection = Connection(self.ear, session, self._monitor if self.is_open else Held(), None, tap=self)
+        session = session or Session(NEWEST_HANDSHAKE, transport, {}, secrets=traffic.secrets)
+        self.connection = Connection(self.wire, session, self._monitor if self.is_open else Held(), None, tap=self)
         self._unwritten: dict[Exchange, Line] = {}
         #: The server's requests outside any call, which are written once they have their answers.
         self._unanswered: list[JsonObject] = []
 
     def from_client(self, frame: Frame) -> list[Exchange]:
-        """The exchanges that it begins."""
+        """Follows a frame from the client, and returns the exchanges that it begins."""
         if frame.kind is Kind.BATCH:
             return [each for item in frame.value for each in self.from_client(Frame(b"", item, None, kind_of(item)))]
         if frame.kind is Kind.RESPONSE:
@@ -84,7 +86,7 @@ class Conversation(Recorder):
             exchange = Exchange(as_object(frame.value), _GARBAGE, frame.raw)
         else:
             exchange = Exchange(frame.value, self._intent(frame.value))
-            self._heed(exchange)
+            self._apply_notification(exchange)
         self.connection.send(exchange)
         return [exchange]
 
@@ -92,12 +94,12 @@ class Conversation(Recorder):
         id, params = message.get("id", 0), message.get("params", {})
         in_use = "id" in message and any(exchange.request.get("id") == id for exchange in self._pending)
         if message.get("jsonrpc") != "2.0" or type(id) not in (str, int) or not isinstance(params, dict) or in_use:
-            return _RUDE
+            return _VIOLATION
         if message["method"] in OPENINGS:
             return _OPENING
-        return _CALL if self.is_open or self._hint or _claimed(message) or message["method"] == "ping" else _RUDE
+        return _CALL if self.is_open or self._hint or _claimed(message) or message["method"] == "ping" else _VIOLATION
 
-    def _heed(self, exchange: Exchange) -> None:
+    def _apply_notification(self, exchange: Exchange) -> None:
         self.connection.session.initialized |= exchange.method == INITIALIZED
         if exchange.method == CANCELLED:
             named = compact(exchange.params.get("requestId"))
@@ -105,14 +107,14 @@ class Conversation(Recorder):
                 call.cancelled = True
                 self.connection.ended(call, Outcome.UNAWAITED)
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         for exchange in list(self._pending):
             self.connection.ended(exchange, Outcome.UNAWAITED)
         for exchange in list(self._unwritten):
             self._settle(exchange)
-        self._write_questions(all_of_them=True)
+        self._write_requests(all_of_them=True)
 
-    # What the connection tells its tap.
+    # The Recorder's hooks, which the connection calls.
 
     def _begin(self, exchange: Exchange, line: Line) -> None:
         self._unwritten[exchange] = line
@@ -128,22 +130,22 @@ class Conversation(Recorder):
         super().received(frame)
         if frame.value["method"] == "notifications/tools/list_changed":
             self.connection.session.tools = {}
-        # It may stay open for as long as the session does.
+        # A subscription may stay open for as long as the session does.
         if frame.value["method"] == ACKNOWLEDGED and frame.exchange in self._unwritten:
             assert frame.exchange is not None
             self._write({**self._unwritten.pop(frame.exchange), "ended": "not awaited"})
 
     def answered(self, answer: JsonObject) -> None:
         super().answered(answer)
-        self._write_questions()
+        self._write_requests()
 
     def ended(self, exchange: Exchange) -> None:
         super().ended(exchange)
         if exchange.succeeded:
             self._learn(exchange, as_object(exchange.result))
         if exchange.method == "tools/call" and (name := exchange.target):
-            self._watch.called |= {name} if exchange.succeeded or name in self._watch.tools else set()
-            self._watch.succeeded |= {name} if exchange.succeeded else set()
+            self._traffic.called |= {name} if exchange.succeeded or name in self._traffic.tools else set()
+            self._traffic.succeeded |= {name} if exchange.succeeded else set()
         # The rules have yet to see the frame that ended it.
         asyncio.get_running_loop().call_soon(self._settle, exchange)
 
@@ -165,7 +167,7 @@ class Conversation(Recorder):
         if exchange.method == TOOLS.method:
             named = {tool["name"]: tool for tool in objects_in(result.get("tools")) if as_text(tool.get("name"))}
             session.tools |= {name: Tool(name, definition) for name, definition in named.items()}
-            self._watch.tools |= named.keys()
+            self._traffic.tools |= named.keys()
 
     def _open(self, revision: str, opening: Exchange | None, server_info: Json) -> None:
         session, held = self.connection.session, self.connection.observer
@@ -176,31 +178,31 @@ class Conversation(Recorder):
         if opening is not None:
             opening.intent = Intent(phase=Phase.START)
             mark_opening(self._unwritten[opening], opening, session)
-        self.is_open, self.connection.observer, self._watch.sessions[revision] = True, self._monitor, session
+        self.is_open, self.connection.observer, self._traffic.sessions[revision] = True, self._monitor, session
         if isinstance(held, Held):
             held.release(self._monitor, session)
 
     def _record(self, finding: Finding, session: Session) -> None:
         if finding.verdict is not Verdict.PASS or session.capabilities is not _ASSUMED:
-            self._watch.record(finding, session)
+            self._traffic.record(finding, session)
         lines = self._unwritten
         if finding.verdict.is_finding and lines:
             add_finding(lines[finding.exchange if finding.exchange in lines else next(reversed(lines))], finding)
 
     def _settle(self, exchange: Exchange) -> None:
-        with self._watch.overhearing():
+        with self._traffic.guarded():
             self.connection.report(exchange)
             if (line := self._unwritten.pop(exchange, None)) is not None and exchange.intent is not _GARBAGE:
                 self._write(line)
 
-    def _write_questions(self, *, all_of_them: bool = False) -> None:
-        for question in [each for each in self._unanswered if all_of_them or each["answer"] is not None]:
-            self._unanswered = [each for each in self._unanswered if each is not question]
-            self._write({**self.whom, "message": question})
+    def _write_requests(self, *, all_of_them: bool = False) -> None:
+        for request in [each for each in self._unanswered if all_of_them or each["answer"] is not None]:
+            self._unanswered = [each for each in self._unanswered if each is not request]
+            self._write({**self.whom, "message": request})
 
     def _write(self, line: Line) -> None:
-        if self._watch.journal is not None:
-            self._watch.journal.write(line)
+        if self._traffic.journal is not None:
+            self._traffic.journal.write(line)
 
 
 def _claimed(message: JsonObject) -> str:

@@ -19,11 +19,8 @@ from mcproof.wire.framing import LineReader
 from mcproof.wire.platform import describe_exit
 from mcproof.wire.process import Child
 
-# Stands between a host and a command: stdin, stdout and stderr pass through as they are.
-
-
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
-_Moved = TypeVar("_Moved")
+_Result = TypeVar("_Result")
 
 
 class _Relayed(Child):
@@ -36,15 +33,15 @@ class _Relayed(Child):
         super()._keep(data)
 
 
-async def relay_stdio(server: Server, watch: ProxyTraffic) -> None:
-    """Until the server exits, or this is cancelled. The end of stdin is passed on, and is the server's to act on."""
-    loop, conversation = asyncio.get_running_loop(), Conversation(watch, Transport.STDIO)
-    connection, said, asked = conversation.connection, LineReader(), LineReader()
+async def relay_stdio(server: Server, traffic: ProxyTraffic) -> None:
+    """Relays until the server exits, or until cancelled. The end of stdin is passed on for the server to act on."""
+    loop, conversation = asyncio.get_running_loop(), Conversation(traffic, Transport.STDIO)
+    connection, server_lines, host_lines = conversation.connection, LineReader(), LineReader()
     host_left = False
 
     def from_server(data: bytes) -> None:
-        with watch.overhearing():
-            for frame in said.feed(data):
+        with traffic.guarded():
+            for frame in server_lines.feed(data):
                 connection.received(frame)
 
     def from_host(data: bytes) -> None:
@@ -53,16 +50,16 @@ async def relay_stdio(server: Server, watch: ProxyTraffic) -> None:
             host_left = True
             closing.append(loop.create_task(child.close_stdin(0)))
         child.write(data)
-        with watch.overhearing():
-            frames = asked.feed(data) if data else asked.finish()
+        with traffic.guarded():
+            frames = host_lines.feed(data) if data else host_lines.finish()
             for exchange in [exchange for frame in frames for exchange in conversation.from_client(frame)]:
                 if exchange.is_notification or exchange.raw is not None:
                     connection.ended(exchange, Outcome.UNAWAITED)
 
     try:
-        child = conversation.ear.child = await _Relayed.start(server.command, server.env, server.cwd, from_server)
+        child = conversation.wire.child = await _Relayed.start(server.command, server.env, server.cwd, from_server)
     except StartError as error:
-        watch.start_error = error
+        traffic.start_error = error
         return
     closing: list[asyncio.Task[bool]] = []
     threading.Thread(target=_read_stdin, args=[loop, from_host], daemon=True).start()
@@ -71,29 +68,29 @@ async def relay_stdio(server: Server, watch: ProxyTraffic) -> None:
         await child.last_words(1.0)
         status = child.exited.result() if child.exited.done() else None
         how = "closed its stdout" if status is None else describe_exit(status)
-        with watch.overhearing():
-            for frame in said.finish():
+        with traffic.guarded():
+            for frame in server_lines.finish():
                 connection.received(frame)
             if not host_left:
                 connection.closed(how, orderly=status == 0)
         if not conversation.is_open and (status or not host_left):
-            watch.start_error = StartError(f"the server {how} before it answered", stderr=child.stderr_since(0))
+            traffic.start_error = StartError(f"the server {how} before it answered", stderr=child.stderr_since(0))
     finally:
-        conversation.hang_up()
+        conversation.close()
         await child.stop(0)
 
 
-def _read_stdin(loop: asyncio.AbstractEventLoop, take: Callable[[bytes], None]) -> None:
-    """In a thread, since stdin may be a file or a console. Empty bytes say that it has ended."""
+def _read_stdin(loop: asyncio.AbstractEventLoop, on_data: Callable[[bytes], None]) -> None:
+    """Runs in a thread, since stdin may be a file or a console. Empty bytes say that it has ended."""
     data = b"-"
     # The loop closes first if the server leaves before the host does.
     with contextlib.suppress(RuntimeError):
         while data:
             try:
-                data = _patiently(partial(os.read, _STDIN, 64 * 1024))
+                data = _retry_if_blocked(partial(os.read, _STDIN, 64 * 1024))
             except OSError:
                 data = b""
-            loop.call_soon_threadsafe(take, data)
+            loop.call_soon_threadsafe(on_data, data)
 
 
 def _pass_on(fd: int, data: bytes) -> None:
@@ -101,10 +98,10 @@ def _pass_on(fd: int, data: bytes) -> None:
     with contextlib.suppress(OSError):
         rest = memoryview(data)
         while rest:
-            rest = rest[_patiently(partial(os.write, fd, rest)) :]
+            rest = rest[_retry_if_blocked(partial(os.write, fd, rest)) :]
 
 
-def _patiently(transfer: Callable[[], _Moved]) -> _Moved:
+def _retry_if_blocked(transfer: Callable[[], _Result]) -> _Result:
     """A host may have left our end of a pipe non-blocking."""
     while True:
         try:
@@ -113,26 +110,23 @@ def _patiently(transfer: Callable[[], _Moved]) -> _Moved:
             time.sleep(0.002)
 
 
-# Starts the proxy that suits a server.
-
-
 async def relay(
-    server: Server, name: str | None, watch: ProxyTraffic, port: int, on_ready: Callable[[str], None]
+    server: Server, name: str | None, traffic: ProxyTraffic, port: int, on_ready: Callable[[str], None]
 ) -> None:
-    """Until a command ends, or this is cancelled. `port` and `on_ready` are for a URL. Raises UsageError."""
+    """Relays until a command ends, or until cancelled. `port` and `on_ready` are for a URL. Raises UsageError."""
     if server.url and server.auth.secrets and not is_confidential(server.url):
         raise UsageError(f"{server.address}: {INSECURE}")
     async with AsyncExitStack() as stack:
         try:
             server = await stack.enter_async_context(server.provider()) if server.provider else server
         except StartError as error:
-            watch.start_error = error
+            traffic.start_error = error
             return
         finally:
-            watch.describe(server, name)
+            traffic.describe(server, name)
         if server.url is None:
-            await relay_stdio(server, watch)
+            await relay_stdio(server, traffic)
         else:
             from mcproof.features.proxy.http import relay_http
 
-            await relay_http(server, watch, port, on_ready)
+            await relay_http(server, traffic, port, on_ready)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mcproof.engine.results import ResultBuilder, as_binding
-from mcproof.features.authoring.writer import Placeholders
+from mcproof.features.authoring.placeholders import Placeholders
 from mcproof.features.recording.format import HEADER, Line, read_if_there, read_recording, text_of
 from mcproof.features.recording.masking import Aliases, Masker
 from mcproof.heuristics.secrets import secrets_of
@@ -25,19 +25,19 @@ from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.selection import Selection
 from mcproof.rules.server import STARTS
 
-# A recording that is written as it happens, since a host may kill its server at any time.
-
-
 _CALLS = ("tools/call", "resources/read", "prompts/get")
 
 
 class RecordingWriter:
-    """Raises UsageError. An earlier recording is replaced only once there is something to replace it with."""
+    """Writes each line as it happens, since an MCP host may kill its server at any time. Raises UsageError.
+
+    An earlier recording is replaced only once there is something to replace it with.
+    """
 
     def __init__(self, path: Path, *, append: bool, privacy: Privacy, on_trouble: Callable[[str], None]) -> None:
         self.path = path
         self.calls = 0
-        #: Why it is incomplete, if it is.
+        #: Why the recording is incomplete, if it is.
         self.trouble = ""
         earlier = [line for section in read_if_there(path) for line in section.lines]
         self._earlier_progress = 0 if append else max(map(_progress, earlier), default=0)
@@ -59,7 +59,7 @@ class RecordingWriter:
             path.resolve().unlink()
 
     def describe(self, server: Server, name: str) -> None:
-        """What `init --from` needs in order to name the server in a suite."""
+        """Notes the settings that `init --from` needs in order to name the server in a suite."""
         folder = os.path.relpath(server.cwd or Path.cwd(), self.path.absolute().parent)
         cwd = server.command and folder != "." and Path(folder).as_posix()
         spelling = Placeholders(server)
@@ -69,7 +69,7 @@ class RecordingWriter:
         self._head = {"proxy": name, **{key: value for key, value in settings.items() if value}}
 
     def write(self, line: Line) -> None:
-        """Trouble with the file ends the recording, and never the host's session."""
+        """An error in writing ends the recording, and never the host's session."""
         if self.trouble:
             return
         self._unwritten += self._masker.lines([line])
@@ -89,7 +89,7 @@ class RecordingWriter:
     def _store(self, text: str) -> None:
         size = self.path.stat().st_size if self.path.exists() and not is_stream(self.path) else 0
         if self._head is not None:
-            # What is there may lack its last line end, or be in another encoding.
+            # The existing text may lack its last line end, or be in another encoding.
             earlier = read_text(self.path, largest=LARGEST_STORED).rstrip() + "\n" if self._append and size else ""
             write_atomically(self.path, (earlier or text_of(HEADER)) + text_of(self._head) + text, read_recording)
             self._head = None
@@ -114,10 +114,9 @@ def _progress(line: Line) -> int:
     return 3 if line.get("method") in _CALLS else 1 if "revision" in line or "error" in line else 2
 
 
-# All that a proxy has seen of one server, over any number of conversations.
-
-
 class ProxyTraffic:
+    """Collects the findings about one server, over any number of conversations."""
+
     def __init__(
         self,
         privacy: Privacy,
@@ -125,7 +124,7 @@ class ProxyTraffic:
         journal: RecordingWriter | None,
         on_failure: Callable[[Result], None],
     ) -> None:
-        """`on_failure` is told at once, since the proxy may never get to give its report."""
+        """`on_failure` is called at once, since the proxy may never get to give its report."""
         self.journal = journal
         self.name = ""
         #: The name of each secret, by its value.
@@ -142,9 +141,9 @@ class ProxyTraffic:
         self._on_failure = on_failure
         self._redactor = Redactor(privacy)
         self._result_builder = ResultBuilder()
-        self._told: set[tuple[str, str | None]] = set()
+        self._reported: set[tuple[str, str | None]] = set()
         self._transport = ""
-        self._broke = ""
+        self._internal_error = ""
         self._started = time.monotonic()
 
     def describe(self, server: Server, name: str | None) -> None:
@@ -165,19 +164,19 @@ class ProxyTraffic:
                 self.journal.aliases.add_secrets({secret: name})
 
     @contextmanager
-    def overhearing(self) -> Iterator[None]:
-        """A fault of ours in following the traffic must not stop it. It is reported at the end."""
+    def guarded(self) -> Iterator[None]:
+        """Keeps an internal error from stopping the traffic, and saves it for the report."""
         try:
             yield
         except Exception as error:
-            self._broke = self._broke or f"mcproof itself broke in following a message: {error!r}"
+            self._internal_error = self._internal_error or f"mcproof itself broke in following a message: {error!r}"
 
     def record(self, finding: Finding, session: Session) -> None:
         self._result_builder.add(finding, session)
         if as_binding(finding, session).verdict is Verdict.FAIL and finding.rule in self._rules:
             subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
-            if (finding.rule.id, subject) not in self._told:
-                self._told.add((finding.rule.id, subject))
+            if (finding.rule.id, subject) not in self._reported:
+                self._reported.add((finding.rule.id, subject))
                 result = self._result_builder.result(finding, self.name, session.revision, subject or None)
                 self._on_failure(self._redactor.result(result))
 
@@ -197,10 +196,12 @@ class ProxyTraffic:
             report.results.append(self._result_builder.result(finding, self.name, None, None))
         elif not self.sessions:
             report.untested = "No client opened a session, so nothing was checked. See that the host uses the proxy."
-        if self._broke:
+        if self._internal_error:
             name = "the proxy follows every message"
             report.results.append(
-                Result(id="proxy.follows", name=name, verdict=Verdict.ERROR, server=self.name, message=self._broke)
+                Result(
+                    id="proxy.follows", name=name, verdict=Verdict.ERROR, server=self.name, message=self._internal_error
+                )
             )
         if self.journal is not None and self.journal.calls:
             report.remarks.append(f"{count(self.journal.calls, 'call')} recorded in {self.journal.path}")

@@ -1,4 +1,4 @@
-"""Takes secrets, what only one run has, and what `--redact` names out of a recording's lines."""
+"""Removes secrets, run-specific text and the values that `--redact` names from a recording's lines."""
 
 import itertools
 import json
@@ -16,10 +16,7 @@ from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_list, as_object, objects_in, same, strings_in
 from mcproof.redaction.secrets import KEY, MASK, Found, Secrets, map_texts, replaced
 
-# `${name}` in a recording stands for text that must not be in it: a secret, or what only one run has.
-
-
-#: What replay gives for a name that it has no text for, and what `--redact` leaves. In a request it matches anything.
+#: The text left by `--redact`, or by a name that replay has no value for. In a request it matches anything.
 MASKED = re.compile(r"\[masked(?::[\w.-]+)?\]")
 
 _SPELLINGS: dict[str, Callable[[str], str]] = {
@@ -31,26 +28,37 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 ALIAS = re.compile(r"\$\$\{|\$\{([\w.-]+)(\|json|\|ascii|\|url)?\}")
 #: A line adds a few levels of its own, and must still be readable.
 _DEEPEST = DEEPEST - 10
-
-
 #: The protocol's own values that are long enough to be taken for a password.
 _VALUES = ("object", "string", "number", "integer", "boolean", "resource", "assistant", "complete")
+#: The members that hold what a client or a server said. The others are our own words, or the suite's.
+_TRAFFIC = ("params", "result", "error", "http", "request", "response", "trouble")
+_SET_UP = ("variables", "given", "apart", "skip")
+_MESSAGES = ("before", "after")
+#: Any part of these is too common to mask inside other text, and a recording without them would be no use.
+_OF_THE_PROTOCOL = (
+    f"{MASK} name arguments structuredContent contents messages type text image audio resource_link mimeType role user "
+    "assistant tools prompts resources inputSchema outputSchema properties object string number isError complete code"
+)
+
+_Render = Callable[[Json], list[str]]
 
 
 class Aliases:
+    """Writes `${name}` for text that must not be in a recording: a secret, or text specific to one run."""
+
     def __init__(self, public: str = "") -> None:
         """`public` is text that is committed beside the recording. A word or a token that it holds is no secret."""
         self.secrets = Secrets()
         self._public = public
         self._texts: dict[str, str] = {}
         self._names: dict[str, str] = {}
-        #: What to write for each spelling of each text that is no secret.
+        #: The replacement for each spelling of each text that is no secret.
         self._written = {"${": "$${"}
         self._places: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
     def add_secrets(self, secrets: Mapping[str, str], variables: Mapping[str, str] | None = None) -> None:
-        """Each goes by the name of a variable that holds it, so that a replay can put in that variable's own value."""
+        """Names each secret after a variable that holds it, so that a replay can use that variable's own value."""
         variables = variables or {}
         holders = {value: name for name, value in sorted(variables.items(), reverse=True)}
         for secret, name in sorted(secrets.items(), key=lambda item: item[0] not in holders):
@@ -61,7 +69,7 @@ class Aliases:
                 self.secrets.add(secret, name)
 
     def add(self, text: str, name: str, *, place: bool = False) -> None:
-        """Text that only this run has. A `place` is a path or an address, and no part of a longer one."""
+        """Adds text specific to this run. A `place` is a path or an address, and no part of a longer one."""
         if text and text not in self._written:
             name = self._name(text, name)
             for suffix, spell in _SPELLINGS.items():
@@ -78,13 +86,13 @@ class Aliases:
         return name
 
     def steady(self, place: str, written: str) -> None:
-        """For a place that no test can name, and that so needs no way back."""
+        """Replaces a path with fixed text, irreversibly. Only for a path that no test can name."""
         self._written.setdefault(place, written)
         self._places.add(place)
         self._pattern = None
 
     def conceal(self, value: Json, *, is_a_setting: bool = False) -> Json:
-        """A copy that is fit to write. A setting that is nothing but a secret is concealed, however common a word."""
+        """Returns a copy that is safe to write. A setting that is only a secret is concealed, however common a word."""
         if self._pattern is None:
             # Longest first, so that a text inside another does not spoil the match.
             self._pattern = re.compile(
@@ -121,7 +129,7 @@ class Aliases:
         return next((f"${{{self._names[found.secret]}{suffix}}}" for suffix in (*exact, *nearest)), MASK)
 
     def reveal(self, value: Json) -> Json:
-        """A copy with this run's own texts put in."""
+        """Returns a copy with this run's own texts put in."""
         return map_texts(value, lambda text, _: ALIAS.sub(self._text_for, text) if "${" in text else text, _DEEPEST)
 
     def _text_for(self, alias: re.Match[str]) -> str:
@@ -130,18 +138,13 @@ class Aliases:
         return _SPELLINGS[alias[2] or ""](self._texts[alias[1]]) if alias[1] in self._texts else f"[masked:{alias[1]}]"
 
 
-# A tool's result often says the same twice: as `structuredContent`, and as text. A change to one is owed to both.
-
-
-_Render = Callable[[Json], list[str]]
-
-
 def has_a_copy(result: JsonObject) -> bool:
+    """Whether a tool's result repeats its `structuredContent` as text, so that a change must be made to both."""
     return _renderer(result) is not None
 
 
 def with_copy_changed(original: JsonObject, changed: JsonObject) -> JsonObject:
-    """`changed`, with its text made from its `structuredContent` as the original's was."""
+    """Returns `changed`, with its text made from its `structuredContent` as the original's was."""
     render, structured = _renderer(original), changed.get("structuredContent")
     if render is None or same(structured, original["structuredContent"]):
         return changed
@@ -179,27 +182,13 @@ def _as_text(value: Json, indent: int | None) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-# Takes secrets, and what `--redact` names, out of a recording's lines.
-
-
-#: The members that hold what a client or a server said. The others are our own words, or the suite's.
-_SAID = ("params", "result", "error", "http", "request", "response", "trouble")
-_SET_UP = ("variables", "given", "apart", "skip")
-_MESSAGES = ("before", "after")
-#: Any part of these is too common to mask inside other text, and a recording without them would be no use.
-_OF_THE_PROTOCOL = (
-    f"{MASK} name arguments structuredContent contents messages type text image audio resource_link mimeType role user "
-    "assistant tools prompts resources inputSchema outputSchema properties object string number isError complete code"
-)
-
-
 class Masker:
     def __init__(self, aliases: Aliases, paths: Iterable[JsonPath]) -> None:
         self._aliases = aliases
         self._paths = tuple(paths)
 
     def lines(self, lines: Iterable[Line]) -> list[Line]:
-        """Copies. Text that is found at a path in one line is masked in all, and in those of later calls."""
+        """Returns masked copies. Text found at a path in one line is masked in all, and in those of later calls."""
         return [self._concealed(line) for line in [self._by_path(line) for line in lines]]
 
     def _by_path(self, line: Line) -> Line:
@@ -207,7 +196,7 @@ class Masker:
             self._note_headers([line.get("request"), line.get("response")])
         if not self._paths:
             return line
-        masked = {**line, **self._message({key: line[key] for key in _SAID if key in line})}
+        masked = {**line, **self._message({key: line[key] for key in _TRAFFIC if key in line})}
         for key in _MESSAGES:
             masked |= {key: [self._message(message) for message in line[key]]} if key in line else {}
         if "message" in line:
@@ -219,7 +208,7 @@ class Masker:
     def _message(self, message: Json) -> Json:
         masked = message
         for path in self._paths:
-            masked = rewrite(masked, path, self._lose)
+            masked = rewrite(masked, path, self._mask_everywhere)
         if not isinstance(masked, dict):
             return masked
         if isinstance(masked.get("result"), dict):
@@ -236,14 +225,14 @@ class Masker:
             masked |= {} if same(without, value) else {"text": compact(without)}
         return masked
 
-    def _lose(self, value: Json) -> str:
+    def _mask_everywhere(self, value: Json) -> str:
         for text in strings_in(value):
             if text not in _OF_THE_PROTOCOL:
                 self._aliases.secrets.add_private(text)
         return MASK
 
     def _note_headers(self, value: Json) -> None:
-        """A cookie that a server sets, or a key that it sends to a stub, is a secret that we were never told of."""
+        """A cookie that a server sets, or a key that it sends to a stub, is a secret that no setting declares."""
         headers = as_object(as_object(value).get("headers"))
         texts = {name: text for name, text in headers.items() if isinstance(text, str)}
         if texts:
@@ -256,7 +245,7 @@ class Masker:
         conceal = self._aliases.conceal
         masked = {
             **line,
-            **{key: conceal(line[key], is_a_setting=key == "given") for key in (*_SAID, *_SET_UP) if key in line},
+            **{key: conceal(line[key], is_a_setting=key == "given") for key in (*_TRAFFIC, *_SET_UP) if key in line},
         }
         for key in _MESSAGES:
             masked |= {key: [self._concealed_in(message, "method") for message in line[key]]} if key in line else {}

@@ -1,13 +1,14 @@
 """Chooses the recorded line that answers a call, and says how the nearest one differs. No I/O.
 
-A test hears its own section, in order. What our client asks of its own accord (listings, and whether the server
-still lives) is `routine`: it depends on which tests ran before, so it is answered as of that point in the recording.
+A test is answered from its own section, in order. Requests that our client makes of its own accord (listings and
+liveness checks) are `routine`: they depend on which tests ran before, so are answered as of that point in the file.
 """
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from difflib import SequenceMatcher
 from itertools import islice
 
 from mcproof.features.recording.format import Line, Section, gist_of_answer, outcome_of, succeeded
@@ -16,9 +17,6 @@ from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.text import clip, compact, count, fence
 from mcproof.model.values import Json, as_object, is_integer, same
 from mcproof.wire.base import NotRecorded
-
-# Finds the lines that are the same call as a request, and says which is nearest when none is. No I/O.
-
 
 _MOST_COMPARED = 500
 
@@ -35,7 +33,7 @@ class Index:
             self._masked += [line] if MASKED.search(key) else []
 
     def find(self, asked: Line) -> list[Line]:
-        """In the order that they were recorded."""
+        """Returns the matching lines, in the order that they were recorded."""
         if found := self._exact.get(_key(asked)):
             return found
         content = _content(asked) if self._masked else None
@@ -67,7 +65,7 @@ def _whole_numbers(value: Json) -> Json:
 
 
 def fits(recorded: Json, sent: Json) -> bool:
-    """Equality, but that what was masked may be anything."""
+    """Whether the values are equal, where a masked part of the recorded one matches anything."""
     if isinstance(recorded, dict) and isinstance(sent, dict):
         return recorded.keys() == sent.keys() and all(fits(item, sent[key]) for key, item in recorded.items())
     if isinstance(recorded, list) and isinstance(sent, list):
@@ -86,47 +84,43 @@ def described(line: Line) -> str:
 
 
 def never_recorded(asked: Line, lines: Iterable[Line]) -> str:
-    """A sentence that shows the call, and another with the nearest one that was recorded."""
-    from difflib import SequenceMatcher
+    """Returns a message that shows the call, and the nearest one that was recorded."""
 
-    def kinship(line: Line) -> tuple[bool, ...]:
+    def same_parts(line: Line) -> tuple[bool, ...]:
         names = [as_object(each.get("params")).get("name") for each in (line, asked)]
         alike = [line.get(key) == asked.get(key) for key in ("outside", "method", "server", "as")]
         return *alike[:2], names[0] == names[1], *alike[2:]
 
-    def likeness(line: Line) -> tuple[tuple[bool, ...], float]:
-        return kinship(line), SequenceMatcher(None, wanted, clip(described(line), 400), autojunk=False).ratio()
+    def similarity(line: Line) -> tuple[tuple[bool, ...], float]:
+        return same_parts(line), SequenceMatcher(None, wanted, clip(described(line), 400), autojunk=False).ratio()
 
     wanted = clip(described(asked), 400)
-    near = sorted((line for line in lines if ("outside" in line) == ("outside" in asked)), key=kinship, reverse=True)
-    nearest = max(near[:_MOST_COMPARED], key=likeness, default=None)
-    said = f"this call was never recorded: {described(asked)}"
+    near = sorted((line for line in lines if ("outside" in line) == ("outside" in asked)), key=same_parts, reverse=True)
+    nearest = max(near[:_MOST_COMPARED], key=similarity, default=None)
+    message = f"this call was never recorded: {described(asked)}"
     if nearest is None:
-        return said
+        return message
     elsewhere = [nearest.get(key) for key in ("server", "as")]
     differs = elsewhere != [asked.get(key) for key in ("server", "as")]
     whose = f", to {' as '.join(filter(None, elsewhere))}" if differs else ""
-    said += f". The nearest that was{whose}: {described(nearest)}"
+    message += f". The nearest that was{whose}: {described(nearest)}"
     # Long ones are cut short when they are shown.
-    path = _parting(*(line.get("params", line.get("request")) for line in (nearest, asked)))
-    return f"{said}. They differ at {fence(show_path(path))}" if path and len(wanted) > 120 else said
+    path = _first_difference(*(line.get("params", line.get("request")) for line in (nearest, asked)))
+    return f"{message}. They differ at {fence(show_path(path))}" if path and len(wanted) > 120 else message
 
 
-def _parting(recorded: Json, sent: Json) -> JsonPath:
+def _first_difference(recorded: Json, sent: Json) -> JsonPath:
     if isinstance(recorded, list) and isinstance(sent, list):
         recorded, sent = dict(enumerate(recorded)), dict(enumerate(sent))
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for key in {**recorded, **sent}:
             if key not in recorded or key not in sent or not fits(recorded[key], sent[key]):
-                return key, *_parting(recorded.get(key), sent.get(key))
+                return key, *_first_difference(recorded.get(key), sent.get(key))
     return ()
 
 
-# Chooses the line that answers each call of a replayed test. No I/O.
-
-
 class Playback:
-    """All the lines that one suite's run may hear."""
+    """All the lines that may answer one suite's run."""
 
     def __init__(self, sections: list[Section], orphans: Collection[Section]) -> None:
         """`orphans` belong to no test of the suite: a proxy made them, or their test has another name now."""
@@ -158,7 +152,7 @@ class Playback:
         return next((section for section in tests if any(each is line for each in section.lines)), None)
 
     def lend(self, asked: Line, *, is_first: bool) -> Line | None:
-        """A line for a test that has none of its own."""
+        """Returns a line for a test that has none of its own."""
         lines = [line for line in self.index.find(asked) if id(line) in self._ordinary]
         spare = [line for line in lines if id(line) in self._spare and id(line) not in self._lent]
         coming = [line for line in spare if self.position[id(line)] >= self._lent_until]
@@ -166,12 +160,12 @@ class Playback:
             self._lent.add(id(line))
             self._lent_until = self.position[id(line)] + 1
             return line
-        # After a call of its own, a test may rightly expect what no other test was told.
+        # After a call of its own, a test may rightly expect a reply that no other test received.
         agree = is_first and all(same(_answer(line), _answer(lines[0])) for line in lines)
         return lines[0] if lines and agree else None
 
     def as_of(self, asked: Line, position: int) -> Line | None:
-        """The latest answer before that position, or else the first after it."""
+        """Returns the latest answer before that position, or else the first after it."""
         lines = [line for line in self.index.find(asked) if outcome_of(line)]
         lines = list(filter(succeeded, lines)) or lines
         earlier = [line for line in lines if self.position[id(line)] < position]
@@ -179,7 +173,7 @@ class Playback:
 
 
 class ReplayCursor:
-    """One run of one test."""
+    """The position in the recording of one run of one test."""
 
     def __init__(self, playback: Playback, section: Section | None, *, may_borrow: bool, may_repeat: bool) -> None:
         """With `may_repeat`, the latest call can be made again, as by a technique that watches for a set time."""
@@ -206,11 +200,11 @@ class ReplayCursor:
         return filter(is_tool_call, islice(section.lines, max(now, 0), None))
 
     def share(self, line: Line) -> None:
-        """Let a later call have this line too: the caller that is about to use it may not be the one that made it."""
+        """Lets a later call have this line too: the caller that is about to use it may not be the one that made it."""
         self._shared.add(id(line))
 
     def call(self, asked: Line) -> Line:
-        """Raises NotRecorded."""
+        """Returns the line that answers the test's next call. Raises NotRecorded."""
         own = [line for line in self._own_lines(asked) if not line.get("routine")]
         line = next((line for line in own if id(line) not in self._played), None)
         if line is None and own and self._may_repeat and own[-1] is self._latest:

@@ -15,7 +15,7 @@ from mcproof.model.values import as_list, as_text
 from mcproof.probes.base import Findings
 from mcproof.rules import auth
 
-#: Each costs up to three requests.
+#: Each issuer costs up to three requests.
 _MOST_ISSUERS = 3
 _PREFLIGHT = {
     "Origin": "https://client.invalid",
@@ -37,7 +37,7 @@ class Published:
 
     @property
     def follows_oauth(self) -> bool:
-        """A `Bearer` challenge alone is no sign of it: servers with one fixed token send that too."""
+        """A `Bearer` challenge alone is no sign of OAuth: servers with one fixed token send that too."""
         return bool("resource_metadata" in self.challenge or self.resource.body or self.own_issuer.body)
 
     @property
@@ -127,7 +127,7 @@ async def judge_preflight(discovery: Discovery, published: Published) -> Finding
 
 
 async def judge_own_issuer(discovery: Discovery, published: Published) -> Findings:
-    """For 2025-03-26."""
+    """Judges the authorization server on the server's own origin, as 2025-03-26 has it."""
     document, rule = published.own_issuer, auth.DEFAULT_ENDPOINTS
     if document.body:
         yield auth.SERVER_METADATA.held
