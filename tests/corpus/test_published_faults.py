@@ -1,12 +1,13 @@
 """Each fault in faults.toml is found in the release that had it, and not in the one that mended it."""
 
+import asyncio
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from mcproof.api import Policy, Report, Result, Server
+from mcproof.api import Policy, Privacy, Report, Result, Server, catalog
 
 from support.installs import installed, without_network
 from support.real import NEVER_CALL, NODE, check, described, needs_node, python_in
@@ -82,7 +83,12 @@ def check_release(fault: Fault, packages: list[str], scratch: Path) -> Report:
         "packages": folder / "node_modules" / "@modelcontextprotocol",
     }
     command = (*without_network(), program, *(word.format(**places) for word in fault.run))
-    policy = Policy(allow_writes=fault.allow_writes, skip_tools=NEVER_CALL + OLDER_NAMES, scratch=scratch)
+    skipped = NEVER_CALL + OLDER_NAMES
+    if fault.allow_writes:
+        # With writes allowed, a name that the server does not have would be taken for a typo.
+        listed = asyncio.run(catalog(Server(command=command, cwd=scratch), Privacy())).value["tools"]
+        skipped = tuple(tool["name"] for tool in listed if tool["name"] in skipped)
+    policy = Policy(allow_writes=fault.allow_writes, skip_tools=skipped, scratch=scratch)
     report = check(Server(command=command, cwd=scratch, policy=policy))
     # `-rP` shows everything that the release was faulted for.
     print(*described(result for result in report.results if result.verdict.is_finding), sep="\n")
