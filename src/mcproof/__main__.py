@@ -54,18 +54,18 @@ def console() -> None:
     # Imports and a suite make many lasting objects and little garbage, which the usual threshold rescans often.
     gc.set_threshold(200_000, 20, 20)
     status: list[int] = []
-    atexit.register(_leave, status, _guard("stdout"))
+    atexit.register(_exit_quickly, status, _guard("stdout"))
     _guard("stderr")
     from mcproof.cli import main
 
     try:
         main()
-    except SystemExit as leaving:
-        status += [leaving.code] if isinstance(leaving.code, int) else []
+    except SystemExit as stop:
+        status += [stop.code] if isinstance(stop.code, int) else []
         raise
 
 
-def _leave(status: list[int], stdout: _GuardedStream) -> None:
+def _exit_quickly(status: list[int], stdout: _GuardedStream) -> None:
     """Runs after every later exit handler. Freeing each object in turn would take a tenth of a typical run."""
     if status:
         with contextlib.suppress(ValueError):

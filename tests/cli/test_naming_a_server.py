@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.cli import main
-from mcproof.cli.options import servers_of
+from mcproof.cli.servers import servers_of
 
 URL = "http://127.0.0.1:1/mcp"
 

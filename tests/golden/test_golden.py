@@ -71,7 +71,10 @@ def help_pages(*command):
 
 
 def test_each_help_page_is_unchanged():
-    pages = dict(help_pages())
+    # In a new process, since click keeps a command's first help option, which lacks -h if it was invoked by itself.
+    script = "import json, test_golden; print(json.dumps(dict(test_golden.help_pages())))"
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, EXPECTED.parents[:2]))}
+    pages = json.loads(subprocess.check_output([sys.executable, "-c", script], env=env))
     for name, text in pages.items():
         assert_golden(f"help/{name}", text)
     assert sorted(path.name for path in (EXPECTED / "help").iterdir()) == sorted(pages)

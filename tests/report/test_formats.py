@@ -112,7 +112,7 @@ def test_annotations_follow_the_text_report_with_the_gravest_first_and_one_for_a
     assert text.startswith(render("text", of_a_check(), View()))
     (level, properties, message), warning = annotations(text)
     assert (level, properties) == ("error", {"title": "a.must: search and lend"})
-    assert message.startswith("search, for one: it crashed\nrequest  tools/call")
+    assert message.startswith("For example, search: it crashed\nrequest  tools/call")
     assert warning[:2] == ("warning", {"title": "a.should"})
 
 

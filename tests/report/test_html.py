@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 
 from mcproof.api import Server
-from mcproof.display.terminal import View, escape
+from mcproof.display.terminal import View, duration, escape
 from mcproof.report import render
-from mcproof.report.latency import duration, timings
+from mcproof.report.latency import timings
 
 from support.readers import Page
 from support.real import SERVERS, _needs, check

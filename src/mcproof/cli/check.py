@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     UPDATED,
     ServerCommand,
@@ -15,24 +16,29 @@ from mcproof.cli.options import (
     min_succeeded_option,
     policy_options,
     privacy_of,
+    report_options,
     rule_options,
     seconds,
     seed_option,
     server_options,
-    servers_of,
     shard_option,
 )
-from mcproof.cli.output import Destinations, complain, conclude, report_options, show, show_progress, view_for
+from mcproof.cli.output import Destinations, complain, conclude, show, show_progress, view_for
+from mcproof.cli.servers import servers_of
 from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
 from mcproof.model.text import count
+from mcproof.report import render
 
 if TYPE_CHECKING:
     from mcproof.api import Report, Server
 
 
-def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
-    """What `check` and `fuzz` share. The arguments are the help of the options so named."""
+_FUZZ_CASES = 1000
+
+
+def _check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
+    """The options that `check` and `fuzz` share. The arguments are the help of the options so named."""
     return group(
         click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none."),
         rule_options,
@@ -51,7 +57,7 @@ def check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
 @click.command("check", cls=ServerCommand)
 @server_options
 @policy_options
-@check_options(
+@_check_options(
     cases="Generated cases for each tool.",
     budget="The most that all calls may take together.  [default: 60]",
 )
@@ -64,12 +70,11 @@ def check_command(**options: Any) -> None:
       mcproof check --allow-writes --scratch /tmp/box -- npx -y some-server /tmp/box
       mcproof check https://example.com/mcp -H "Authorization: Bearer $TOKEN"
     """
-    run_check(options, cases=options["cases"], budget=options["budget"] or 60.0)
+    _run_check(options, cases=options["cases"], budget=options["budget"] or 60.0)
 
 
-def run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
+def _run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
     from mcproof import api
-    from mcproof.cli.interrupts import run
 
     servers, destinations = servers_of(options), Destinations(options)
     if options["save"]:
@@ -128,7 +133,6 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
 
 def _rehearse(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:
     from mcproof import api
-    from mcproof.cli.interrupts import run
     from mcproof.features.catalog.text import render_rehearsal
 
     look = run(api.rehearsal(server, options["seed"], privacy_of(options), known_tools))
@@ -137,15 +141,10 @@ def _rehearse(server: "Server", options: dict[str, Any], known_tools: set[str]) 
     return conclude(look)
 
 
-DEFAULT_CASES = 1000
-
-
 @click.command("fuzz", cls=ServerCommand)
 @server_options
 @policy_options
-@check_options(
-    cases=f"For each tool.  [default: {DEFAULT_CASES}, or all of --budget]", budget="For all tools together."
-)
+@_check_options(cases=f"For each tool.  [default: {_FUZZ_CASES}, or all of --budget]", budget="For all tools together.")
 @report_options
 def fuzz_command(**options: Any) -> None:
     """Call each permitted tool with generated arguments, and shrink whatever goes wrong.
@@ -154,16 +153,14 @@ def fuzz_command(**options: Any) -> None:
       mcproof fuzz --allow-writes --budget 60 -- python server.py
       mcproof fuzz --tools search --cases 5000 --save found.mcproof.yml -- python server.py
     """
-    cases = options["cases"] or (None if options["budget"] else DEFAULT_CASES)
-    run_check(options, cases=cases, budget=options["budget"] or float("inf"), fuzz_only=True)
+    cases = options["cases"] or (None if options["budget"] else _FUZZ_CASES)
+    _run_check(options, cases=cases, budget=options["budget"] or float("inf"), fuzz_only=True)
 
 
 @click.command("demo")
 def demo_command() -> None:
     """Check a small bundled server that has bugs on purpose."""
     from mcproof import api, demo
-    from mcproof.cli.interrupts import run
-    from mcproof.report import render
 
     report = run(api.check([demo.SERVER], api.CheckOptions(on_progress=show_progress)))
     show(render("text", report, view_for(sys.stdout)))

@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mcproof.model.files import claim_input, claim_output
+from mcproof.model.templates import Template
+
 if TYPE_CHECKING:
     from mcproof.engine.plan import Suite
     from mcproof.model.server import Server
@@ -30,8 +33,6 @@ class ClaimedFile(click.Path):
         self._writes, self._updates = writes or updates, updates
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from mcproof.model.files import claim_input, claim_output
-
         path: Any = super().convert(value, param, ctx)
         assert param is not None
         role = f"the {next((name for name in param.opts if name.startswith('--')), param.opts[0])} file"
@@ -43,18 +44,14 @@ class ClaimedFile(click.Path):
 
 
 def claim_redirected_stdout() -> None:
-    from mcproof.model.files import claim_input, claim_output
-
     with suppress(OSError):
         if stat.S_ISREG((status := os.fstat(1)).st_mode):
-            # What the shell has just emptied has nothing to lose as an input, but another output would replace it.
+            # A file that the shell just emptied has nothing to lose as an input, but another output would replace it.
             claim = claim_output if status.st_size else claim_input
             claim(Path(os.path.realpath("/dev/stdout")), "standard output")
 
 
 def claim_server(server: "Server") -> None:
-    from mcproof.model.files import claim_input
-
     _claim_named(server.command, server.cwd or Path(), _IN_COMMAND)
     if server.provider is None:
         _claim_named(server.env.values(), server.cwd or Path(), _IN_VARIABLES)
@@ -65,8 +62,6 @@ def claim_server(server: "Server") -> None:
 
 
 def claim_suite(suite: "Suite") -> None:
-    from mcproof.model.files import claim_input, claim_output
-
     for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells)):
         own = [test.fresh for test in suite.tests if test.fresh and test.server == plan.name]
         for settings in (plan.settings, *suite.identities.values(), *own):
@@ -95,9 +90,6 @@ def _folder(base: Path, cwd: object) -> Path:
 
 
 def _claim_named(words: Iterable[object], folder: Path, role: str) -> None:
-    from mcproof.model.files import claim_input
-    from mcproof.model.templates import Template
-
     # A word with variables that only a run can fill in may still name a file in its fixed parts.
     parts = [part for word in words for part in (word.parts if isinstance(word, Template) else [word])]
     for name in _possible_names([part for part in parts if isinstance(part, str) and "\0" not in part]):

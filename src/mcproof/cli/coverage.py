@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, UPDATED, percent, redact_option, suite_options, suites_of
-from mcproof.cli.output import Destinations, report_options, show, view_for
-from mcproof.cli.running import FILTERS, filter_options, run_options_of, running_options, suites_for
+from mcproof.cli.interrupts import run
+from mcproof.cli.options import FILE, UPDATED, percent, redact_option, report_options, suite_options
+from mcproof.cli.output import Destinations, show, view_for
+from mcproof.cli.suites import FILTERS, filter_options, run_options_of, running_options, suites_for, suites_of
 from mcproof.model.files import claim_output
 from mcproof.model.results import ExitStatus
+from mcproof.report import render
 
 _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_arguments"}
 
@@ -66,14 +68,12 @@ def coverage_command(**options: Any) -> None:
     # A damaged record should cost no run.
     gate.stored_floors()
     if options["reports"]:
-        from mcproof.report.json_report import read_report
-        from mcproof.report.merging import merge
+        from mcproof.report.merging import read_merged
 
-        report = merge([(path, read_report(path)) for path in options["reports"]])
+        report = read_merged(options["reports"])
         if report.coverage is None:
             raise click.UsageError("The report has no coverage. Make it with `mcproof run --coverage`.")
     else:
-        from mcproof.cli.interrupts import run
         from mcproof.engine import runner
 
         with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
@@ -109,10 +109,8 @@ def mutate_command(**options: Any) -> None:
       mcproof mutate mcproof.yml
       mcproof mutate mcproof.yml --replay suite.jsonl --min-score 80
     """
-    from mcproof.cli.interrupts import run
     from mcproof.features.mutation.run import NAMES, MutateOptions, mutate, read_excuses
     from mcproof.features.mutation.text import render as render_score
-    from mcproof.report import render
 
     suites, floor = suites_for(options), options["min_score"]
     beside = dict.fromkeys(suite.path.parent / name for suite in suites for name in NAMES)

@@ -10,6 +10,8 @@ from mcproof.cli.output import show, view_for
 from mcproof.model.errors import UsageError
 from mcproof.model.text import did_you_mean
 
+_SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
+
 
 @click.command("explain")
 @click.argument("rule", default="*")
@@ -45,9 +47,6 @@ def _explain_other(glob: str, rules: list[str]) -> str:
         hint = did_you_mean(glob, [*rules, *OTHERS]) or " `mcproof explain` lists them."
         raise UsageError(f"There is no rule `{glob}`.{hint}")
     return "\n".join(render_other(other, view_for(sys.stdout)) for other in found)
-
-
-_SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 
 
 @click.command("completion")

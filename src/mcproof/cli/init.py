@@ -8,12 +8,15 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, ServerCommand, one_server_of, policy_options, server_options
+from mcproof.cli.interrupts import run
+from mcproof.cli.options import FILE, ServerCommand, policy_options, server_options
 from mcproof.cli.output import conclude, show
+from mcproof.cli.servers import one_server_of
 from mcproof.display.terminal import escape
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import DEFAULT_SEED
+from mcproof.model.server import Policy
 from mcproof.model.text import count, series
 
 
@@ -34,7 +37,6 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
       mcproof init -- python server.py
       mcproof init --from session.jsonl
     """
-    from mcproof.cli.interrupts import run
     from mcproof.client.policy import NOT_READ_ONLY
     from mcproof.engine.handle import tidied
     from mcproof.features.authoring.survey import survey
@@ -66,7 +68,6 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
 
 def _from_recording(recording: Path, output: Path, options: dict[str, Any]) -> None:
     from mcproof.features.authoring.from_recording import RecordedSuite
-    from mcproof.model.server import Policy
 
     # Alone, --server names one of the recording's servers.
     is_named = options["target"] or options["server_command"] is not None or options["servers_from"]

@@ -16,10 +16,10 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def _heeding(handler: Callable[..., object]) -> Iterator[None]:
+def _handling_stop_signals(handler: Callable[..., object]) -> Iterator[None]:
     # Under nohup a hang-up is ignored, and should stay so.
-    heeded = [n for n in STOP_SIGNALS if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
-    previous = {number: signal.signal(number, handler) for number in heeded}
+    handled = [n for n in STOP_SIGNALS if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, handler) for number in handled}
     try:
         yield
     finally:
@@ -43,7 +43,7 @@ def run(work: Coroutine[Any, Any, _Result]) -> _Result:
                 os._exit(ExitStatus.INTERRUPTED)
             loop.call_soon_threadsafe(task.cancel)
 
-        with _heeding(stop):
+        with _handling_stop_signals(stop):
             return await work
 
     try:

@@ -1,25 +1,30 @@
-"""`mcproof lint`"""
+"""`mcproof lint` and `verify`, the quick checks of a catalog and of a server's guards."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mcproof.cli.catalogs import catalog_option
+from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     ServerCommand,
+    catalog_option,
     min_succeeded_option,
-    one_server_of,
+    parse_arguments,
     privacy_of,
+    redact_option,
+    report_options,
     rule_options,
     server_options,
 )
-from mcproof.cli.output import Destinations, report_options, show
+from mcproof.cli.output import Destinations, complain, show, view_for
+from mcproof.cli.servers import one_server_of
 from mcproof.display.terminal import escape
 from mcproof.model.catalog import HOSTS
 from mcproof.model.files import claim_output, write_atomically
-from mcproof.model.values import Json
+from mcproof.model.values import Json, JsonObject
 
 
 @click.command("lint", cls=ServerCommand)
@@ -37,7 +42,6 @@ def lint_command(**options: Any) -> None:
       mcproof lint --host openai -- python server.py
       mcproof lint tools.json --fix --output tools.json
     """
-    from mcproof.cli.interrupts import run
     from mcproof.features.lint import run as lint
     from mcproof.rules.selection import Selection
 
@@ -93,3 +97,46 @@ def _fix(document: Json, output: Path | None) -> None:
         write_atomically(output, as_json(result.document), read_catalog)
     account = "".join(f"{escape(line)}\n" for line in lines or ["There is nothing to tighten."])
     show(account, sys.stderr if output is None else sys.stdout)
+
+
+@click.command("verify", cls=ServerCommand)
+@click.option("--probe", "probes", metavar="NAME", multiple=True, help="Run only this probe. Repeats.")
+@click.option("--tool", metavar="NAME", help="For seterror-content: a tool that fails.")
+@click.option("--args", "arguments", default="{}", metavar="JSON", callback=parse_arguments, help="Its arguments.")
+@click.option("--require-origin", is_flag=True, help="For origin-header: a POST with no Origin must be refused.")
+@server_options
+@click.option("--json", "as_json", is_flag=True, help="Print a list of {name, pass, error, fix}.")
+@redact_option
+def verify_command(
+    probes: tuple[str, ...], tool: str | None, arguments: JsonObject, require_origin: bool, **options: Any
+) -> None:
+    """Run six quick probes of a server's guards. It exits 1 if one fails, or if none ran.
+
+    \b
+      cross-origin        a foreign Origin is refused
+      dns-rebind          a server on loopback refuses a foreign Host
+      content-type        a text/plain POST is refused
+      origin-header       a GET with no Origin is admitted, a POST with a foreign one is not
+      mcp-method-headers  Mcp-Method and Mcp-Name are accepted, and on 2026-07-28 checked
+      seterror-content    a tool's failure keeps its text
+
+    \b
+      mcproof verify http://localhost:8000/mcp
+      mcproof verify --tool divide --args '{"by": 0}' -- python server.py
+    """
+    from mcproof import api
+    from mcproof.features.verify.text import render_verification
+
+    if arguments and not tool:
+        raise click.UsageError("--args needs --tool.")
+    server, privacy = one_server_of(options), privacy_of(options)
+    verification = run(
+        api.verify(server, probes, tool=tool, arguments=arguments, require_origin=require_origin, privacy=privacy)
+    )
+    if not options["as_json"]:
+        show(render_verification(verification, view_for(sys.stdout)))
+    else:
+        show(json.dumps([result.as_json() for result in verification.results], indent=2) + "\n")
+        if not verification.results:
+            complain("No probe ran: a command has only seterror-content, which needs --tool.")
+    sys.exit(verification.exit_status())

@@ -8,19 +8,23 @@ from typing import Any
 
 import click
 
-from mcproof.cli.look import parse_arguments
+from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     ServerCommand,
     min_succeeded_option,
-    one_server_of,
+    parse_arguments,
     positive,
     privacy_of,
+    report_options,
     seconds,
     seed_option,
     server_options,
     tool_options,
 )
-from mcproof.cli.output import Destinations, report_options, show_progress
+from mcproof.cli.output import Destinations, show_progress
+from mcproof.cli.servers import one_server_of
+from mcproof.config.hosts import checked_headers
+from mcproof.model.server import INSECURE, is_confidential
 from mcproof.model.text import SECONDS_IN
 from mcproof.model.values import JsonObject
 
@@ -62,7 +66,6 @@ def load_command(**options: Any) -> None:
       mcproof load --call 'search={"q": "owls"}' --rate 50 --expect 'p95_ms<200' -- python server.py
       mcproof load --rate-limit 100/1m --other-token-env BOB --bearer-token-env ALICE http://localhost:8000/mcp
     """
-    from mcproof.cli.interrupts import run
     from mcproof.features.load.driver import Limit, Pace
     from mcproof.features.load.run import LoadOptions, load
 
@@ -103,9 +106,6 @@ def _check_together(options: dict[str, Any]) -> None:
 
 
 def _other_headers(options: dict[str, Any], url: str) -> dict[str, str]:
-    from mcproof.config.hosts import checked_headers
-    from mcproof.model.server import INSECURE, is_confidential
-
     written = list(options["other_header"])
     if options["other_token_env"] is not None:
         if not (token := os.environ.get(options["other_token_env"], "").strip()):

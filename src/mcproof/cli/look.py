@@ -1,30 +1,28 @@
-"""`mcproof call` and `list`."""
+"""`mcproof call`, `list` and `login`."""
 
 import json
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from mcproof.cli.options import OUTPUT, ServerCommand, one_server_of, privacy_of, redact_option, server_options
-from mcproof.cli.output import conclude, show, view_for
-from mcproof.cli.pages import say
+from mcproof.cli.interrupts import run
+from mcproof.cli.options import (
+    OUTPUT,
+    ServerCommand,
+    parse_arguments,
+    privacy_of,
+    redact_option,
+    seconds,
+    server_options,
+)
+from mcproof.cli.output import complain, conclude, say, show, view_for
+from mcproof.cli.servers import one_server_of
+from mcproof.display.terminal import escape
+from mcproof.model.errors import AuthError
 from mcproof.model.files import write_atomically
+from mcproof.model.results import ExitStatus
 from mcproof.model.values import JsonObject, as_object
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-def parse_arguments(ctx: click.Context, param: click.Parameter, text: str) -> JsonObject:
-    try:
-        arguments = json.loads(text, parse_constant=_refuse_constant)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"""{error}. Write it like '{{"city": "Oslo"}}'.""") from None
-    if not isinstance(arguments, dict):
-        raise click.BadParameter("it must be a JSON object.")
-    return arguments
 
 
 @click.command("call", cls=ServerCommand)
@@ -40,7 +38,6 @@ def call_command(tool: str, arguments: JsonObject, **options: Any) -> None:
       mcproof call search --args '{"query": "owls"}' -- python server.py
     """
     from mcproof import api
-    from mcproof.cli.interrupts import run
     from mcproof.features.catalog.text import render_reply
 
     look = run(api.call(one_server_of(options), tool, arguments, privacy_of(options)))
@@ -63,7 +60,6 @@ def list_command(**options: Any) -> None:
       mcproof list --output catalog.json -- python server.py
     """
     from mcproof import api
-    from mcproof.cli.interrupts import run
     from mcproof.features.catalog.saved import SavedCatalog, saved_text
     from mcproof.features.catalog.text import render_catalog
 
@@ -77,3 +73,47 @@ def list_command(**options: Any) -> None:
     elif look.value is not None:
         show(render_catalog(look.value, view_for(sys.stdout)))
     sys.exit(conclude(look))
+
+
+@click.command("login", cls=ServerCommand)
+@server_options
+@click.option("--no-browser", is_flag=True, help="Only print the address to sign in at.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="For the redirect to 127.0.0.1.")
+@click.option("--client-metadata-url", metavar="URL", help="A client ID metadata document to sign in as.")
+@click.option("--wait", type=seconds, metavar="SECONDS", help="For you to sign in.  [default: 300]")
+@click.option("--forget", is_flag=True, help="Delete the server's tokens instead.")
+def login_command(**options: Any) -> None:
+    """Sign in to a protected server in a browser. Later commands use the tokens, and refresh them.
+
+    \b
+      mcproof login https://example.com/mcp
+      mcproof check https://example.com/mcp
+    """
+    import threading
+    import webbrowser
+
+    from mcproof.client.auth.login import Browser
+    from mcproof.client.auth.store import token_file
+    from mcproof.features.login import login, logout
+
+    async def open_browser(url: str) -> None:
+        show(f"Sign in at {escape(url)}\n", sys.stderr)
+        if not options["no_browser"]:
+            # A browser in a terminal does not return until it is closed, and we have to answer it meanwhile.
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    server = one_server_of(options, signs_in=True)
+    if options["forget"]:
+        show(f"{'Forgot the' if logout(server) else 'There are no'} tokens for {server.address}.\n")
+        return
+    document = options["client_metadata_url"]
+    browser = Browser(
+        visit=open_browser, port=options["port"], patience=options["wait"] or 300, client_metadata_url=document
+    )
+    try:
+        grant = run(login(server, browser))
+    except AuthError as error:
+        complain(f"Not signed in: {error}")
+        sys.exit(ExitStatus.NO_SERVER)
+    scope = f", with the scope {escape(grant.scope)}" if grant.scope else ""
+    show(f"Signed in to {server.address}{scope}. The tokens are in {token_file()}.\n")

@@ -8,7 +8,7 @@ class MenuEntry(NamedTuple):
     #: The module here that has its `NAME_command`.
     module: str
     summary: str
-    #: What follows the name.
+    #: The arguments of an example.
     example: str
 
 
@@ -19,7 +19,7 @@ MENU = {
         MenuEntry("check", "check", "Find a server's faults.", _SERVER),
         MenuEntry("fuzz", "check", "Call each permitted tool with generated arguments.", f"--budget 60 {_SERVER}"),
         MenuEntry("lint", "lint", "Judge tools' schemas and descriptions, and call none.", f"--host openai {_SERVER}"),
-        MenuEntry("verify", "verify", "Run six quick probes of a server's guards.", "http://localhost:8000/mcp"),
+        MenuEntry("verify", "lint", "Run six quick probes of a server's guards.", "http://localhost:8000/mcp"),
         MenuEntry("demo", "check", "Check a small bundled server that has bugs on purpose.", ""),
     ),
     "Write and run tests": (
@@ -42,7 +42,7 @@ MENU = {
         ),
     ),
     "Catch drift": (
-        MenuEntry("diff", "diff", "Say which changes between two versions are breaking.", f"catalog.json {_SERVER}"),
+        MenuEntry("diff", "audit", "Say which changes between two versions are breaking.", f"catalog.json {_SERVER}"),
         MenuEntry(
             "audit", "audit", "Check docs, fixtures, an OpenAPI file or a site's headers.", f"docs README.md {_SERVER}"
         ),
@@ -56,7 +56,7 @@ MENU = {
         MenuEntry(
             "call", "look", "Call one tool, and show its reply.", f"""search --args '{{"q": "owls"}}' {_SERVER}"""
         ),
-        MenuEntry("login", "login", "Sign in to a protected server, for later runs.", "https://example.com/mcp"),
+        MenuEntry("login", "look", "Sign in to a protected server, for later runs.", "https://example.com/mcp"),
         MenuEntry(
             "proxy", "serve", "Sit between a host and its server, to record and check.", f"--record day.jsonl {_SERVER}"
         ),

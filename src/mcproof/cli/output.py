@@ -1,4 +1,4 @@
-"""Where a command's output goes: reports, complaints, and a line of progress."""
+"""Where a command's output goes: reports, errors, and a line of progress."""
 
 import os
 import shutil
@@ -12,38 +12,17 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from mcproof.cli.options import group, redact_option
+from mcproof.display.blocks import block_lines, fold
 from mcproof.display.terminal import View, defuse, escape, escape_lines
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.results import ExitStatus, Report
+from mcproof.model.server import Server
 from mcproof.model.text import QUOTED, clip, did_you_mean
 from mcproof.report import REPORTERS, render
 
 if TYPE_CHECKING:
     from mcproof.api import Look
-
-format_options = group(
-    click.option("--json", "as_json", is_flag=True, help="Print the JSON report, alone."),
-    click.option(
-        "--reporter",
-        metavar="KIND[=FILE]",
-        multiple=True,
-        shell_complete=lambda _ctx, _param, start: [kind for kind in REPORTERS if kind.startswith(start)],
-        help=f"{', '.join(REPORTERS)}. Repeats.",
-    ),
-    click.option(
-        "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The file for a single reporter."
-    ),
-    click.option("--strict", is_flag=True, help="Fail on warnings too."),
-    click.option("-v", "--verbose", count=True, help="Show notes and all evidence; -vv, every result."),
-)
-
-report_options = group(
-    format_options,
-    redact_option,
-    click.option("--no-bodies", is_flag=True, help="Keep replies and stderr out of reports."),
-)
 
 
 @lru_cache(maxsize=4)
@@ -64,10 +43,14 @@ def show(text: str, stream: TextIO | None = None) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), stream, nl=False, color=True)
 
 
+def say(*lines: str) -> None:
+    """Print status lines on stderr, since stdout may hold the command's product."""
+    show(defuse("".join(f"{escape(line)}\n" for line in lines)), sys.stderr)
+
+
 def complain(message: str, headline: str = "Error:") -> None:
-    """An error may quote a setting before any run has learnt its secrets."""
+    """Print an error on stderr. It is masked here, since it may quote a setting before any run knows the secrets."""
     from mcproof.heuristics.secrets import secrets_of
-    from mcproof.model.server import Server
     from mcproof.redaction.secrets import Secrets
 
     secrets = Secrets(secrets_of(Server(command=tuple(sys.argv)), os.environ))
@@ -76,7 +59,7 @@ def complain(message: str, headline: str = "Error:") -> None:
 
 
 class Destinations:
-    """The reporters asked for. It is made before the run, so that a bad choice costs nothing."""
+    """The chosen reporters and their files. Make this before the run, so that a bad choice wastes no work."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._verbosity: int = options["verbose"]
@@ -110,7 +93,7 @@ class Destinations:
 
     @contextmanager
     def even_if_nothing_is_selected(self, minimum: str | None) -> Iterator[None]:
-        """Write the reports for programs in that case too, or an earlier green one would be left in their place."""
+        """Write the reports even if no test or rule is selected, so that an earlier green one is not left in place."""
         try:
             yield
         except NothingSelected as reason:
@@ -136,9 +119,7 @@ class Destinations:
 
 
 def conclude(look: "Look", *, failed: bool = False) -> ExitStatus:
-    """Say on stderr what went wrong during a look at a server."""
-    from mcproof.display.blocks import block_lines, fold
-
+    """Print on stderr what went wrong during a look at a server, and return the exit status."""
     for block in fold(look.report.results):
         show(defuse("\n".join(block_lines(block, 1, view_for(sys.stderr)))) + "\n", sys.stderr)
     if look.problem:

@@ -7,23 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcproof.cli.catalogs import catalog_of, catalog_option
+from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     OUTPUT,
     ServerCommand,
+    catalog_option,
     globs,
     group,
     redact_option,
     server_options,
     suite_options,
-    suites_of,
 )
-from mcproof.cli.output import show, show_progress, view_for
+from mcproof.cli.output import say, show, show_progress, view_for
+from mcproof.cli.servers import catalog_of
+from mcproof.cli.suites import suites_of
 from mcproof.display.terminal import defuse, escape
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_input, read_json
 from mcproof.model.results import ExitStatus, Report, Verdict
 from mcproof.model.text import count, series
+from mcproof.model.values import MAX_STORED_DEPTH, as_object
+from mcproof.report import render
 
 if TYPE_CHECKING:
     from mcproof.features.pages.files import Fill
@@ -39,13 +43,8 @@ page_options = group(
 )
 
 
-def say(*lines: str) -> None:
-    """On stderr, since stdout may be the page."""
-    show(defuse("".join(f"{escape(line)}\n" for line in lines)), sys.stderr)
-
-
 class PageDestination:
-    """It is made before the work, so that a bad choice costs nothing."""
+    """Where a page goes. Make this before the work, so that a bad choice wastes none."""
 
     def __init__(self, command: str, options: dict[str, Any]) -> None:
         from mcproof.features.pages.files import Page
@@ -151,19 +150,17 @@ def _runs(options: dict[str, Any]) -> list["Run"]:
 
 
 def _is_report(path: Path) -> bool:
-    """A suite may be written as JSON too."""
-    from mcproof.model.values import MAX_STORED_DEPTH, as_object
+    """Whether a JSON file is a report, and not a suite."""
 
     document = as_object(read_json(path, MAX_STORED_DEPTH))
     return "results" in document or not document.keys() & {"servers", "imports"}
 
 
 def _read(paths: list[Path]) -> Report:
-    """A page made from part of a run would lose lines that are still true."""
-    from mcproof.report.json_report import read_report
-    from mcproof.report.merging import merge
+    """Read the reports of a whole run. A page made from part of one would lose lines that are still true."""
+    from mcproof.report.merging import read_merged
 
-    report = merge([(str(path), read_report(path)) for path in paths])
+    report = read_merged(paths)
     gaps = [result.message for result in report.results if result.id == "report.shards-complete"]
     if gaps or report.interrupted:
         raise UsageError(f"The run is not whole: {series(gaps) or 'it was interrupted'}.")
@@ -174,8 +171,6 @@ def _read(paths: list[Path]) -> Report:
 
 def _run(options: dict[str, Any]) -> Report:
     from mcproof import api
-    from mcproof.cli.interrupts import run
-    from mcproof.report import render
 
     # As in CI: a test that only stores its first snapshot has shown nothing.
     report = run(api.run(suites_of(options), api.RunOptions(in_ci=True, on_progress=show_progress)))

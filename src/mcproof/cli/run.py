@@ -10,9 +10,19 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import FILE, UPDATED, min_succeeded_option, privacy_of, shard_option, suite_options, suites_of
-from mcproof.cli.output import Destinations, format_options, report_options, show
-from mcproof.cli.running import filter_options, run_options_of, running_options, suites_for
+from mcproof.cli.interrupts import run
+from mcproof.cli.options import (
+    FILE,
+    UPDATED,
+    format_options,
+    min_succeeded_option,
+    privacy_of,
+    report_options,
+    shard_option,
+    suite_options,
+)
+from mcproof.cli.output import Destinations, show
+from mcproof.cli.suites import LastFailed, filter_options, run_options_of, running_options, suites_for, suites_of
 from mcproof.model.results import ExitStatus
 from mcproof.model.text import count
 
@@ -26,7 +36,7 @@ from mcproof.model.text import count
 @click.option("-u", "--update-snapshots", is_flag=True, help="Store what snapshots see now, and drop unused ones.")
 @click.option("-w", "--watch", is_flag=True, help="Run again whenever a file changes.")
 @click.option("--coverage", is_flag=True, help="Also report what the tests exercised.")
-@click.option("--record", type=UPDATED, help="Keep all that the tests are told in this recording.")
+@click.option("--record", type=UPDATED, help="Keep all that the tests receive in this recording.")
 @click.option("--replay", type=FILE, help="Answer from this recording, and start no server.")
 @running_options
 @report_options
@@ -49,19 +59,17 @@ def run_command(**options: Any) -> None:
 
 
 def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus:
-    from mcproof.cli.interrupts import run
-    from mcproof.cli.running import LastFailed
     from mcproof.engine import runner
 
-    suites, memory = suites_for(options), LastFailed(Path())
+    suites, last_failed = suites_for(options), LastFailed(Path())
     own = ("shard", "fail_fast", "update_snapshots", "coverage", "record", "replay")
     settings = run_options_of(options, **{key: options[key] for key in own})
-    again = memory.among(suites, settings) if options["last_failed"] else None
+    again = last_failed.among(suites, settings) if options["last_failed"] else None
     settings = replace(settings, filter=replace(settings.filter, ids=again or None))
     report = run(runner.run(suites, settings))
     if again is not None and not again:
         report.remarks.append("None of these tests failed last time, so all were run.")
-    memory.note(report)
+    last_failed.note(report)
     return destinations.deliver(report)
 
 
@@ -124,12 +132,11 @@ def report_command(files: tuple[Path, ...], **options: Any) -> None:
       mcproof report shard-*.json --reporter junit=junit.xml
       mcproof report run.json --reporter html=report.html
     """
-    from mcproof.report.json_report import read_report
-    from mcproof.report.merging import merge
+    from mcproof.report.merging import read_merged
 
     destinations = Destinations(options)
     paths = [path for file in files for path in _matches(file)]
-    report = merge([(str(path), read_report(path)) for path in paths])
+    report = read_merged(paths)
     report.min_succeeded = options["min_succeeded"] or report.min_succeeded
     sys.exit(destinations.deliver(report))
 

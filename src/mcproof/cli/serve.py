@@ -10,15 +10,18 @@ from typing import Any, TextIO
 
 import click
 
-from mcproof.cli.options import FILE, UPDATED, ServerCommand, one_server_of, privacy_of, rule_options, server_options
-from mcproof.cli.output import Destinations, complain, report_options, show
+from mcproof.cli.interrupts import run
+from mcproof.cli.options import FILE, UPDATED, ServerCommand, privacy_of, report_options, rule_options, server_options
+from mcproof.cli.output import Destinations, complain, show
+from mcproof.cli.servers import one_server_of
+from mcproof.display.terminal import escape
 from mcproof.features.mock.server import SPELLINGS, Fault
 from mcproof.model.files import claim_output
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.results import ExitStatus, Result
 from mcproof.model.values import JsonObject
 
-_Note = Callable[[JsonObject], None]
+_CallLog = Callable[[JsonObject], None]
 
 
 @click.command("mock")
@@ -66,12 +69,12 @@ def mock_command(
     elif tools_from is not None and replay is None:
         if name is not None:
             raise click.UsageError("--server is for --replay.")
-        _describe(tools_from, tuple(sorted(set(protocol))) or REVISIONS, fault or Fault(), port, note)
+        _serve_file(tools_from, tuple(sorted(set(protocol))) or REVISIONS, fault or Fault(), port, note)
     else:
         raise click.UsageError("Give one of --tools-from FILE and --replay FILE.")
 
 
-def _describe(file: Path, revisions: tuple[str, ...], fault: Fault, port: int | None, note: _Note) -> None:
+def _serve_file(file: Path, revisions: tuple[str, ...], fault: Fault, port: int | None, note: _CallLog) -> None:
     from mcproof.features.mock.catalog import load_mock
     from mcproof.features.mock.server import MockServer
 
@@ -86,7 +89,7 @@ def _describe(file: Path, revisions: tuple[str, ...], fault: Fault, port: int | 
         _until_stopped(serve_http(server, port, _announce_url))
 
 
-def _replay(file: Path, name: str | None, port: int | None, note: _Note) -> None:
+def _replay(file: Path, name: str | None, port: int | None, note: _CallLog) -> None:
     from mcproof.features.mock.player import Player, RecordedServer
 
     new_player = partial(Player, RecordedServer(file, name), note, complain)
@@ -105,8 +108,6 @@ def _announce_url(url: str) -> None:
 
 
 def _until_stopped(serving: Coroutine[Any, Any, None]) -> None:
-    from mcproof.cli.interrupts import run
-
     with contextlib.suppress(KeyboardInterrupt):
         run(serving)
 
@@ -128,7 +129,6 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
       mcproof proxy --record session.jsonl -- python server.py
       mcproof proxy --record session.jsonl --http 9000 http://localhost:8000/mcp
     """
-    from mcproof.cli.interrupts import run
     from mcproof.features.proxy.relay import relay
     from mcproof.features.proxy.traffic import ProxyTraffic, RecordingWriter
     from mcproof.rules.selection import Selection
@@ -140,21 +140,19 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
         raise click.UsageError("--append needs --record FILE.")
     if unused := [key for key in ("protocol", "timeout", "start_timeout", "scratch") if options[key]]:
         raise click.UsageError(f"--{unused[0].replace('_', '-')} is the host's to choose: the proxy sends nothing.")
-    journal = RecordingWriter(record, append=append, privacy=privacy, on_trouble=complain) if record else None
-    watch = ProxyTraffic(privacy, Selection(options["only"], options["ignore"]), journal, _announce)
+    recording = RecordingWriter(record, append=append, privacy=privacy, on_trouble=complain) if record else None
+    traffic = ProxyTraffic(privacy, Selection(options["only"], options["ignore"]), recording, _announce)
     # A signal is how a host ends its server, so it is no interruption.
     with contextlib.suppress(KeyboardInterrupt):
-        run(relay(server, name, watch, port or 0, lambda url: show(f"{url}\n")))
-    report = watch.report()
-    if journal and journal.keeps_earlier:
+        run(relay(server, name, traffic, port or 0, lambda url: show(f"{url}\n")))
+    report = traffic.report()
+    if recording and recording.keeps_earlier:
         report.remarks.append(f"{record} was left as it is, since this session did not get as far as the one in it.")
     with contextlib.redirect_stdout(sys.stderr):
         status = destinations.deliver(report)
-    sys.exit(ExitStatus.USAGE if journal and journal.trouble else status)
+    sys.exit(ExitStatus.USAGE if recording and recording.trouble else status)
 
 
 def _announce(result: Result) -> None:
-    from mcproof.display.terminal import escape
-
     about = f" {result.subject}" if result.subject else ""
     show(escape(f"mcproof: FAIL {result.id}{about}: {result.message}") + "\n", sys.stderr)

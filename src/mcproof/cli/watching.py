@@ -18,7 +18,7 @@ from watchfiles import DefaultFilter
 
 from mcproof.cli.claims import UNREAD_ROLES
 from mcproof.cli.output import complain, show
-from mcproof.cli.running import FOLDER
+from mcproof.cli.suites import CACHE_FOLDER
 from mcproof.display.terminal import escape
 from mcproof.model.errors import McproofError, UsageError
 from mcproof.model.files import claims, read_text
@@ -84,13 +84,13 @@ class Changes:
             path
             for path in (events | self._changed_outside(inputs)) - outputs
             if (path in inputs or not self._is_ignored(path))
-            and FOLDER not in path.parts
+            and CACHE_FOLDER not in path.parts
             and not path.is_dir()
             and not _is_our_redirect(path)
         }
 
     def _inputs(self, events: set[Path], *, only_read: bool = False) -> set[Path]:
-        """A claim may be a glob, which a new file can match."""
+        """The files that the run claimed. A claim may be a glob, which a new file can match."""
         paths = {path for claim, path in self._claims if not (only_read and claim.role in UNREAD_ROLES)}
         globs = [str(path) for path in paths if glob.has_magic(str(path))] if events else []
         return paths | {Path(name) for pattern in globs for name in glob.glob(pattern, recursive=True)}  # noqa: PTH207
@@ -112,7 +112,7 @@ class Changes:
             yield from (file for file in files if _SOURCES.fullmatch(file.suffix) and not self._is_ignored(file))
 
     def _is_ignored(self, path: Path, *, is_folder: bool = False) -> bool:
-        """By name, or by the nearest `.gitignore` that mentions it. A watched folder itself never is."""
+        """Whether a path is ignored, by name or by the nearest `.gitignore` that has it. A watched folder never is."""
         if path in self._folders or path == path.parent:
             return False
         if path.name in _IGNORED_FOLDERS or _IGNORED_NAMES.search(path.name):
@@ -141,7 +141,7 @@ class Changes:
 
 
 def _is_pattern(line: str) -> bool:
-    """git too passes over a malformed one."""
+    """Whether a line of `.gitignore` is well formed. git skips the others too."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):
@@ -156,7 +156,7 @@ def _is_our_redirect(path: Path) -> bool:
 
 
 def watch(paths: Iterable[Path], work: Callable[[], ExitStatus]) -> ExitStatus:
-    """It ends only when it is interrupted. A bad file is reported, and waited for like any failure."""
+    """Repeat the work after each change, until interrupted. An invalid file is reported like any other failure."""
     folders = list(filter(Path.is_dir, {(path if path.is_dir() else path.parent).resolve() for path in paths}))
     batches = watchfiles.watch(
         *folders, watch_filter=None, rust_timeout=100, yield_on_timeout=True, ignore_permission_denied=True

@@ -1,1 +1,1 @@
-"""Turns what users write into servers to test."""
+"""Reads the files that users write: YAML, its variables, the forms of its values, and hosts' lists of servers."""

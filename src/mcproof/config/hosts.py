@@ -1,4 +1,7 @@
-"""Names a server: by URL, by command, or from the JSON file of a host such as Claude Desktop or VS Code."""
+"""Names a server: by URL, by command, or from the JSON file of Claude Desktop, Claude Code, Cursor or VS Code.
+
+Each `checked_` function returns its argument in normal form, or raises ValueError.
+"""
 
 import json
 import os
@@ -15,7 +18,7 @@ from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.platform import split_command
 
-# Checks the URLs, headers and commands that name a server. Each function raises ValueError.
+_VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 
 
 def is_url(text: str) -> bool:
@@ -58,12 +61,6 @@ def checked_command(line: str) -> tuple[str, ...]:
     if not words:
         raise ValueError("the command is empty")
     return tuple(words)
-
-
-# Reads the server lists of Claude Desktop, Claude Code, Cursor and VS Code.
-
-
-_VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 
 
 def servers_from(path: Path, name: str | None, overridden: frozenset[str] = frozenset()) -> list[Server]:

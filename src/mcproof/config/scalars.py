@@ -16,10 +16,8 @@ from mcproof.model.text import SECONDS_IN, compact, did_you_mean, series
 from mcproof.model.values import Json, JsonObject, is_integer, is_number
 from mcproof.schema.walk import KEYWORDS, subschemas
 
-# The forms of single values: text, numbers, flags, times, choices, and plain JSON.
-
-
 _DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h)$"
+_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Scalar(Form):
     described: JsonObject
     #: Returns None for a value of the wrong kind.
     convert: Callable[[Json], Any]
-    #: The run may fill it in.
+    #: The value may use variables that only the run can fill in.
     late: bool = False
     #: Leave `${...}` as it is.
     literal: bool = False
@@ -135,12 +133,6 @@ class Value(Form):
         return {"anyOf": [{"type": "object" if self.kind is dict else "array"}, VARIABLE]} if self.kind else {}
 
 
-# JSON Schemas that are written inside a file.
-
-
-_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
-
-
 def checked_regex(pattern: str) -> re.Pattern[str]:
     """Raises ValueError."""
     try:
@@ -151,7 +143,7 @@ def checked_regex(pattern: str) -> re.Pattern[str]:
 
 @dataclass
 class Schema(Form):
-    #: It is served to others as it is: `${...}` stays, and so do keywords that only they may know.
+    #: The schema is served to clients unchanged, so `${...}` and unknown keywords are left alone.
     served: bool = False
     wanted = "a mapping"
 
@@ -161,7 +153,7 @@ class Schema(Form):
         schema = Value(dict, literal=self.served).read(value, place, scope)
         if not isinstance(schema, dict):
             return schema
-        problems = dict(_slips(schema, any_keyword=self.served))
+        problems = dict(_misspellings(schema, any_keyword=self.served))
         if is_fixed(schema):
             for violation in validate.dialect_violations(
                 schema, validate.dialect_of(schema) or validate.DEFAULT_DIALECT
@@ -183,8 +175,8 @@ class Schema(Form):
         return Value(dict).schema(definitions)
 
 
-def _slips(schema: JsonObject, *, any_keyword: bool) -> Iterator[tuple[JsonPath, str]]:
-    """JSON Schema ignores a keyword that it does not know, so a misspelt one would let anything pass."""
+def _misspellings(schema: JsonObject, *, any_keyword: bool) -> Iterator[tuple[JsonPath, str]]:
+    """Find mistakes in a schema. JSON Schema ignores an unknown keyword, so a misspelt one would let anything pass."""
     for path, inner in subschemas(schema):
         for keyword, value in inner.items():
             if keyword not in KEYWORDS and not keyword.startswith("x-") and not any_keyword:

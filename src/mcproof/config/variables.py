@@ -1,4 +1,7 @@
-"""Resolves `${name}` while a file is read, from the suite, the environment, `.env` and JSON files."""
+"""Resolves `${name}` while a file is read, from the suite, the environment, `.env` and JSON files.
+
+`${file(values.json).a.b}` is a value from a JSON file. A variable that only a run can know stays a Template.
+"""
 
 import io
 import re
@@ -18,35 +21,40 @@ from mcproof.model.templates import Reference, Template, as_words, split
 from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json
 
-# `${file(values.json).a.b}`: a value from a JSON file, so that one manifest can pin what several programs share.
-
-
+DOTENV_ROLE = "the file of variables"
+#: Variables that name each other can grow as fast as aliases can. These bound one value, and a whole suite.
+_LARGEST = 20_000_000
+_MOST_IN_ALL = 200_000_000
+#: A value counts as this many characters, besides its text.
+_VALUE = 20
+_LONGEST_CHAIN = 50
+_MOST_PROBLEMS = 1000
 _NAME = r"(?:[^(){}]|\([^(){}]*\)|\{[^{}]*\})+"
 _FILE = re.compile(r"\$\$\{|\$\{file\((?:(?P<name>" + _NAME + r")\)(?P<path>(?:[.\[][^{}]*)?)\})?")
-_HOW = "a value from a file is written `${file(NAME.json).path.to[0].it}`"
+_FILE_SYNTAX = "a value from a file is written `${file(NAME.json).path.to[0].it}`"
 
 
-class InFile(NamedTuple):
+class _FileReference(NamedTuple):
     #: It may hold variables.
     name: str
     path: ValuePath
 
 
-def split_with_files(text: str) -> Iterator[str | Reference | InFile]:
+def _split_with_files(text: str) -> Iterator[str | Reference | _FileReference]:
     """Raises ValueError."""
     at = 0
     for match in _FILE.finditer(text):
         if match[0] == "$${":
             continue
         if match["name"] is None or ":-" in match["path"]:
-            raise ValueError(f"{_HOW}, and has no default" if ":-" in text else _HOW)
+            raise ValueError(f"{_FILE_SYNTAX}, and has no default" if ":-" in text else _FILE_SYNTAX)
         yield from split(text[at : match.start()])
-        yield InFile(match["name"].strip(), parse_path(match["path"].strip()) if match["path"] else ())
+        yield _FileReference(match["name"].strip(), parse_path(match["path"].strip()) if match["path"] else ())
         at = match.end()
     yield from split(text[at:])
 
 
-def value_in(file: Path, path: ValuePath, already_read: dict[Path, Json]) -> Json:
+def _value_in_file(file: Path, path: ValuePath, already_read: dict[Path, Json]) -> Json:
     """Raises ValueError."""
     try:
         if file not in already_read:
@@ -58,14 +66,8 @@ def value_in(file: Path, path: ValuePath, already_read: dict[Path, Json]) -> Jso
         raise ValueError(f"{file}: {missing}") from None
 
 
-# Reads `.env` files.
-
-
-DOTENV_ROLE = "the file of variables"
-
-
 def read_dotenv(path: Path) -> dict[str, str]:
-    """Raises UsageError for a line that is no assignment, which python-dotenv would only log."""
+    """Read a `.env` file. Raises UsageError for a line that is no assignment, which python-dotenv would only log."""
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
@@ -79,18 +81,6 @@ def read_dotenv(path: Path) -> dict[str, str]:
         if binding.error:
             raise UsageError(f"{place}: this line is not NAME=value")
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}
-
-
-# Resolves `${name}` while a file is read. What only a run can know stays a Template.
-
-
-#: Variables that name each other can grow as fast as aliases can. These bound one value, and a whole suite.
-_LARGEST = 20_000_000
-_MOST_IN_ALL = 200_000_000
-#: A value counts as this many characters, besides its text.
-_VALUE = 20
-_LONGEST_CHAIN = 50
-_MOST_PROBLEMS = 1000
 
 
 class _Bad:
@@ -134,7 +124,7 @@ class Scope:
     _files: dict[Path, Json] = field(default_factory=dict)
 
     def complain(self, place: Place, message: str) -> _Bad:
-        """Raises BadFiles once there are so many problems that looking on would only take time."""
+        """Note a problem, and return BAD. Raises BadFiles once there are too many to be worth reading on."""
         if len(self.problems) >= _MOST_PROBLEMS:
             raise BadFiles([Problem(None, f"{place.source.path}: too many problems to read on")])
         self.problems.append(Problem(place, message))
@@ -194,17 +184,16 @@ class Scope:
 
     def _with_files(self, text: str, place: Place) -> list[Json]:
         """Raises ValueError."""
-
         values: list[Json] = []
-        for part in split_with_files(text):
-            if not isinstance(part, InFile):
+        for part in _split_with_files(text):
+            if not isinstance(part, _FileReference):
                 values.append(part if isinstance(part, str) else self._value(part, place))
             elif isinstance(name := self.resolve(part.name, place), Template):
                 raise ValueError("the file's name must be known before the run, and the variable in it is not")
             elif name is BAD:
                 values.append(BAD)
             else:
-                values.append(value_in(place.source.path.parent / as_words(name), part.path, self._files))
+                values.append(_value_in_file(place.source.path.parent / as_words(name), part.path, self._files))
                 self.spend(values[-1], place)
         return values
 
@@ -261,7 +250,7 @@ def declare(scope: Scope, declared: Mapping[str, tuple[Json, Place]], overrides:
 
 
 def _left_after(value: Json, allowance: int) -> int:
-    """What is left of the allowance after counting the value's parts. It stops once that is below zero."""
+    """Subtract the value's size from the allowance. Counting stops once that is below zero."""
     if isinstance(value, Template):
         value = list(value.parts)
     allowance -= _VALUE + (len(value) if isinstance(value, str) else 0)

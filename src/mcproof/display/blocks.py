@@ -10,11 +10,15 @@ from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import clip, compact, count, series
 from mcproof.model.values import Json, as_object
 
-# Groups results for people: one cause is one block, however many tools and revisions share it.
+_STYLES = {Verdict.FAIL: "red", Verdict.ERROR: "red", Verdict.WARN: "yellow", Verdict.PASS: "green"}
+_LABEL_WIDTH = 9
+INTERRUPTED = "Interrupted: this report is partial."
 
 
 @dataclass
 class ResultGroup:
+    """The results that share one cause, however many tools and revisions have it."""
+
     results: list[Result]
 
     @property
@@ -35,7 +39,7 @@ class ResultGroup:
 
 
 def fold(results: Iterable[Result], *, by_message: bool = False, by_cell: bool = False) -> list[ResultGroup]:
-    """The gravest first. What an SDK does comes after what the server's author can fix."""
+    """Group results, the most severe first. An SDK's findings follow those that the server's author can fix."""
     blocks: dict[tuple[object, ...], ResultGroup] = {}
     for result in results:
         why = result.message if by_message else result.cause
@@ -44,29 +48,36 @@ def fold(results: Iterable[Result], *, by_message: bool = False, by_cell: bool =
     return sorted(blocks.values(), key=lambda block: (-block.first.verdict.severity, block.first.sdk))
 
 
-# The pieces of a text report that `check` and `run` share.
+def verdict_label(verdict: Verdict, view: View, layout: str = "{}") -> str:
+    return view.paint(layout.format(verdict.upper()), _STYLES.get(verdict, "blue"))
 
 
-STYLES = {Verdict.FAIL: "red", Verdict.ERROR: "red", Verdict.WARN: "yellow", Verdict.PASS: "green"}
-_LABEL = 9
+def paragraphs(parts: Iterable[list[str]]) -> str:
+    """Join groups of lines, with a blank line between those that are not empty."""
+    return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 
-def title_of(block: ResultGroup, eras: int, view: View) -> str:
+def title_of(block: ResultGroup, revisions: int, view: View) -> str:
+    """`revisions` is how many were tested. A block that was seen in fewer names them."""
     result = block.first
-    verdict = view.paint(result.verdict.upper(), STYLES.get(result.verdict, "blue"))
+    verdict = verdict_label(result.verdict, view)
     title = f"{verdict}  {view.paint(result.id, 'bold')}"
     if subjects := block.subjects:
         title += f"  {series([clip(escape(subject), 60) for subject in subjects], 4)}"
-    return title + (f"  (seen in {series(block.revisions)})" if 0 < len(block.revisions) < eras else "")
+    return title + (f"  (seen in {series(block.revisions)})" if 0 < len(block.revisions) < revisions else "")
 
 
-def block_lines(block: ResultGroup, eras: int, view: View) -> list[str]:
+def one_line(block: ResultGroup, revisions: int, view: View) -> str:
+    return f"{title_of(block, revisions, view)}  {escape(block.first.message or block.first.name)}"
+
+
+def block_lines(block: ResultGroup, revisions: int, view: View) -> list[str]:
     """One finding: what is wrong, and then its evidence."""
-    first, said = block.first, block.first.message
-    if first.subject and len(block.subjects) > 1 and any(result.message != said for result in block.results):
-        said = f"{clip(first.subject, 60)}, for one: {said}"
-    message = [f"      {line}" for line in view.wrap(escape(said), 6)]
-    return [title_of(block, eras, view), *message, *evidence_lines(first, view)]
+    first, message_text = block.first, block.first.message
+    if first.subject and len(block.subjects) > 1 and any(result.message != message_text for result in block.results):
+        message_text = f"For example, {clip(first.subject, 60)}: {message_text}"
+    message = [f"      {line}" for line in view.wrap(escape(message_text), 6)]
+    return [title_of(block, revisions, view), *message, *evidence_lines(first, view)]
 
 
 def evidence_lines(result: Result, view: View) -> list[str]:
@@ -78,11 +89,11 @@ def evidence_lines(result: Result, view: View) -> list[str]:
         "request": [_request(step, longest) for step in result.repro],
         "reply": [] if result.reply is None else [clip(_reply(result.reply), longest)],
         "stderr": [clip(line, 200) for line in stderr],
-        "fix": view.wrap(escape(result.fix or ""), 6 + _LABEL),
+        "fix": view.wrap(escape(result.fix or ""), 6 + _LABEL_WIDTH),
         "source": [result.spec] if result.spec and result.revision else [],
     }
     return [
-        f"      {view.paint((label if number == 0 else '').ljust(_LABEL), 'dim')}{value}".rstrip()
+        f"      {view.paint((label if number == 0 else '').ljust(_LABEL_WIDTH), 'dim')}{value}".rstrip()
         for label, values in rows.items()
         for number, value in enumerate(values)
     ]
@@ -138,6 +149,13 @@ def summary_line(report: Report, view: View) -> str:
     ]
     incomplete = report.incomplete(strict=view.strict)
     return f"Summary: {', '.join([*parts, view.paint('incomplete', 'yellow')] if incomplete else parts)}"
+
+
+def closing_lines(report: Report, view: View) -> list[str]:
+    """The report's remarks, and its summary with the time that it took."""
+    shard = f" (shard {report.shard})" if report.shard else ""
+    summary = f"{summary_line(report, view)} in {report.seconds:.1f} s{shard}"
+    return [*map(escape, report.remarks), *([INTERRUPTED] if report.interrupted else []), summary]
 
 
 def incomplete_headline(cause: str, view: View) -> str:

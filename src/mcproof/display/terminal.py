@@ -17,6 +17,8 @@ _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;3
 
 @dataclass(frozen=True)
 class View:
+    """How to present a report."""
+
     colour: bool = False
     #: 1 shows notes and all evidence. 2 also lists what passed and what was skipped.
     verbosity: int = 0
@@ -32,19 +34,25 @@ class View:
 
 
 def escape(text: str) -> str:
-    """One line that shows every character, and does nothing else."""
+    """Escape control and invisible characters, so that the text prints as one inert line."""
     if text.isprintable():
         return text
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def escape_lines(text: str) -> list[str]:
-    """For logs and documents, whose line breaks mean something and whose colours do not."""
+    """Escape a log or a document line by line, and drop its colour codes."""
     return [escape(line.rstrip().expandtabs(4)) for line in _COLOUR_CODES.sub("", text).split("\n")]
 
 
 def defuse(text: str) -> str:
-    """Whole lines, changed so that a CI service that logs them takes none for a command."""
+    """Escape whatever a CI service would obey as a command in its log. The text must be whole lines."""
     if "::" not in text and "##" not in text:
         return text
     return re.sub(_LOG_COMMAND, lambda match: f"{match[1] or ''}\\x{ord(match[0][-1]):x}", text)
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 999.5:
+        return f"{milliseconds / 1000:,.1f} s"
+    return f"{milliseconds:.0f} ms" if milliseconds >= 9.95 else f"{milliseconds:.1f} ms"

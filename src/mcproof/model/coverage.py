@@ -69,7 +69,7 @@ class Coverage:
                 self.entries.setdefault(subject, Entry()).excuse = entry.excuse
 
     def as_json(self) -> list[JsonObject]:
-        """Sorted throughout, so that equal ledgers are equal text."""
+        """The entries as JSON, sorted throughout, so that equal coverage gives equal text."""
         return [
             {
                 **subject._asdict(),

@@ -4,27 +4,29 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
+from hashlib import blake2b
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from mcproof.model.completeness import why_incomplete
+from mcproof.model.coverage import Coverage
 from mcproof.model.values import Json, JsonObject
 
-if TYPE_CHECKING:
-    from mcproof.model.coverage import Coverage
-
-
-# One of several machines' shares of the work.
+DEFAULT_SEED = 1729
+#: The fields that identify a result, from one run to the next.
+KEY_FIELDS = ("server", "revision", "cell", "id", "subject", "cause")
+Key: TypeAlias = tuple[str | None, ...]
+_BY_SEVERITY = ("skip", "pass", "inconclusive", "note", "warn", "fail", "error")
 
 
 class Shard(NamedTuple):
+    """One of several machines' shares of the work."""
+
     #: From 1 to `total`.
     number: int
     total: int
 
     def has(self, key: str) -> bool:
-        """It depends on the key alone, so adding a test moves no other."""
-        from hashlib import blake2b
-
+        """Whether a key is in this shard. Only the key decides, so adding a test moves no other."""
         digest = blake2b(key.encode(errors="backslashreplace"), digest_size=8).digest()
         return int.from_bytes(digest) % self.total == self.number - 1
 
@@ -37,9 +39,6 @@ def parse_shard(text: str) -> Shard:
     if found is None or not 1 <= int(found[1]) <= int(found[2]):
         raise ValueError(f"{text} is not a shard. Write I/N with I from 1 to N, as in 2/4.")
     return Shard(int(found[1]), int(found[2]))
-
-
-DEFAULT_SEED = 1729
 
 
 class Verdict(StrEnum):
@@ -60,9 +59,6 @@ class Verdict(StrEnum):
         return self in (Verdict.FAIL, Verdict.WARN)
 
 
-_BY_SEVERITY = ("skip", "pass", "inconclusive", "note", "warn", "fail", "error")
-
-
 class ExitStatus(IntEnum):
     OK = 0
     FAILED = 1
@@ -72,10 +68,6 @@ class ExitStatus(IntEnum):
     INCOMPLETE = 7
     NOTHING_SELECTED = 7
     INTERRUPTED = 130
-
-
-KEY_FIELDS = ("server", "revision", "cell", "id", "subject", "cause")
-Key: TypeAlias = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -164,19 +156,19 @@ class Report:
     min_succeeded: str | None = None
     #: Why nothing was tested, with the next step, where the results and the counts of tools do not show it.
     untested: str = ""
-    #: The suites that were run, if that is what it reports on.
+    #: The suites that the report is about, if any.
     suites: list[str] = field(default_factory=list)
-    #: Its servers are web pages, which have no revisions or tools to tell of.
+    #: The report is of an audit or a diff. Its servers are web pages or files, with no revisions or tools.
     is_audit: bool = False
     servers: list[ServerSummary] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
-    #: Things to tell the user that are no verdict on the server.
+    #: Messages for the user that are not verdicts on the server.
     remarks: list[str] = field(default_factory=list)
     seconds: float = 0.0
     interrupted: bool = False
     #: Its share of the work, if the run was split.
-    shard: "Shard | None" = None
-    coverage: "Coverage | None" = None
+    shard: Shard | None = None
+    coverage: Coverage | None = None
 
     @property
     def summary(self) -> dict[str, int]:

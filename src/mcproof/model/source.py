@@ -29,7 +29,7 @@ class Place(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        """What paths written here are relative to."""
+        """The folder that paths written here are relative to."""
         return self.source.path.absolute().parent
 
     def excerpt(self) -> list[str]:
@@ -67,7 +67,7 @@ class BadFiles(UsageError):
 
 @contextmanager
 def noting(problems: list[Problem], path: Path, place: Place | None = None) -> Iterator[None]:
-    """What stops the reading of a file joins the other problems. `place` is where that file was named."""
+    """Add an error that stops the reading of a file to `problems`. `place` is where that file was named."""
     try:
         yield
     except BadFiles as error:

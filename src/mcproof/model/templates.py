@@ -24,8 +24,12 @@ class Template:
     parts: tuple[str | Reference, ...]
 
 
+class Unset(Missing):
+    """The step that should have captured a variable did not get that far."""
+
+
 def split(text: str) -> list[str | Reference]:
-    """Raises ValueError."""
+    """Split text into its fixed parts and its references. Raises ValueError."""
     parts: list[str | Reference] = []
     at = 0
     for match in _REFERENCE.finditer(text):
@@ -70,6 +74,7 @@ def fill_text(value: Json, variables: Mapping[str, Json]) -> str:
 
 
 def is_fixed(value: Json) -> bool:
+    """Whether the value has no Template in it."""
     if isinstance(value, dict):
         return all(map(is_fixed, value.values()))
     return all(map(is_fixed, value)) if isinstance(value, list) else type(value) is not Template
@@ -85,7 +90,3 @@ def _value_of(reference: Reference, variables: Mapping[str, Json]) -> Json:
         if reference.default is None:
             raise
         return reference.default
-
-
-class Unset(Missing):
-    """The step that should have captured a variable did not get that far."""

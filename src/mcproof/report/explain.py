@@ -1,4 +1,4 @@
-"""What `mcproof explain` says of a rule, or of another id that reports hold."""
+"""The text of `mcproof explain`, for rules and for the other ids that reports hold."""
 
 import re
 from collections.abc import Sequence
@@ -13,9 +13,6 @@ from mcproof.model.protocol import REVISIONS
 from mcproof.model.rule import Rule
 from mcproof.model.server import Transport
 
-# The rule table, for people to read.
-
-
 _PREFACE = """\
 # Rules
 
@@ -26,74 +23,9 @@ A rule's id links to its source. "If broken" is the gravest [verdict](check.md#v
 """
 
 
-def revisions_of(rule: Rule) -> str:
-    first, last = rule.revisions[0], rule.revisions[-1]
-    return "all" if rule.revisions == REVISIONS else first if first == last else f"{first} to {last}"
-
-
-def verdict_of(rule: Rule) -> str:
-    return rule.level.value + (f" (warn before {rule.binding_from})" if rule.binding_from else "")
-
-
-def transports_of(rule: Rule) -> str:
-    return "" if len(rule.transports) == len(Transport) else ", ".join(rule.transports)
-
-
-def render_rule(rule: Rule, view: View) -> str:
-    rows = {
-        "holds when": rule.name,
-        "if broken": verdict_of(rule),
-        "revisions": revisions_of(rule) if rule.transports else "",
-        "transports": transports_of(rule),
-        "judging": rule.detail,
-        "fix": rule.fix,
-        "source": rule.url(),
-    }
-    return render_rows(rule.id, rows, view)
-
-
-def render_rows(id: str, rows: dict[str, str], view: View) -> str:
-    lines = [view.paint(id, "bold")]
-    for label, text in rows.items():
-        for number, line in enumerate(view.wrap(text, 14)):
-            lines.append(f"  {view.paint((label if number == 0 else '').ljust(12), 'dim')}{line}")
-    return "\n".join(lines) + "\n"
-
-
-def render_rules(rules: Sequence[Rule]) -> str:
-    width = max(len(rule.id) for rule in rules)
-    return "".join(f"{rule.id:<{width}}  {rule.level.value:<4}  {rule.name}\n" for rule in rules)
-
-
-def render_markdown(rules: Sequence[Rule]) -> str:
-    """A table for each topic, which is the first word of an id."""
-    topics: dict[str, list[Rule]] = {}
-    for rule in sorted(rules, key=lambda rule: rule.id.lower()):
-        topics.setdefault(re.split(r"[.-]", rule.id)[0], []).append(rule)
-    lines = [_PREFACE, ", ".join(f"[{topic}](#{topic.lower()}) ({len(topics[topic])})" for topic in topics)]
-    for topic, members in topics.items():
-        lines += ["", f"## {topic}", "", "| Rule | Holds when | If broken | Where |", "|---|---|---|---|"]
-        lines += map(_row, members)
-    return "\n".join(lines) + "\n"
-
-
-def _row(rule: Rule) -> str:
-    where = [transports_of(rule), "" if rule.revisions == REVISIONS else revisions_of(rule)]
-    holds = f"{rule.name}. {rule.detail}" if rule.detail else rule.name
-    cells = [f"[`{rule.id}`]({rule.url()})", _escaped(holds), verdict_of(rule), "; ".join(filter(None, where))]
-    return f"| {' | '.join(cells)} |"
-
-
-def _escaped(text: str) -> str:
-    """Code stays code, and nothing else is read as mark-up. A bar would end the cell even in code."""
-    marks = re.sub(r"(`[^`]*`)|([*<\[]|\b_|_\b)", lambda match: match[1] or f"\\{match[2]}", " ".join(text.split()))
-    return marks.replace("|", "\\|")
-
-
-# The ids that reports hold besides those of rules and tests, for `mcproof explain`.
-
-
 class Other(NamedTuple):
+    """An id in reports that is neither a rule's nor a test's."""
+
     check: Check
     command: str
     #: Under docs/.
@@ -145,6 +77,70 @@ OTHERS = {
 }
 
 
+def _revisions_of(rule: Rule) -> str:
+    first, last = rule.revisions[0], rule.revisions[-1]
+    return "all" if rule.revisions == REVISIONS else first if first == last else f"{first} to {last}"
+
+
+def _verdict_of(rule: Rule) -> str:
+    return rule.level.value + (f" (warn before {rule.binding_from})" if rule.binding_from else "")
+
+
+def _transports_of(rule: Rule) -> str:
+    return "" if len(rule.transports) == len(Transport) else ", ".join(rule.transports)
+
+
+def render_rule(rule: Rule, view: View) -> str:
+    rows = {
+        "holds when": rule.name,
+        "if broken": _verdict_of(rule),
+        "revisions": _revisions_of(rule) if rule.transports else "",
+        "transports": _transports_of(rule),
+        "judging": rule.detail,
+        "fix": rule.fix,
+        "source": rule.url(),
+    }
+    return _render_rows(rule.id, rows, view)
+
+
+def _render_rows(id: str, rows: dict[str, str], view: View) -> str:
+    lines = [view.paint(id, "bold")]
+    for label, text in rows.items():
+        for number, line in enumerate(view.wrap(text, 14)):
+            lines.append(f"  {view.paint((label if number == 0 else '').ljust(12), 'dim')}{line}")
+    return "\n".join(lines) + "\n"
+
+
+def render_rules(rules: Sequence[Rule]) -> str:
+    width = max(len(rule.id) for rule in rules)
+    return "".join(f"{rule.id:<{width}}  {rule.level.value:<4}  {rule.name}\n" for rule in rules)
+
+
+def render_markdown(rules: Sequence[Rule]) -> str:
+    """A table for each topic, which is the first word of an id."""
+    topics: dict[str, list[Rule]] = {}
+    for rule in sorted(rules, key=lambda rule: rule.id.lower()):
+        topics.setdefault(re.split(r"[.-]", rule.id)[0], []).append(rule)
+    lines = [_PREFACE, ", ".join(f"[{topic}](#{topic.lower()}) ({len(topics[topic])})" for topic in topics)]
+    for topic, members in topics.items():
+        lines += ["", f"## {topic}", "", "| Rule | Holds when | If broken | Where |", "|---|---|---|---|"]
+        lines += map(_row, members)
+    return "\n".join(lines) + "\n"
+
+
+def _row(rule: Rule) -> str:
+    where = [_transports_of(rule), "" if rule.revisions == REVISIONS else _revisions_of(rule)]
+    holds = f"{rule.name}. {rule.detail}" if rule.detail else rule.name
+    cells = [f"[`{rule.id}`]({rule.url()})", _escaped(holds), _verdict_of(rule), "; ".join(filter(None, where))]
+    return f"| {' | '.join(cells)} |"
+
+
+def _escaped(text: str) -> str:
+    """Code stays code, and nothing else is read as mark-up. A bar would end the cell even in code."""
+    marks = re.sub(r"(`[^`]*`)|([*<\[]|\b_|_\b)", lambda match: match[1] or f"\\{match[2]}", " ".join(text.split()))
+    return marks.replace("|", "\\|")
+
+
 def render_other(other: Other, view: View) -> str:
     rows = {
         "about": other.check.name,
@@ -152,4 +148,4 @@ def render_other(other: Other, view: View) -> str:
         "fix": other.check.fix or "",
         "see": f"docs/{other.page}",
     }
-    return render_rows(other.check.id, rows, view)
+    return _render_rows(other.check.id, rows, view)

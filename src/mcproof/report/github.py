@@ -5,7 +5,7 @@ from mcproof.display.terminal import View, defuse, escape
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, series
 from mcproof.report import text
-from mcproof.report.outline import Outline, block_explanation, fails_the_run, spot_of, subjects_of, title_of
+from mcproof.report.outline import Outline, block_explanation, fails_the_run, position_of, subjects_of, title_of
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
@@ -30,8 +30,13 @@ def _annotation(block: ResultGroup, outline: Outline, view: View) -> str:
     subjects, context = series([clip(subject, 60) for subject in subjects_of(block)], 4), outline.context(block)
     title = title_of(first) + (f": {subjects}" if subjects else "") + (f" [{', '.join(context)}]" if context else "")
     properties = {"title": title}
-    if spot := spot_of(first):
-        properties = {"file": spot.file.as_posix(), "line": str(spot.line), "col": str(spot.column), **properties}
+    if position := position_of(first):
+        properties = {
+            "file": position.file.as_posix(),
+            "line": str(position.line),
+            "col": str(position.column),
+            **properties,
+        }
     listed = ",".join(f"{name}={escape(value).translate(_IN_PROPERTY)}" for name, value in properties.items())
     message = "\n".join(block_explanation(block, view)) or escape(first.name)
     return f"::{level} {listed}::{message.translate(_IN_MESSAGE)}\n"

@@ -11,7 +11,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from mcproof import __version__
-from mcproof.display.terminal import View, escape, escape_lines
+from mcproof.display.terminal import View, duration, escape, escape_lines
+from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json
@@ -55,7 +56,7 @@ def _template() -> Template:
         "clip": clip,
         "counted": count,
         "series": series,
-        "duration": latency.duration,
+        "duration": duration,
         "json_lines": _json_lines,
         "log_lines": escape_lines,
         "subjects": outline.subjects_of,
@@ -63,7 +64,7 @@ def _template() -> Template:
         "heading": outline.title_of,
         "about_server": outline.about_server,
     }
-    environment.tests |= {"link": outline.is_link, "a_test": outline.is_test}
+    environment.tests |= {"link": outline.is_link, "a_test": is_test}
     return environment.get_template("report.html")
 
 
@@ -73,8 +74,8 @@ def _hash(source: str) -> str:
 
 def _counts(report: Report) -> dict[str, int]:
     counts = Counter("accepted" if result.baselined else result.verdict.value for result in report.results)
-    gravest_first = sorted(Verdict, key=lambda verdict: -verdict.severity)
-    return {name: counts[name] for name in (*map(str, gravest_first), "accepted") if counts[name]}
+    by_severity = sorted(Verdict, key=lambda verdict: -verdict.severity)
+    return {name: counts[name] for name in (*map(str, by_severity), "accepted") if counts[name]}
 
 
 def _json_lines(value: Json) -> list[str]:
@@ -84,7 +85,7 @@ def _json_lines(value: Json) -> list[str]:
 
 
 def _laid_out(value: Json, indent: str, label: str = "") -> str:
-    """JSON in which whatever fits a line takes one."""
+    """Indent JSON, but keep each value that fits on one line."""
     flat, inner = json.dumps(value, ensure_ascii=False), indent + "  "
     if len(indent + label + flat) <= _LINE or not value or not isinstance(value, dict | list):
         return label + flat

@@ -1,4 +1,7 @@
-"""Writes and reads the JSON report. Within a `format`, fields may be added but not removed or changed."""
+"""Writes and reads the JSON report.
+
+Within a `format`, members may be added but not removed or changed. Reading ignores those that it does not know.
+"""
 
 import json
 import math
@@ -15,9 +18,6 @@ from mcproof.model.files import read_json
 from mcproof.model.results import Failure, Report, Result, ServerSummary, parse_shard
 from mcproof.model.text import clip, compact
 from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object
-
-# The JSON report. Fields may be added, but none is removed or changed while `format` stays the same.
-
 
 FORMAT = 1
 
@@ -49,9 +49,6 @@ def render(report: Report, view: View) -> str:
         "coverage": None if report.coverage is None else report.coverage.as_json(),
     }
     return json.dumps(document, indent=2) + "\n"
-
-
-# Reads a JSON report back. Fields that a later mcproof added are passed over.
 
 
 class _Document(msgspec.Struct, kw_only=True):

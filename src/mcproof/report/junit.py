@@ -4,8 +4,9 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mcproof.display.terminal import View, escape
+from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, Result, Verdict
-from mcproof.report.outline import Outline, explanation, fails_the_run, group_of, is_test, spot_of, title_of
+from mcproof.report.outline import Outline, explanation, fails_the_run, group_of, position_of, title_of
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -37,7 +38,7 @@ def render(report: Report, view: View) -> str:
 
 
 def _unfinished(report: Report, view: View) -> list[Result]:
-    """A run that did not end well must not read as green, though no result says so."""
+    """An extra error for a run that failed with no failing result, so that it does not read as green."""
     explained = any(fails_the_run(result, view) for result in report.results) and not report.interrupted
     if explained or not report.exit_status(strict=view.strict):
         return []
@@ -53,8 +54,8 @@ def _name(result: Result) -> str:
 
 def _case(result: Result, name: str, group: str, view: View) -> Element:
     case = Element("testcase", name=name, classname=group, time=f"{result.seconds or 0:.3f}")
-    if spot := spot_of(result):
-        case.attrib |= {"file": escape(spot.file.as_posix()), "line": str(spot.line)}
+    if position := position_of(result):
+        case.attrib |= {"file": escape(position.file.as_posix()), "line": str(position.line)}
     if result.verdict is Verdict.PASS:
         return case
     message = escape(result.message)

@@ -13,7 +13,7 @@ _PERCENTILES = ("p50", "p90", "p95", "p99", "max")
 
 class Timings(NamedTuple):
     tests: int
-    #: In milliseconds, as is all here.
+    #: In milliseconds, like every time in this module.
     median: float
     p95: float
     slowest: list[tuple[Result, float]]
@@ -27,7 +27,7 @@ class LoadFigures(NamedTuple):
 
 
 def timings(report: Report) -> Timings | None:
-    """A load test lasts as long as it is told to, which says nothing of the server."""
+    """Summarise the tests' durations. Load tests are left out, since a setting decides how long they last."""
     timed = [(r, r.seconds * 1000) for r in report.results if r.seconds is not None and "load" not in r.measures]
     timed.sort(key=lambda pair: pair[1])
     if not timed:
@@ -52,9 +52,3 @@ def loads(report: Report) -> list[LoadFigures]:
 
 def _is_amount(value: Json) -> bool:
     return is_number(value) and 0 <= value <= sys.maxsize
-
-
-def duration(milliseconds: float) -> str:
-    if milliseconds >= 999.5:
-        return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:.0f} ms" if milliseconds >= 9.95 else f"{milliseconds:.1f} ms"

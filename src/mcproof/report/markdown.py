@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mcproof.display.blocks import ResultGroup, summary_line
-from mcproof.display.terminal import View, escape
+from mcproof.display.terminal import View, duration, escape
+from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
-from mcproof.report.latency import duration, loads
-from mcproof.report.outline import Outline, about_server, block_explanation, is_link, is_test, subjects_of, title_of
+from mcproof.report.latency import loads
+from mcproof.report.outline import Outline, about_server, block_explanation, is_link, subjects_of, title_of
 
 _MARKS = {
     Verdict.PASS: "✅",
@@ -27,7 +28,9 @@ _MARKS = {
 
 def render(report: Report, view: View) -> str:
     outline = Outline(report, view)
-    grave = [b for b in outline.findings if b.first.verdict.severity >= Verdict.WARN.severity and not b.first.baselined]
+    severe = [
+        b for b in outline.findings if b.first.verdict.severity >= Verdict.WARN.severity and not b.first.baselined
+    ]
     accepted = [block for block in outline.findings if block.first.baselined]
     lesser = [b for b in outline.findings if b.first.verdict.severity < Verdict.WARN.severity and not b.first.baselined]
     names = series([_code(name) for name in outline.names], 4)
@@ -38,7 +41,7 @@ def render(report: Report, view: View) -> str:
         _fence([escape(outline.incomplete)] if outline.incomplete else []),
         "\n".join(_server(server, report) for server in report.servers),
         _fence([escape(remark) for remark in report.remarks]),
-        *(_finding(block, outline, view) for block in grave),
+        *(_finding(block, outline, view) for block in severe),
         *_coverage(report),
         *_loads(report, outline),
         _folded("Notes and inconclusive", lesser, [_finding(block, outline, view) for block in lesser], "\n\n"),
@@ -50,7 +53,7 @@ def render(report: Report, view: View) -> str:
 
 
 def _words(text: str) -> str:
-    """For what we or the user wrote, within a line."""
+    """Escape inline text that mcproof or the user wrote. A server's text goes through `_code`."""
     return re.sub(r"[\\`*_\[\]<>&|~$#!]", r"\\\g<0>", escape(text))
 
 
@@ -95,8 +98,8 @@ def _finding(block: ResultGroup, outline: Outline, view: View) -> str:
 
 def _item(block: ResultGroup, outline: Outline) -> str:
     first = block.first
-    said = _code(first.message) if first.message else "" if is_test(first) else _words(first.name)
-    return f"- {_MARKS[first.verdict]} {_title(block, outline)}{f': {said}' if said else ''}"
+    detail = _code(first.message) if first.message else "" if is_test(first) else _words(first.name)
+    return f"- {_MARKS[first.verdict]} {_title(block, outline)}{f': {detail}' if detail else ''}"
 
 
 def _folded(heading: str, blocks: list[ResultGroup], parts: list[str], between: str) -> str:

@@ -1,26 +1,35 @@
 """Joins the reports of a run's shards into the report that one machine would have made."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
+from mcproof.model.kinds import ReportKind, is_test, report_kind
 from mcproof.model.results import Key, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import series
 from mcproof.model.values import JsonObject
-from mcproof.report.outline import group_of, is_test
+from mcproof.report.json_report import read_report
+from mcproof.report.outline import group_of
 
-#: Each with the name of its file.
+#: Reports, each with the name of its file.
 Named = Sequence[tuple[str, Report]]
+#: Kinds with the same description can be merged. Those that are not here are audits.
+_FAMILIES = {ReportKind.RUN: "suites", ReportKind.CHECK: "a check", ReportKind.LOAD: "a check"}
+
+
+def read_merged(paths: Iterable[Path]) -> Report:
+    return merge([(str(path), read_report(path)) for path in paths])
 
 
 def merge(named: Named) -> Report:
     """A missing or repeated shard is an `error` among the results. Raises UsageError for reports of unlike kinds."""
-    kinds = {_kind(report): name for name, report in named}
+    kinds = {_FAMILIES.get(report_kind(report), "an audit"): name for name, report in named}
     if len(kinds) > 1:
-        told = series([f"{name} is of {kind}" for kind, name in kinds.items()])
-        raise UsageError(f"Only reports of one kind can be merged, but {told}.")
+        described = series([f"{name} is of {kind}" for kind, name in kinds.items()])
+        raise UsageError(f"Only reports of one kind can be merged, but {described}.")
     reports = sorted((report for _, report in named), key=lambda report: report.shard or (0, 0))
     merged = Report(
         seed=reports[0].seed,
@@ -63,15 +72,11 @@ def merge(named: Named) -> Report:
     return merged
 
 
-def _kind(report: Report) -> str:
-    return "an audit" if report.is_audit else "suites" if report.suites else "a check"
-
-
 def _shard_problems(named: Named) -> Iterator[str]:
     runs: dict[tuple[int, tuple[str, ...]], dict[int, list[str]]] = {}
     shards = [(name, report.shard, _tested(report)) for name, report in named if report.shard]
     for name, (number, total), tested in sorted(shards, key=lambda shard: not shard[2]):
-        # A server that did not start never told its name, so that shard may be of any run.
+        # A server that did not start never reported its name, so that shard may be of any run.
         alike = (run for run in runs if not tested and run[0] == total and number not in runs[run])
         runs.setdefault(next(alike, (total, tested)), {}).setdefault(number, []).append(name)
     for (total, tested), files in runs.items():
@@ -92,12 +97,12 @@ def _tested(report: Report) -> tuple[str, ...]:
 
 
 def _results(reports: list[Report]) -> list[Result]:
-    everywhere = _gravest([result for report in reports for result in report.results])
+    everywhere = _most_severe([result for report in reports for result in report.results])
     kept: dict[tuple[Key, int], Result] = {}
     for report in reports:
-        own, seen = _gravest(report.results), Counter[Key]()
+        own, seen = _most_severe(report.results), Counter[Key]()
         for result in report.results:
-            if _is_outdone(result, everywhere) and not _is_outdone(result, own):
+            if _is_superseded(result, everywhere) and not _is_superseded(result, own):
                 continue
             # Two servers may call themselves the same, and what one report tells apart stays apart.
             seen[result.key] += 1
@@ -106,16 +111,16 @@ def _results(reports: list[Report]) -> list[Result]:
     return list(kept.values())
 
 
-def _gravest(results: list[Result]) -> dict[Key, Verdict]:
-    """For each rule, over all its subjects and causes. What is inconclusive says nothing either way."""
+def _most_severe(results: list[Result]) -> dict[Key, Verdict]:
+    """The most severe verdict of each rule, over all its subjects and causes. Inconclusive results do not count."""
     decided = (result for result in results if result.verdict is not Verdict.INCONCLUSIVE)
     return {result.key[:4]: result.verdict for result in sorted(decided, key=lambda result: result.verdict.severity)}
 
 
-def _is_outdone(result: Result, gravest: dict[Key, Verdict]) -> bool:
+def _is_superseded(result: Result, most_severe: dict[Key, Verdict]) -> bool:
     """A rule has not passed if another shard saw it broken, and was not skipped if another tested it."""
     is_general = result.location is None and result.subject is None and result.verdict in (Verdict.PASS, Verdict.SKIP)
-    return is_general and gravest[result.key[:4]].severity > result.verdict.severity
+    return is_general and most_severe[result.key[:4]].severity > result.verdict.severity
 
 
 def _position(result: Result, suites: dict[str, int], cell: int) -> tuple[object, ...]:
@@ -135,11 +140,11 @@ def _servers(reports: list[Report]) -> list[ServerSummary]:
             key = server.name, server.transport, server.revision
             seen[key] += 1
             known = merged.get((key, seen[key]))
-            merged[key, seen[key]] = server if known is None else _both(known, server)
+            merged[key, seen[key]] = server if known is None else _merged_summary(known, server)
     return list(merged.values())
 
 
-def _both(one: ServerSummary, other: ServerSummary) -> ServerSummary:
+def _merged_summary(one: ServerSummary, other: ServerSummary) -> ServerSummary:
     """A report without `called` has only counts, so the result then claims no more than is certain."""
     fuzzed = one.fuzzed | {name: _sweeps(one.fuzzed.get(name), sweep) for name, sweep in other.fuzzed.items()}
     called: dict[str, bool] = {}

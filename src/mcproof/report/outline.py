@@ -1,4 +1,4 @@
-"""What the formats for CI and for browsers share: the order of results, their titles, and their evidence as text."""
+"""The parts that the formats for CI and browsers share: the order of results, their titles and their evidence."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mcproof.display.blocks import ResultGroup, evidence_lines, fold
 from mcproof.display.terminal import View, escape
+from mcproof.model.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
 
@@ -31,23 +32,23 @@ class Outline:
         self._revisions: dict[str, set[str | None]] = {}
         for server in report.servers:
             self._revisions.setdefault(server.name, set()).add(server.revision)
-        #: What was tested: the suites, or else the servers.
+        #: The names of the suites, or else of the servers.
         self.names = report.suites or list(self._revisions)
         self._several_suites = len(report.suites) > 1
         rules = [result for result in report.results if result.location is None]
         blocks = [
             *(ResultGroup([result]) for result in report.results if result.location is not None),
-            *fold((result for result in rules if needs_a_look(result)), by_cell=True),
-            *fold((result for result in rules if not needs_a_look(result)), by_message=True, by_cell=True),
+            *fold((result for result in rules if needs_attention(result)), by_cell=True),
+            *fold((result for result in rules if not needs_attention(result)), by_message=True, by_cell=True),
         ]
         blocks.sort(key=lambda block: (block.first.baselined, -block.first.verdict.severity))
-        #: The gravest first, and what a baseline accepts last.
-        self.findings = [block for block in blocks if needs_a_look(block.first)]
+        #: The most severe first, and those that a baseline accepts last.
+        self.findings = [block for block in blocks if needs_attention(block.first)]
         self.passed = [block for block in blocks if block.first.verdict is Verdict.PASS]
         self.skipped = [block for block in blocks if block.first.verdict is Verdict.SKIP]
 
     def context(self, block: ResultGroup) -> list[str]:
-        """What tells a block from another with its title."""
+        """The labels that distinguish a block from others with the same title."""
         first = block.first
         in_some = not is_test(first) and not first.cell
         in_some &= 0 < len(block.revisions) < len(self._revisions.get(first.server, ()))
@@ -60,12 +61,7 @@ class Outline:
         ]
 
 
-def is_test(result: Result) -> bool:
-    """An audit's finding may have a place in a file too."""
-    return result.location is not None and "::" in result.id
-
-
-def needs_a_look(result: Result) -> bool:
+def needs_attention(result: Result) -> bool:
     return result.verdict.severity > Verdict.PASS.severity
 
 
@@ -80,27 +76,29 @@ def title_of(result: Result) -> str:
 
 def group_of(result: Result) -> str:
     """A test's suite, or the server that a rule judged."""
-    return result.id.partition("::")[0] if is_test(result) else result.server
+    return suite_of(result) if is_test(result) else result.server
 
 
 def subjects_of(block: ResultGroup) -> list[str]:
-    """A test's name says enough."""
+    """The block's subjects. A test has none, since its name says enough."""
     return [] if is_test(block.first) else block.subjects
 
 
 def about_server(server: ServerSummary, report: Report) -> str:
-    """What follows its name."""
+    """The description that follows a server's name."""
     how = "" if server.transport == "file" else f"over {server.transport}"
     return ", ".join(filter(None, (how, server.revision and f"revision {server.revision}", _reach(server, report))))
 
 
 def _reach(server: ServerSummary, report: Report) -> str:
-    """How much of a server was reached, lest a clean report be taken for more than it is."""
-    if server.revision is None:
+    """How much of a server was reached, so that a clean report is not overrated."""
+    kind = summary_kind(server)
+    if kind is SummaryKind.UNREACHED:
         return "not reached"
-    if server.tokens is not None:
-        return f"{count(len(server.tokens), 'tool')}, which cost about {count(sum(server.tokens.values()), 'token')}"
-    if report.is_audit or report.suites:
+    if kind is SummaryKind.LINTED:
+        tokens = server.tokens or {}
+        return f"{count(len(tokens), 'tool')}, which cost about {count(sum(tokens.values()), 'token')}"
+    if report_kind(report) not in (ReportKind.CHECK, ReportKind.LOAD):
         return ""
     cases = sum(sweep["cases"] for sweep in server.fuzzed.values())
     parts = [f"{server.tools_called:,} of {count(server.tools, 'tool')} called"]
@@ -116,7 +114,7 @@ def is_link(spec: str | None) -> bool:
 def explanation(result: Result, view: View) -> list[str]:
     """Escaped lines with no colour: what is wrong, and then the evidence."""
     lines = list(_failures(result)) or ([escape(result.message)] if result.message else [])
-    if needs_a_look(result):
+    if needs_attention(result):
         # A format that wraps for itself is better off with the fix on one line.
         plain = View(verbosity=view.verbosity, width=100_000)
         lines += [escape(line.removeprefix("      ")) for line in evidence_lines(result, plain)]
@@ -126,7 +124,7 @@ def explanation(result: Result, view: View) -> list[str]:
 def block_explanation(block: ResultGroup, view: View) -> list[str]:
     first, lines = block.first, explanation(block.first, view)
     if lines and first.subject and len(block.subjects) > 1:
-        lines[0] = f"{clip(escape(first.subject), 60)}, for one: {lines[0]}"
+        lines[0] = f"For example, {clip(escape(first.subject), 60)}: {lines[0]}"
     return lines
 
 
@@ -137,20 +135,20 @@ def _failures(result: Result) -> Iterator[str]:
         yield from (f"  {clip(escape(line), 4000)}" for line in (*failure.excerpt, *legend, *failure.diff))
 
 
-class Spot(NamedTuple):
+class FilePosition(NamedTuple):
     file: Path
     line: int
     column: int
 
 
-def spot_of(result: Result) -> Spot | None:
-    """The first assertion that failed, or else the test."""
+def position_of(result: Result) -> FilePosition | None:
+    """The position of the first assertion that failed, or else of the result itself."""
     location = result.failures[0].location if result.failures else result.location
     found = re.fullmatch(r"(.+):([1-9][0-9]{0,8}):([1-9][0-9]{0,8})", location or "", re.DOTALL)
-    return Spot(in_checkout(found[1]), int(found[2]), int(found[3])) if found else None
+    return FilePosition(in_checkout(found[1]), int(found[2]), int(found[3])) if found else None
 
 
 def in_checkout(file: str) -> Path:
-    """CI services look for a file from the root of the checkout, whichever folder we ran in."""
+    """Make a path relative to the root of the checkout, from where CI services look for files."""
     path, root = Path(os.path.normpath(Path(file).absolute())), Path(os.environ.get("GITHUB_WORKSPACE", "")).absolute()
     return path.relative_to(root) if path.is_relative_to(root) else Path(file)

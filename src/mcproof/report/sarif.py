@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 from mcproof import __version__
 from mcproof.display.terminal import View, escape
+from mcproof.model.kinds import is_test
 from mcproof.model.results import KEY_FIELDS, ExitStatus, Key, Report, Result, Verdict
 from mcproof.model.values import JsonObject
-from mcproof.report.outline import explanation, in_checkout, is_link, is_test, spot_of
+from mcproof.report.outline import explanation, in_checkout, is_link, position_of
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Verdict.ERROR: "error", Verdict.FAIL: "error", Verdict.WARN: "warning", Verdict.NOTE: "note"}
@@ -46,7 +47,7 @@ def render(report: Report, view: View) -> str:
 
 
 def _message(*lines: str) -> JsonObject:
-    """In SARIF's text `{0}` is a placeholder, and `[words](target)` a link."""
+    """Make a SARIF message. It is escaped, since `{0}` is a placeholder, and `[words](target)` a link."""
     text = "\n".join(map(escape, lines))
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "]\\(")}
 
@@ -84,8 +85,8 @@ def _result(result: Result, index: int, occurrence: int, report: Report, view: V
 def _location(result: Result, report: Report) -> JsonObject:
     """GitHub refuses a result with no file, and a server has none that we know of, so its name stands in."""
     region = {"startLine": 1}
-    if spot := spot_of(result):
-        uri, region = _uri(spot.file), {"startLine": spot.line, "startColumn": spot.column}
+    if position := position_of(result):
+        uri, region = _uri(position.file), {"startLine": position.line, "startColumn": position.column}
     elif len(report.suites) == 1 or result.server in report.suites:
         uri = _uri(in_checkout(result.server if result.server in report.suites else report.suites[0]))
     else:

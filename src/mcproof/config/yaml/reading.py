@@ -1,4 +1,4 @@
-"""Reads any YAML 1.2, and says what is wrong with a file that is none.
+"""Reads YAML 1.2, and explains syntax errors.
 
 PyYAML only parses. Values are built here from its events, since its own loader is slow, forgets places,
 accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
@@ -43,7 +43,7 @@ def read_yaml(source: Source, problems: list[Problem]) -> tuple[Json, Place]:
 
 
 def _events_of(text: str) -> Callable[[], Any]:
-    """A function that gives the parser's next event. Only the slow parser takes the escape of half a character."""
+    """A function that gives the parser's next event. Only the slow parser accepts an escaped surrogate."""
     if not _SURROGATE.search(text):
         return _Loader(text).get_event
     loader = yaml.BaseLoader(text)
@@ -58,7 +58,7 @@ def _events_of(text: str) -> Callable[[], Any]:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs between tokens, the way that it escapes emoji, long keys and control characters."""
+    """Rewrite what JSON allows and YAML does not: tabs, escaped surrogate pairs, long keys and control characters."""
 
     def joined(match: re.Match[str]) -> str:
         return bytes.fromhex(match[1] + match[2]).decode("utf-16-be") if match[1] else match[0]
@@ -121,8 +121,7 @@ class _Builder:
 
     def _place(self, event: Any) -> Place:
         mark = event.start_mark
-        # A NamedTuple's own constructor takes twice as long.
-        return tuple.__new__(Place, (self._source, mark.line + 1, mark.column + 1))
+        return Place(self._source, mark.line + 1, mark.column + 1)
 
     def document(self) -> tuple[Json, Place]:
         self._next()
@@ -140,15 +139,15 @@ class _Builder:
         if kind is AliasEvent:
             return self._alias(event, depth)
         if event.tag is not None or event.anchor is not None:
-            return self._marked(event, depth)
+            return self._tagged_or_anchored(event, depth)
         self._count += 1
         if kind is ScalarEvent:
             return event.value if event.style else plain_scalar(event.value)
         if depth >= self._deepest:
-            self._reach(event, depth)
+            self._note_depth(event, depth)
         return self._map(depth) if kind is MappingStartEvent else self._list(depth)
 
-    def _marked(self, event: Any, depth: int) -> Json:
+    def _tagged_or_anchored(self, event: Any, depth: int) -> Json:
         """A value with a tag or an anchor."""
         kind = type(event)
         if event.tag is not None and event.tag not in (*_CORE_TAGS, "!", "tag:yaml.org,2002:str"):
@@ -160,14 +159,14 @@ class _Builder:
             typed = event.tag in _CORE_TAGS if event.tag else not event.style
             value = plain_scalar(event.value) if typed else event.value
         else:
-            self._reach(event, depth)
+            self._note_depth(event, depth)
             value = self._map(depth) if kind is MappingStartEvent else self._list(depth)
         if event.anchor is not None:
             self._anchors[event.anchor] = value, self._count - before, self._deepest - depth
         self._deepest = max(self._deepest, outer_deepest)
         return value
 
-    def _reach(self, event: Any, depth: int) -> None:
+    def _note_depth(self, event: Any, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > DEEPEST:
             raise BadFiles([Problem(self._place(event), _TOO_DEEP)])
@@ -180,7 +179,7 @@ class _Builder:
         size += len(value) // 100 if isinstance(value, str) else 0
         self._count += size
         self._aliased += size
-        self._reach(event, depth + height)
+        self._note_depth(event, depth + height)
         if self._aliased > MOST_ALIASED:
             raise BadFiles([Problem(self._place(event), f"aliases expand to more than {MOST_ALIASED:,} values")])
         return value

@@ -1,4 +1,4 @@
-"""JSON values that remember where they were written, and what YAML 1.2 makes of a bare word."""
+"""JSON values that remember where they were written, and YAML 1.2's rules for plain scalars."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,8 +12,7 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _NUMBER_STARTS = "0123456789-+."
-#: How a plain scalar starts if it is anything but text.
-MAY_BE_TYPED = frozenset([*_NUMBER_STARTS, *(word[:1] for word in _WORDS)])
+#: The types whose spelling is kept.
 SPELT = frozenset((int, float, bool))
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")

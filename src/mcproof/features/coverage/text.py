@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mcproof.display.blocks import STYLES
+from mcproof.display.blocks import verdict_label
 from mcproof.display.terminal import View, escape
 from mcproof.features.coverage.record import FIGURES, lacks_a_failure, percent, tallies_of, testable_uses
 from mcproof.model.coverage import Coverage, Standing, Subject
@@ -14,13 +14,13 @@ _MOST_UNTRIED = 20
 
 
 def gate_lines(results: list[Result], coverage: Coverage, view: View) -> Iterator[str]:
-    """`results` are those of the coverage gate."""
+    """Yield the coverage gate's `results`, and then the variants that no test tried."""
     several = len({subject.server for subject in coverage.entries}) > 1
     shown = [result for result in results if result.verdict is not Verdict.PASS or result.id == "coverage.floor"]
     for result in shown:
         where = f"{result.server}: " if several and result.id == "coverage.complete" and result.subject else ""
         what = f"{where}{result.subject}: " if result.subject and result.id != "coverage.floor" else ""
-        label = view.paint(f"[{result.verdict.upper()}]", STYLES.get(result.verdict, "blue"))
+        label = verdict_label(result.verdict, view, "[{}]")
         yield f"  {label} {escape(what + result.message)}"
     yield from (view.paint(f"  {fix}", "dim") for fix in dict.fromkeys(result.fix for result in shown) if fix)
     untried = list(_untried(coverage))
@@ -36,7 +36,7 @@ def gate_lines(results: list[Result], coverage: Coverage, view: View) -> Iterato
 
 
 def _untried(coverage: Coverage) -> Iterator[str]:
-    """Of what was reached at all, since the rest is named as a gap."""
+    """Yield the untried variants of each subject that was reached. One that was not is reported as a gap."""
     lacking: dict[Subject, dict[str, list[str]]] = {}
     for subject, surface, use in testable_uses(coverage):
         ways = ["a failure"] * lacks_a_failure(subject, use) + [way for way, met in use.variants.items() if not met]

@@ -1,8 +1,9 @@
-"""What changed between two catalogs, for people: the breaking changes first, each with what shows it."""
+"""The text report of `diff`: the breaking changes first, each with an example."""
 
 import difflib
 from collections.abc import Iterator
 
+from mcproof.display.blocks import paragraphs
 from mcproof.display.terminal import View, escape
 from mcproof.features.diff.schemas import COMPATIBLE, WORDING
 from mcproof.model.results import Report, Result, Verdict
@@ -21,11 +22,11 @@ def render(report: Report, view: View) -> str:
     parts += [[view.paint(title, style), *_lines(results, view)] for title, style, results in sections if results]
     counts = ", ".join(f"{len(results)} {title.lower()}" for title, _, results in sections)
     parts.append([*map(escape, report.remarks), f"Summary: {counts}" if changed else "No changes."])
-    return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
+    return paragraphs(parts)
 
 
 def _lines(results: list[Result], view: View) -> Iterator[str]:
-    """One change that many tools share is told once."""
+    """One change that many tools share is reported once."""
     shared: dict[str, list[Result]] = {}
     for result in results:
         shared.setdefault(result.message + (compact(result.measures) if view.verbosity else ""), []).append(result)
@@ -47,7 +48,7 @@ def _lines(results: list[Result], view: View) -> Iterator[str]:
 
 
 def _marked(old: str, new: str, *, whole: bool) -> str:
-    """The new text with `[-what went-]` and `{+what came+}`, as `git diff --word-diff` has it."""
+    """The new text with `[-removed-]` and `{+added+}` words, as `git diff --word-diff` has it."""
     before, after, parts = old.split()[:2000], new.split()[:2000], []
     for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
         words = before[start:end]

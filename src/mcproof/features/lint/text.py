@@ -1,4 +1,4 @@
-"""A JSON document as text, and how another differs from it, in time that is linear in their size."""
+"""The text of `lint`: what tools cost in tokens, and for `--fix`, the catalog as JSON with a diff."""
 
 import json
 import re
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from mcproof.display.terminal import View, escape
+from mcproof.model.text import count
 from mcproof.model.values import Json
 
 # Each value ends its line, and a string would end in a quote.
@@ -13,8 +15,14 @@ _INFINITY = re.compile(r"Infinity(?=,?$)", re.MULTILINE)
 _CONTEXT = 3
 
 
+def token_cost_lines(tokens: dict[str, int], view: View) -> Iterator[str]:
+    yield f"{count(len(tokens), 'tool')}, which cost a model about {sum(tokens.values()):,} tokens on every turn"
+    largest = sorted(tokens, key=lambda name: -tokens[name])
+    yield from (f"  {tokens[name]:>7,}  {escape(name)}" for name in largest[: None if view.verbosity else 10])
+
+
 def as_json(document: Json, *, ascii_only: bool = False) -> str:
-    """Python reads 1e999 as infinity, and would write that as a word that JSON does not have."""
+    """Indented JSON. Python reads 1e999 as infinity, which is written back as 1e999, since JSON has no `Infinity`."""
     text = json.dumps(document, indent=2, ensure_ascii=ascii_only)
     return _INFINITY.sub("1e999", text) + "\n"
 
@@ -28,7 +36,7 @@ class _Row(NamedTuple):
 
 
 def unified_diff(before: Json, after: Json) -> Iterator[str]:
-    """Of the two as `as_json` writes them. Lines are paired by their paths, since difflib's search is quadratic."""
+    """Diff two documents as `as_json` writes them. Lines are paired by path, since difflib's search is quadratic."""
     rows = list(_rows(_lines(before), _lines(after)))
     changed = (at for at, row in enumerate(rows) if row.sign != " ")
     shown = {near for at in changed for near in range(at - _CONTEXT, at + _CONTEXT + 1)}
@@ -46,7 +54,7 @@ def _lines(document: Json) -> dict[object, str]:
 
 
 def _paths(value: Json, path: tuple[object, ...]) -> Iterator[object]:
-    """One for each line. That of a closing bracket ends in None."""
+    """Yield the path of each line. A closing bracket's path ends in None."""
     yield path
     if value and isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

@@ -1,21 +1,26 @@
-"""What a load did, as a table for a terminal."""
+"""The figures of a load test, as a table for a terminal."""
 
 from collections.abc import Iterator
 
-from mcproof.display.blocks import STYLES
-from mcproof.display.terminal import View, escape
-from mcproof.model.results import Result, Verdict
+from mcproof.display.blocks import verdict_label
+from mcproof.display.terminal import View, duration, escape
+from mcproof.features.check import text as check_text
+from mcproof.model.kinds import ResultKind, results_of_kind
+from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import clip
 from mcproof.model.values import Json, JsonObject, as_object, is_number
-from mcproof.report.latency import duration
 
 _TIMES = ("p50", "p90", "p95", "p99", "max")
 _LONGEST_NAME = 32
 
 
-def command_lines(results: list[Result], view: View) -> list[str]:
+def render(report: Report, view: View) -> str:
+    return check_text.render(report, view, _figures)
+
+
+def _figures(results: list[Result], view: View) -> list[str]:
     """The figures of `mcproof load`, and those of its verdicts that are not shown among the findings."""
-    own = [result for result in results if result.id.startswith("load.")]
+    own = results_of_kind(results, ResultKind.LOAD)
     lines = [
         line for result in own if "load" in result.measures for line in (*table(result.measures["load"], view), "")
     ]
@@ -23,7 +28,7 @@ def command_lines(results: list[Result], view: View) -> list[str]:
         if result.verdict in (Verdict.PASS, Verdict.SKIP) or (
             result.verdict is Verdict.INCONCLUSIVE and not view.verbosity
         ):
-            label = view.paint(result.verdict.upper(), STYLES.get(result.verdict, "blue"))
+            label = verdict_label(result.verdict, view)
             lines.append(f"{label}  {escape(result.subject or result.name)}")
             lines += [f"      {line}" for line in view.wrap(escape(result.message), 6)]
     return lines[:-1] if lines and not lines[-1] else lines

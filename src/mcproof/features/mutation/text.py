@@ -1,11 +1,11 @@
-"""What `mutate` found, for people: the survivors by test, and then the score."""
+"""The text report of `mutate`: the surviving mutants by test, and then the score."""
 
 import math
 from collections.abc import Iterator
 from itertools import groupby
 
 from mcproof.config.yaml.writing import flow
-from mcproof.display.blocks import incomplete_headline
+from mcproof.display.blocks import incomplete_headline, paragraphs
 from mcproof.display.terminal import View, defuse, escape
 from mcproof.features.mutation.run import MutantOutcome, Score, Survivor
 from mcproof.model.text import clip, count, series
@@ -19,7 +19,7 @@ def render(score: Score, view: View, floor: float | None, incomplete: str) -> st
     parts = [list(_of_a_test(list(group), view)) for _, group in groupby(_by_test(shown), key=lambda each: each.test)]
     parts += [list(_left_out(score, view)), list(_summary(score, view, floor))]
     parts.insert(0, [incomplete_headline(incomplete, view).rstrip()] if incomplete else [])
-    return defuse("\n\n".join("\n".join(lines) for lines in parts if lines)) + "\n"
+    return defuse(paragraphs(parts))
 
 
 def _by_test(survivors: list[Survivor]) -> list[Survivor]:

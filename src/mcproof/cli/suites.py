@@ -1,15 +1,19 @@
-"""The options of every command that runs suites, and the memory behind `--last-failed`."""
+"""Loads the suites that a command names, and has the options of a run and the cache behind `--last-failed`."""
 
 import contextlib
 import json
 import os
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mcproof.cli.claims import claim_suite
 from mcproof.cli.options import (
+    assignment,
     globs,
     group,
     max_calls_option,
@@ -18,63 +22,18 @@ from mcproof.cli.options import (
     privacy_of,
     seconds,
     seed_option,
-    suites_of,
 )
 from mcproof.cli.output import show_progress
-from mcproof.engine.options import RunOptions
+from mcproof.engine.options import RunOptions, TestFilter
 from mcproof.engine.plan import Suite
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_json, write_atomically
+from mcproof.model.kinds import is_test
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.results import Report, Verdict
 from mcproof.model.values import as_list
 
-
-def suites_for(options: dict[str, Any]) -> list["Suite"]:
-    if options["replay"] is None:
-        return suites_of(options)
-    if options["record"] is not None:
-        raise click.UsageError("A run can --record or --replay, but not both.")
-    from mcproof.features.recording.run import standing_in
-
-    with standing_in(options["replay"]):
-        return suites_of(options)
-
-
-FOLDER = ".mcproof_cache"
-
-
-class LastFailed:
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / FOLDER / "last-failed.json"
-        self._ids = self._read()
-
-    def _read(self) -> set[str]:
-        try:
-            return {id for id in as_list(read_json(self._path)) if isinstance(id, str)}
-        except UsageError:
-            return set()
-
-    def among(self, suites: Sequence[Suite], options: RunOptions) -> frozenset[str]:
-        """The ids of the selected tests that failed."""
-        from mcproof.engine.suite_run import SuiteRun
-
-        runs = (SuiteRun(suite, options) for suite in suites)
-        return frozenset(test.id for run in runs for test in run.tests if run.mask_name(test.id) in self._ids)
-
-    def note(self, report: Report) -> None:
-        """A test that was not run this time stays as it was."""
-        tests = [result for result in report.results if result.location is not None]
-        passed = {result.id for result in tests if result.verdict is Verdict.PASS} if self._ids else set()
-        failed = {result.id for result in tests if result.verdict in (Verdict.FAIL, Verdict.ERROR)}
-        if (self._ids - passed) | failed != self._ids:
-            with contextlib.suppress(UsageError), locked(self._path):
-                # Another shard may have noted its failures meanwhile.
-                ids = (self._read() - passed) | failed
-                write_atomically(self._path.with_name(".gitignore"), "*\n")
-                write_atomically(self._path, json.dumps(sorted(ids), indent=2) + "\n")
-
-
+CACHE_FOLDER = ".mcproof_cache"
 _OVERRIDES = ("protocol", "timeout", "start_timeout", "max_calls", "rate")
 FILTERS = ("names", "tag", "skip_tag", "file", "cell")
 
@@ -99,10 +58,74 @@ running_options = group(
 )
 
 
-def run_options_of(options: dict[str, Any], **more: Any) -> "RunOptions":
-    """`more` are further fields of RunOptions."""
-    from mcproof.engine.options import RunOptions, TestFilter
+def suites_of(options: dict[str, Any]) -> list[Suite]:
+    first = str(options["paths"][0]) if options["paths"] else "."
+    hint = "This command takes suites, not a server. `mcproof init` writes a suite for a server."
+    if re.match(r"https?:[/\\]", first):
+        raise click.UsageError(hint)
+    if not os.path.exists(first) and shutil.which(first):  # noqa: PTH110
+        raise click.UsageError(f"{first}: no such file. {hint}")
+    try:
+        variables = dict(map(assignment, options["var"]))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--var") from None
+    return load_and_claim([*options["paths"], *options["config"]], variables)
 
+
+def load_and_claim(paths: list[Path], variables: dict[str, str] | None = None) -> list[Suite]:
+    from mcproof.loader.loading import load_suites
+
+    suites = load_suites(paths, variables)
+    for suite in suites:
+        claim_suite(suite)
+    return suites
+
+
+def suites_for(options: dict[str, Any]) -> list[Suite]:
+    """Like `suites_of`, for a command that has --record and --replay."""
+    if options["replay"] is None:
+        return suites_of(options)
+    if options["record"] is not None:
+        raise click.UsageError("A run can --record or --replay, but not both.")
+    from mcproof.features.recording.run import standing_in
+
+    with standing_in(options["replay"]):
+        return suites_of(options)
+
+
+class LastFailed:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / CACHE_FOLDER / "last-failed.json"
+        self._ids = self._read()
+
+    def _read(self) -> set[str]:
+        try:
+            return {id for id in as_list(read_json(self._path)) if isinstance(id, str)}
+        except UsageError:
+            return set()
+
+    def among(self, suites: Sequence[Suite], options: RunOptions) -> frozenset[str]:
+        """The ids of the selected tests that failed."""
+        from mcproof.engine.suite_run import SuiteRun
+
+        runs = (SuiteRun(suite, options) for suite in suites)
+        return frozenset(test.id for run in runs for test in run.tests if run.mask_name(test.id) in self._ids)
+
+    def note(self, report: Report) -> None:
+        """A test that was not run this time stays as it was."""
+        tests = [result for result in report.results if is_test(result)]
+        passed = {result.id for result in tests if result.verdict is Verdict.PASS} if self._ids else set()
+        failed = {result.id for result in tests if result.verdict in (Verdict.FAIL, Verdict.ERROR)}
+        if (self._ids - passed) | failed != self._ids:
+            with contextlib.suppress(UsageError), locked(self._path):
+                # Another shard may have noted its failures meanwhile.
+                ids = (self._read() - passed) | failed
+                write_atomically(self._path.with_name(".gitignore"), "*\n")
+                write_atomically(self._path, json.dumps(sorted(ids), indent=2) + "\n")
+
+
+def run_options_of(options: dict[str, Any], **more: Any) -> RunOptions:
+    """`more` are further fields of RunOptions."""
     ci_is_set = os.environ.get("CI", "").lower() not in ("", "0", "false", "no")
     return RunOptions(
         filter=TestFilter(
