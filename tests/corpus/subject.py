@@ -3,6 +3,7 @@
 import asyncio
 
 from mcp.server.fastmcp import FastMCP
+from mcp.types import ToolAnnotations
 
 server = FastMCP("subject")
 
@@ -13,7 +14,7 @@ def shout(words: str) -> str:
     return words.upper()
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(readOnlyHint=True))
 async def slow() -> str:
     """Take long enough to be cancelled on the way."""
     await asyncio.sleep(0.5)
