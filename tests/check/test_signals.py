@@ -30,7 +30,7 @@ def only_these_probes(monkeypatch):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(shutdown, "PATIENCE", 1.5)
+    monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 1.5)
 
 
 def launched(line, *switches):

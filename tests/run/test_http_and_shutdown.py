@@ -147,7 +147,7 @@ def test_a_server_that_drops_the_call_fails_that_test_alone(suite, transport, by
 
 @needs_linux
 def test_ignoring_the_signal_is_no_way_to_pass(suite, monkeypatch):
-    monkeypatch.setattr(shutdown, "PATIENCE", 0.3)
+    monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 0.3)
 
     report = suite.run(draining("SIGTERM"), servers=lodger("stdio", "ignores-SIGTERM"))
 
@@ -164,7 +164,7 @@ def test_a_call_that_was_never_in_flight_is_inconclusive(suite):
 @pytest.mark.parametrize("ignored", [None, "SIGTERM", "SIGINT"])
 def test_check_signals_an_http_server_that_a_suite_started(suite, monkeypatch, ignored):
     monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
-    monkeypatch.setattr(shutdown, "PATIENCE", 1.5 if ignored else 30)
+    monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 1.5 if ignored else 30)
     (loaded,) = api.load_suites([suite.write("", servers=lodger("http", f"ignores-{ignored}"))])
 
     report = check(lend(loaded, "lodger", lambda server: server))

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from mcproof.api.servers import ServerLike, server_of, suite_server
     from mcproof.config.hosts import servers_from
     from mcproof.engine.options import RunOptions, TestFilter
-    from mcproof.engine.runner import run
     from mcproof.features.audit.headers import audit_headers
     from mcproof.features.catalog.look import Look, call, catalog, rehearsal
     from mcproof.features.check.baseline import Baseline
     from mcproof.features.check.run import CheckOptions, check
+    from mcproof.features.run import run
     from mcproof.features.verify.run import VERIFY_PROBES, ProbeResult, Verification, verify
     from mcproof.loader.loading import load_suites
     from mcproof.model.errors import McproofError, NothingSelected, StartError, UsageError
@@ -80,7 +80,7 @@ _NAMES_BY_MODULE = {
     "api.servers": "ServerLike server_of suite_server",
     "config.hosts": "servers_from",
     "engine.options": "RunOptions TestFilter",
-    "engine.runner": "run",
+    "features.run": "run",
     "features.audit.headers": "audit_headers",
     "features.catalog.look": "Look call catalog rehearsal",
     "features.check.baseline": "Baseline",

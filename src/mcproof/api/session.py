@@ -30,22 +30,13 @@ class CallResult(Generic[_Value]):
     problem: str = ""
 
 
-class _Findings(ResultBuilder):
-    @property
-    def has_findings(self) -> bool:
-        return bool(self._found)
-
-
 class ClientSession(ServerHandle):
-    """What no call drew, as at start-up, is kept for `collect`. Of that, and of warnings, each is told once."""
+    """`collect` returns findings raised outside a call, as at start-up. These and warnings are reported once."""
 
     def __init__(self, server: Server, waive: Iterable[str] = ()) -> None:
         super().__init__(server, Redactor())
-        self.result_builder: _Findings = _Findings()
         self.waive = tuple(waive)
-        #: By the id of the call's intent, oldest first.
-        self._in_flight: dict[int, _Findings] = {}
-        self._told: set[Key] = set()
+        self._reported: set[Key] = set()
         #: What the calls so far have named, and after which of those the server was watched for a moment.
         self._called: set[str | None] = set()
         self._watched: set[str | None] = set()
@@ -69,46 +60,49 @@ class ClientSession(ServerHandle):
             if not isinstance(error, StartError | NotSent):
                 raise
             failure = error if isinstance(error, StartError) else self.connector.lost or StartError(str(error))
-            return CallResult(findings=[self.redactor.result(self._start_result(failure, "", None))])
+            return CallResult(findings=[self.redactor.result(self.start_result(failure, "", None))])
         self._is_open = True
         return CallResult()
 
+    def _counts(self, finding: Finding) -> bool:
+        return finding.verdict.is_finding and not any(fnmatchcase(finding.rule.id, glob) for glob in self.waive)
+
     def record(self, finding: Finding, session: Session) -> None:
-        if not finding.verdict.is_finding or any(fnmatchcase(finding.rule.id, glob) for glob in self.waive):
-            return
-        intent = finding.exchange.intent if finding.exchange else None
-        if intent is not None and intent.phase in (Phase.TEST, Phase.START, Phase.ERA):
-            result_builder = self._in_flight.get(id(intent))
-        else:
-            result_builder = next(reversed(self._in_flight.values()), None)
-        if result_builder is None:
+        if self._counts(finding):
             super().record(finding, session)
-        else:
-            result_builder.add(finding, session)
 
     async def turn(self, work: Callable[[ProtocolClient, Intent], Awaitable[_Value]]) -> CallResult[_Value]:
-        """`work` raises Missing if it got no answer. Naming a call is consent to it."""
-        client, intent, result_builder = self.client, Intent(consent=True, phase=Phase.TEST), _Findings()
+        """Make one call. `work` raises Missing if it got no answer. Naming a call is consent to it."""
+        client, intent = self.client, Intent(consent=True, phase=Phase.TEST)
+
+        def is_of_this_call(finding: Finding, _: Session) -> bool:
+            """A finding that names no call, and is not about start-up, goes to the latest call in flight."""
+            cause = finding.exchange.intent if finding.exchange else None
+            is_unowned = cause is None or cause.phase not in (Phase.TEST, Phase.START, Phase.ERA)
+            return self._counts(finding) and (is_unowned or cause is intent)
+
+        found: list[Finding] = []
         turn: CallResult[_Value] = CallResult()
         try:
             await client.ready()
-            self._in_flight[id(intent)] = result_builder
-            turn.value = await work(client, intent)
+            with client.findings(is_of_this_call) as found:
+                turn.value = await work(client, intent)
             self._called.add(client.connection.latest.target if client.connection.latest else None)
         except (Missing, NotSent) as reason:
             lost = self.connector.lost
             turn.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
-        finally:
-            self._in_flight.pop(id(intent), None)
+        result_builder = ResultBuilder()
+        for finding in found:
+            result_builder.add(finding, client.session)
         turn.findings = [r for r in self._read(result_builder) if r.verdict is Verdict.FAIL or self._is_news(r)]
         return turn
 
     async def collect(self) -> CallResult[None]:
-        """What was found outside any call, since it was last asked. That includes a death after the last reply."""
+        """Return the new findings from outside any call, including a death after the last reply."""
         if self._is_open and self.server.is_local:
             await confirm_survival(self.client, GRACE if self._called - self._watched else 0)
             self._watched |= self._called
-        result_builder, self.result_builder = self.result_builder, _Findings()
+        result_builder, self.result_builder = self.result_builder, ResultBuilder()
         return CallResult(findings=[result for result in self._read(result_builder) if self._is_news(result)])
 
     async def finish(self, *, at_once: bool = False) -> CallResult[None]:
@@ -118,13 +112,13 @@ class ClientSession(ServerHandle):
         await self.close(at_once=at_once)
         return await self.collect()
 
-    def _read(self, result_builder: _Findings) -> list[Result]:
+    def _read(self, result_builder: ResultBuilder) -> list[Result]:
         if not result_builder.has_findings or not self.clients:
             return []
         results = result_builder.results(self.name, self.clients[0].session.revision, RULES.values(), None)
         return list(map(self.redactor.result, results))
 
     def _is_news(self, result: Result) -> bool:
-        known = len(self._told)
-        self._told.add(result.key)
-        return len(self._told) > known
+        known = len(self._reported)
+        self._reported.add(result.key)
+        return len(self._reported) > known

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -15,10 +15,12 @@ from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TEMPLATES, TOOLS, Catalog, Listing, Tool
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Intent, Outcome, Phase, Session
+from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import Json, JsonObject, as_object, as_text
 from mcproof.wire.network import listeners_on
+from mcproof.wire.process import Child
 from mcproof.wire.stdio import StdioWire
 
 PLAIN = Intent()
@@ -62,6 +64,18 @@ class ProtocolClient:
     @property
     def session(self) -> Session:
         return self.connection.session
+
+    @property
+    def process(self) -> Child | None:
+        """The server's current process, if we started it."""
+        wire = self.connection.wire
+        return wire.child if isinstance(wire, StdioWire) else self.connector.process.child
+
+    def findings(
+        self, claims: Callable[[Finding, Session], bool] | None = None
+    ) -> contextlib.AbstractContextManager[list[Finding]]:
+        """Collect what the passive rules find on this server during a block. See `Monitor.findings`."""
+        return self.connector.observer.findings(claims)
 
     async def close(self, *, at_once: bool = False) -> None:
         """Let the server go. The next request connects again."""
@@ -275,7 +289,7 @@ class ProtocolClient:
             if exchange.method == "tools/call":
                 self.call_policy.stuck.add(exchange.subject or "")
             with contextlib.suppress(NotSent):
-                # Sent as a mere check, so that a death which only now shows is laid to the request.
+                # Sent as a mere check, so that a death which only now shows is attributed to the request.
                 await self.cancel(exchange, _LIVENESS)
                 if await self._check(min(_AFTER_A_HANG, self.server.timeout)) is not None:
                     await connection.close(at_once=True)

@@ -3,9 +3,9 @@
 import itertools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
 from mcproof.client.connection import CAPABILITIES, CLIENT_INFO, VERSION_HEADER, Answers, Connection, params_for
@@ -25,21 +25,40 @@ from mcproof.model.completeness import turned_away
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
 from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
+from mcproof.model.rule import Finding
 from mcproof.model.server import INSECURE, Server, Transport, is_confidential
 from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_list, as_object, as_text
-from mcproof.wire.base import PRESENTED, ReplayedServer, TappedServer, Wire
+from mcproof.wire.base import LIVE, PRESENTED, Interception, Wire
+from mcproof.wire.process import ServerProcess
 from mcproof.wire.stdio import StdioWire
 
 if TYPE_CHECKING:
     from mcproof.client.auth.tokens import TokenProvider
 
 
-# What all connections to one server share: the wire to use, credentials, the budget, and whether to go on.
-
-
 #: Smaller ids are left for probes to choose.
 FIRST_ID = 101
+_START = Intent(phase=Phase.START)
+_ERA = Intent(
+    "`server/discover`",
+    phase=Phase.ERA,
+    fix="Answer a method that you do not know with -32601, also before `initialize`: clients of 2026-07-28 "
+    "open with this one. If the server is built on an SDK, upgrade it.",
+)
+#: How long `server/discover` has to itself before `initialize` follows it. A slow start looks like
+#: silence, so both stay open and the answers decide.
+_HEAD_START = {Transport.STDIO: 0.3, Transport.HTTP: 1.0}
+_LATE_DISCOVERY = 0.2
+_BUSY_RETRIES = 2
+
+
+class Judge(Observer, Protocol):
+    """An observer that applies the passive rules. See `rules.monitor.Monitor`."""
+
+    def findings(
+        self, claims: Callable[[Finding, Session], bool] | None = None
+    ) -> AbstractContextManager[list[Finding]]: ...
 
 
 class Held:
@@ -66,8 +85,15 @@ class Held:
                 observer.death(event, session)
 
 
-class ConnectorState:
-    def __init__(self, server: Server, observer: Observer) -> None:
+class Connector:
+    """Opens connections to one server, and holds what they share: credentials, the budget, and whether to go on."""
+
+    def __init__(
+        self, server: Server, observer: Judge, process: ServerProcess | None = None, interception: Interception = LIVE
+    ) -> None:
+        self._interception = interception
+        #: The command behind the server's URL, which has a child only if we started it.
+        self.process = process or ServerProcess()
         #: None for a command.
         self.token_provider = _token_provider_for(server) if server.url else None
         self.server = replace(server, tokens=self.token_provider)
@@ -79,11 +105,11 @@ class ConnectorState:
             self.token_provider.tell(self.secrets.__setitem__)
         #: The server has stopped accepting our credentials, which is no fault of its own.
         self.signed_out = False
-        #: The first call of each tool that drew a 401.
+        #: The first call of each tool that got a 401.
         self.turned_away: dict[str, Exchange] = {}
         #: The status with which HTTP last turned away a call. 0 once any call has succeeded.
         self.refusal_status: int | None = None
-        self.replays = isinstance(server, ReplayedServer)
+        self.replays = interception.replay_wire is not None
         by_stdio = server.url is None and not self.replays
         self.transport = Transport.STDIO if by_stdio else server.transport or Transport.HTTP
         self.ids = itertools.count(FIRST_ID)
@@ -93,6 +119,8 @@ class ConnectorState:
         #: Why we stopped sending to a server that is still there, once that has happened.
         self.cut_short = ""
         self._busy_replies = 0
+        self._era_probe: Exchange | None = None
+        self._era_patience = server.start_timeout
 
     @property
     def restart_patience(self) -> float:
@@ -100,7 +128,7 @@ class ConnectorState:
         return self.server.start_timeout if self.transport is Transport.STDIO else self.server.timeout
 
     def give_up(self, error: StartError) -> NotSent:
-        """Record that the server cannot be had any more, and return what to raise."""
+        """Record that the server cannot be reached any more, and return what to raise."""
         self.lost = error
         self.call_policy.stop("the server is gone")
         return NotSent("the server is gone")
@@ -113,8 +141,8 @@ class ConnectorState:
             self.cut_short = self.cut_short or str(reason)
             raise
 
-    def _heed(self, exchange: Exchange) -> None:
-        """Hold back whatever comes next if the server says that it is busy, whichever message drew that."""
+    def _note_status(self, exchange: Exchange) -> None:
+        """Hold back whatever comes next if the server says that it is busy, whichever message caused that."""
         if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
             self._unauthorized(exchange)
         if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
@@ -148,11 +176,10 @@ class ConnectorState:
 
     @asynccontextmanager
     async def fresh(self, revision: str, capabilities: JsonObject = CAPABILITIES) -> AsyncIterator[Connection]:
-        """A connection on which nothing has been said. It is closed only if the block raises."""
+        """A connection on which nothing has been sent. It is closed only if the block raises."""
         wire = self._wire()
         session = Session(revision, self.transport, capabilities, secrets=self.secrets, lasting=self.lasting)
-        tap = self.server.tap if isinstance(self.server, TappedServer) else None
-        connection = Connection(wire, session, Held(), self.answers, self._heed, tap)
+        connection = Connection(wire, session, Held(), self.answers, self._note_status, self._interception.tap)
         try:
             await wire.open(connection)
             yield connection
@@ -161,8 +188,8 @@ class ConnectorState:
             raise
 
     def _wire(self) -> Wire:
-        if isinstance(self.server, ReplayedServer):
-            return self.server.wire()
+        if self._interception.replay_wire is not None:
+            return self._interception.replay_wire()
         if self.transport is Transport.STDIO:
             return StdioWire(self.server)
         # Imported late: aiohttp takes longer to load than a whole check over stdio.
@@ -170,58 +197,6 @@ class ConnectorState:
         from mcproof.wire.streamable import StreamableWire
 
         return SseWire(self.server) if self.transport is Transport.SSE else StreamableWire(self.server)
-
-
-def _token_provider_for(server: Server) -> "TokenProvider":
-    from mcproof.client.auth.tokens import TokenProvider
-
-    return server.tokens if isinstance(server.tokens, TokenProvider) else TokenProvider(server)
-
-
-# Recognises a server of 2026-07-28 that lacks `server/discover`, so that it can be checked all the same.
-
-
-async def stand_in(discovery: Exchange, ask: Callable[[str], Awaitable[Exchange]]) -> Exchange | None:
-    """The discovery that the server's listings imply, or None if it does not serve them as 2026-07-28 does."""
-    if discovery.code != codes.METHOD_NOT_FOUND:
-        return None
-    capabilities: JsonObject = {}
-    meta = None
-    for listing in (TOOLS, RESOURCES, PROMPTS):
-        page = await ask(listing.method)
-        result = as_object(page.result)
-        if page.reply is None or (page.succeeded and "resultType" not in result):
-            return None
-        if page.succeeded:
-            capabilities[listing.capability], meta = {}, result.get("_meta")
-    reply = {"result": {"capabilities": capabilities, "_meta": meta}}
-    return Exchange(discovery.request, discovery.intent, reply=reply) if capabilities else None
-
-
-# Opens connections: finds the transport and the era, shakes hands, and says why when it cannot.
-
-
-_START = Intent(phase=Phase.START)
-_ERA = Intent(
-    "`server/discover`",
-    phase=Phase.ERA,
-    fix="Answer a method that you do not know with -32601, also before `initialize`: clients of 2026-07-28 "
-    "open with this one. If the server is built on an SDK, upgrade it.",
-)
-#: How long `server/discover` has to itself before `initialize` follows it. A slow start looks like
-#: silence, so both stay open and the answers decide.
-_HEAD_START = {Transport.STDIO: 0.3, Transport.HTTP: 1.0}
-_LATE_DISCOVERY = 0.2
-_BUSY_RETRIES = 2
-
-
-class Connector(ConnectorState):
-    """Opens connections to one server, and remembers what it has found out about it."""
-
-    def __init__(self, server: Server, observer: Observer) -> None:
-        super().__init__(server, observer)
-        self._era_probe: Exchange | None = None
-        self._era_patience = server.start_timeout
 
     @property
     def ignored_discovery(self) -> bool:
@@ -310,7 +285,7 @@ class Connector(ConnectorState):
         return connection
 
     async def other_era(self, session: Session) -> Connection | None:
-        """A connection in the era that this session is not in, if the server speaks that too."""
+        """A connection in the other protocol generation, if the server speaks that too."""
         if self.server.protocol is not None:
             return None
         if not session.modern:
@@ -332,7 +307,7 @@ class Connector(ConnectorState):
         return None
 
     async def open(self, revision: str, *, exactly: bool = False, patience: float | None = None) -> Connection:
-        """A connection in an era that is already known. Raises StartError."""
+        """A connection in a revision that is already known. Raises StartError."""
         async with self.fresh(revision) as connection:
             if is_modern(revision):
                 probe = await self._discover(connection, self._until(patience))
@@ -375,7 +350,7 @@ class Connector(ConnectorState):
             connection.report(exchange)
             return exchange
 
-        return await stand_in(probe, ask)
+        return await _implied_discovery(probe, ask)
 
     async def greet(
         self, connection: Connection, version: str, intent: Intent = _START, patience: float | None = None
@@ -471,3 +446,29 @@ def _is_discovery(exchange: Exchange) -> bool:
     if "supportedVersions" in result:
         return MODERN in as_list(result["supportedVersions"])
     return "resultType" in result and "capabilities" in result
+
+
+def _token_provider_for(server: Server) -> "TokenProvider":
+    from mcproof.client.auth.tokens import TokenProvider
+
+    return server.tokens if isinstance(server.tokens, TokenProvider) else TokenProvider(server)
+
+
+async def _implied_discovery(discovery: Exchange, ask: Callable[[str], Awaitable[Exchange]]) -> Exchange | None:
+    """Recognise a server of 2026-07-28 that lacks `server/discover`, so that it can be checked all the same.
+
+    Returns the discovery that its listings imply, or None if it does not serve them as that revision does.
+    """
+    if discovery.code != codes.METHOD_NOT_FOUND:
+        return None
+    capabilities: JsonObject = {}
+    meta = None
+    for listing in (TOOLS, RESOURCES, PROMPTS):
+        page = await ask(listing.method)
+        result = as_object(page.result)
+        if page.reply is None or (page.succeeded and "resultType" not in result):
+            return None
+        if page.succeeded:
+            capabilities[listing.capability], meta = {}, result.get("_meta")
+    reply = {"result": {"capabilities": capabilities, "_meta": meta}}
+    return Exchange(discovery.request, discovery.intent, reply=reply) if capabilities else None

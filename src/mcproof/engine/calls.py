@@ -19,11 +19,12 @@ from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.schema.nodes import choices_of
 from mcproof.wire.base import NotRecorded
 
-# Turns a logical action into a tool call, and finds the actions that a surface offers.
-
-
 #: The variables that name the action in a surface's templates. `notes.create` has both a domain and a verb.
 PARTS = ("action", "domain", "verb")
+#: `tool:` may name one of these in place of a tool, as in mcptest.
+_METHODS = {*LISTINGS, "ping", "server/discover", "resources/read", "prompts/get", "completion/complete"}
+_CALLS = {"tool": Action.TOOL, "action": Action.ACTION, "resource": Action.RESOURCE, "prompt": Action.PROMPT}
+_LISTING = Intent(consent=True)
 
 
 def references(template: Json) -> set[str]:
@@ -133,15 +134,6 @@ def actions_in_reply(surface: Surface, reply: Exchange) -> dict[str, Json]:
     return {item["name"]: item.get("inputSchema", item.get("input_schema")) for item in described}
 
 
-# Makes the call that a step names.
-
-
-#: `tool:` may name one of these in place of a tool, as in mcptest.
-_METHODS = {*LISTINGS, "ping", "server/discover", "resources/read", "prompts/get", "completion/complete"}
-_CALLS = {"tool": Action.TOOL, "action": Action.ACTION, "resource": Action.RESOURCE, "prompt": Action.PROMPT}
-_LISTING = Intent(consent=True)
-
-
 class NotListed(Missing):
     """The server has no tool, action or prompt of that name, at least not yet."""
 
@@ -195,7 +187,6 @@ async def send(
 async def _on_surface(
     step: Step, host: SuiteServer, client: ProtocolClient, action: str, args: Json, variables: Mapping[str, Json]
 ) -> tuple[str, Json]:
-
     surface = host.surface
     if surface is None:
         raise Missing(f"the action `{action}` needs a surface, and the server `{host.plan.name}` has none here")
@@ -221,7 +212,7 @@ async def list_actions(
 
 
 async def _require_listed(client: ProtocolClient, listing: Listing, name: str) -> None:
-    """A misspelt name draws an error too, which a test that expects one would take for a pass."""
+    """A misspelt name causes an error too, which a test that expects one would take for a pass."""
     if name in client.catalog.named(listing) and not (listing is TOOLS and client.connection.tools_changed):
         return
     try:

@@ -24,7 +24,6 @@ from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, series
-from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
 
 #: A call that was sent more than this many seconds before the last one is not suspected.
@@ -201,9 +200,8 @@ async def _reproduced(host: SuiteServer, suspects: list[AnsweredCall], died_at: 
 async def _end_the_server(host: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
     client = await host.client()
     await client.ready()
-    connection, monitor = client.connection, client.connector.observer
-    assert isinstance(monitor, Monitor)
-    with monitor.diverted() as findings:
+    connection = client.connection
+    with client.findings() as findings:
         for call in calls:
             if not connection.ended_by:
                 await client.request(call.request["method"], call.request.get("params"), _INTENT)

@@ -1,6 +1,6 @@
 """All that a suite sets up around its tests, and takes down again whatever happens.
 
-`engine/recordings` has the estates that fill these in.
+`features/recording` has the subclasses that record and replay a run.
 """
 
 import asyncio
@@ -21,49 +21,67 @@ from contextlib import (
 )
 from dataclasses import fields, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from mcproof.engine.plan import NO_CELL, Command, Readiness, ServerPlan, Step, Suite, merged_settings
-from mcproof.engine.shielding import run_uncancellable
+from mcproof.engine.plan import NO_CELL, Command, Readiness, ServerPlan, Step, Suite, Test, merged_settings
 from mcproof.engine.technique import CaseLog
 from mcproof.expect.assertions import Context, Outside, ask_live, capture_all
 from mcproof.expect.targets import Facts
 from mcproof.heuristics.secrets import is_distinctive, secrets_of
 from mcproof.model import clock
 from mcproof.model.errors import StartError
+from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed
 from mcproof.model.results import Result
-from mcproof.model.server import INSECURE, Auth, Policy, Server, Transport, is_confidential
+from mcproof.model.server import INSECURE, Auth, LaunchWrapper, Policy, Server, Transport, is_confidential
+from mcproof.model.shielding import run_uncancellable
 from mcproof.model.templates import Unset, as_words, fill, fill_text
 from mcproof.model.values import Json, JsonObject
 from mcproof.redaction.results import Redactor
 from mcproof.redaction.secrets import Secrets
+from mcproof.wire.base import LIVE, Interception
 from mcproof.wire.platform import describe_exit, shell_command
-from mcproof.wire.process import Child, OwnServer
+from mcproof.wire.process import Child, ServerProcess
 
 if TYPE_CHECKING:
     from mcproof.engine.stubs import Stub
-    from mcproof.engine.test_run import TestRun
-
-
-# Where a run of a suite can be recorded or replayed. In a plain run nothing happens there.
 
 
 _NOTHING = nullcontext()
+_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy")
+_STDOUT_KEPT = 16 * 1024 * 1024
+Adjust: TypeAlias = Callable[[Server], Server]
+
+
+class RunningTest(Protocol):
+    """The part of a `TestRun` that recording and replaying use."""
+
+    test: Test
+    context: Context
+    captured: dict[str, Json]
+    answers: list[tuple[Step, Exchange]]
+    seen: list[Json]
+    decisive: bool
+
+    @property
+    def has_connected(self) -> bool: ...
 
 
 class RecordingHooks:
+    """The points at which a run of a suite can be recorded or replayed. In a plain run they do nothing."""
+
     #: A call that only reads may be sent again, to find out whether it ends the server.
     repeats_calls = True
-    #: What has not happened yet still may, so it is worth polling and waiting.
+    #: The server is live, so polling and waiting may change the outcome.
     waits = True
 
-    def dialled(self, server: Server, cell: str, identity: str, *, fresh: bool) -> Server:
-        """The server to connect to. Raises NotRecorded."""
-        return server
+    def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
+        """Return the settings to connect with, and how to record or replay the connections. Raises NotRecorded."""
+        return server, LIVE
 
-    def running(self, trial: "TestRun", result: Result) -> AbstractContextManager[None]:
+    def running(self, test_run: RunningTest, result: Result) -> AbstractContextManager[None]:
         """Around one run of one test. Raises Skipped."""
         return _NOTHING
 
@@ -84,12 +102,6 @@ class RecordingHooks:
     def strays(self, *, excused: bool) -> list[str]:
         """How the test has left the recording since this was last asked. If `excused`, that is not held against it."""
         return []
-
-
-# The Server that a suite's block describes.
-
-
-_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy")
 
 
 def server_from(plan: ServerPlan, settings: JsonObject, environment: Mapping[str, str]) -> Server:
@@ -127,12 +139,6 @@ def _command(words: list[str]) -> tuple[str, ...]:
     if words[:1] == ["mcproof"] or (words[:2] == ["mcptest", "mock"] and shutil.which("mcptest") is None):
         return (sys.executable, "-m", "mcproof", *words[1:])
     return tuple(words)
-
-
-# Runs a suite's own commands to their end: set-up, teardown, and servers that should refuse to start.
-
-
-_STDOUT_KEPT = 16 * 1024 * 1024
 
 
 class Output:
@@ -189,15 +195,6 @@ async def run_command(
         raise StartError(f"{shortfall.place}: {shortfall.message}")
 
 
-Adjust: TypeAlias = Callable[[Server], Server]
-
-
-class Launched(NamedTuple):
-    server: Server
-    #: The process behind a URL, if the suite started it.
-    child: Child | None
-
-
 class SuiteEnvironment(RecordingHooks):
     def __init__(self, suite: Suite, overrides: Mapping[str, Json] | None = None) -> None:
         """`overrides` replace settings of every server."""
@@ -207,16 +204,17 @@ class SuiteEnvironment(RecordingHooks):
         #: Teardown commands that failed.
         self.failures: list[StartError] = []
         self.outside: Outside = ask_live
+        self.launch_wrappers: tuple[LaunchWrapper, ...] = ()
         self._overrides = overrides or {}
         self._scratch: Path | None = None
         self._helpers: list[Child] = []
-        self._servers: list[Child] = []
+        self._processes: list[ServerProcess] = []
         self._shared: dict[Hashable, Any] = {}
         self._leaving = AsyncExitStack()
         self._set_up = False
         self._is_up = False
         given = Server(command=("-",), env={**suite.environment, **suite.given})
-        #: Those of the environment, and of every server described so far.
+        #: The secrets of the environment, and of every server described so far.
         self._secrets = Secrets()
         self._secrets.learn(given, os.environ)
         # A name may be made from a variable. Nothing but a certain secret may change an id, though.
@@ -278,7 +276,7 @@ class SuiteEnvironment(RecordingHooks):
     async def close(self) -> None:
         try:
             await self._leaving.aclose()
-            await asyncio.gather(*(child.stop(0) for child in self._servers))
+            await asyncio.gather(*(process.stop() for process in self._processes))
             for command in self.suite.teardown if self._set_up else ():
                 try:
                     await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
@@ -322,47 +320,50 @@ class SuiteEnvironment(RecordingHooks):
         except Missing as missing:
             raise StartError(f"{plan.place}: {missing}") from None
         self._secrets.learn(server)
-        return replace(server, auth=replace(server.auth, on_secret=self._secrets.add)), context
+        auth = replace(server.auth, on_secret=self._secrets.add)
+        return replace(server, auth=auth, launch_wrappers=self.launch_wrappers), context
 
-    async def launch(self, plan: ServerPlan, changes: JsonObject | None = None) -> Launched:
-        """Start what is behind the server's URL, if that is the suite's job, and wait for it. Raises StartError."""
-        server, context = self.describe(plan, changes)
-        return await self.start(plan, server, context)
+    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
+        """Make a described server reachable: run any command behind its URL in `process`, and wait until it is ready.
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context) -> Launched:
-        """The same for a server that is already described, and so has its port."""
+        Raises StartError.
+        """
         if server.url is None:
-            patience = plan.readiness.timeout if plan.readiness else server.start_timeout
-            return Launched(replace(server, start_timeout=patience), None)
+            return replace(server, start_timeout=plan.readiness.timeout if plan.readiness else server.start_timeout)
         if not server.command and plan.readiness is None:
-            return Launched(server, None)
+            return server
         from mcproof.engine.readiness import require_vacant, wait_until_ready
 
-        child, readiness = None, plan.readiness or Readiness(place=plan.place, timeout=server.start_timeout)
-        if server.command:
+        readiness = plan.readiness or Readiness(place=plan.place, timeout=server.start_timeout)
+        until_ready = partial(wait_until_ready, server, readiness, context)
+
+        async def check_port() -> None:
             if server.is_local:
                 await require_vacant(server, readiness, context)
-            child = await Child.start(server.command, server.env, server.cwd)
-            self._servers.append(child)
-        await wait_until_ready(server, readiness, context, child)
-        if child is not None:
-            # By now it has started its helpers, which a crash would cut loose.
-            child.survey()
-        return Launched(server, child)
+
+        if server.command:
+            self._processes.append(process)
+            await process.start(server, check_port, until_ready)
+        else:
+            await until_ready(None)
+        return server
 
 
 def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = warnings.warn) -> Server:
-    """One of a suite's servers for another command, which brings the suite's estate up around it.
+    """One of a suite's servers for another command, with the suite's set-up and teardown around it.
 
-    `warn` hears of each teardown command that fails. That is no fault of the server's, so it is no finding.
+    `warn` is called for each teardown command that fails. That is no fault of the server's, so it is no finding.
     """
 
+    plan = suite.servers[name]
+
     @asynccontextmanager
-    async def provide() -> AsyncIterator[Server]:
+    async def provide(process: ServerProcess | None = None) -> AsyncIterator[Server]:
         suite_env = SuiteEnvironment(suite)
         try:
             await suite_env.open()
-            yield await _start_for_lending(suite_env, suite.servers[name], adjust)
+            server, context = suite_env.describe(plan)
+            yield await suite_env.start(plan, adjust(server), context, process or ServerProcess())
         finally:
             await run_uncancellable(suite_env.close())
             for failure in suite_env.failures:
@@ -370,19 +371,7 @@ def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = 
                 redactor.secrets = suite_env.secrets()
                 warn(redactor.prose(f"the suite's teardown failed: {failure}"))
 
-    return replace(adjust(SuiteEnvironment(suite).outline(suite.servers[name])), provider=provide)
-
-
-async def _start_for_lending(suite_env: SuiteEnvironment, plan: ServerPlan, adjust: Adjust) -> Server:
-    described, context = suite_env.describe(plan)
-    server, child = await suite_env.start(plan, adjust(described), context)
-
-    async def start_again() -> Child:
-        again = (await suite_env.start(plan, server, context)).child
-        assert again is not None
-        return again
-
-    return server if child is None else OwnServer(**vars(server), child=child, start_again=start_again)
+    return replace(adjust(SuiteEnvironment(suite).outline(plan)), provider=provide)
 
 
 def _free_port() -> int:

@@ -1,4 +1,4 @@
-"""One server's part in a run: its clients, the rules that watch them, and what they found."""
+"""One server's part in a run: its process, its clients, the rules that watch them, and what they found."""
 
 import asyncio
 import contextlib
@@ -28,16 +28,30 @@ from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import STARTS, SURVIVES
 from mcproof.schema.build import TOKEN
+from mcproof.wire.base import LIVE, Interception
+from mcproof.wire.process import ServerProcess
+
+#: Seconds after a reply in which work that the call left running may still end the server.
+GRACE = 0.1
 
 
 class ServerHandle:
-    """Leaving the `async with` block ends every connection, whichever way it is left."""
+    """Starts a server on `connect`. Leaving the `async with` block stops it, whichever way the block is left."""
 
-    def __init__(self, server: Server, redactor: Redactor, known_tools: Collection[str] = ()) -> None:
-        """`known_tools` are those of the other servers in the run."""
-        self._known_tools = known_tools
+    def __init__(
+        self,
+        server: Server,
+        redactor: Redactor,
+        process: ServerProcess | None = None,
+        interception: Interception = LIVE,
+    ) -> None:
+        """`process` is for handles that share one command behind a URL. Whoever passes it in stops it."""
+        self.process = process or ServerProcess()
+        #: The tools of the other servers in the run. Set it before `connect`.
+        self.known_tools: Collection[str] = ()
+        self.interception = interception
         self.redactor = redactor
-        self._dial(server)
+        self._configure(server)
         self.result_builder = ResultBuilder()
         self.clients: list[ProtocolClient] = []
         self._provided = AsyncExitStack()
@@ -45,11 +59,10 @@ class ServerHandle:
         #: Our own failures, each with its revision. They are reported whichever rules are selected.
         self.errors: list[tuple[Finding, str]] = []
 
-    def _dial(self, server: Server) -> None:
+    def _configure(self, server: Server) -> None:
         self._monitor = self.observer()
-        self.connector = Connector(server, self._monitor)
+        self.connector = Connector(server, self._monitor, self.process, self.interception)
         self.server = self.connector.server
-        self.connector.call_policy.known_tools.update(self._known_tools)
         self.redactor.secrets.learn(server, os.environ)
         if self.connector.token_provider is not None:
             self.connector.token_provider.tell(self.redactor.secrets.add)
@@ -63,9 +76,11 @@ class ServerHandle:
         await self.close(at_once=error is not None)
 
     async def close(self, *, at_once: bool = False) -> None:
-        for client in self.clients:
-            await client.close(at_once=at_once)
-        await self._provided.aclose()
+        try:
+            for client in self.clients:
+                await client.close(at_once=at_once)
+        finally:
+            await self._provided.aclose()
 
     @property
     def name(self) -> str:
@@ -83,7 +98,8 @@ class ServerHandle:
         """Raises StartError, which is also kept for the report."""
         try:
             if self.server.provider is not None:
-                self._dial(await self._provided.enter_async_context(self.server.provider()))
+                self._configure(await self._provided.enter_async_context(self.server.provider(self.process)))
+            self.connector.call_policy.known_tools.update(self.known_tools)
             return self._adopt(await self.connector.first())
         except NotSent as reason:
             self.start_error = StartError(f"the server was not reached: {reason}")
@@ -137,36 +153,32 @@ class ServerHandle:
             return f"The tools of {self.name} could not be listed: {self.clients[0].catalog_gaps()}. Mend that first."
         return ""
 
-    def results(self, rules: list[Rule], untested: str | None) -> Iterator[Result]:
+    def results(self, rules: Collection[Rule], untested: str | None) -> Iterator[Result]:
         """`untested` is why a rule may have no verdict. None leaves such rules out."""
         if self.start_error is not None:
-            yield self._start_result(self.start_error, "", None)
+            yield self.start_result(self.start_error, "", None)
         for session in self._sessions():
             applicable = [rule for rule in rules if rule.applies(session)]
             yield from self.result_builder.results(self.name, session.revision, applicable, untested)
         yield from (self.result_builder.result(error, self.name, revision, None) for error, revision in self.errors)
         if self.connector.lost is not None and self.clients:
-            yield self._start_result(self.connector.lost, "the run was cut short: ", self.clients[-1].session.revision)
+            yield self.start_result(self.connector.lost, "the run was cut short: ", self.clients[-1].session.revision)
 
     def _sessions(self) -> list[Session]:
         sessions = {client.session.revision: client.session for client in self.clients}
         return [sessions[revision] for revision in sorted(sessions, reverse=True)]
 
-    def _start_result(self, error: StartError, preface: str, revision: str | None) -> Result:
+    def start_result(self, error: StartError, preface: str, revision: str | None) -> Result:
         verdict, cause = (Verdict.ERROR, "again") if revision else (Verdict.FAIL, "")
         finding = Finding(STARTS, verdict, f"{preface}{error}", cause=cause, fix=error.fix, stderr=error.stderr)
         return self.result_builder.result(finding, self.name, revision, None)
 
 
-# Sees whether a server outlives its latest reply. A death is reported through the client's observer.
-
-
-#: Seconds after a reply in which work that the call left running may still end the server.
-GRACE = 0.1
-
-
 async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None:
-    """Wait until `grace` seconds after the latest reply, and then send a request that is known to work."""
+    """Wait until `grace` seconds after the latest reply, and then send a request that is known to work.
+
+    A death is reported through the client's observer.
+    """
     connection = client.connection
     if connection.latest is None or client.connector.replays or client.call_policy.messages_left < 1:
         return
@@ -176,12 +188,12 @@ async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None
         await client.confirm_alive(again=grace > 0)
 
 
-# Takes what a run made out of the user's scratch folder, and nothing else.
-
-
 @contextlib.contextmanager
 def tidied(folder: Path | None) -> Iterator[None]:
-    """Every path that we give a tool starts with a token, so what is new and so named is ours."""
+    """Remove what the block made in the user's scratch folder, and nothing else.
+
+    Every path that we give a tool starts with a token, so a new entry with such a name is ours.
+    """
     before = _entries(folder)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Which tests a run takes, and how it runs them."""
+"""The options of a run, and the tests that they select."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from pathlib import Path
 from mcproof.engine.plan import Cell, Suite, Test
 from mcproof.model.errors import NothingSelected
 from mcproof.model.results import DEFAULT_SEED, Shard
+from mcproof.model.server import LaunchWrapper
 from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json
 from mcproof.redaction.results import Privacy
@@ -60,16 +61,15 @@ class RunOptions:
     update_snapshots: bool = False
     #: A missing snapshot fails, and is not written.
     in_ci: bool = False
-    #: Put the ledger of what was exercised in the report.
+    #: Report what the tests exercised.
     coverage: bool = False
     #: A recording to write, or one to answer in the place of every server.
     record: Path | None = None
     replay: Path | None = None
     seed: int = DEFAULT_SEED
+    #: For every server of every suite. See `Server.launch_wrappers`.
+    launch_wrappers: tuple[LaunchWrapper, ...] = ()
     on_progress: Callable[[str], None] = lambda _: None
-
-
-# The tests of a suite that a run's options select.
 
 
 def selected(suite: Suite, options: RunOptions) -> list[Test]:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import CLIENT_INFO
+from mcproof.engine import exits
 from mcproof.engine.environment import Output
 from mcproof.engine.plan import Shutdown, StartupRefusal
 from mcproof.engine.surroundings import constant
@@ -21,14 +22,17 @@ from mcproof.model.source import Place
 from mcproof.model.templates import fill_text
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
-from mcproof.probes.shutdown import PATIENCE, leaves_http, leaves_stdio
-from mcproof.rules.monitor import Monitor
 from mcproof.wire.framing import decode, encode
 from mcproof.wire.platform import describe_exit, why_not_signal
 from mcproof.wire.process import Child
 from mcproof.wire.stdio import StdioWire
 
-# A call that is in flight when its server is told to stop. It must be answered, and then the server must go.
+_GREETING = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {"protocolVersion": NEWEST_HANDSHAKE, "capabilities": {}, "clientInfo": CLIENT_INFO},
+}
 
 
 async def call_through_shutdown(
@@ -40,7 +44,10 @@ async def call_through_shutdown(
     method: str,
     params: Json,
 ) -> Exchange:
-    """`log` is the server's process, or the wire that has it. Raises Missing or Undecided."""
+    """Tell the server to stop while a call is in flight. It must answer the call, and then exit.
+
+    `log` is the server's process, or the wire that has it. Raises Missing or Undecided.
+    """
     connection, by_signal = client.connection, shutdown.by != "stdin"
     child = log.child if isinstance(log, StdioWire) else log
     if by_signal and (reason := why_not_signal(shutdown.by)):
@@ -69,7 +76,7 @@ async def call_through_shutdown(
         if client.give_up(call).reply is None:
             raise Missing(f"the call that was in flight at {event} got no answer")
         if not await _leaves(client, child, by_signal):
-            raise Missing(f"after {event} the server answered, but was still running {PATIENCE:g} s later")
+            raise Missing(f"after {event} the server answered, but was still running {exits.PATIENCE:g} s later")
         return call
     finally:
         await client.close(at_once=True)
@@ -87,25 +94,12 @@ async def _await_answer(client: ProtocolClient, call: Exchange, child: Child, ti
 
 async def _leaves(client: ProtocolClient, child: Child, by_signal: bool) -> bool:
     if not by_signal:
-        return await child.close_stdin(PATIENCE)
+        return await child.close_stdin(exits.PATIENCE)
     if client.server.url is not None:
         await client.close(at_once=True)
-        return await leaves_http(client.server, child)
-    monitor = client.connector.observer
-    assert isinstance(monitor, Monitor)
-    with monitor.diverted():
-        return await leaves_stdio(client, child)
-
-
-# Tests that a server refuses to start.
-
-
-_GREETING = {
-    "jsonrpc": "2.0",
-    "id": 1,
-    "method": "initialize",
-    "params": {"protocolVersion": NEWEST_HANDSHAKE, "capabilities": {}, "clientInfo": CLIENT_INFO},
-}
+        return await exits.leaves_http(client.server, child)
+    with client.findings():
+        return await exits.leaves_stdio(client, child)
 
 
 async def check_refusal(
@@ -130,9 +124,9 @@ async def check_refusal(
 
 
 async def _try_to_start(server: Server) -> JsonObject:
-    """What it printed, and its `exit_code` or else the `problem`."""
+    """Return what the server printed, and its `exit_code` or else the `problem`."""
     stdout = Output()
-    child = await Child.start(server.command, server.env, server.cwd, stdout)
+    child = await Child.start_server(server, stdout)
     try:
         if server.url is None:
             child.write(encode(_GREETING) + b"\n")

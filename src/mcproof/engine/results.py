@@ -1,4 +1,4 @@
-"""Turns findings and failed assertions into results, with their evidence."""
+"""Turns findings and failed assertions into results with their evidence, and groups results into a report."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,17 +10,21 @@ from mcproof.expect.compare import diff
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import parsed
 from mcproof.model.protocol import META_PREFIX
-from mcproof.model.results import Failure, Result, Verdict
+from mcproof.model.results import Failure, Report, Result, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.redaction.results import Redactor
 
-# Turns an exchange into what a report shows of it.
+#: A server can make up causes without end, as with a new property name in every reply.
+_MOST_CAUSES = 10
+_UNTESTED = "the server sent nothing that this rule judges"
+_MOST_FAILURES = 20
+SETUP_ID = "suite.setup"
 
 
 def repro_of(exchange: Exchange) -> list[JsonObject]:
-    """The messages that bring the exchange about, without what every request has."""
+    """Return the messages that reproduce the exchange, without the members that every request has."""
     return [_step(earlier, several=bool(exchange.after)) for earlier in (*exchange.after, exchange)]
 
 
@@ -58,21 +62,20 @@ def reply_of(exchange: Exchange) -> Json:
     return None
 
 
-# Folds one server's findings into results: one for each revision, rule, subject and cause.
-
-
-#: A server can make up causes without end, as with a new property name in every reply.
-_MOST_CAUSES = 10
-_UNTESTED = "the server sent nothing that this rule judges"
-
-
 class ResultBuilder:
-    """Its results hold raw evidence, which is masked as the report is handed over."""
+    """Folds one server's findings into results: one for each revision, rule, subject and cause.
+
+    The results hold raw evidence, which the runner masks.
+    """
 
     def __init__(self) -> None:
         self._held: set[tuple[str, Rule]] = set()
         self._found: dict[tuple[str, Rule], dict[str | None, dict[str, Finding]]] = {}
         self._on_plain_call: set[tuple[str | None, Rule, str | None, str]] = set()
+
+    @property
+    def has_findings(self) -> bool:
+        return bool(self._found)
 
     def add(self, finding: Finding, session: Session) -> None:
         rule, exchange = finding.rule, finding.exchange
@@ -127,7 +130,7 @@ class ResultBuilder:
 
 
 def as_binding(finding: Finding, session: Session) -> Finding:
-    """The finding as grave as it is in the session's revision."""
+    """Return the finding, lowered to a warning if its rule is not yet binding in the session's revision."""
     if finding.verdict is Verdict.FAIL and session.revision < finding.rule.binding_from:
         return replace(finding, verdict=Verdict.WARN)
     return finding
@@ -140,15 +143,9 @@ def _steps_of(finding: Finding) -> list[JsonObject]:
 
 
 def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
-    """Of two findings with one cause, the graver is kept, then the one that is easier to act on."""
+    """Of two findings with one cause, the more severe is kept, then the one that is easier to act on."""
     # A sequence has been shrunk and replayed. A lone call may depend on what others had stored before it.
     return finding.verdict.severity, not finding.sdk, bool(finding.steps), -len(compact(_steps_of(finding)))
-
-
-# Turns what happened in a test into its result.
-
-
-_MOST_FAILURES = 20
 
 
 def record_failure(
@@ -161,7 +158,10 @@ def record_failure(
     messages: Iterable[Json] = (),
     overlapping: Iterable[Exchange] = (),
 ) -> None:
-    """`messages` are all that the assertions could see, for `--redact` to find its paths in."""
+    """Make the result of a test a failure, with its evidence.
+
+    `messages` are all that the assertions could see, for `--redact` to find its paths in.
+    """
     together = set(map(id, overlapping))
     for message in messages if redactor.privacy.paths else ():
         redactor.without_paths(message)
@@ -202,3 +202,25 @@ def _diff(expected: Json, actual: Json, redactor: Redactor) -> tuple[str, ...]:
 def _is_long(value: Json) -> bool:
     """Whether the message, which quotes both sides on one line, leaves the difference hard to spot."""
     return isinstance(value, str) and ("\n" in value or len(value) > 30)
+
+
+def by_rule(report: Report, part: Report) -> None:
+    """Add a task's report in which each result is a rule's verdict on the task's own server."""
+    report.servers += part.servers
+    report.results += part.results
+    report.remarks += part.remarks
+    report.interrupted |= part.interrupted
+    report.untested = f"{report.untested} {part.untested}".strip()
+
+
+def by_test(report: Report, part: Report) -> None:
+    """Add a suite's report. Suites that share a server report it, and each finding outside their tests, once."""
+    known = {result.key for result in report.results if result.location is None}
+    seen = {(server.name, server.transport, server.revision) for server in report.servers}
+    report.results += [result for result in part.results if result.location is not None or result.key not in known]
+    report.servers += [each for each in part.servers if (each.name, each.transport, each.revision) not in seen]
+    report.remarks += part.remarks
+    if report.coverage is None:
+        report.coverage = part.coverage
+    elif part.coverage is not None:
+        report.coverage.merge(part.coverage)

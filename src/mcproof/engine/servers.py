@@ -25,11 +25,8 @@ from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
 from mcproof.rules.table import RULES
-from mcproof.wire.base import NotRecorded, ReplayedServer, TappedServer, Wire
-from mcproof.wire.process import Child
-
-# A suite's servers while it runs: each is started when first needed, and then reused.
-
+from mcproof.wire.base import LIVE, Interception, NotRecorded, Wire
+from mcproof.wire.process import Child, ServerProcess
 
 _CALLS_KEPT = 4096
 _NOTIFICATIONS_KEPT = 10_000
@@ -85,19 +82,19 @@ def only_reads(exchange: Exchange, session: Session) -> bool:
     return tool is not None and tool.hint("readOnlyHint") is True
 
 
-class _Listener(Monitor):
+class _SuiteMonitor(Monitor):
     def __init__(self, handle: "SuiteHandle") -> None:
         super().__init__(handle.record)
         self._handle = handle
 
     def frame(self, frame: Frame, session: Session) -> None:
         if frame.kind is Kind.NOTIFICATION:
-            self._hear(frame)
+            self._keep_notification(frame)
         super().frame(frame, session)
 
     def exchange(self, exchange: Exchange, session: Session) -> None:
         observation = self._handle.observation
-        if observation and exchange.intent.test and exchange.reply is not None and self._diverted is None:
+        if observation and exchange.intent.test and exchange.reply is not None and self.withheld is None:
             repeatable = only_reads(exchange, session)
             call = AnsweredCall(observation.test, exchange.target, exchange.request, exchange.started, repeatable)
             self._handle.history.calls.append(call)
@@ -107,72 +104,88 @@ class _Listener(Monitor):
         super().death(death, session)
         self._handle.history.calls.clear()
 
-    def _hear(self, notification: Frame) -> None:
+    def _keep_notification(self, notification: Frame) -> None:
         observation = self._handle.observation
         if observation and len(observation.notifications) < _NOTIFICATIONS_KEPT:
             observation.notifications.append(notification.value)
 
 
-class _Recaller(_Listener):
+class _ReplayMonitor(_SuiteMonitor):
     """In a replay the rules' findings are those that were recorded. They judge only for a technique that asks."""
 
-    def __init__(self, handle: "SuiteHandle", server: ReplayedServer) -> None:
-        super().__init__(handle)
-        self._findings_of = server.findings_of
-
     def frame(self, frame: Frame, session: Session) -> None:
-        if self._diverted is not None:
+        if self.withheld is not None:
             super().frame(frame, session)
         elif frame.kind is Kind.NOTIFICATION:
-            self._hear(frame)
+            self._keep_notification(frame)
 
     def exchange(self, exchange: Exchange, session: Session) -> None:
-        for finding in self._findings_of(exchange):
+        for finding in self._handle.interception.recorded_findings(exchange):
             self.sink(finding, session)
-        if self._diverted is not None:
+        if self.withheld is not None:
             super().exchange(exchange, session)
 
     def death(self, death: Death, session: Session) -> None:
-        if self._diverted is not None:
+        if self.withheld is not None:
             super().death(death, session)
 
 
 class SuiteHandle(ServerHandle):
-    """A passive `fail` goes to the test that is running. With none, as at start-up, it goes to the ledger."""
+    """A passive `fail` goes to the test that is running. With none, as at start-up, it becomes a result of its own."""
 
-    def __init__(self, server: Server, redactor: Redactor, waive: tuple[str, ...], history: History) -> None:
-        self.server = server
+    def __init__(
+        self,
+        server: Server,
+        redactor: Redactor,
+        process: ServerProcess,
+        interception: Interception,
+        waive: tuple[str, ...],
+        history: History,
+    ) -> None:
         self.history = history
-        super().__init__(server, redactor)
+        super().__init__(server, redactor, process, interception)
         self.observation: Observation | None = None
         self._waive = waive
 
     def observer(self) -> Monitor:
-        return _Recaller(self, self.server) if isinstance(self.server, ReplayedServer) else _Listener(self)
+        return _ReplayMonitor(self) if self.interception.replay_wire else _SuiteMonitor(self)
 
     def waives(self, rule: Rule, test: Test | None = None) -> bool:
         test = test or (self.observation.test if self.observation else None)
         waived = (*self._waive, *(test.waive if test else ()))
         return any(fnmatchcase(rule.id, glob) for glob in waived)
 
+    @contextlib.contextmanager
+    def observing(self, observation: Observation) -> Iterator[None]:
+        """Attribute what the server does during the block to a test."""
+        with self.clients[0].findings(self._fails_the_test) as found:
+            found += observation.faults
+            self.observation, observation.faults = observation, found
+            try:
+                yield
+            finally:
+                self.observation = None
+
+    def _fails_the_test(self, finding: Finding, session: Session) -> bool:
+        if self.observation is None or not finding.verdict.is_finding or self.waives(finding.rule):
+            return False
+        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in self.observation.test.enforce)
+        if fails := enforced or as_binding(finding, session).verdict is Verdict.FAIL:
+            self._note(finding)
+        return fails
+
     def record(self, finding: Finding, session: Session) -> None:
         if finding.verdict is Verdict.PASS:
             return
-        is_traced = finding.rule is SURVIVES and self._keep_death(finding)
-        if not finding.verdict.is_finding:
-            return
-        if isinstance(self.server, TappedServer):
-            self.server.on_finding(finding)
-        if self.waives(finding.rule) or (is_traced and self.observation is None):
-            return
-        enforce = self.observation.test.enforce if self.observation else ()
-        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
-        if self.observation is None or not (enforced or as_binding(finding, session).verdict is Verdict.FAIL):
+        is_left_to_the_tracer = self._note(finding) and self.observation is None
+        if finding.verdict.is_finding and not self.waives(finding.rule) and not is_left_to_the_tracer:
             super().record(finding, session)
-        elif len(self.observation.faults) < 100 or all(
-            known.rule is not finding.rule for known in self.observation.faults
-        ):
-            self.observation.faults.append(finding)
+
+    def _note(self, finding: Finding) -> bool:
+        """Give the finding to any recording, and keep a death for tracing. Returns whether one was kept."""
+        if finding.verdict.is_finding:
+            self.interception.on_finding(finding)
+        return finding.rule is SURVIVES and self._keep_death(finding)
 
     def _keep_death(self, finding: Finding) -> bool:
         """Returns whether an answered call may have caused it. A lost session, which is a warning, is not traced."""
@@ -214,9 +227,10 @@ class SuiteServer:
         self._sharers: list[SuiteServer] = owner._sharers if owner else []
         self._sharers.append(self)
         self._launched: Server | None = None
-        self._dialled: Server | None = None
+        self._launching = asyncio.Lock()
+        self._connected_to: Server | None = None
         self._handles: list[SuiteHandle] = []
-        self._child: Child | None = None
+        self._process: ServerProcess = owner._process if owner else ServerProcess()
         #: The command has exited, and the server that it launched lives on.
         self._detached = False
 
@@ -234,11 +248,11 @@ class SuiteServer:
 
     @property
     def log(self) -> Wire | Child:
-        return self._owner._child or self.handle.clients[0].connection.wire
+        return self._process.child or self.handle.clients[0].connection.wire
 
     @property
     def process(self) -> Child | None:
-        return self._owner._child or (getattr(self.log, "child", None) if self.running else None)
+        return self.running.process if self.running else self._process.child
 
     async def client(self) -> ProtocolClient:
         """Raises StartError, and at once if it has failed to start before."""
@@ -246,37 +260,39 @@ class SuiteServer:
             raise self.handle.start_error
         if await self._is_down():
             await self._owner._end_process()
-        if self.running is not None and self._dialled is self._owner._launched:
+        if self.running is not None and self._connected_to is self._owner._launched:
             return self.running
         try:
-            server = self._dialled = await self._owner._launch()
+            server = self._connected_to = await self._owner._launch()
             if self._owner is not self:
                 server = replace(self._suite_env.describe(self.plan, self._changes)[0], url=server.url)
         except StartError as error:
             self._begin(self._suite_env.outline(self.plan, self._changes)).start_error = error
             raise
-        server = self._suite_env.dialled(
-            server, self.cell.label if self.cell else "", self.identity, fresh=self.is_fresh
-        )
-        client = await self._begin(server).connect()
+        cell = self.cell.label if self.cell else ""
+        client = await self._begin(
+            *self._suite_env.intercept(server, cell, self.identity, fresh=self.is_fresh)
+        ).connect()
         if client.session.offers("tools"):
-            # A host that was recorded through the proxy need not have asked.
+            # An MCP client that was recorded through the proxy need not have asked.
             with contextlib.suppress(NotRecorded):
                 await client.load(TOOLS)
         return client
 
     async def _launch(self) -> Server:
-        if self._launched is None:
-            self._launched, self._child = await self._suite_env.launch(self.plan, self._changes)
-        return self._launched
+        async with self._launching:
+            if self._launched is None:
+                server, context = self._suite_env.describe(self.plan, self._changes)
+                self._launched = await self._suite_env.start(self.plan, server, context, self._process)
+            return self._launched
 
     async def _is_down(self) -> bool:
         """Whether a server that we started behind a URL needs a new process. Over stdio, the client sees to that."""
-        owner = self._owner
-        if owner._child is None:
+        owner, child = self._owner, self._process.child
+        if child is None or owner._launched is None:
             return False
-        clients = [host.running for host in self._sharers if host.running and host._dialled is owner._launched]
-        if owner._child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
+        clients = [host.running for host in self._sharers if host.running and host._connected_to is owner._launched]
+        if child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
             # It ended with no call in flight, so nothing has reported that yet.
             with contextlib.suppress(NotSent):
                 owner._detached = not clients or await clients[0].confirm_alive(again=True)
@@ -291,15 +307,16 @@ class SuiteServer:
                 if host._handles:
                     await host.handle.close(at_once=True)
         finally:
-            await self._stop_child()
+            await self._stop_process()
 
-    async def _stop_child(self) -> None:
-        child, self._child, self._launched, self._detached = self._child, None, None, False
-        if child is not None:
-            await child.stop(0)
+    async def _stop_process(self) -> None:
+        if self._owner is self:
+            self._launched, self._detached = None, False
+            await self._process.stop()
 
-    def _begin(self, server: Server) -> SuiteHandle:
-        handle = SuiteHandle(server, self._redactor, (*self._suite_env.suite.waive, *self.plan.waive), self.history)
+    def _begin(self, server: Server, interception: Interception = LIVE) -> SuiteHandle:
+        waive = (*self._suite_env.suite.waive, *self.plan.waive)
+        handle = SuiteHandle(server, self._redactor, self._process, interception, waive, self.history)
         self._handles.append(handle)
         return handle
 
@@ -308,7 +325,7 @@ class SuiteServer:
             if self._handles:
                 await self.handle.close(at_once=await self._is_down() or at_once)
         finally:
-            await self._stop_child()
+            await self._stop_process()
 
     def summaries(self) -> Iterator[ServerSummary]:
         return (summary for handle in self._handles for summary in handle.summaries())
@@ -316,14 +333,11 @@ class SuiteServer:
     def results(self) -> Iterator[Result]:
         """What the rules found outside any test, and every warning."""
         for handle in self._handles:
-            for result in handle.results(list(RULES.values()), None):
+            for result in handle.results(RULES.values(), None):
                 result.cell = self.cell.label if self.cell else None
                 if self.identity and handle.start_error is not None:
                     result.cause, result.message = self.identity, f"as `{self.identity}`: {result.message}"
                 yield result
-
-
-# All the hosts of a suite: one for each server, cell and identity that a test has asked for.
 
 
 class ServerPool:

@@ -9,7 +9,7 @@ from mcproof.client.failures import requested_pause
 from mcproof.engine.calls import NotListed, send
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Action, Step
-from mcproof.engine.shielding import run_uncancellable
+from mcproof.engine.process_tests import call_through_shutdown
 from mcproof.engine.surroundings import LAGGING, constant, facts_of_surroundings, no_stderr
 from mcproof.engine.technique import Bench, troubles_to_report
 from mcproof.engine.test_run import Reached, TestRun
@@ -21,6 +21,7 @@ from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Undecided
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.paths import Missing
+from mcproof.model.shielding import run_uncancellable
 from mcproof.model.source import Place
 from mcproof.model.templates import Unset, fill
 from mcproof.model.text import count, series
@@ -134,8 +135,7 @@ class Steps:
                 if self._test.cleanup and test_run.observations:
                     await run_uncancellable(self._clean_up(finished))
             finally:
-                for host in test_run.observations:
-                    host.handle.observation = None
+                test_run.stop_observing()
 
     async def _clean_up(self, finished: bool) -> None:
         """Every step is tried, whatever became of those before it."""
@@ -288,8 +288,6 @@ class Steps:
         """The call, and the methods whose scripted answers were never asked for."""
         test_run, request = self._test_run, None
         if step.shutdown is not None:
-            from mcproof.engine.process_tests import call_through_shutdown
-
             request = partial(
                 call_through_shutdown, at.client, at.observation.log, step.shutdown, test_run.intent, step.timeout
             )

@@ -3,80 +3,46 @@
 import asyncio
 import os
 import time
-import traceback
 from collections import ChainMap
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
 
 from mcproof.engine.crashes import Crash, CrashTracer
 from mcproof.engine.environment import SuiteEnvironment
-from mcproof.engine.options import RunOptions, selected, selected_cells
+from mcproof.engine.options import RunOptions, selected
 from mcproof.engine.plan import Action, Suite, Test
-from mcproof.engine.results import record_failure
+from mcproof.engine.process_tests import check_refusal
+from mcproof.engine.results import SETUP_ID, record_failure
+from mcproof.engine.runner import describe_internal_error
+from mcproof.engine.sameness import Sameness
 from mcproof.engine.servers import ServerPool, SuiteServer
-from mcproof.engine.shielding import run_uncancellable
 from mcproof.engine.steps import Steps
 from mcproof.engine.test_run import TestRun
+from mcproof.engine.trials import repeat
 from mcproof.expect.assertions import Context, Shortfall
-from mcproof.expect.compare import difference
-from mcproof.expect.facts import without_envelope
-from mcproof.expect.snapshots import Scrub, Snapshots, plain_path, steady, unscrubbed
-from mcproof.expect.targets import paths_in_reply
+from mcproof.expect.snapshots import Scrub, Snapshots, unscrubbed
 from mcproof.model.completeness import TURNED_AWAY, turned_away
+from mcproof.model.coverage import Coverage
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Exchange
-from mcproof.model.paths import Missing, show_path
+from mcproof.model.paths import Missing
 from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.shielding import run_uncancellable
 from mcproof.model.text import count
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json
 from mcproof.redaction.results import Redactor
 from mcproof.redaction.secrets import Secrets
 
-if TYPE_CHECKING:
-    from mcproof.features.coverage.collector import CoverageCollector
 
+class CoverageSink(Protocol):
+    """Collects what the suite's servers offer, and what its passing tests did with that."""
 
-# Holds a test's replies in each cell of a matrix against those in the first.
+    def add(self, test: Test, id: str, exchanges: Iterable[tuple[str, Exchange]]) -> None: ...
 
+    async def look_at(self, hosts: Iterable[SuiteServer]) -> None:
+        """Called before these servers are stopped."""
 
-#: Older revisions have no `structuredContent`.
-_STRUCTURED_SINCE = "2025-06-18"
-
-
-class Sameness:
-    def __init__(self) -> None:
-        #: For each test: the first cell in which it passed, that cell's revision, and its replies there.
-        self._first: dict[str, tuple[str, str, list[JsonObject]]] = {}
-
-    def compare(self, test_run: TestRun) -> list[Shortfall]:
-        test = test_run.test
-        assert test.cell is not None and test.same_but_for is not None
-        mask = tuple(paths_in_reply(test.same_but_for))
-        ours = [steady(_view(call), mask, test_run.context.scrub) for _, call in test_run.answers]
-        revision = (test_run.host and test_run.host.revision) or ""
-        cell, their_revision, theirs = self._first.setdefault(test.id, (test.cell.label, revision, ours))
-        shortfalls = []
-        for (step, _), *sides in zip(test_run.answers, theirs, ours, strict=False):
-            if min(revision, their_revision) < _STRUCTURED_SINCE:
-                sides = [_unstructured(side) for side in sides]
-            if found := difference(*sides):
-                where = f"{step.name}: " * bool(step.name) + show_path(plain_path(found[0]))
-                message = f"{where} differs from the cell `{cell}`: {found[1]}"
-                shortfalls.append(Shortfall(step.place, message, (sides[0], sides[1])))
-        return shortfalls
-
-
-def _view(call: Exchange) -> JsonObject:
-    """Revisions and surfaces word a refusal differently, and even choose between an error and `isError`."""
-    return {"outcome": "refused"} if call.refused else {"outcome": "success", "result": without_envelope(call.result)}
-
-
-def _unstructured(view: JsonObject) -> Json:
-    result = {key: value for key, value in as_object(view.get("result")).items() if key != "structuredContent"}
-    return {**view, "result": result} if "result" in view else view
-
-
-# One suite while it runs: its estate goes up, it runs the tests that it is given, and the estate comes down.
+    async def finish(self, mask: Callable[[str], str], /) -> tuple[Coverage, list[StartError]]: ...
 
 
 class SuiteRun:
@@ -97,8 +63,9 @@ class SuiteRun:
         self._options = options
         self._report = Report(seed=options.seed, suites=[str(suite.path)])
         self._suite_env = suite_env or SuiteEnvironment(suite, options.overrides)
+        self._suite_env.launch_wrappers = options.launch_wrappers
         self._redactor = redactor or Redactor(options.privacy)
-        self._pool = ServerPool(self._suite_env, self._redactor)
+        self.pool = ServerPool(self._suite_env, self._redactor)
         self.mask_name = self._suite_env.mask_name
         self._snapshots = Snapshots(
             suite.path, update=options.update_snapshots, in_ci=options.in_ci, mask_key=self.mask_name
@@ -111,11 +78,8 @@ class SuiteRun:
         #: Results that `run_test` had returned, and that were changed in place when their server died soon after.
         self.amended: list[Result] = []
         self._sameness = Sameness()
-        self._tally: CoverageCollector | None = None
-        if options.coverage:
-            from mcproof.features.coverage import collector
-
-            self._tally = collector.CoverageCollector(self._suite_env, self._pool, selected_cells(suite, options))
+        #: Set before `open`, by a caller that wants coverage.
+        self.coverage: CoverageSink | None = None
         #: Why the suite could not be set up.
         self.set_up_failure: Result | None = None
 
@@ -124,21 +88,19 @@ class SuiteRun:
         try:
             await self._suite_env.open()
         except StartError as error:
-            self.set_up_failure = self._own_failure("suite.setup", "the suite is set up", error)
+            self.set_up_failure = self._own_failure(SETUP_ID, "the suite is set up", error)
             self._report.results.append(self._masked(self.set_up_failure))
 
     async def run_test(self, test: Test) -> Result:
         if test.skip or self.set_up_failure:
             return self.result(test, Verdict.SKIP if test.skip else Verdict.ERROR, test.skip or "set-up failed")
-        for crash in await self._crashes.before_test(test, self._pool.shared()):
+        for crash in await self._crashes.before_test(test, self.pool.shared()):
             self._fail_earlier_test(crash)
         if self.suite.cells:
             await self._make_way_for(test)
         if test.trials is None:
             result = (await self._run_once(test))[0]
         else:
-            from mcproof.engine.trials import repeat
-
             result = await repeat(lambda: self._run_once(test), test.trials, self.suite.third_verdict)
         self._results[id(test)] = result
         return self._masked(result)
@@ -155,13 +117,13 @@ class SuiteRun:
 
     async def _make_way_for(self, test: Test) -> None:
         servers = {step.server for step in test.all_steps()}
-        if hosts := self._pool.in_the_way_of(
+        if hosts := self.pool.in_the_way_of(
             test, set(self.suite.servers) if "" in servers else {test.server, *servers}
         ):
-            if self._tally:
-                await self._tally.look_at(hosts)
+            if self.coverage:
+                await self.coverage.look_at(hosts)
             await self._confirm_survival(hosts)
-            await run_uncancellable(self._pool.close(hosts))
+            await run_uncancellable(self.pool.close(hosts))
 
     async def _confirm_survival(self, hosts: list[SuiteServer]) -> None:
         for crash in await self._crashes.before_closing(hosts):
@@ -173,7 +135,7 @@ class SuiteRun:
             self.amended.append(self._masked(result))
 
     async def _run_once(self, test: Test) -> tuple[Result, bool]:
-        """The result, and whether it stands whatever other trials show."""
+        """Return the result, and whether it stands whatever other trials show."""
         result, started = self.result(test, Verdict.PASS), time.perf_counter()
         snapshots = self._snapshots if self._options.jobs in (None, 1) else self._snapshots.for_one_test()
         suite_env, variables = (
@@ -181,27 +143,27 @@ class SuiteRun:
             {**self._suite_env.variables, **(test.cell.server.variables if test.cell else {})},
         )
         context = Context(variables, snapshots, unscrubbed, suite_env.outside, self.suite.settings, self._environment)
-        test_run = TestRun(test, suite_env, self._pool, context, self._options.seed)
+        test_run = TestRun(test, suite_env, self.pool, context, self._options.seed)
         context.scrub = self._scrubber(test_run.captured)
         try:
             with suite_env.running(test_run, result):
                 await (self._run_steps if test.refusal is None else self._run_refusal)(test_run, result)
         except StartError as error:
-            # Why not is said once, under `server.starts`, except for a server that was never meant to.
+            # The reason is reported once, under `server.starts`, except for a server that was never meant to.
             result.verdict, result.message = Verdict.ERROR, "its server did not start"
             result.message += f": {error}" if test.refusal else ""
         except (NotSent, CouldNotRun, Skipped) as reason:
             result.verdict = Verdict.SKIP if isinstance(reason, Skipped) else Verdict.ERROR
             result.message = str(reason)
         except Exception as error:
-            result.verdict, result.message = Verdict.ERROR, f"mcproof itself broke: {error!r}"
-            result.stderr = traceback.format_exc()
+            result.verdict = Verdict.ERROR
+            result.message, result.stderr = describe_internal_error(error)
         snapshots.settle(passed=result.verdict is Verdict.PASS)
         if test_run.runs_again:
             return await self._run_once(test)
         result.seconds = round(time.perf_counter() - started, 4)
-        if self._tally and result.verdict is Verdict.PASS:
-            self._tally.add(
+        if self.coverage and result.verdict is Verdict.PASS:
+            self.coverage.add(
                 test, result.id, [*((step.server, call) for step, call in test_run.answers), *test_run.exercised]
             )
         return result, test_run.decisive or bool(test_run.faults)
@@ -223,7 +185,7 @@ class SuiteRun:
             if test_run.captured or test_run.failed:
                 self._learn_secrets(test_run.captured)
             if test.fresh is not None:
-                await run_uncancellable(self._pool.close(self._pool.fresh_for(test)))
+                await run_uncancellable(self.pool.close(self.pool.fresh_for(test)))
         if test.same_but_for is not None and not (test_run.failed or test_run.undecided):
             test_run.shortfalls += self._sameness.compare(test_run)
         result.revision = test_run.host.revision if test_run.host else None
@@ -251,11 +213,9 @@ class SuiteRun:
         return scrub
 
     async def _run_refusal(self, test_run: TestRun, result: Result) -> None:
-        from mcproof.engine.process_tests import check_refusal
-
         test, context = test_run.test, test_run.context
         assert test.refusal is not None
-        server, own = self._suite_env.describe(self._pool.plan_of(test, test.server), test.fresh)
+        server, own = self._suite_env.describe(self.pool.plan_of(test, test.server), test.fresh)
         context.variables = own.variables
         await self._suite_env.set_stubs(test.stubs, context.variables)
         try:
@@ -270,19 +230,19 @@ class SuiteRun:
 
     async def finish_tests(self) -> None:
         """After the last test, see that the servers survived it, and find out what there was to cover."""
-        await self._confirm_survival(self._pool.shared())
-        if self._tally and not self.set_up_failure:
-            self._report.coverage, problems = await self._tally.finish(self._suite_env.secrets().mask_stably)
+        await self._confirm_survival(self.pool.shared())
+        if self.coverage and not self.set_up_failure:
+            self._report.coverage, problems = await self.coverage.finish(self._suite_env.secrets().mask_stably)
             self._report.results += [self._own_failure("coverage.listed", "all can be listed", p) for p in problems]
 
     async def close(self, *, at_once: bool = False) -> Report:
-        """What was found outside any test. If it is cancelled meanwhile, it still finishes, and says so."""
+        """Take the suite down, and return what was found outside any test. A cancellation only marks the report."""
         report = self._report
         try:
             await run_uncancellable(self._take_down(at_once))
         except asyncio.CancelledError:
             report.interrupted = True
-        hosts = self._pool.hosts
+        hosts = self.pool.hosts
         summaries = {(s.name, s.transport, s.revision): s for host in reversed(hosts) for s in host.summaries()}
         report.servers += reversed(summaries.values())
         found: dict[object, Result] = {}
@@ -298,7 +258,7 @@ class SuiteRun:
 
     async def _take_down(self, at_once: bool) -> None:
         try:
-            await self._pool.close(at_once=at_once)
+            await self.pool.close(at_once=at_once)
         finally:
             await self._suite_env.close()
 

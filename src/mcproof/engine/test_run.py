@@ -1,7 +1,7 @@
 """One run of one test: the servers that it has reached, and all that it has seen and found."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Reached(NamedTuple):
 
 
 class TestRun:
-    """It is also the `Surroundings` of its blocks."""
+    """Also serves as the `Surroundings` of the test's blocks."""
 
     def __init__(self, test: Test, suite_env: SuiteEnvironment, pool: ServerPool, context: Context, seed: int) -> None:
         self.test = test
@@ -34,11 +34,11 @@ class TestRun:
         self.seed = seed
         self.intent = Intent(consent=True, phase=Phase.TEST, test=test.id)
         self.shortfalls: list[Shortfall] = []
-        #: Each passive `fail`, with the step that drew it.
+        #: Each passive `fail`, with the step that caused it.
         self.faults: list[tuple[Step, Finding]] = []
         #: The calls up to the first that failed, and the server of the last of them.
         self.exchanges: list[Exchange] = []
-        #: Those that a parallel step sent together with the one before.
+        #: The calls that a parallel step sent together with the one before.
         self.overlapping: list[Exchange] = []
         self.host: SuiteServer | None = None
         self.stderr = ""
@@ -60,6 +60,16 @@ class TestRun:
         self.calls: list[Exchange] = []
         self.seen: list[Json] = []
         self._pool = pool
+        #: The open findings scope on each server.
+        self._scopes: dict[SuiteServer, ExitStack] = {}
+
+    @property
+    def has_connected(self) -> bool:
+        return bool(self.observations)
+
+    def stop_observing(self) -> None:
+        for scope in self._scopes.values():
+            scope.close()
 
     @property
     def failed(self) -> bool:
@@ -79,16 +89,16 @@ class TestRun:
     async def arrive(self, host: SuiteServer) -> Reached:
         """Raises StartError or NotSent."""
         observation = self.observations.get(host)
-        if observation is not None:
-            # What a server does while it starts again is not this test's doing.
-            host.handle.observation = None
+        scope = self._scopes.setdefault(host, ExitStack())
+        # What a server does while it starts again is not this test's doing.
+        scope.close()
         client = await host.client()
         await client.ready()
         if observation is None:
             observation = self.observations[host] = Observation(self.test, host.log, host.log.stderr_mark)
         elif observation.log is not host.log:
             observation.log, observation.mark = host.log, 0
-        host.handle.observation = observation
+        scope.enter_context(host.handle.observing(observation))
         self.host = self.host or host
         return Reached(host, client, observation)
 

@@ -1,37 +1,37 @@
 """`login`: signs in to a server, and keeps the tokens for later runs."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mcproof.client.auth import store
-from mcproof.engine.handle import ServerHandle
+from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.errors import AuthError, StartError, UsageError
 from mcproof.model.server import INSECURE, Auth, Server, bearer_challenge, is_confidential
-from mcproof.redaction.results import Redactor
 
 if TYPE_CHECKING:
     from mcproof.client.auth.login import Browser
 
 
 async def login(server: Server, browser: "Browser", challenge: Mapping[str, str] | None = None) -> store.Grant:
-    """Without a `challenge` to answer, it draws one from the server. Raises AuthError and UsageError."""
+    """Without a `challenge` to answer, it gets one from the server. Raises AuthError and UsageError."""
     from mcproof.client.auth.login import authorize
 
     if server.url is None or server.provider is not None:
         raise UsageError("Only a running server at a URL can be signed in to.")
     if not is_confidential(server.url):
         raise UsageError(f"{server.address}: {INSECURE}")
-    earlier = store.load(server.url)
+    earlier, runner = store.load(server.url), Runner()
     # The client id is for the browser's flow here, and not for the client credentials grant.
-    async with ServerHandle(replace(server, auth=Auth()), Redactor()) as handle:
-        handle.redactor.secrets.update(server.auth.secrets)
-        try:
-            challenge = await _challenge(handle) if challenge is None else challenge
-            grant = await authorize(server, challenge, earlier, browser, handle.redactor.secrets.add)
-        except AuthError as error:
-            raise AuthError(handle.redactor.prose(str(error))) from None
+    task = _ChallengeTask(runner, replace(server, auth=Auth()))
+    runner.redactor.secrets.update(server.auth.secrets)
+    try:
+        if challenge is None:
+            await runner.complete(task)
+            challenge = task.challenge
+        grant = await authorize(server, challenge, earlier, browser, runner.redactor.secrets.add)
+    except AuthError as error:
+        raise AuthError(runner.redactor.prose(str(error))) from None
     store.save(server.url, grant)
     return grant
 
@@ -44,13 +44,19 @@ def logout(server: Server) -> bool:
     return known
 
 
-async def _challenge(handle: ServerHandle) -> Mapping[str, str]:
-    """Empty if the server lets anyone connect, and then its metadata has to be at a well-known address."""
-    token_provider = handle.connector.token_provider
-    assert token_provider is not None
-    token_provider.grant = None
-    with contextlib.suppress(StartError):
-        await handle.connect()
-    if token_provider.refusal is None and handle.start_error is not None:
-        raise AuthError(str(handle.start_error))
-    return bearer_challenge(token_provider.refusal.headers) if token_provider.refusal else {}
+class _ChallengeTask(ServerTask):
+    """Connects with no token, to get the server's challenge."""
+
+    #: Empty if the server lets anyone connect, and then its metadata has to be at a well-known address.
+    challenge: Mapping[str, str]
+
+    async def work(self) -> None:
+        tokens = self.handle.connector.token_provider
+        assert tokens is not None
+        tokens.grant = None
+        try:
+            await self.handle.connect()
+        except StartError as error:
+            if tokens.refusal is None:
+                raise AuthError(str(error)) from None
+        self.challenge = bearer_challenge(tokens.refusal.headers) if tokens.refusal else {}

@@ -8,12 +8,12 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePath
-from typing import Protocol
+from typing import Protocol, TypeAlias
 from urllib.parse import urlsplit
 
-# Credentials for a protected server, and the challenge with which it asks for them.
-
-
+INSECURE = "credentials are sent only over https, or to loopback"
+HEADER_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_LAUNCHER = re.compile(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _PIECE = re.compile(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
@@ -33,7 +33,7 @@ class Auth:
     narrow_token: str | None = field(default=None, repr=False)
     #: Also try the real token with one character changed, which may put most of it in the server's logs.
     near_miss: bool = False
-    #: Told each secret that turns up during a run, and its name.
+    #: Called with each secret that turns up during a run, and its name.
     on_secret: Callable[[str, str], None] | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -52,7 +52,7 @@ class TokenSource(Protocol):
     async def current(self) -> str | None: ...
 
     async def renewed(self, refused: str | None, headers: Mapping[str, str]) -> str | None:
-        """A better token than the one that drew a 401 with these headers, if one can be had."""
+        """A better token than the one that got a 401 with these headers, if one can be had."""
 
     def refused(self, status: int, headers: Mapping[str, str], *, retried: bool) -> None:
         """A request ended in 401 or 403."""
@@ -69,14 +69,6 @@ def bearer_challenge(headers: Mapping[str, str]) -> dict[str, str]:
         elif scheme == "bearer":
             found.setdefault(name.lower(), bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
     return found
-
-
-# How to reach a server, and what may be sent to it.
-
-
-INSECURE = "credentials are sent only over https, or to loopback"
-HEADER_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_LAUNCHER = re.compile(r"(?:python[\d.]*|node|npx|uvx|bunx?|ruby|php)(?:\.exe|\.cmd)?")
 
 
 class Transport(StrEnum):
@@ -97,6 +89,20 @@ class Policy:
     scratch: Path | None = None
     max_calls: int | None = None
     rate: float | None = None
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    """How a server's process is started."""
+
+    command: tuple[str, ...]
+    #: Added to our own environment.
+    env: Mapping[str, str] = field(repr=False)
+    cwd: Path | None
+
+
+#: Entered before a server's process starts, and left once it has been stopped. It yields the spec to use.
+LaunchWrapper: TypeAlias = Callable[[LaunchSpec], AbstractAsyncContextManager[LaunchSpec]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,8 +127,11 @@ class Server:
     ca_cert: Path | None = None
     proxy: str | None = None
     policy: Policy = Policy()
-    #: For a server that needs things set up first: a block in which the real one can be reached.
-    provider: "Callable[[], AbstractAsyncContextManager[Server]] | None" = None
+    #: Every start of the `command` goes through these. Each receives the spec that the one before it yielded.
+    launch_wrappers: tuple[LaunchWrapper, ...] = field(default=(), repr=False)
+    #: For a suite's server: sets the suite up, and yields the server with its variables filled in. Its optional
+    #: argument is the `ServerProcess` in which to run a command behind a URL.
+    provider: "Callable[..., AbstractAsyncContextManager[Server]] | None" = None
 
     @property
     def address(self) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Phase, Session
@@ -13,32 +13,67 @@ from mcproof.model.values import as_text
 from mcproof.rules import reply_errors, server
 from mcproof.rules.table import Judgement, Trigger, passive_checks
 
+#: A scope with `claims` keeps this many findings of one rule and subject, since a server may flood us with them.
+_MOST_ALIKE = 100
+
+
+class _Scope(NamedTuple):
+    claims: Callable[[Finding, Session], bool] | None
+    found: list[Finding]
+
 
 class Monitor:
-    """An Observer. It passes on each finding, but that a rule held only once for each revision."""
+    """An Observer. It gives each finding to a scope or else to `record`, and a pass only once for each revision."""
 
-    def __init__(self, sink: Callable[[Finding, Session], None]) -> None:
-        self.sink = sink
+    def __init__(self, record: Callable[[Finding, Session], None]) -> None:
+        self._record = record
         #: The tools that have given a result that was no error, flagged or not.
         self.tools_that_worked: set[str] = set()
-        self._diverted: list[Finding] | None = None
+        #: Innermost first.
+        self._scopes: list[_Scope] = []
         self._checks: dict[tuple[Trigger, str, str], list[Callable[[Any, Session], Judgement]]] = {}
         #: The ids of the `held` findings passed on in each revision. A rule keeps its own alive.
         self._held: defaultdict[str, set[int]] = defaultdict(set)
 
     @contextmanager
-    def diverted(self) -> Iterator[list[Finding]]:
-        """Collect findings in place of passing them on, for a technique that confirms and shrinks them first."""
-        self._diverted = []
+    def findings(self, claims: Callable[[Finding, Session], bool] | None = None) -> Iterator[list[Finding]]:
+        """Collect findings during the block, in place of recording them. Scopes nest, and may overlap.
+
+        With no `claims`, the scope withholds every finding, for a technique that confirms and shrinks them first.
+        With `claims`, it attributes findings to a test or a call: of those that no scope withholds, it gets the ones
+        that `claims` accepts. Among scopes of one kind the innermost comes first. No scope gets a pass.
+        """
+        scope = _Scope(claims, [])
+        self._scopes.insert(0, scope)
         try:
-            yield self._diverted
+            yield scope.found
         finally:
-            self._diverted = None
+            self._scopes = [other for other in self._scopes if other is not scope]
+
+    #: The earlier name, which probes/ and explore/ still call.
+    diverted = findings
+
+    @property
+    def withheld(self) -> list[Finding] | None:
+        """The findings of the innermost scope that withholds them, if there is one."""
+        return next((scope.found for scope in self._scopes if scope.claims is None), None)
+
+    def sink(self, finding: Finding, session: Session) -> None:
+        """Pass on a finding that needs no confirming: to the scope that claims it, or else to `record`."""
+        for claims, found in self._scopes if finding.verdict is not Verdict.PASS else ():
+            if claims is not None and claims(finding, session):
+                if (
+                    sum(known.rule is finding.rule and known.subject == finding.subject for known in found)
+                    < _MOST_ALIKE
+                ):
+                    found.append(finding)
+                return
+        self._record(finding, session)
 
     def frame(self, frame: Frame, session: Session) -> None:
         exchange = frame.exchange
         if frame.kind is Kind.RESPONSE and exchange and exchange.intent.phase is Phase.ERA:
-            self._take(server.secret_in_frame(frame, session), session)
+            self._route(server.secret_in_frame(frame, session), session)
             return
         self._run(Trigger.FRAME, "", frame, session)
         if frame.kind is Kind.REQUEST or frame.kind is Kind.NOTIFICATION:
@@ -46,7 +81,7 @@ class Monitor:
 
     def exchange(self, exchange: Exchange, session: Session) -> None:
         if exchange.intent.phase is Phase.ERA or exchange.change is not None:
-            self._take(server.leaks(exchange, session), session)
+            self._route(server.leaks(exchange, session), session)
             return
         self._run(Trigger.EXCHANGE, exchange.method, exchange, session)
         # The body of an HTTP refusal is exempt from the rules on ids and shapes.
@@ -88,9 +123,9 @@ class Monitor:
             if judgement is None or (type(judgement) is Finding and id(judgement) in held):
                 continue
             if type(judgement) is not tuple or not held.issuperset(map(id, judgement)):
-                self._take(judgement, session)
+                self._route(judgement, session)
 
-    def _take(self, judgement: Judgement, session: Session) -> None:
+    def _route(self, judgement: Judgement, session: Session) -> None:
         held = self._held[session.revision]
         findings = (judgement,) if isinstance(judgement, Finding) else judgement or ()
         for finding in findings:
@@ -100,7 +135,7 @@ class Monitor:
                 held.add(id(finding.rule.held))
             if not finding.rule.applies(session):
                 continue
-            if self._diverted is None or finding.verdict is Verdict.PASS:
+            if finding.verdict is Verdict.PASS or (withheld := self.withheld) is None:
                 self.sink(finding, session)
             else:
-                self._diverted.append(finding)
+                withheld.append(finding)

@@ -1,10 +1,10 @@
-"""What every transport offers the client, and what it expects back."""
+"""The interface between the client and every transport."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from mcproof.model.exchange import Exchange, Frame, Intent, Outcome, Session
@@ -17,10 +17,13 @@ from mcproof.model.values import JsonObject
 SPLIT_PAUSE = 0.05
 #: Marks the stand-in exchange for an answer of ours that HTTP refused.
 ANSWERING = Intent("our answer to the server's request")
+#: The headers of `presenting`. A task inherits this from whoever started it,
+#: so it holds for just the messages sent inside the block.
+PRESENTED: ContextVar[Mapping[str, str | None] | None] = ContextVar("presented", default=None)
 
 
 def credentials_advice(server: Server) -> str:
-    """What to do about a 401 or a 403."""
+    """Return the fix for a 401 or a 403."""
     given = any(name.lower() == "authorization" for name in server.headers)
     return "Check the credentials." if given else "Pass credentials, as in -H 'Authorization: Bearer TOKEN'."
 
@@ -105,7 +108,7 @@ class NotRecorded(Missing):
 
 
 class Tap(Protocol):
-    """Hears both sides of a connection, in the order that things happen."""
+    """Receives both sides of a connection, in the order that things happen."""
 
     def sent(self, exchange: Exchange) -> None: ...
 
@@ -123,33 +126,28 @@ class Tap(Protocol):
     def closed(self, how: str) -> None: ...
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class TappedServer(Server):
-    """A server whose connections are recorded."""
+@dataclass(frozen=True, kw_only=True)
+class Interception:
+    """How a server's connections are recorded or replayed. By default they are neither."""
 
-    tap: Tap = field(repr=False, compare=False)
-    on_finding: Callable[[Finding], None] = field(repr=False, compare=False)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class ReplayedServer(Server):
-    """A recording in a server's place. Its `transport` and `protocol` are those that were recorded."""
-
-    wire: Callable[[], Wire] = field(repr=False, compare=False)
-    #: What the passive rules found in an exchange when it was recorded.
-    findings_of: Callable[[Exchange], Iterable[Finding]] = field(repr=False, compare=False)
+    #: For recording: these receive all traffic, and each finding of the passive rules.
+    tap: Tap | None = None
+    on_finding: Callable[[Finding], None] = lambda _: None
+    #: For replaying: makes a wire that answers in the server's place.
+    replay_wire: Callable[[], Wire] | None = None
+    #: For replaying: returns what the passive rules found in an exchange when it was recorded.
+    recorded_findings: Callable[[Exchange], Iterable[Finding]] = lambda _: ()
 
 
-# Lets a probe send other credentials than the user's, through any connection and with all else unchanged.
-
-
-#: A task inherits this from whoever started it, so it holds for just the messages sent inside the block.
-PRESENTED: ContextVar[Mapping[str, str | None] | None] = ContextVar("presented", default=None)
+LIVE = Interception()
 
 
 @contextmanager
 def presenting(headers: Mapping[str, str | None] | None) -> Iterator[None]:
-    """These headers replace the server's own, and None removes one. No token is added or renewed."""
+    """Let a probe send other credentials than the user's, through any connection and with all else unchanged.
+
+    These headers replace the server's own, and None removes one. No token is added or renewed.
+    """
     before = PRESENTED.set(headers)
     try:
         yield

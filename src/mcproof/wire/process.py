@@ -8,19 +8,19 @@ import re
 import subprocess
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 from typing import Any, Self
 
 from mcproof.model import clock
 from mcproof.model.errors import StartError
-from mcproof.model.server import Server
+from mcproof.model.server import LaunchSpec, Server
+from mcproof.model.shielding import run_uncancellable
 from mcproof.wire.platform import SPAWN_OPTIONS, WATCHDOG, Popen, ProcessTree, locate, unread_in
 
-# Starts processes, and sees to it that none outlives us.
-
-
+STDERR_KEPT = 64 * 1024
+#: Seconds between looks at what the child has started since.
+_SURVEY_INTERVAL = 0.2
 _IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
 
 
@@ -83,14 +83,6 @@ def _how_to_name(program: str, cwd: Path | None) -> str:
     return "Check the program's name and PATH."
 
 
-# A child process on the event loop, whose stderr never fills up and blocks it.
-
-
-STDERR_KEPT = 64 * 1024
-#: Seconds between looks at what the child has started since.
-_SURVEY_INTERVAL = 0.2
-
-
 class _Output(asyncio.Protocol):
     def __init__(self, on_data: Callable[[bytes], None], closed: "asyncio.Future[Any]") -> None:
         self._on_data = on_data
@@ -101,7 +93,7 @@ class _Output(asyncio.Protocol):
             # asyncio would read into a new 256 KB buffer, mapped afresh each time.
             transport.max_size = 64 * 1024
 
-    def data_received(self, data: bytes) -> None:
+    def data_heard(self, data: bytes) -> None:
         self._on_data(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -124,6 +116,8 @@ class _Input(asyncio.BaseProtocol):
 
 
 class Child:
+    """A child process on the event loop, whose stderr never fills up and blocks it."""
+
     _stdin: asyncio.WriteTransport
 
     def __init__(self, process: Process, on_stdout: Callable[[bytes], None] | None) -> None:
@@ -136,12 +130,13 @@ class Child:
         self._pipes: list[asyncio.BaseTransport] = []
         self._on_stdout = on_stdout or self._keep
         self._tail = bytearray()
-        self._has_spoken = False
+        self._has_written = False
         #: How many bytes of stderr there have been.
         self.stderr_mark = 0
         #: How many bytes its stdin has accepted.
         self.written = 0
         self._input = _Input(process.popen.stdin)
+        self._wrappers: contextlib.AsyncExitStack | None = None
 
     @classmethod
     async def start(
@@ -162,8 +157,20 @@ class Child:
             raise
         return child
 
+    @classmethod
+    async def start_server(cls, server: Server, on_stdout: Callable[[bytes], None] | None = None) -> Self:
+        """Start a server's command through its launch wrappers, which `stop` leaves. Raises StartError."""
+        spec = LaunchSpec(server.command, server.env, server.cwd)
+        async with contextlib.AsyncExitStack() as wrappers:
+            for wrapper in server.launch_wrappers:
+                spec = await wrappers.enter_async_context(wrapper(spec))
+            child = await cls.start(spec.command, spec.env, spec.cwd, on_stdout)
+            if server.launch_wrappers:
+                child._wrappers = wrappers.pop_all()
+        return child
+
     async def _connect(self) -> None:
-        """stdout comes last, so that whoever hears of it first already has the child."""
+        """stdout comes last, so that the first reader of its output already has the child."""
         loop, popen = asyncio.get_running_loop(), self._process.popen
         threading.Thread(target=self._await_exit, args=(loop,), name=f"mcproof-wait-{popen.pid}", daemon=True).start()
         self._keep_surveying()
@@ -193,9 +200,9 @@ class Child:
             asyncio.get_running_loop().call_later(_SURVEY_INTERVAL, self._keep_surveying)
 
     def _hear(self, data: bytes) -> None:
-        if not self._has_spoken:
+        if not self._has_written:
             # By now it has started its helpers, which a crash would cut loose.
-            self._has_spoken = True
+            self._has_written = True
             self.survey()
         self._on_stdout(data)
 
@@ -249,8 +256,15 @@ class Child:
 
     async def stop(self, patience: float = 1.0) -> None:
         """End the whole tree: by closing stdin, then by asking, then by force."""
-        if self._process.is_killed:
-            return
+        try:
+            if not self._process.is_killed:
+                await self._end_tree(patience)
+        finally:
+            wrappers, self._wrappers = self._wrappers, None
+            if wrappers is not None:
+                await run_uncancellable(wrappers.aclose())
+
+    async def _end_tree(self, patience: float) -> None:
         try:
             await self.close_stdin(patience)
             self._tree.terminate()
@@ -264,10 +278,35 @@ class Child:
             self._close_pipes()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class OwnServer(Server):
-    """A server behind a URL whose process we started."""
+class ServerProcess:
+    """Starts, restarts and stops the command behind a server's URL. Over stdio, the wire owns the process."""
 
-    child: Child
-    #: Starts another process at the same URL, once this one is gone. Raises StartError.
-    start_again: Callable[[], Awaitable[Child]]
+    def __init__(self) -> None:
+        #: None unless we have started the command, and not stopped it since.
+        self.child: Child | None = None
+
+    async def start(
+        self, server: Server, before: Callable[[], Awaitable[None]], until_ready: Callable[[Child], Awaitable[None]]
+    ) -> Child:
+        """`before` and `until_ready` are awaited around this start and each restart. Raises StartError."""
+        self._server, self._before, self._until_ready = server, before, until_ready
+        return await self.restart()
+
+    async def restart(self) -> Child:
+        """Replace the process with a new one at the same URL. Raises StartError."""
+        await self.stop()
+        await self._before()
+        child = self.child = await Child.start_server(self._server)
+        try:
+            await self._until_ready(child)
+        except BaseException:
+            await self.stop()
+            raise
+        # By now it has started its helpers, which a crash would cut loose.
+        child.survey()
+        return child
+
+    async def stop(self) -> None:
+        child, self.child = self.child, None
+        if child is not None:
+            await child.stop(0)

@@ -34,7 +34,7 @@ class StdioWire(Wire):
 
     async def open(self, receiver: Receiver) -> None:
         self._receiver = receiver
-        self.child = await Child.start(self._server.command, self._server.env, self._server.cwd, self._read)
+        self.child = await Child.start_server(self._server, self._read)
         self._watcher = asyncio.create_task(self._watch())
 
     def _read(self, data: bytes) -> None:

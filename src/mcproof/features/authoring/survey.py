@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
-from mcproof.engine.handle import confirm_survival
+from mcproof.engine.handle import ServerHandle, confirm_survival
+from mcproof.engine.runner import Runner
 from mcproof.expect.facts import failure_of, texts_of
-from mcproof.features.catalog.look import Look, looking
+from mcproof.features.catalog.look import Look, look_at
 from mcproof.heuristics.error_text import says_no_matches
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
 from mcproof.model.errors import NotSent
@@ -16,7 +17,6 @@ from mcproof.model.server import Server
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 from mcproof.probes.base import Probing
-from mcproof.redaction.results import Privacy
 from mcproof.rules import reply_errors
 from mcproof.schema.build import Unbuildable
 
@@ -53,7 +53,7 @@ class Sample:
 class Survey:
     name: str = ""
     known_request: str = ""
-    #: Those of the first page, which is all that one `tools/list` gives.
+    #: The tools of the first page, which is all that one `tools/list` gives.
     tool_names: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     #: The rules that the server fails outside any call, as at start-up. The suite will fail for these.
@@ -61,8 +61,11 @@ class Survey:
 
 
 async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
-    look, found = Look(), None
-    async with looking(server, Privacy(), look) as handle:
+    runner = Runner()
+    found: Survey | None = None
+
+    async def work(handle: ServerHandle, _: Look) -> None:
+        nonlocal found
         client = await handle.connect()
         await client.load_catalog()
         first_page = as_object(client.walks[TOOLS].pages[0].result) if TOOLS in client.walks else {}
@@ -72,11 +75,13 @@ async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
         for tool in list(client.session.tools.values()):
             found.samples.append(await _try_tool(probing, tool))
         await _try_the_rest(client, found.samples)
+
+    look = await look_at(server, runner, work)
     if found is not None:
         tried = {sample.name for sample in found.samples}
         found.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) not in tried})
         for sample in found.samples:
-            sample.problem = handle.redactor.prose(sample.problem)
+            sample.problem = runner.redactor.prose(sample.problem)
             sample.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) == sample.name})
     return found, look
 

@@ -1,22 +1,22 @@
 """Looking at a server by hand: its catalog, one call, or what a check would call."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import TASK_ONLY
 from mcproof.engine.handle import ServerHandle, confirm_survival
+from mcproof.engine.runner import Runner, ServerTask
 from mcproof.expect.facts import failure_of
 from mcproof.model.catalog import LISTINGS, TOOLS
-from mcproof.model.errors import NotSent, StartError, UsageError
+from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.exchange import Intent, Phase
 from mcproof.model.results import Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json, JsonObject
 from mcproof.probes.base import Probing
-from mcproof.redaction.results import Privacy, Redactor
+from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
 
@@ -25,36 +25,46 @@ CATALOG_FORMAT = 1
 
 @dataclass
 class Look:
-    #: What was asked for, with secrets masked. None if it could not be had.
+    #: The requested data, with secrets masked. None if it could not be fetched.
     value: Json = None
     #: Why it is missing or incomplete, where the report does not say.
     problem: str = ""
-    #: What the passive rules found meanwhile, or why the server did not start.
+    #: The findings of the passive rules, or why the server did not start.
     report: Report = field(default_factory=Report)
 
 
-@asynccontextmanager
-async def looking(server: Server, privacy: Privacy, look: Look) -> AsyncIterator[ServerHandle]:
-    """A visit that fills in `look` as it ends: its value masked, and what went wrong meanwhile."""
-    handle = ServerHandle(server, Redactor(privacy))
-    try:
-        async with handle:
-            yield handle
-    except NotSent as reason:
-        look.problem = str(reason)
-    except StartError:
-        pass
-    look.value = handle.redactor.value(handle.redactor.without_paths(look.value), whole=True)
-    look.problem = handle.redactor.prose(look.problem)
-    look.report.servers += handle.summaries()
-    results = handle.results(list(RULES.values()), None)
-    look.report.results += [r for r in results if r.verdict in (Verdict.FAIL, Verdict.ERROR)]
-    handle.redactor.report(look.report)
+class _LookTask(ServerTask):
+    def __init__(self, runner: Runner, server: Server, work: Callable[[ServerHandle, Look], Awaitable[None]]) -> None:
+        super().__init__(runner, server)
+        self.look = Look()
+        self._work = work
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        except NotSent as reason:
+            self.look.problem = str(reason)
+
+    async def work(self) -> None:
+        await self._work(self.handle, self.look)
+
+    def report(self) -> Report:
+        look, redactor = self.look, self.handle.redactor
+        look.value = redactor.value(redactor.without_paths(look.value), whole=True)
+        look.problem = redactor.prose(look.problem)
+        failures = [r for r in self.handle.results(RULES.values(), None) if r.verdict in (Verdict.FAIL, Verdict.ERROR)]
+        return Report(servers=list(self.handle.summaries()), results=failures)
+
+
+async def look_at(server: Server, runner: Runner, work: Callable[[ServerHandle, Look], Awaitable[None]]) -> Look:
+    """Let `work` connect and fill in a Look. Return that Look masked, with the rules that failed meanwhile."""
+    task = _LookTask(runner, server, work)
+    task.look.report = await runner.complete(task)
+    return task.look
 
 
 async def catalog(server: Server, privacy: Privacy) -> Look:
-    look = Look()
-    async with looking(server, privacy, look) as handle:
+    async def work(handle: ServerHandle, look: Look) -> None:
         client = await handle.connect()
         found = await client.load_catalog()
         session, summary = client.session, next(handle.summaries())
@@ -66,13 +76,14 @@ async def catalog(server: Server, privacy: Privacy) -> Look:
             **{listing.key: found.of(listing) for listing in LISTINGS.values()},
         }
         look.problem = client.catalog_gaps()
-    return look
+
+    return await look_at(server, Runner(privacy), work)
 
 
 async def call(server: Server, name: str, arguments: JsonObject, privacy: Privacy) -> Look:
     """Naming the tool is consent to call it. Raises UsageError if the server does not list it."""
-    look = Look()
-    async with looking(server, privacy, look) as handle:
+
+    async def work(handle: ServerHandle, look: Look) -> None:
         client = await handle.connect()
         await client.load(TOOLS)
         _require_tool(client, name)
@@ -85,7 +96,8 @@ async def call(server: Server, name: str, arguments: JsonObject, privacy: Privac
             look.problem = f"HTTP {refusal.status}, and no answer" if refusal else failure_of(exchange)
         elif exchange.needs_input:
             look.problem = "the call never came to an end: the server kept asking for input"
-    return look
+
+    return await look_at(server, Runner(privacy), work)
 
 
 def _require_tool(client: ProtocolClient, name: str) -> None:
@@ -97,10 +109,10 @@ def _require_tool(client: ProtocolClient, name: str) -> None:
 
 async def rehearsal(server: Server, seed: int, privacy: Privacy, known_tools: Collection[str] = ()) -> Look:
     """For each tool, the first call that a check would make, or why it would make none."""
-    look = Look()
-    async with looking(server, privacy, look) as handle:
+
+    async def work(handle: ServerHandle, look: Look) -> None:
+        handle.known_tools = known_tools
         client = await handle.connect()
-        client.call_policy.known_tools.update(known_tools)
         await client.load_catalog()
         probing, calls = Probing(client, seed), []
         for tool in client.session.tools.values():
@@ -118,4 +130,5 @@ async def rehearsal(server: Server, seed: int, privacy: Privacy, known_tools: Co
             calls.append(entry)
         look.value = {"server": handle.name, "tools": calls}
         look.problem = client.catalog_gaps()
-    return look
+
+    return await look_at(server, Runner(privacy), work)

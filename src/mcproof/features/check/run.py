@@ -1,15 +1,13 @@
 """`check` and `fuzz`: every probe, against each server, in each protocol generation that it speaks."""
 
-import asyncio
-import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from mcproof.client.policy import refuse_misspelt_skips, unmatched
 from mcproof.engine.handle import ServerHandle, tidied
-from mcproof.engine.results import ResultBuilder
+from mcproof.engine.results import ResultBuilder, by_rule
+from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, describe_internal_error
 from mcproof.model.catalog import TOOLS
 from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NotSent, StartError, UsageError
@@ -23,50 +21,12 @@ from mcproof.probes.auth.probe import examine, locked_out
 from mcproof.probes.auth.requests import opening
 from mcproof.probes.base import Effort, Probe, Probing
 from mcproof.probes.plan import FUZZING, PROBES, share_of
-from mcproof.redaction.results import Privacy, Redactor
+from mcproof.redaction.results import Privacy
 from mcproof.rules import auth
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.selection import Selection
 from mcproof.rules.server import orderly_exits
 from mcproof.rules.table import passive_rules
-
-# What can be checked of a server that refuses us for having no credentials.
-
-
-async def check_locked(handle: ServerHandle, rules: list[Rule]) -> Report:
-    """The results and the remark to add to a report. Empty unless we were refused so."""
-    connector, token_provider, report = handle.connector, handle.connector.token_provider, Report()
-    rules = [rule for rule in rules if rule in auth.ALL]
-    if (
-        token_provider is None
-        or token_provider.has_credentials
-        or token_provider.refusal is None
-        or token_provider.refusal.status != 401
-        or not rules
-    ):
-        return report
-    session, result_builder = (
-        Session(connector.server.protocol or NEWEST_HANDSHAKE, connector.transport, {}),
-        ResultBuilder(),
-    )
-    untested = ""
-    try:
-        doors = [opening(connector, session.revision)]
-        async for finding in examine(connector, session, doors, proven=False, guessing=not connector.server.protocol):
-            result_builder.add(finding, session)
-    except NotSent as reason:
-        untested = str(reason)
-    report.results += result_builder.results(
-        handle.name, session.revision, [r for r in rules if r.applies(session)], untested
-    )
-    for result in report.results:
-        # The revision that it was judged by is only our guess.
-        result.revision = None
-    report.remarks.append(f"With no credentials, only the authorization probes ran on {handle.name}.")
-    return report
-
-
-# `check`: every probe, against each server, in each era that it speaks.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +47,7 @@ class CheckOptions:
     shard: Shard | None = None
     #: How many servers to check side by side.
     jobs: int = 1
-    #: Told what is going on, in a few words, each time that changes.
+    #: Called with a few words on the current activity, each time that changes.
     on_progress: Callable[[str], None] = lambda _: None
 
 
@@ -96,99 +56,47 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     of_named_hosts = {demand.rule for demand in DEMANDS if not demand.unasked}
     rules = [rule for rule in options.selection.rules() if rule not in of_named_hosts]
     report = Report(seed=options.seed, remarks=options.selection.misspellings(), shard=options.shard)
-    report.command, report.min_succeeded = (
-        "fuzz" if options.fuzz_only else "check",
-        checked_minimum(options.min_succeeded),
-    )
+    report.command = "fuzz" if options.fuzz_only else "check"
+    report.min_succeeded = checked_minimum(options.min_succeeded)
     if report.min_succeeded is None and options.selection.only and not options.fuzz_only:
         report.min_succeeded = "0"
     planned = probes = list(FUZZING) if options.fuzz_only else _probes_for(rules)
     if options.shard and not options.fuzz_only:
         probes = share_of(planned, options.shard)
+    runner, known_tools = Runner(options.privacy, options.jobs), set[str]()
+    with runner.interruptible():
+        known_tools = await tools_of_all(servers)
+    tasks = [_CheckTask(runner, server, options, probes, rules, known_tools) for server in servers]
+    await runner.run(tasks, report, by_rule)
+    # Only the shard that has a rule's probe reports why the rule was skipped.
     elsewhere = _rule_ids(planned) - _rule_ids(probes)
-    started = time.monotonic()
-    parts, redactor = [Report() for _ in servers], Redactor(options.privacy)
-    places, turn = asyncio.Semaphore(options.jobs), asyncio.Lock()
-    known_tools: set[str] = set()
-
-    async def check_in_turn(server: Server, part: Report) -> None:
-        # Each would take the other's files in the scratch folder for its own, or run the suite's set-up over it.
-        shares = options.jobs > 1 and (server.policy.scratch or server.provider)
-        async with turn if shares else nullcontext(), places:
-            if not any(other.interrupted for other in parts):
-                await _check_one(ServerHandle(server, redactor, known_tools), probes, rules, options, part, known_tools)
-
-    try:
-        known_tools |= await tools_of_all(servers)
-        # With `return_exceptions`, a cancellation waits until every server has been cleaned up.
-        endings = await asyncio.gather(*map(check_in_turn, servers, parts), return_exceptions=True)
-        for error in (ending for ending in endings if isinstance(ending, Exception)):
-            raise error
-    except asyncio.CancelledError:
-        report.interrupted = True
-    for part in parts:
-        report.servers += part.servers
-        # Why a rule was not tried is for the shard that has its probe to say.
-        report.results += [r for r in part.results if r.verdict is not Verdict.SKIP or r.id not in elsewhere]
-        report.remarks += part.remarks
-        report.interrupted |= part.interrupted
-        report.untested = f"{report.untested} {part.untested}".strip()
-    report.seconds = time.monotonic() - started
-    return redactor.report(report)
+    report.results = [r for r in report.results if r.verdict is not Verdict.SKIP or r.id not in elsewhere]
+    return report
 
 
 async def tools_of_all(servers: Sequence[Server]) -> set[str]:
-    """The tools of several servers, where `--skip-tools` has to be checked against them all. Raises UsageError."""
-    names: set[str] = set()
-    if len(servers) > 1 and any(server.policy.allow_writes and server.policy.skip_tools for server in servers):
-        for server in servers:
-            # A server that does not start is reported when its turn comes, and a glob may be for a later server.
-            with suppress(StartError, NotSent, UsageError):
-                async with ServerHandle(server, Redactor()) as handle:
-                    client = await handle.connect()
-                    try:
-                        await client.load(TOOLS)
-                    finally:
-                        names.update(client.session.tools)
-        for server in servers:
-            refuse_misspelt_skips(server.policy, names)
+    """Return the tools of several servers, if `--skip-tools` has to be checked against them all. Raises UsageError."""
+    if len(servers) < 2 or not any(server.policy.allow_writes and server.policy.skip_tools for server in servers):
+        return set()
+    runner = Runner()
+    tasks = [_ListTools(runner, server) for server in servers]
+    await runner.complete(*tasks)
+    names = {name for task in tasks for client in task.handle.clients for name in client.session.tools}
+    for server in servers:
+        refuse_misspelt_skips(server.policy, names)
     return names
 
 
-async def _check_one(
-    handle: ServerHandle,
-    probes: list[Probe],
-    rules: list[Rule],
-    options: CheckOptions,
-    report: Report,
-    known_tools: set[str],
-) -> None:
-    effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
-    locked = Report()
-    try:
-        with tidied(handle.server.policy.scratch):
-            async with handle:
-                try:
-                    await _Checker(handle, probes, options, effort).run()
-                except StartError:
-                    if not handle.clients and not options.fuzz_only:
-                        locked = await check_locked(handle, rules)
-    except asyncio.CancelledError:
-        report.interrupted = True
-    report.servers += (replace(summary, fuzzed=effort.swept) for summary in handle.summaries())
-    untested = None if options.fuzz_only else "the run was interrupted" if report.interrupted else ""
-    report.results += [*handle.results(rules, untested), *locked.results]
-    report.untested = handle.why_untested()
-    report.remarks += [*effort.remarks, *locked.remarks]
-    report.remarks += [*_unknown_tools(handle, known_tools), *handle.connector.call_policy.remarks(handle.name)]
-    if handle.connector.cut_short and handle.clients and not handle.connector.lost:
-        # Otherwise the run would look clean, with the reason hidden among the skips.
-        report.remarks.append(f"The check of {handle.name} was cut short: {handle.connector.cut_short}.")
+class _ListTools(ServerTask):
+    async def work(self) -> None:
+        # A server that fails here is reported when its turn comes, and a glob may be for a later server.
+        with suppress(NotSent, UsageError):
+            await (await self.handle.connect()).load(TOOLS)
 
 
-def _unknown_tools(handle: ServerHandle, known_tools: set[str]) -> Iterator[str]:
+def _unknown_tools(handle: ServerHandle) -> Iterator[str]:
     policy, names = handle.server.policy, {name for client in handle.clients for name in client.session.tools}
-    globs = dict.fromkeys((*policy.tools, *(() if known_tools else policy.skip_tools), *policy.read_only))
+    globs = dict.fromkeys((*policy.tools, *(() if handle.known_tools else policy.skip_tools), *policy.read_only))
     for glob in unmatched(globs, names):
         yield f"`{glob}` matches no tool of {handle.name}.{did_you_mean(glob, names)}"
 
@@ -206,15 +114,55 @@ def _probes_for(rules: list[Rule]) -> list[Probe]:
     return [probe for probe in PROBES if probe in needed or probe in prerequisites or (needed and probe is PROBES[0])]
 
 
-class _Checker:
-    def __init__(self, handle: ServerHandle, probes: list[Probe], options: CheckOptions, effort: Effort) -> None:
-        self._effort = effort
-        self._handle = handle
-        self._probes = probes
+class _CheckTask(ServerTask):
+    def __init__(
+        self,
+        runner: Runner,
+        server: Server,
+        options: CheckOptions,
+        probes: list[Probe],
+        rules: list[Rule],
+        known_tools: set[str],
+    ) -> None:
+        """`known_tools` are those of all the servers in the run."""
+        super().__init__(runner, server)
+        self.handle.known_tools = known_tools
+        # Each would take the other's files in the scratch folder for its own, or run the suite's set-up over it.
+        self.is_exclusive = bool(server.policy.scratch or server.provider)
         self._options = options
+        self._probes = probes
+        self._rules = rules
+        self._effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
+        self._without_credentials = Report()
 
     async def run(self) -> None:
-        handle, seed = self._handle, self._options.seed
+        with tidied(self.handle.server.policy.scratch):
+            await super().run()
+
+    async def work(self) -> None:
+        try:
+            await self._run_probes()
+        except StartError:
+            if not self.handle.clients and not self._options.fuzz_only:
+                self._without_credentials = await _check_without_credentials(self.handle, self._rules)
+
+    def report(self) -> Report:
+        handle, connector, report = self.handle, self.handle.connector, Report()
+        if not self.was_started:
+            return report
+        report.servers += (replace(summary, fuzzed=self._effort.swept) for summary in handle.summaries())
+        untested = None if self._options.fuzz_only else INTERRUPTED if self.was_interrupted else ""
+        report.results += [*handle.results(self._rules, untested), *self._without_credentials.results]
+        report.untested = handle.why_untested()
+        report.remarks += [*self._effort.remarks, *self._without_credentials.remarks]
+        report.remarks += [*_unknown_tools(handle), *connector.call_policy.remarks(handle.name)]
+        if connector.cut_short and handle.clients and not connector.lost:
+            # Otherwise the run would look clean, with the reason hidden among the skips.
+            report.remarks.append(f"The check of {handle.name} was cut short: {connector.cut_short}.")
+        return report
+
+    async def _run_probes(self) -> None:
+        handle, seed = self.handle, self._options.seed
         self._options.on_progress(f"{handle.name}: connecting")
         first = Probing(await handle.connect(), seed, self._effort)
         first.client.call_policy.budget.seconds = self._options.budget
@@ -232,23 +180,23 @@ class _Checker:
                 await self._run_each(self._probes, Probing(client, seed, self._effort))
             return
         # We cannot restart this server, so whatever might end it waits until all else is done.
-        eras = [first]
+        generations = [first]
         gentle = [probe for probe in self._probes if not probe.late]
         await self._run_each(gentle, first)
         handle.start_error = locked_out(first)
         if handle.start_error is not None:
             return
         if client := await handle.connect_in_other_era():
-            eras.append(Probing(client, seed, self._effort))
-            await self._run_each(gentle, eras[1])
-        for probing in eras:
+            generations.append(Probing(client, seed, self._effort))
+            await self._run_each(gentle, generations[1])
+        for probing in generations:
             await self._run_each([probe for probe in self._probes if probe.late], probing)
 
     async def _run_each(self, probes: Iterable[Probe], probing: Probing) -> None:
         for probe in probes:
             session = probing.client.session
             if any(rule.applies(session) for rule in probe.rules):
-                self._options.on_progress(f"{self._handle.name} {session.revision}: {probe.name}")
+                self._options.on_progress(f"{self.handle.name} {session.revision}: {probe.name}")
                 before = orderly_exits(session)
                 await self._run_one(probe, probing)
                 # An exit with status 0 is a fault only if the same probe brings it about again.
@@ -256,7 +204,7 @@ class _Checker:
                     await self._run_one(probe, probing)
 
     async def _run_one(self, probe: Probe, probing: Probing) -> None:
-        client, record = probing.client, self._handle.record
+        client, record = probing.client, self.handle.record
         try:
             client.call_policy.refuse_if_stopped()
             if probe.disruptive and not client.call_policy.allows_disruptive:
@@ -270,8 +218,30 @@ class _Checker:
         except UsageError:
             raise
         except Exception as error:
-            message = f"mcproof itself broke in the probe `{probe.name}`: {error!r}"
+            message, trace = describe_internal_error(error, f"the probe `{probe.name}`")
             fix = "This is a bug in mcproof, not in the server. Please report it."
             rule = next(rule for rule in probe.rules if rule.applies(client.session))
-            broke = Finding(rule, Verdict.ERROR, message, cause=probe.name, fix=fix, stderr=traceback.format_exc())
-            self._handle.errors.append((broke, client.session.revision))
+            broke = Finding(rule, Verdict.ERROR, message, cause=probe.name, fix=fix, stderr=trace)
+            self.handle.errors.append((broke, client.session.revision))
+
+
+async def _check_without_credentials(handle: ServerHandle, rules: list[Rule]) -> Report:
+    """Run the authorization probes on a server that refused us for having no credentials. Otherwise do nothing."""
+    connector, tokens, report = handle.connector, handle.connector.token_provider, Report()
+    rules = [rule for rule in rules if rule in auth.ALL]
+    if tokens is None or tokens.has_credentials or tokens.refusal is None or tokens.refusal.status != 401 or not rules:
+        return report
+    session = Session(connector.server.protocol or NEWEST_HANDSHAKE, connector.transport, {})
+    builder, untested = ResultBuilder(), ""
+    try:
+        first = [opening(connector, session.revision)]
+        async for finding in examine(connector, session, first, proven=False, guessing=not connector.server.protocol):
+            builder.add(finding, session)
+    except NotSent as reason:
+        untested = str(reason)
+    report.results += builder.results(handle.name, session.revision, [r for r in rules if r.applies(session)], untested)
+    for result in report.results:
+        # The revision that it was judged by is only our guess.
+        result.revision = None
+    report.remarks.append(f"With no credentials, only the authorization probes ran on {handle.name}.")
+    return report

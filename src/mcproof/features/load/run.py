@@ -1,8 +1,6 @@
 """`load`: chooses the calls that the policy allows, puts them to one server, and judges the measures."""
 
-import asyncio
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
@@ -11,7 +9,8 @@ from pathlib import Path
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
 from mcproof.engine.handle import ServerHandle, confirm_survival, tidied
-from mcproof.engine.results import reply_of, repro_of
+from mcproof.engine.results import by_rule, reply_of, repro_of
+from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.surroundings import constant
 from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, Context, check_all
@@ -30,7 +29,7 @@ from mcproof.model.source import Place, Source
 from mcproof.model.text import did_you_mean, quote, series
 from mcproof.model.values import JsonObject
 from mcproof.probes.base import Probing
-from mcproof.redaction.results import Privacy, Redactor
+from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
 
@@ -64,26 +63,10 @@ class LoadOptions:
 async def load(server: Server, options: LoadOptions) -> Report:
     """If it is cancelled, it cleans up and returns what it has measured. Raises UsageError or NothingSelected."""
     gates = [gate_of(text, "rate_limit" if options.rate_limit else "load") for text in options.expect]
-    report, started = Report(seed=options.seed), time.monotonic()
-    report.command, report.min_succeeded = "" if options.dry_run else "load", checked_minimum(options.min_succeeded)
-    handles = [ServerHandle(server, Redactor(options.privacy))]
-    run = _LoadRun(handles, options, gates, report)
-    try:
-        with tidied(server.policy.scratch):
-            async with handles[0]:
-                await run.run()
-    except StartError:
-        pass
-    except asyncio.CancelledError:
-        report.interrupted = True
-    report.servers += handles[0].summaries()
-    report.untested = handles[0].why_untested() or report.untested
-    for handle in handles:
-        found = handle.results(list(RULES.values()), None) if handle.clients or handle is handles[0] else ()
-        known = {result.key for result in report.results}
-        report.results += [r for r in found if r.verdict.severity >= Verdict.WARN.severity and r.key not in known]
-    report.seconds = time.monotonic() - started
-    return handles[0].redactor.report(report)
+    report = Report(command="" if options.dry_run else "load", seed=options.seed)
+    report.min_succeeded = checked_minimum(options.min_succeeded)
+    runner = Runner(options.privacy)
+    return await runner.run([_LoadTask(runner, server, options, gates)], report, by_rule)
 
 
 def gate_of(text: str, root: str) -> Assertion:
@@ -102,20 +85,32 @@ def gate_of(text: str, root: str) -> Assertion:
     return Assertion(Place(Source(Path("--expect"), text), 1, 1), target, matcher)
 
 
-class _LoadRun:
-    def __init__(
-        self, handles: list[ServerHandle], options: LoadOptions, gates: list[Assertion], report: Report
-    ) -> None:
-        self._handles = handles
-        self._handle = handles[0]
+class _LoadTask(ServerTask):
+    def __init__(self, runner: Runner, server: Server, options: LoadOptions, gates: list[Assertion]) -> None:
+        super().__init__(runner, server)
         self._options = options
         self._gates = gates
-        self._report = report
+        self._report = Report()
+        #: The handle of the second identity, in a check of a rate limit.
+        self._other: ServerHandle | None = None
 
     async def run(self) -> None:
+        with tidied(self.handle.server.policy.scratch):
+            await super().run()
+
+    def report(self) -> Report:
+        report = self._report
+        report.servers += self.handle.summaries()
+        report.untested = self.handle.why_untested() or report.untested
+        for handle in (self.handle, self._other) if self._other and self._other.clients else (self.handle,):
+            found, known = handle.results(RULES.values(), None), {result.key for result in report.results}
+            report.results += [r for r in found if r.verdict.severity >= Verdict.WARN.severity and r.key not in known]
+        return report
+
+    async def work(self) -> None:
         options = self._options
         options.on_progress("connecting")
-        client = await self._handle.connect()
+        client = await self.handle.connect()
         try:
             if client.session.offers("tools"):
                 await client.load(TOOLS)
@@ -137,9 +132,7 @@ class _LoadRun:
             if name not in tools:
                 hint = did_you_mean(name, tools) or (f" It has {series(list(tools), 12)}." if tools else "")
                 gaps = client.catalog_gaps()
-                raise UsageError(
-                    self._handle.redactor.prose(f"The server lists no tool `{name}`.{hint} {gaps}".strip())
-                )
+                raise UsageError(self.handle.redactor.prose(f"The server lists no tool `{name}`.{hint} {gaps}".strip()))
             try:
                 calls.append(_call(name, self._arguments(client, tools[name]) if arguments is None else arguments))
             except Unbuildable as reason:
@@ -174,7 +167,7 @@ class _LoadRun:
             advice = f"\n{_ADVICE}" if left_out.keys() & {NOT_READ_ONLY, NEEDS_NAMING} else ""
             gaps = client.catalog_gaps()
             said = f"There is no tool to put under load{f': {gaps}' if gaps else '.'}{reasons}{advice}"
-            raise NothingSelected(self._handle.redactor.prose(said))
+            raise NothingSelected(self.handle.redactor.prose(said))
         for why, names in left_out.items():
             # The summary of the server counts those that the policy withholds.
             if not client.call_policy.access(client.session.tools[names[0]]).withheld:
@@ -183,13 +176,13 @@ class _LoadRun:
 
     def _rehearse(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
         for call in calls[: 1 if self._options.rate_limit else None]:
-            arguments = self._handle.redactor.without_paths({"params": call.params(1)})["params"]
+            arguments = self.handle.redactor.without_paths({"params": call.params(1)})["params"]
             said = f"would be called with {quote(arguments['arguments'])}"
             self._add("load.calls", "the load is sent", Verdict.SKIP, said, call.name)
 
     async def _measure(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
         options = self._options
-        process = getattr(client.server if client.server.url else client.connection.wire, "child", None)
+        process = client.process
         outcome = await measure(
             Load(
                 client=client,
@@ -207,7 +200,7 @@ class _LoadRun:
             outcome.undecided.append(outcome.excuse or "the load was interrupted")
         if outcome.undecided and not outcome.samples:
             self._report.untested = "No call succeeded, so nothing was measured. The result says why."
-        elif outcome.samples and not any(summary.tools_succeeded for summary in self._handle.summaries()):
+        elif outcome.samples and not any(summary.tools_succeeded for summary in self.handle.summaries()):
             reply = quote("\n".join(outcome.samples[0].texts))
             self._report.untested = f"Every call failed or found nothing, as with {reply}. Give others with --call."
         elif outcome.excuse and self._gates:
@@ -221,9 +214,7 @@ class _LoadRun:
         async with AsyncExitStack() as stack:
             other = None
             if options.other and client.server.url:
-                self._handles.append(
-                    handle := ServerHandle(_as_the_other(client.server, options.other), self._handle.redactor)
-                )
+                handle = self._other = ServerHandle(_as_the_other(client.server, options.other), self.handle.redactor)
                 try:
                     other = await (await stack.enter_async_context(handle)).connect()
                 except StartError as error:
@@ -245,14 +236,14 @@ class _LoadRun:
         evidence = next((trouble.exchanges[0] for trouble in outcome.problems if trouble.exchanges), None)
         # The message quotes these replies, so `--redact` has to see them all.
         for exchange in (each for trouble in outcome.problems for each in trouble.exchanges):
-            self._handle.redactor.without_paths(reply_of(exchange))
+            self.handle.redactor.without_paths(reply_of(exchange))
         result = self._add(id, name, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
         result.measures = outcome.measures
         if evidence is not None:
             result.repro, result.reply = repro_of(evidence), reply_of(evidence)
 
     def _add(self, id: str, name: str, verdict: Verdict, message: str, subject: str | None = None) -> Result:
-        handle = self._handle
+        handle = self.handle
         result = Result(id=id, name=name, verdict=verdict, server=handle.name, message=message)
         result.revision, result.subject = handle.clients[0].session.revision, subject
         self._report.results.append(result)
@@ -264,7 +255,7 @@ def _call(name: str, arguments: JsonObject) -> LoadCall:
 
 
 async def _why_unfit(client: ProtocolClient, call: LoadCall, *, writes: bool) -> str:
-    """A refusal of arguments that we made up is no fault. Making the same thing twice often draws one."""
+    """A refusal of arguments that we made up is no fault. Making the same thing twice often causes one."""
     for _ in range(2 if writes else 1):
         exchange = await client.request(call.method, call.params(1), Intent(phase=Phase.TEST))
         if not exchange.succeeded:

@@ -29,7 +29,7 @@ class RecordingCaseLog(CaseLog):
         self._cases.append((group, list(map(compact, arguments))))
 
     def finish(self) -> None:
-        """Once the test is over. A case is left out unless all its calls were sent."""
+        """Write the cases once the test is over. A case is left out unless all its calls were sent."""
         indexes: dict[str, int] = {}
         for index, arguments in enumerate(_all_arguments(self._section)):
             indexes.setdefault(compact(arguments), index)
@@ -39,10 +39,10 @@ class RecordingCaseLog(CaseLog):
 
 
 class ReplayCaseLog(CaseLog):
-    def __init__(self, take: ReplayCursor, block: str, settings: JsonObject) -> None:
+    def __init__(self, cursor: ReplayCursor, block: str, settings: JsonObject) -> None:
         """Raises Skipped."""
-        self._take = take
-        self._section = take.source() or Section({})
+        self._cursor = cursor
+        self._section = cursor.source() or Section({})
         lines = [line for line in self._section.lines if line.get("outside") == _KIND]
         self.is_inferred = not lines
         line = next((line for line in lines if fits(line.get("request"), {block: as_written(settings)})), None)
@@ -54,7 +54,7 @@ class ReplayCaseLog(CaseLog):
         self, group: str, is_case: Callable[[JsonObject], bool] | None = None
     ) -> list[list[JsonObject]] | None:
         if self.is_inferred:
-            upcoming = self._take.upcoming(self._section)
+            upcoming = self._cursor.upcoming(self._section)
             lines = takewhile(lambda line: is_case and is_case(as_object(line.get("params"))), upcoming)
             return [[_arguments(line)] for line in lines] or None
         calls = _all_arguments(self._section)
@@ -66,11 +66,11 @@ class ReplayCaseLog(CaseLog):
     def may_send(self, arguments: JsonObject, *, exclusive: bool = False) -> bool:
         if not self._section.lines:
             return True
-        line = next(self._take.upcoming(self._section), None)
+        line = next(self._cursor.upcoming(self._section), None)
         if line is None or not fits(_arguments(line), arguments):
             return False
         if not exclusive:
-            self._take.share(line)
+            self._cursor.share(line)
         return True
 
 

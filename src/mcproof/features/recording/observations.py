@@ -1,7 +1,7 @@
-"""What recording and replaying agree on: the names of sections, aliases, and what a step observed beside its reply.
+"""Shared by recording and replaying: the names of sections, aliases, and what a step observed beside its reply.
 
-These depend on timing, and mostly differ from run to run. So they are recorded only for a step that asserts on
-them or captures them, and just as that step saw them.
+Observations (stderr, notifications, stubs, latency and headers) depend on timing, and mostly differ from run to run.
+So they are recorded only for a step that asserts on them or captures them, and just as that step saw them.
 """
 
 import os
@@ -23,15 +23,19 @@ from mcproof.model.paths import JsonPath, Missing
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, as_object
 
-# What a step looks at beside its reply: stderr, notifications, stubs, latency and headers.
-
-
 KIND = "seen"
 _ROOTS = ("notifications", "stderr", "stubs", "latency_ms", "http")
+#: The exceptions of an outside request that are recorded, since a test that has already failed goes on after them.
+RAISED: dict[str, type[Exception]] = {
+    "missing": Missing,
+    "undecided": Undecided,
+    "skipped": Skipped,
+    "could not run": CouldNotRun,
+}
 
 
-def glimpses_of(step: Step, test: Test) -> Iterator[JsonObject]:
-    """The `request` of a line for each."""
+def requests_of(step: Step, test: Test) -> Iterator[JsonObject]:
+    """Yield the `request` of a recording line for each observation that the step uses."""
     targets = [each.target for each in step.expect] + [each.target for each in step.capture.values()]
     for root in _ROOTS:
         # A query has no path, and may find anything under its root.
@@ -51,15 +55,15 @@ def glimpses_of(step: Step, test: Test) -> Iterator[JsonObject]:
             }
 
 
-def narrowed(glimpse: JsonObject, value: Json) -> Json:
-    if glimpse["target"] != "http":
+def narrowed(request: JsonObject, value: Json) -> Json:
+    if request["target"] != "http":
         return value
     headers = as_object(value.get("headers"))
-    return {"headers": {name: text for name, text in headers.items() if name in glimpse.get("headers", headers)}}
+    return {"headers": {name: text for name, text in headers.items() if name in request.get("headers", headers)}}
 
 
 def setting_of(test: Test) -> JsonObject:
-    """What makes a test's server differ from that of the other tests, as it is written. Mostly nothing."""
+    """Return the settings, as written, that make a test's server differ from the other tests'. Mostly empty."""
     stubs = [step.stubs for step in (*test.steps, *test.cleanup)]
     found = {"fresh": test.fresh, "stubs": test.stubs or None, "stubs_of_steps": stubs if any(stubs) else None}
     return {key: as_written(value) for key, value in found.items() if value is not None}
@@ -85,18 +89,6 @@ def why_unreplayable(test: Test) -> str:
         if any(block.module.partition(".")[0] == "load" for block in step.blocks):
             return "it measures a live server under load"
     return ""
-
-
-# What recording a suite and replaying it have to agree on: names for its sections, and aliases for its texts.
-
-
-#: What `live` may raise, which a test that has already failed goes on from.
-RAISED: dict[str, type[Exception]] = {
-    "missing": Missing,
-    "undecided": Undecided,
-    "skipped": Skipped,
-    "could not run": CouldNotRun,
-}
 
 
 def name_of(suite: Suite, recording: Path) -> str:

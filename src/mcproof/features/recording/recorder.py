@@ -1,4 +1,4 @@
-"""Turns traffic into recording lines, and records all that a suite's tests are told."""
+"""Turns traffic into recording lines, and records all that a suite's tests receive."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -7,10 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 
-from mcproof.engine.environment import Launched, SuiteEnvironment
+from mcproof.engine.environment import RunningTest, SuiteEnvironment
 from mcproof.engine.plan import ServerPlan, Step, Suite, Test
 from mcproof.engine.technique import CaseLog
-from mcproof.engine.test_run import TestRun
 from mcproof.expect.assertions import Context
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
@@ -33,10 +32,8 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Server
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object
-from mcproof.wire.base import TappedServer
-
-# Turns what passes on one connection into lines. No I/O: a subclass says where they go.
-
+from mcproof.wire.base import Interception
+from mcproof.wire.process import ServerProcess
 
 #: A server may log without end.
 _MOST_MESSAGES = 10_000
@@ -45,7 +42,7 @@ _STDERR_KEPT = 6000
 
 
 class Recorder(ABC):
-    """A Tap."""
+    """A Tap that turns one connection's traffic into lines. It does no I/O: a subclass stores them."""
 
     def __init__(self, whom: JsonObject) -> None:
         """`whom` has the members that name the server."""
@@ -116,7 +113,7 @@ def mark_opening(line: Line, opening: Exchange, session: Session) -> None:
 
 
 def add_finding(line: Line, finding: Finding) -> None:
-    """What the passive rules found is kept, and not judged again: they need bytes and timing that a line lacks."""
+    """Store a finding, since a replay cannot judge again: the rules need bytes and timing that a line lacks."""
     kept: JsonObject = {"rule": finding.rule.id, "verdict": finding.verdict.value, "message": finding.message}
     logged = finding.stderr or (finding.exchange.stderr if finding.exchange else "")
     stderr = logged[-_STDERR_KEPT:] if finding.verdict is Verdict.FAIL else ""
@@ -128,9 +125,6 @@ def add_finding(line: Line, finding: Finding) -> None:
         findings.append(kept)
 
 
-# A suite's estate that notes all that its tests are told.
-
-
 @dataclass(eq=False)
 class RecordedTest:
     """One run of one test, unmasked."""
@@ -139,18 +133,18 @@ class RecordedTest:
     section: Section
     result: Result | None = None
     is_over: bool = False
-    #: It reached a server, or asked something else.
-    was_told: bool = False
+    #: The test reached a server, or made a request of something else.
+    has_traffic: bool = False
     #: Its calls that have not ended.
     in_flight: dict[Exchange, Line] = field(default_factory=dict)
     case_logs: list[RecordingCaseLog] = field(default_factory=list)
 
 
-_RECORDED_TEST: ContextVar[RecordedTest | None] = ContextVar("shot", default=None)
+_RECORDED_TEST: ContextVar[RecordedTest | None] = ContextVar("recorded_test", default=None)
 
 
-class _Track(Recorder):
-    """One host's connections, which come one after another or, in a technique, side by side."""
+class _ServerRecorder(Recorder):
+    """Records one server's connections, which come one after another or, in a technique, side by side."""
 
     def __init__(self, whom: JsonObject, rest: RecordedTest) -> None:
         super().__init__(whom)
@@ -217,29 +211,31 @@ class _Track(Recorder):
 
 
 class RecordingEnvironment(SuiteEnvironment):
+    """Runs a suite live, and records its tests."""
+
     repeats_calls = False
 
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], name: str) -> None:
         super().__init__(suite, overrides)
         self.name = name
         self.test_records: list[RecordedTest] = []
-        #: What is asked outside any test.
+        #: The requests made outside any test.
         self.rest = RecordedTest(None, Section({}))
         self.captured_secrets: dict[str, str] = {}
         self.ports: list[int] = []
         self.heads = Heads(self, name)
         self.outside = self._ask
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context) -> Launched:
+    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
         self.ports += [context.variables["port"]] if f":{context.variables['port']}" in (server.url or "") else []
-        return await super().start(plan, server, context)
+        return await super().start(plan, server, context, process)
 
-    def dialled(self, server: Server, cell: str, identity: str, *, fresh: bool) -> Server:
-        track = _Track(whom_of(server.name or "", cell, identity, fresh=fresh), self.rest)
-        return TappedServer(**vars(server), tap=track, on_finding=track.note)
+    def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
+        recorder = _ServerRecorder(whom_of(server.name or "", cell, identity, fresh=fresh), self.rest)
+        return server, Interception(tap=recorder, on_finding=recorder.note)
 
     @contextmanager
-    def running(self, test_run: TestRun, result: Result) -> Iterator[None]:
+    def running(self, test_run: RunningTest, result: Result) -> Iterator[None]:
         head, test = self.heads.next_of(test_run.test), test_run.test
         head |= {"apart": setting} if (setting := observations.setting_of(test)) else {}
         head |= {"skip": reason} if (reason := observations.why_unreplayable(test)) else {}
@@ -251,7 +247,10 @@ class RecordingEnvironment(SuiteEnvironment):
             _RECORDED_TEST.reset(before)
             for log in test_record.case_logs:
                 log.finish()
-            test_record.is_over, test_record.was_told = True, bool(test_record.section.lines or test_run.observations)
+            test_record.is_over, test_record.has_traffic = (
+                True,
+                bool(test_record.section.lines or test_run.has_connected),
+            )
             self.captured_secrets |= self.secrets(test_run.captured).names if test_run.captured else {}
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
@@ -268,10 +267,10 @@ class RecordingEnvironment(SuiteEnvironment):
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
         test_record, watched = _RECORDED_TEST.get(), dict(facts)
-        for glimpse in observations.glimpses_of(step, test_record.test) if test_record and test_record.test else ():
-            if test_record is not None and glimpse["target"] in facts:
-                line = {"outside": observations.KIND, "request": glimpse}
-                watched[glimpse["target"]] = partial(_noted, facts[glimpse["target"]], line, test_record.section)
+        for request in observations.requests_of(step, test_record.test) if test_record and test_record.test else ():
+            if test_record is not None and request["target"] in facts:
+                line = {"outside": observations.KIND, "request": request}
+                watched[request["target"]] = partial(_noted, facts[request["target"]], line, test_record.section)
         return watched
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
@@ -289,7 +288,7 @@ class RecordingEnvironment(SuiteEnvironment):
 
 
 def _noted(fact: Callable[[], Json], line: Line, section: Section) -> Json:
-    """The last look is the one that decided."""
+    """Return the fact, and record it. A later reading replaces this one, since the last decides the step."""
     value = fact()
     if "response" not in line:
         section.lines.append(line)

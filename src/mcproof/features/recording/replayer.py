@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
 
-from mcproof.engine.environment import Launched, SuiteEnvironment
+from mcproof.engine.environment import RunningTest, SuiteEnvironment
 from mcproof.engine.plan import ServerPlan, Step, Suite, Test, flattened
 from mcproof.engine.technique import CaseLog
-from mcproof.engine.test_run import TestRun
 from mcproof.expect.assertions import Context
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
@@ -35,7 +34,8 @@ from mcproof.model.server import Auth, Server, Transport
 from mcproof.model.text import series
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.rules import RULES
-from mcproof.wire.base import NotRecorded, ReplayedServer
+from mcproof.wire.base import Interception, NotRecorded
+from mcproof.wire.process import ServerProcess
 
 _AGAIN = "Record it again"
 _NO_LIMIT = 10**9
@@ -46,8 +46,8 @@ class Replay:
     """One run of one test."""
 
     cursor: ReplayCursor
-    test_run: TestRun | None = None
-    #: How it has left the recording since its last step, and whether it ever did so to its cost.
+    test_run: RunningTest | None = None
+    #: How the test has departed from the recording since its last step, and whether that ever failed it.
     strays: list[str] = field(default_factory=list)
     has_strayed: bool = False
     #: The line that answered each of its own calls.
@@ -58,7 +58,7 @@ _REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
 
 
 class _Source:
-    """Answers for one host."""
+    """Finds the recorded answers of one server."""
 
     def __init__(self, whom: JsonObject, opening: Line, rest: Replay) -> None:
         self._whom = whom
@@ -109,7 +109,7 @@ class ReplayEnvironment(SuiteEnvironment):
         self.with_findings = True
         #: Lines to give in the place of others, by the `id` of those.
         self.altered: dict[int, Line] = {}
-        #: Told of each run of a test as it ends, with its section's head.
+        #: Called for each run of a test as it ends, with its section's head.
         self.on_run: Callable[[JsonObject, Replay, Result], None] = lambda *_: None
         self.aliases = Aliases()
         self.outside = self._ask
@@ -146,10 +146,10 @@ class ReplayEnvironment(SuiteEnvironment):
         self._playback = Playback(sections, orphans)
         self._rest = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context) -> Launched:
-        return Launched(server, None)
+    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
+        return server
 
-    def dialled(self, server: Server, cell: str, identity: str, *, fresh: bool) -> Server:
+    def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
         whom, replay = whom_of(server.name or "", cell, identity, fresh=fresh), _REPLAY.get() or self._rest
         own = replay.cursor.section.lines if fresh and replay.cursor.section else self._playback.index.lines
         lines = [
@@ -163,15 +163,15 @@ class ReplayEnvironment(SuiteEnvironment):
         if server.protocol not in (None, opening["revision"]):
             raise NotRecorded(f"the server {_label(whom)} was recorded in {opening['revision']}, not {server.protocol}")
         source = _Source(whom, opening, self._rest)
-        settings = {"transport": Transport(opening["transport"]), "protocol": opening["revision"], "auth": Auth()}
-        return ReplayedServer(
-            **{**vars(server), **settings, "policy": replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)},
-            wire=partial(ReplayWire, opening, source),
-            findings_of=source.findings_of if self.with_findings else lambda _: (),
+        policy = replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)
+        transport, revision = Transport(opening["transport"]), opening["revision"]
+        return replace(server, transport=transport, protocol=revision, auth=Auth(), policy=policy), Interception(
+            replay_wire=partial(ReplayWire, opening, source),
+            recorded_findings=source.findings_of if self.with_findings else lambda _: (),
         )
 
     @contextmanager
-    def running(self, test_run: TestRun, result: Result) -> Iterator[None]:
+    def running(self, test_run: RunningTest, result: Result) -> Iterator[None]:
         head = self._heads.next_of(test_run.test)
         replay = Replay(self._cursor_for(test_run.test, head), test_run)
         replay.cursor.altered = self.altered
@@ -207,10 +207,10 @@ class ReplayEnvironment(SuiteEnvironment):
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
         replay, replayed = _REPLAY.get() or self._rest, dict(facts)
-        for glimpse in observations.glimpses_of(step, replay.test_run.test) if replay.test_run else ():
-            line = replay.cursor.seen({"outside": observations.KIND, "request": glimpse})
+        for request in observations.requests_of(step, replay.test_run.test) if replay.test_run else ():
+            line = replay.cursor.seen({"outside": observations.KIND, "request": request})
             # Notifications are also in the lines of the calls.
-            if (root := glimpse["target"]) in facts and (line is not None or root != "notifications"):
+            if (root := request["target"]) in facts and (line is not None or root != "notifications"):
                 replayed[root] = partial(_as_seen, root, facts[root], line)
         return replayed
 

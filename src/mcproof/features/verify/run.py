@@ -1,4 +1,4 @@
-"""`verify`: six named probes, each of which passes or does not."""
+"""`verify`: six named probes, each of which passes or does not. They reuse the probes and steps of `check`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.handle import ServerHandle
+from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.catalog import TOOLS
-from mcproof.model.errors import NotSent, StartError, UsageError
+from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.results import DEFAULT_SEED, ExitStatus, Result, Verdict
 from mcproof.model.rule import Finding, Level, Rule
@@ -27,16 +28,17 @@ from mcproof.probes.http_guards import (
     why_host_is_not_tried,
 )
 from mcproof.probes.http_headers import method_header, name_header
-from mcproof.redaction.results import Privacy, Redactor
+from mcproof.redaction.results import Privacy
 from mcproof.rules import arguments as failures
 from mcproof.rules import http_headers, transports
 
-# The six probes of `verify`. Each is a probe of `check`, or is made of the same steps.
+_CALLS_A_TOOL = "seterror-content"
+_UNJUDGED = "Remove what stood in the way, and run the probe again."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Demands:
-    """What the user adds to the probes."""
+    """The user's additions to the probes."""
 
     #: A tool that fails when it is given `arguments`. Naming it is consent to call it.
     tool: str | None = None
@@ -127,6 +129,7 @@ PROBES: dict[str, Callable[[Probing, Demands], Findings]] = {
     "mcp-method-headers": _method_headers,
     "seterror-content": _error_content,
 }
+VERIFY_PROBES = tuple(PROBES)
 
 
 def decisive(findings: list[Finding]) -> Finding | None:
@@ -135,14 +138,6 @@ def decisive(findings: list[Finding]) -> Finding | None:
     if against or any(finding.verdict is Verdict.PASS for finding in findings):
         return max(against, key=lambda finding: finding.verdict.severity, default=None)
     return findings[0]
-
-
-# `verify`: a few named probes, each of which passes or does not, in every era that the server speaks.
-
-
-VERIFY_PROBES = tuple(PROBES)
-_CALLS_A_TOOL = "seterror-content"
-_UNJUDGED = "Remove what stood in the way, and run the probe again."
 
 
 @dataclass(frozen=True)
@@ -198,24 +193,38 @@ async def verify(
     verification = Verification(left_out={} if probes else misfits)
     if not chosen:
         return verification
-    async with ServerHandle(_with_own_origin(server) if require_origin else server, Redactor(privacy)) as handle:
-        try:
-            clients = [await handle.connect()]
-        except StartError:
-            start = handle.redactor.result(next(handle.results([], None)))
-            fix = start.fix or _UNJUDGED
-            return Verification([ProbeResult(name, False, start.message, fix, start) for name in chosen], reached=False)
-        # The eras are often served by different code. The user's tool is called only once, as it may write.
-        if chosen != [_CALLS_A_TOOL] and (other := await handle.connect_in_other_era()):
-            clients.append(other)
-        for name in chosen:
-            eras = clients[:1] if name == _CALLS_A_TOOL else clients
-            results = [await _run(name, demands, client, handle) for client in eras]
+    runner = Runner(privacy)
+    task = _VerifyTask(runner, _with_own_origin(server) if require_origin else server, chosen, demands)
+    await runner.complete(task)
+    if task.handle.start_error is None:
+        return replace(verification, results=task.results)
+    start = runner.redactor.result(next(task.handle.results([], None)))
+    fix = start.fix or _UNJUDGED
+    return Verification([ProbeResult(name, False, start.message, fix, start) for name in chosen], reached=False)
+
+
+class _VerifyTask(ServerTask):
+    """Runs the chosen probes in every protocol generation that the server speaks."""
+
+    def __init__(self, runner: Runner, server: Server, chosen: list[str], demands: Demands) -> None:
+        super().__init__(runner, server)
+        self.results: list[ProbeResult] = []
+        self._chosen = chosen
+        self._demands = demands
+
+    async def work(self) -> None:
+        handle = self.handle
+        await handle.connect()
+        # The generations are often served by different code. The user's tool is called only once, as it may write.
+        if self._chosen != [_CALLS_A_TOOL]:
+            await handle.connect_in_other_era()
+        for name in self._chosen:
+            clients = handle.clients[:1] if name == _CALLS_A_TOOL else handle.clients
+            results = [await _run(name, self._demands, client, handle) for client in clients]
             failed = [result for result in results if not result.passed]
             if failed and len(failed) < len(results) and failed[0].evidence:
                 failed[0] = replace(failed[0], error=f"{failed[0].error} (only in {failed[0].evidence.revision})")
-            verification.results.append((failed or results)[0])
-    return verification
+            self.results.append((failed or results)[0])
 
 
 def _why_not(name: str, server: Server, demands: Demands) -> str:

@@ -1,0 +1,18 @@
+"""`run`: runs suites against their servers, and records or replays them if asked to."""
+
+from collections.abc import Sequence
+
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.options import RunOptions
+from mcproof.engine.plan import Suite
+from mcproof.features.suites import run_in
+from mcproof.model.results import Report
+
+
+async def run(suites: Sequence[Suite], options: RunOptions) -> Report:
+    """If it is cancelled, it cleans up and returns what it has so far. Raises NothingSelected or UsageError."""
+    if options.record is None and options.replay is None:
+        return await run_in([SuiteEnvironment(suite, options.overrides) for suite in suites], options)
+    from mcproof.features.recording.run import run_with_recording
+
+    return await run_with_recording(suites, options)

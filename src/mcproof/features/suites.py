@@ -1,0 +1,104 @@
+"""Builds the runner's tasks for suites: one for each file, whose tests run in lanes that share no server."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.options import RunOptions, nothing_selected, selected, selected_cells
+from mcproof.engine.plan import Suite, Test
+from mcproof.engine.results import SETUP_ID, by_test
+from mcproof.engine.runner import Runner, Task
+from mcproof.engine.suite_run import SuiteRun
+from mcproof.model.completeness import checked_minimum
+from mcproof.model.results import Report, Result, Verdict
+
+
+async def run_in(suite_envs: Sequence[SuiteEnvironment], options: RunOptions) -> Report:
+    """Run each suite in its environment. Raises NothingSelected or UsageError."""
+    suites = [suite_env.suite for suite_env in suite_envs]
+    report = Report(command="run", seed=options.seed, shard=options.shard, suites=[str(s.path) for s in suites])
+    report.min_succeeded = checked_minimum(options.min_succeeded)
+    runner = Runner(options.privacy, options.jobs or 1)
+    schedule = _Schedule(runner, options)
+    tasks = [_SuiteTask(schedule, suite_env) for suite_env in suite_envs]
+    # A shard may happen to get no test, which is no mistake.
+    if not any(task.tests for task in tasks) and not any(selected(s, replace(options, shard=None)) for s in suites):
+        raise nothing_selected(suites, options)
+    return await runner.run([task for task in tasks if task.tests or options.coverage], report, by_test)
+
+
+class _Schedule:
+    """The state that the suites of one run share."""
+
+    def __init__(self, runner: Runner, options: RunOptions) -> None:
+        self.runner = runner
+        self.options = options
+        self.lanes = asyncio.Semaphore(runner.jobs)
+        #: By the `id` of the test.
+        self.results: dict[int, Result] = {}
+
+    def stop_if_failed(self, results: Sequence[Result]) -> None:
+        if self.options.fail_fast and any(result.verdict in (Verdict.FAIL, Verdict.ERROR) for result in results):
+            self.runner.stop("an earlier test failed, with --fail-fast")
+
+
+class _SuiteTask(Task):
+    def __init__(self, schedule: _Schedule, suite_env: SuiteEnvironment) -> None:
+        self._schedule = schedule
+        self._runner = schedule.runner
+        suite, options = suite_env.suite, schedule.options
+        self._run = SuiteRun(suite, options, suite_env, self._runner.redactor)
+        if options.coverage:
+            from mcproof.features.coverage.collector import CoverageCollector
+
+            self._run.coverage = CoverageCollector(suite_env, self._run.pool, selected_cells(suite, options))
+        self.tests = self._run.tests
+        self._outside_tests = Report()
+
+    async def run(self) -> None:
+        runner = self._runner
+        try:
+            with runner.interruptible():
+                await self._run.open()
+                lanes = _lanes_of(self._run.suite, self.tests) if runner.jobs > 1 else [self.tests]
+                await runner.side_by_side([self._run_lane(tests) for tests in lanes])
+                if not runner.stop_reason:
+                    await self._run.finish_tests()
+        finally:
+            self._outside_tests = await self._run.close(at_once=runner.interrupted)
+        runner.interrupted |= self._outside_tests.interrupted
+        self._schedule.stop_if_failed(self._outside_tests.results)
+
+    async def _run_lane(self, tests: list[Test]) -> None:
+        schedule = self._schedule
+        async with schedule.lanes:
+            for test in tests:
+                if self._runner.stop_reason:
+                    break
+                schedule.options.on_progress(f"{len(schedule.results) + 1} {self._run.mask_name(test.name)}")
+                result = schedule.results[id(test)] = await self._run.run_test(test)
+                schedule.stop_if_failed([result, *self._run.amended])
+
+    def report(self) -> Report:
+        """A failed set-up comes first, then the tests, then all else that was found."""
+        finished, why_not = self._schedule.results, self._runner.stop_reason
+        tests = [finished.get(id(test)) or self._run.result(test, Verdict.SKIP, why_not) for test in self.tests]
+        others = self._outside_tests.results
+        first = sum(result.id == SETUP_ID for result in others[:1])
+        return replace(self._outside_tests, results=[*others[:first], *tests, *others[first:]])
+
+
+def _lanes_of(suite: Suite, tests: list[Test]) -> list[list[Test]]:
+    """Return groups of tests that share no server. All share the stubs, and a test that picks its own may pick any."""
+    servers = [{step.server for step in t.all_steps()} | {t.server} for t in tests]
+    if suite.stubs or any("" in used for used in servers):
+        return [tests]
+    group = {name: frozenset([name]) for name in suite.servers}
+    for used in servers:
+        joined = frozenset().union(*(group[name] for name in used))
+        group |= dict.fromkeys(joined, joined)
+    lanes: dict[frozenset[str], list[Test]] = {}
+    for test in tests:
+        lanes.setdefault(group[test.server], []).append(test)
+    return list(lanes.values())
