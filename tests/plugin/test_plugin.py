@@ -189,7 +189,7 @@ def test_a_fixtures_server_is_faulted_once_for_its_start_and_for_what_it_does_af
 
         def test_without_the_fixture():
             os.kill(pid, signal.SIGTERM)
-            while not client._talk.client.connection.ended_by:
+            while not client._session.client.connection.ended_by:
                 time.sleep(0.01)
     """)
     run = project.pytest()

@@ -103,8 +103,9 @@ def test_a_server_that_should_refuse_to_start_is_wrapped(suite, wrappers):
 def test_a_server_that_never_gets_ready_leaves_its_wrappers(suite, wrappers):
     failing = servers("http", command=[sys.executable, "-S", "-c", "raise SystemExit(3)"])
 
-    assert not passed(run(suite.write("tools: [{name: t, tool: ping}]", servers=failing), wrappers))
+    report = run(suite.write("tools: [{name: t, tool: ping}]", servers=failing), wrappers)
 
+    assert report.exit_status() is api.ExitStatus.NO_SERVER
     wrappers.assert_wrapped(times=1)
 
 

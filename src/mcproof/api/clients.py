@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 from mcproof.api import background
-from mcproof.api.findings import NoAnswer, tell, text_of
+from mcproof.api.findings import NoAnswer, raise_or_warn, text_of
 from mcproof.api.servers import ServerLike, globs, server_of
 from mcproof.api.session import CallResult, ClientSession
 from mcproof.client.client import ProtocolClient as Protocol
@@ -22,7 +22,12 @@ from mcproof.model.paths import Missing
 from mcproof.model.text import clip, compact, fence
 from mcproof.model.values import Json, JsonObject, as_object
 
-# What a client's call returns.
+_Value = TypeVar("_Value")
+_Work: TypeAlias = Coroutine[Any, Any, CallResult[_Value]]
+#: The results to give when the server asks for something, in order, by method.
+Answers: TypeAlias = Mapping[str, Sequence[JsonObject]]
+
+OUTSIDE_CALLS = "Found outside any call, as at start-up or shutdown:"
 
 
 class Reply:
@@ -38,7 +43,7 @@ class Reply:
 
     @property
     def ok(self) -> bool:
-        """It is a result, and `isError` is not set."""
+        """Whether the reply is a result, and `isError` is not set."""
         return self._exchange.succeeded
 
     @property
@@ -81,7 +86,7 @@ class Reply:
 
     @property
     def notifications(self) -> list[JsonObject]:
-        """Those that came while the call was in flight."""
+        """The notifications that came while the call was in flight."""
         rounds = (*self._exchange.after, self._exchange)
         return [message for part in rounds for message in part.messages if "id" not in message]
 
@@ -98,47 +103,36 @@ class Reply:
             raise AssertionError(escape(self._mask(str(missing)))) from None
 
 
-# The clients that tests use. The passive rules judge all their traffic.
-
-
-_Value = TypeVar("_Value")
-_Work: TypeAlias = Coroutine[Any, Any, CallResult[_Value]]
-#: The results to give when the server asks for something, in order, by method.
-Answers: TypeAlias = Mapping[str, Sequence[JsonObject]]
-
-OUTSIDE_CALLS = "Found outside any call, as at start-up or shutdown:"
-
-
 class _Base:
     def __init__(self, server: ServerLike, *, waive: str | Sequence[str] = (), **settings: Any) -> None:
         """`waive` has globs for the ids of rules that are not to be reported. `settings` are those of `server_of`."""
-        self._talk = ClientSession(server_of(server, **settings), globs(waive))
+        self._session = ClientSession(server_of(server, **settings), globs(waive))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {escape(self._talk.name)}>"
+        return f"<{type(self).__name__} of {escape(self._session.name)}>"
 
     @classmethod
-    def _sharing(cls, talk: ClientSession) -> Self:
-        """A client of a conversation that something else opens and ends."""
+    def _sharing(cls, session: ClientSession) -> Self:
+        """Return a client of a session that something else opens and ends."""
         client = cls.__new__(cls)
-        client._talk = talk
+        client._session = session
         return client
 
     @property
     def revision(self) -> str:
-        return self._talk.client.session.revision
+        return self._session.client.session.revision
 
     @property
     def capabilities(self) -> JsonObject:
-        return self._talk.client.session.capabilities
+        return self._session.client.session.capabilities
 
     @property
     def server_info(self) -> JsonObject:
-        return self._talk.client.session.server_info
+        return self._session.client.session.server_info
 
     @property
     def instructions(self) -> str:
-        return self._talk.client.session.instructions
+        return self._session.client.session.instructions
 
     def _call(
         self, tool: str, arguments: Mapping[str, Json] | None, timeout: float | None, answers: Answers | None
@@ -164,9 +158,9 @@ class _Base:
                     script.pop(asked, None)
             if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
                 raise Missing(f"`{method}`: {failure_of(exchange)}")
-            return Reply(exchange, self._talk.redactor.prose)
+            return Reply(exchange, self._session.redactor.prose)
 
-        return self._talk.turn(work)
+        return self._session.call(work)
 
     def _list(self, listing: Listing) -> _Work[list[JsonObject]]:
         async def work(client: Protocol, intent: Intent) -> list[JsonObject]:
@@ -178,7 +172,7 @@ class _Base:
             # The rules hold later replies against these very objects.
             return copy.deepcopy(found.items)
 
-        return self._talk.turn(work)
+        return self._session.call(work)
 
 
 def _as_json(params: Json) -> Json:
@@ -196,12 +190,12 @@ async def _send(client: Protocol, method: str, params: Json, intent: Intent, tim
     return await client.request(method, params, intent, progress=method == "tools/call", timeout=timeout)
 
 
-def _value_of(turn: CallResult[_Value]) -> _Value:
+def _value_of(outcome: CallResult[_Value]) -> _Value:
     __tracebackhide__ = True
-    tell(turn.findings, stacklevel=4)
-    if turn.problem:
-        raise NoAnswer(escape(turn.problem))
-    return cast(_Value, turn.value)
+    raise_or_warn(outcome.findings, stacklevel=4)
+    if outcome.problem:
+        raise NoAnswer(escape(outcome.problem))
+    return cast(_Value, outcome.value)
 
 
 def _require_started(opening: CallResult[None]) -> None:
@@ -214,7 +208,7 @@ def _conclude(ending: CallResult[None], error: BaseException | None) -> None:
     """An exception on its way out is not replaced, but carries the findings along."""
     __tracebackhide__ = True
     if error is None:
-        tell(ending.findings, OUTSIDE_CALLS, stacklevel=4)
+        raise_or_warn(ending.findings, OUTSIDE_CALLS, stacklevel=4)
     elif ending.findings:
         error.add_note(f"{OUTSIDE_CALLS}\n{text_of(ending.findings)}")
 
@@ -225,14 +219,14 @@ class Client(_Base):
     def __enter__(self) -> Self:
         """Raises StartError."""
         __tracebackhide__ = True
-        _require_started(background.run(self._talk.open()))
+        _require_started(background.run(self._session.open()))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         __tracebackhide__ = True
-        _conclude(background.run(self._talk.finish(at_once=error is not None)), error)
+        _conclude(background.run(self._session.finish(at_once=error is not None)), error)
 
     def call(
         self,
@@ -285,14 +279,14 @@ class AsyncClient(_Base):
     async def __aenter__(self) -> Self:
         """Raises StartError."""
         __tracebackhide__ = True
-        _require_started(await _awaited(self._talk.open()))
+        _require_started(await _awaited(self._session.open()))
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         __tracebackhide__ = True
-        _conclude(await _awaited(self._talk.finish(at_once=error is not None)), error)
+        _conclude(await _awaited(self._session.finish(at_once=error is not None)), error)
 
     async def call(
         self,

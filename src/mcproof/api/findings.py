@@ -1,4 +1,4 @@
-"""Findings as Python tells of them: a `fail` is an exception, and a `warn` a warning."""
+"""Reports findings in Python: a `fail` is an exception, and a `warn` a warning."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,7 @@ def text_of(results: Iterable[Result]) -> str:
     return defuse("\n\n".join("\n".join(block_lines(block, 1, View())) for block in fold(results)))
 
 
-def tell(results: Sequence[Result], preface: str = "", *, stacklevel: int = 3) -> None:
+def raise_or_warn(results: Sequence[Result], preface: str = "", *, stacklevel: int = 3) -> None:
     """Raises RuleBroken, with the warnings in its text, or else warns."""
     __tracebackhide__ = True
     if not results:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcproof.api import background
-from mcproof.api.findings import RuleBroken, tell
+from mcproof.api.findings import RuleBroken, raise_or_warn
 from mcproof.api.servers import ServerLike, globs, server_of
 from mcproof.display.terminal import View, escape
 from mcproof.features.check.run import CheckOptions, check
@@ -79,6 +79,6 @@ def _require_success(server: Server, options: CheckOptions, strict: bool) -> Rep
     if report.exit_status(strict=strict):
         ids = series(list(dict.fromkeys(r.id for r in found if strict or r.verdict is not Verdict.WARN)))
         raise RuleBroken(f"{ids}\n{render('text', report, View(strict=strict)).rstrip()}", found)
-    # A server's author cannot mend the SDK's habits, and would be told of them on every run.
-    tell([result for result in found if not result.sdk], stacklevel=4)
+    # A server's author cannot mend the SDK's habits, and would be warned of them on every run.
+    raise_or_warn([result for result in found if not result.sdk], stacklevel=4)
     return report

@@ -71,7 +71,7 @@ class ClientSession(ServerHandle):
         if self._counts(finding):
             super().record(finding, session)
 
-    async def turn(self, work: Callable[[ProtocolClient, Intent], Awaitable[_Value]]) -> CallResult[_Value]:
+    async def call(self, work: Callable[[ProtocolClient, Intent], Awaitable[_Value]]) -> CallResult[_Value]:
         """Make one call. `work` raises Missing if it got no answer. Naming a call is consent to it."""
         client, intent = self.client, Intent(consent=True, phase=Phase.TEST)
 
@@ -82,20 +82,20 @@ class ClientSession(ServerHandle):
             return self._counts(finding) and (is_unowned or cause is intent)
 
         found: list[Finding] = []
-        turn: CallResult[_Value] = CallResult()
+        outcome: CallResult[_Value] = CallResult()
         try:
             await client.ready()
             with client.findings(is_of_this_call) as found:
-                turn.value = await work(client, intent)
+                outcome.value = await work(client, intent)
             self._called.add(client.connection.latest.target if client.connection.latest else None)
         except (Missing, NotSent) as reason:
             lost = self.connector.lost
-            turn.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
+            outcome.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
         result_builder = ResultBuilder()
         for finding in found:
             result_builder.add(finding, client.session)
-        turn.findings = [r for r in self._read(result_builder) if r.verdict is Verdict.FAIL or self._is_news(r)]
-        return turn
+        outcome.findings = [r for r in self._read(result_builder) if r.verdict is Verdict.FAIL or self._is_news(r)]
+        return outcome
 
     async def collect(self) -> CallResult[None]:
         """Return the new findings from outside any call, including a death after the last reply."""

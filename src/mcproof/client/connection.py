@@ -20,9 +20,6 @@ from mcproof.model.values import Json, JsonObject, as_object, as_text
 from mcproof.wire.base import ANSWERING, NotRecorded, Tap, Wire
 from mcproof.wire.framing import encode, kind_of
 
-# What we say when a server asks for input, whether by a request or in an `input_required` result.
-
-
 CAPABILITIES: JsonObject = {"elicitation": {}, "roots": {}, "sampling": {}}
 
 _SAMPLE: JsonObject = {
@@ -34,7 +31,10 @@ _SAMPLE: JsonObject = {
 
 
 class Answers:
-    """Unscripted, it declines every elicitation, and shows no root but the scratch folder."""
+    """Our answers when a server asks for input, whether by a request or in an `input_required` result.
+
+    Without a script, every elicitation is declined, and the only root is the scratch folder.
+    """
 
     def __init__(self, scratch: Path | None) -> None:
         self._roots = [{"uri": scratch.resolve().as_uri(), "name": "scratch"}] if scratch else []
@@ -55,9 +55,6 @@ class Answers:
             case "sampling/createMessage":
                 return _SAMPLE
         return None
-
-
-# What each revision wants around a request: `_meta` fields and HTTP headers.
 
 
 CLIENT_INFO = {"name": "mcproof", "version": __version__}
@@ -138,7 +135,7 @@ class Connection:
         self.ended_by = ""
         #: The server has said that its tools are no longer those that we listed.
         self.tools_changed = False
-        #: Told of the connection's end in the observer's place, if set.
+        #: Called at the connection's end in the observer's place, if set.
         self.on_death: Callable[[Death], None] | None = None
         self._answers = answers
         self._on_answer = on_answer
@@ -215,7 +212,7 @@ class Connection:
         self._marks.pop(exchange, None)
 
     def recent_stderr(self) -> str:
-        """What the server has written since the latest message."""
+        """Return the server's stderr since the latest message."""
         return self.wire.stderr_since(self._latest_mark)
 
     async def close(self, *, at_once: bool = False) -> None:

@@ -48,7 +48,7 @@ class Router:
         self._finished: deque[Exchange] = deque()
         #: Kept apart, since a cancelled or slow request may rightly be answered any number of calls later.
         self._unanswered: deque[Exchange] = deque()
-        #: Messages that could draw a response with no id, oldest first.
+        #: Messages that could cause a response with no id, oldest first.
         self._loose: deque[Exchange] = deque(maxlen=16)
         #: The server has answered a message sent at this time, so it has read all before it.
         self._read_until = 0.0
@@ -158,7 +158,7 @@ class Router:
             return carrier if carrier.is_notification or carrier.intent.unreadable else None
         garbage = [exchange for exchange in reversed(self._loose) if not exchange.is_notification]
         if garbage and as_object(frame.value.get("error")).get("code") == codes.PARSE_ERROR:
-            # Our notifications parse, and one piece of garbage may draw several errors.
+            # Our notifications parse, and one piece of garbage may cause several errors.
             return next((exchange for exchange in garbage if exchange.outcome is Outcome.PENDING), garbage[0])
         unanswered = [exchange for exchange in reversed(self._loose) if exchange.reply is None]
         awaited = [exchange for exchange in unanswered if exchange.outcome is Outcome.PENDING]

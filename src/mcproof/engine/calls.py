@@ -138,17 +138,21 @@ class NotListed(Missing):
     """The server has no tool, action or prompt of that name, at least not yet."""
 
 
-def step_for(written: Mapping[str, Json], host: SuiteServer) -> Step:
+def step_for(written: Mapping[str, Json], suite_server: SuiteServer) -> Step:
     """A call that is written inside a block or a surface."""
     key = next(key for key in _CALLS if key in written)
     return Step(
-        place=host.plan.place, server=host.plan.name, action=_CALLS[key], subject=written[key], args=written.get("args")
+        place=suite_server.plan.place,
+        server=suite_server.plan.name,
+        action=_CALLS[key],
+        subject=written[key],
+        args=written.get("args"),
     )
 
 
 async def send(
     step: Step,
-    host: SuiteServer,
+    suite_server: SuiteServer,
     client: ProtocolClient,
     intent: Intent,
     variables: Mapping[str, Json],
@@ -158,7 +162,7 @@ async def send(
     subject, args = fill_text(step.subject, variables), fill(step.args, variables)
     action = step.action
     if action is Action.ACTION:
-        action, (subject, args) = Action.TOOL, await _on_surface(step, host, client, subject, args, variables)
+        action, (subject, args) = Action.TOOL, await _on_surface(step, suite_server, client, subject, args, variables)
     elif action is Action.TOOL and subject in _METHODS and subject not in client.session.tools:
         action = Action.METHOD
     if action is Action.METHOD:
@@ -185,14 +189,19 @@ async def send(
 
 
 async def _on_surface(
-    step: Step, host: SuiteServer, client: ProtocolClient, action: str, args: Json, variables: Mapping[str, Json]
+    step: Step,
+    suite_server: SuiteServer,
+    client: ProtocolClient,
+    action: str,
+    args: Json,
+    variables: Mapping[str, Json],
 ) -> tuple[str, Json]:
-    surface = host.surface
+    surface = suite_server.surface
     if surface is None:
-        raise Missing(f"the action `{action}` needs a surface, and the server `{host.plan.name}` has none here")
-    if not step.unlisted and action not in host.actions:
+        raise Missing(f"the action `{action}` needs a surface, and the server `{suite_server.plan.name}` has none here")
+    if not step.unlisted and action not in suite_server.actions:
         await client.load(TOOLS)
-        host.actions = offered = await list_actions(surface, host, client, variables, [action])
+        suite_server.actions = offered = await list_actions(surface, suite_server, client, variables, [action])
         if action not in offered:
             problem = f"the surface `{surface.name}` lists no action `{action}`.{_hint(action, list(offered))}"
             advice = "To call it anyway, set `unlisted: true`." if offered or surface.listing else "Give it a `list`."
@@ -201,14 +210,16 @@ async def _on_surface(
 
 
 async def list_actions(
-    surface: Surface, host: SuiteServer, client: ProtocolClient, variables: Mapping[str, Json], known: list[str]
+    surface: Surface, suite_server: SuiteServer, client: ProtocolClient, variables: Mapping[str, Json], known: list[str]
 ) -> dict[str, Json]:
     """Each action with its schema, where that is known. Raises Missing or NotSent."""
 
     if surface.listing is None:
         listed = client.catalog.named(TOOLS)
         return actions_in_tools(surface, (tool for tool in client.session.tools.values() if tool.name in listed), known)
-    return actions_in_reply(surface, await send(step_for(surface.listing[0], host), host, client, _LISTING, variables))
+    return actions_in_reply(
+        surface, await send(step_for(surface.listing[0], suite_server), suite_server, client, _LISTING, variables)
+    )
 
 
 async def _require_listed(client: ProtocolClient, listing: Listing, name: str) -> None:

@@ -47,30 +47,36 @@ class CrashTracer:
         self._after_each_test = after_each_test
         self._watches_left = _MOST_WATCHES
 
-    async def before_test(self, test: Test, hosts: Iterable[SuiteServer]) -> list[Crash]:
+    async def before_test(self, test: Test, suite_servers: Iterable[SuiteServer]) -> list[Crash]:
         """Watch each server whose latest call cannot be sent again, unless the test calls the same tool."""
         subject = test.steps[0].subject if test.steps else None
-        for host in (watched := [host for host in hosts if host.history.calls and host.plan.name == test.server]):
-            last = host.history.calls[-1]
-            is_other = last.target not in (None, subject) and host.handle.server.is_local
-            if is_other and host.running and not self._can_repeat(host, last) and not last.is_confirmed:
-                await self._confirm(host, self._grace())
+        for suite_server in (
+            watched := [
+                suite_server
+                for suite_server in suite_servers
+                if suite_server.history.calls and suite_server.plan.name == test.server
+            ]
+        ):
+            last = suite_server.history.calls[-1]
+            is_other = last.target not in (None, subject) and suite_server.handle.server.is_local
+            if is_other and suite_server.running and not self._can_repeat(suite_server, last) and not last.is_confirmed:
+                await self._confirm(suite_server, self._grace())
         return await self._crashes_of(watched)
 
     async def after_test(self, test_run: TestRun) -> list[Crash]:
-        """Update the trial, and return the crashes that earlier tests caused."""
+        """Update the test run, and return the crashes that earlier tests caused."""
         earlier = []
-        for host in test_run.observations:
-            if (grace := self._grace_after(test_run, host)) is not None and host.running:
-                await self._confirm(host, grace)
-            while host.history.deaths:
-                death = host.history.deaths.pop(0)
-                crash = await self._trace(host, death)
+        for suite_server in test_run.observations:
+            if (grace := self._grace_after(test_run, suite_server)) is not None and suite_server.running:
+                await self._confirm(suite_server, grace)
+            while suite_server.history.deaths:
+                death = suite_server.history.deaths.pop(0)
+                crash = await self._trace(suite_server, death)
                 if crash is not None and crash.test is not test_run.test:
                     earlier.append(crash)
                     if death.during is test_run.test:
-                        self._clear(test_run, host, death, crash)
-                elif crash is None and (others := _other_suspects(self._uncleared(host, death), test_run.test)):
+                        self._clear(test_run, suite_server, death, crash)
+                elif crash is None and (others := _other_suspects(self._uncleared(suite_server, death), test_run.test)):
                     named = replace(death.finding, message=death.finding.message + others)
                     test_run.faults = [
                         (step, named if fault is death.finding else fault) for step, fault in test_run.faults
@@ -79,59 +85,61 @@ class CrashTracer:
                     test_run.faults.append(crash.fault)
         return earlier
 
-    async def before_closing(self, hosts: list[SuiteServer]) -> list[Crash]:
-        for host in hosts:
-            if host.history.calls and not host.history.calls[-1].is_confirmed:
-                await self._confirm(host, GRACE)
-        return await self._crashes_of(hosts)
+    async def before_closing(self, suite_servers: list[SuiteServer]) -> list[Crash]:
+        for suite_server in suite_servers:
+            if suite_server.history.calls and not suite_server.history.calls[-1].is_confirmed:
+                await self._confirm(suite_server, GRACE)
+        return await self._crashes_of(suite_servers)
 
-    async def _crashes_of(self, hosts: list[SuiteServer]) -> list[Crash]:
+    async def _crashes_of(self, suite_servers: list[SuiteServer]) -> list[Crash]:
         crashes = []
-        for host in hosts:
-            while host.history.deaths:
-                crashes.append(await self._trace(host, host.history.deaths.pop(0)))
+        for suite_server in suite_servers:
+            while suite_server.history.deaths:
+                crashes.append(await self._trace(suite_server, suite_server.history.deaths.pop(0)))
         return [crash for crash in crashes if crash is not None]
 
-    async def _confirm(self, host: SuiteServer, grace: float) -> None:
-        if host.running:
-            await confirm_survival(host.running, grace)
-        if host.history.calls:
-            host.history.calls[-1].is_confirmed = grace > 0
+    async def _confirm(self, suite_server: SuiteServer, grace: float) -> None:
+        if suite_server.running:
+            await confirm_survival(suite_server.running, grace)
+        if suite_server.history.calls:
+            suite_server.history.calls[-1].is_confirmed = grace > 0
 
     def _grace(self) -> float:
         self._watches_left -= 1
         return GRACE if self._watches_left >= 0 else 0.0
 
-    def _can_repeat(self, host: SuiteServer, call: AnsweredCall) -> bool:
+    def _can_repeat(self, suite_server: SuiteServer, call: AnsweredCall) -> bool:
         """Only a server that the suite starts can be had again."""
-        return call.repeatable and self._suite_env.repeats_calls and bool(host.handle.server.command)
+        return call.repeatable and self._suite_env.repeats_calls and bool(suite_server.handle.server.command)
 
-    def _grace_after(self, test_run: TestRun, host: SuiteServer) -> float | None:
+    def _grace_after(self, test_run: TestRun, suite_server: SuiteServer) -> float | None:
         """How long to watch the server after the test. None does not even ask whether it lives."""
-        history = host.history
-        if not history.calls or history.calls[-1].test is not test_run.test or not host.handle.server.is_local:
+        history = suite_server.history
+        if not history.calls or history.calls[-1].test is not test_run.test or not suite_server.handle.server.is_local:
             return None
         if any(step.shutdown is not None for step in test_run.test.steps):
             history.calls.clear()
             return None
-        if host.is_fresh:
+        if suite_server.is_fresh:
             return GRACE
         if self._after_each_test:
             return self._grace()
         own = takewhile(lambda call: call.test is test_run.test, reversed(history.calls))
-        new = {call.target for call in own if call.target and not self._can_repeat(host, call)} - history.watched
+        new = {
+            call.target for call in own if call.target and not self._can_repeat(suite_server, call)
+        } - history.watched
         history.watched |= new
         return self._grace() if new else None
 
-    async def _trace(self, host: SuiteServer, death: SeenDeath) -> Crash | None:
+    async def _trace(self, suite_server: SuiteServer, death: SeenDeath) -> Crash | None:
         """None leaves the death with the test that was running."""
         last, found = death.finding.exchange, None
         suspects = _suspects(death)
-        repeatable = [call for call in suspects if self._can_repeat(host, call)]
+        repeatable = [call for call in suspects if self._can_repeat(suite_server, call)]
         if death.during or len({id(call.test) for call in suspects}) > 1:
             with contextlib.suppress(StartError, NotSent):
-                found = await _reproduced(host, repeatable, death.at)
-        left = [] if found else self._uncleared(host, death)
+                found = await _reproduced(suite_server, repeatable, death.at)
+        left = [] if found else self._uncleared(suite_server, death)
         if found is None and death.during is not None and not (last and last.unread):
             return None
         culprit = found or (left[0] if left else death.calls[-1])
@@ -139,31 +147,31 @@ class CrashTracer:
         how = death.finding.message.rpartition(" after ")[0]
         message = f"{how} after it had answered the call{_other_suspects(left, culprit.test)}"
         finding = replace(death.finding, message=message, verdict=Verdict.FAIL)
-        if host.handle.waives(SURVIVES, culprit.test):
+        if suite_server.handle.waives(SURVIVES, culprit.test):
             return Crash(culprit.test, call, None)
         if death.finding.verdict is not Verdict.FAIL and found is None:
             # A server may leave of its own accord, so an exit with status 0 fails only if it was reproduced.
-            host.handle.result_builder.add(
-                replace(finding, verdict=Verdict.WARN, exchange=call), host.handle.clients[0].session
+            suite_server.handle.result_builder.add(
+                replace(finding, verdict=Verdict.WARN, exchange=call), suite_server.handle.clients[0].session
             )
             return Crash(culprit.test, call, None)
         steps = list(culprit.test.all_steps())
         step = next((step for step in reversed(steps) if step.subject == call.target), steps[0])
         return Crash(culprit.test, call, (step, finding))
 
-    def _uncleared(self, host: SuiteServer, death: SeenDeath) -> list[AnsweredCall]:
+    def _uncleared(self, suite_server: SuiteServer, death: SeenDeath) -> list[AnsweredCall]:
         """The suspects that neither sending them again nor watching the server has cleared, latest first."""
         unwatched = takewhile(lambda call: not call.is_confirmed, reversed(_suspects(death)))
-        return [call for call in unwatched if not self._can_repeat(host, call)]
+        return [call for call in unwatched if not self._can_repeat(suite_server, call)]
 
-    def _clear(self, test_run: TestRun, host: SuiteServer, death: SeenDeath, crash: Crash) -> None:
+    def _clear(self, test_run: TestRun, suite_server: SuiteServer, death: SeenDeath, crash: Crash) -> None:
         """Take back what the death did to a test that did not cause it."""
         test_run.faults = [(step, fault) for step, fault in test_run.faults if fault is not death.finding]
         if test_run.faults:
             return
         test_run.shortfalls.clear()
         test_run.undecided.append(f"the server ended during this test, because of the test `{crash.test.name}`")
-        session = host.handle.clients[0].session if host.running else None
+        session = suite_server.handle.clients[0].session if suite_server.running else None
         test_run.runs_again = self._suite_env.repeats_calls and all(
             call.unread or (session and only_reads(call, session)) for call in test_run.calls
         )
@@ -180,25 +188,25 @@ def _other_suspects(calls: list[AnsweredCall], blamed: Test) -> str:
     return f"; the cause may also be the earlier test {series(names, 4, last='or')}" if names else ""
 
 
-async def _reproduced(host: SuiteServer, suspects: list[AnsweredCall], died_at: float) -> AnsweredCall | None:
+async def _reproduced(suite_server: SuiteServer, suspects: list[AnsweredCall], died_at: float) -> AnsweredCall | None:
     """The call that ends a new process by itself."""
     distinct: dict[str, AnsweredCall] = {}
     for call in suspects:
         params = {key: value for key, value in call.request.get("params", {}).items() if key != "_meta"}
         distinct.setdefault(compact([call.request["method"], params]), call)
     calls = list(distinct.values())
-    if not calls or not await _end_the_server(host, calls, died_at):
+    if not calls or not await _end_the_server(suite_server, calls, died_at):
         return None
     is_shown = True
     while len(calls) > 1:
         half = len(calls) // 2
-        is_shown = await _end_the_server(host, calls[:half], died_at)
+        is_shown = await _end_the_server(suite_server, calls[:half], died_at)
         calls = calls[:half] if is_shown else calls[half:]
-    return calls[0] if is_shown or await _end_the_server(host, calls, died_at) else None
+    return calls[0] if is_shown or await _end_the_server(suite_server, calls, died_at) else None
 
 
-async def _end_the_server(host: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
-    client = await host.client()
+async def _end_the_server(suite_server: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
+    client = await suite_server.client()
     await client.ready()
     connection = client.connection
     with client.findings() as findings:

@@ -149,7 +149,7 @@ def describe_internal_error(error: Exception, where: str = "") -> tuple[str, str
 
 
 async def run(suites: "Sequence[Suite]", options: "RunOptions") -> Report:
-    """Forwards to `mcproof.api.run`, for as long as `cli/run.py` calls this name."""
-    from mcproof.features.run import run
+    """The same as `mcproof.api.run`. It stays only as long as `cli/` calls this name."""
+    from mcproof.features.recording.run import run_with_recording
 
-    return await run(suites, options)
+    return await run_with_recording(suites, options)

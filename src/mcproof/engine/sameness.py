@@ -24,7 +24,7 @@ class Sameness:
         assert test.cell is not None and test.same_but_for is not None
         mask = tuple(paths_in_reply(test.same_but_for))
         ours = [steady(_view(call), mask, test_run.context.scrub) for _, call in test_run.answers]
-        revision = (test_run.host and test_run.host.revision) or ""
+        revision = (test_run.suite_server and test_run.suite_server.revision) or ""
         cell, their_revision, theirs = self._first.setdefault(test.id, (test.cell.label, revision, ours))
         shortfalls = []
         for (step, _), *sides in zip(test_run.answers, theirs, ours, strict=False):

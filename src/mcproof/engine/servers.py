@@ -34,7 +34,7 @@ _NOTIFICATIONS_KEPT = 10_000
 
 @dataclass
 class Observation:
-    """What a server does while one test runs."""
+    """A server's notifications, stderr and failures while one test runs."""
 
     test: Test
     #: Where its stderr comes from, and how much of it there had been when the test began.
@@ -59,7 +59,7 @@ class AnsweredCall:
 class SeenDeath(NamedTuple):
     finding: Finding
     at: float
-    #: What the process had answered before, oldest first.
+    #: The calls that the process had answered, oldest first.
     calls: list[AnsweredCall]
     #: The test that it was reported to, if one was running.
     during: Test | None
@@ -67,7 +67,7 @@ class SeenDeath(NamedTuple):
 
 @dataclass
 class History:
-    """What it takes to trace a server's death to a call that was answered before it."""
+    """The data needed to trace a server's death to a call that was answered before it."""
 
     calls: deque[AnsweredCall] = field(default_factory=lambda: deque(maxlen=_CALLS_KEPT))
     deaths: list[SeenDeath] = field(default_factory=list)
@@ -217,7 +217,7 @@ class SuiteServer:
         self.plan = plan
         #: It serves one test alone.
         self.is_fresh = False
-        #: What its surface has listed.
+        #: The actions that its surface has listed.
         self.actions: Container[str] = ()
         self.history = History()
         self._suite_env = suite_env
@@ -291,7 +291,11 @@ class SuiteServer:
         owner, child = self._owner, self._process.child
         if child is None or owner._launched is None:
             return False
-        clients = [host.running for host in self._sharers if host.running and host._connected_to is owner._launched]
+        clients = [
+            suite_server.running
+            for suite_server in self._sharers
+            if suite_server.running and suite_server._connected_to is owner._launched
+        ]
         if child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
             # It ended with no call in flight, so nothing has reported that yet.
             with contextlib.suppress(NotSent):
@@ -303,9 +307,9 @@ class SuiteServer:
 
     async def _end_process(self) -> None:
         try:
-            for host in self._sharers:
-                if host._handles:
-                    await host.handle.close(at_once=True)
+            for suite_server in self._sharers:
+                if suite_server._handles:
+                    await suite_server.handle.close(at_once=True)
         finally:
             await self._stop_process()
 
@@ -331,7 +335,7 @@ class SuiteServer:
         return (summary for handle in self._handles for summary in handle.summaries())
 
     def results(self) -> Iterator[Result]:
-        """What the rules found outside any test, and every warning."""
+        """Yield the findings from outside any test, and every warning."""
         for handle in self._handles:
             for result in handle.results(RULES.values(), None):
                 result.cell = self.cell.label if self.cell else None
@@ -342,8 +346,8 @@ class SuiteServer:
 
 class ServerPool:
     def __init__(self, suite_env: SuiteEnvironment, redactor: Redactor) -> None:
-        #: Every host there has been, for the report.
-        self.hosts: list[SuiteServer] = []
+        #: Every server that was asked for, for the report.
+        self.suite_servers: list[SuiteServer] = []
         self._suite_env = suite_env
         self._redactor = redactor
         #: By the server's name, the identity, and the id of a test that has a fresh server.
@@ -353,7 +357,7 @@ class ServerPool:
         in_cell = test.cell is not None and test.cell.server.name == server
         return test.cell.server if test.cell and in_cell else self._suite_env.suite.servers[server]
 
-    def host(self, test: Test, server: str, identity: str = "") -> SuiteServer:
+    def get(self, test: Test, server: str, identity: str = "") -> SuiteServer:
         fresh = test.fresh if server == test.server else None
         key = server, identity, 0 if fresh is None else id(test)
         if key not in self._open:
@@ -361,36 +365,44 @@ class ServerPool:
             cell = test.cell if test.cell and plan is test.cell.server else None
             if identity:
                 plan = _as_identity(plan, fresh or {}, self._suite_env.suite.identities[identity])
-                fresh, owner = None, self.host(test, server) if "url" in plan.settings else None
+                fresh, owner = None, self.get(test, server) if "url" in plan.settings else None
             self._open[key] = SuiteServer(
                 self._suite_env, plan, self._redactor, fresh, cell=cell, identity=identity, owner=owner
             )
             self._open[key].is_fresh = bool(key[2])
-            self.hosts.append(self._open[key])
+            self.suite_servers.append(self._open[key])
         return self._open[key]
 
     def in_the_way_of(self, test: Test, servers: set[str]) -> list[SuiteServer]:
-        """The hosts of another cell. One cell runs at a time, since two may want the same port or files."""
+        """The servers of another cell. One cell runs at a time, since two may want the same port or files."""
         return [
-            host
-            for (server, _, fresh), host in self._open.items()
-            if server in servers and not fresh and host.cell is not (test.cell if server == test.server else None)
+            suite_server
+            for (server, _, fresh), suite_server in self._open.items()
+            if server in servers
+            and not fresh
+            and suite_server.cell is not (test.cell if server == test.server else None)
         ]
 
     def shared(self) -> list[SuiteServer]:
-        return [host for key, host in self._open.items() if not key[2]]
+        return [suite_server for key, suite_server in self._open.items() if not key[2]]
 
     def fresh_for(self, test: Test) -> list[SuiteServer]:
-        return [host for key, host in self._open.items() if key[2] == id(test)]
+        return [suite_server for key, suite_server in self._open.items() if key[2] == id(test)]
 
-    async def close(self, hosts: list[SuiteServer] | None = None, *, at_once: bool = False) -> None:
-        hosts = list(self._open.values()) if hosts is None else hosts
-        self._open = {key: host for key, host in self._open.items() if host not in hosts}
+    async def close(self, suite_servers: list[SuiteServer] | None = None, *, at_once: bool = False) -> None:
+        suite_servers = list(self._open.values()) if suite_servers is None else suite_servers
+        self._open = {
+            key: suite_server for key, suite_server in self._open.items() if suite_server not in suite_servers
+        }
         try:
             # Identities leave first, while the process that they share is still there.
-            await asyncio.gather(*(host.close(at_once=at_once) for host in hosts if host.identity))
+            await asyncio.gather(
+                *(suite_server.close(at_once=at_once) for suite_server in suite_servers if suite_server.identity)
+            )
         finally:
-            await asyncio.gather(*(host.close(at_once=at_once) for host in hosts if not host.identity))
+            await asyncio.gather(
+                *(suite_server.close(at_once=at_once) for suite_server in suite_servers if not suite_server.identity)
+            )
 
 
 def _as_identity(plan: ServerPlan, fresh: JsonObject, identity: JsonObject) -> ServerPlan:

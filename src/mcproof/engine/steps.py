@@ -1,4 +1,4 @@
-"""Takes one test through its steps, and holds what each saw against its assertions."""
+"""Runs the steps of one test, and checks each against its assertions."""
 
 import asyncio
 from collections import deque
@@ -28,9 +28,6 @@ from mcproof.model.text import count, series
 from mcproof.model.values import Json, JsonObject
 from mcproof.rules.server import RESPONDS, SURVIVES
 
-# Holds what a step saw against its assertions, and takes its captures.
-
-
 #: How long notifications, stderr and a stub's requests get to catch up with a reply.
 _LAG = 0.3
 #: How long they are watched before a claim that something is not among them holds.
@@ -40,6 +37,8 @@ _OF_THE_CALL = _OF_THE_REPLY | LAGGING | {"latency_ms", "progress", "asked"}
 
 
 class Judge:
+    """Checks a step's facts against its assertions, and makes its captures."""
+
     def __init__(self, context: Context, captured: dict[str, Json], suite_env: SuiteEnvironment) -> None:
         """`captured` is filled a moment early, so that a secret stays out of the same step's snapshot."""
         self._context = context
@@ -102,9 +101,6 @@ class Judge:
         return uncaptured
 
 
-# Takes one test through its steps.
-
-
 class Steps:
     def __init__(self, test_run: TestRun) -> None:
         self._test_run = test_run
@@ -163,7 +159,8 @@ class Steps:
             if stubs and self._test.fresh is not None:
                 await self._suite_env.set_stubs(self._stub_changes, self._variables)
             reached = [
-                await test_run.arrive(test_run.host_of(s.server, s.identity)) if s.server else None for s in members
+                await test_run.connect(test_run.suite_server_of(s.server, s.identity)) if s.server else None
+                for s in members
             ]
             if stubs:
                 await self._suite_env.set_stubs(self._stub_changes, self._variables)
@@ -186,10 +183,10 @@ class Steps:
         if first_failure and (self._phase is Phase.TEST or test_run.failed):
             culprit = next((at for at, failed in zip(reached, outcomes, strict=False) if failed), None)
             at = culprit or next(iter(reached), None)
-            test_run.host = at.host if at else test_run.host
+            test_run.suite_server = at.suite_server if at else test_run.suite_server
             test_run.exchanges += test_run.calls[calls:] if self._phase is Phase.CLEAN_UP else ()
-            if test_run.failed and test_run.host in test_run.observations:
-                observation = test_run.observations[test_run.host]
+            if test_run.failed and test_run.suite_server in test_run.observations:
+                observation = test_run.observations[test_run.suite_server]
                 test_run.stderr = observation.log.stderr_since(observation.mark)
 
     async def _together(self, step: Step, reached: list[Reached | None], optional: bool) -> list[list[Shortfall]]:
@@ -238,10 +235,10 @@ class Steps:
         stubs = self._suite_env.stubs
         if at is not None and step.action is not Action.WATCH:
             observation = at.observation
-            heard, mark = len(observation.notifications), observation.log.stderr_mark
+            received, mark = len(observation.notifications), observation.log.stderr_mark
             since = {name: len(stub.requests) for name, stub in stubs.items()}
             return facts_of_surroundings(
-                lambda: observation.notifications[heard:], lambda: observation.log.stderr_since(mark), stubs, since
+                lambda: observation.notifications[received:], lambda: observation.log.stderr_since(mark), stubs, since
             )
         observations = [at.observation] if at else self._test_run.observations.values()
         return facts_of_surroundings(
@@ -256,7 +253,7 @@ class Steps:
         for block, bench in zip(step.blocks, benches, strict=True):
             bench.prepared = await block.prepare(bench, fill(block.settings, self._variables))
         facts = self._surroundings(step, at)
-        if at is not None and at.host.process is None and self._suite_env.waits:
+        if at is not None and at.suite_server.process is None and self._suite_env.waits:
             facts = {**facts, "stderr": no_stderr}
         if at is None or step.action is Action.WATCH:
             return await self._apply_blocks(step, benches, None, facts)
@@ -294,7 +291,7 @@ class Steps:
         script = at.client.connector.answers.script
         script.update({method: deque(fill(given, self._variables)) for method, given in step.answers.items()})
         try:
-            exchange = await send(step, at.host, at.client, test_run.intent, self._variables, request)
+            exchange = await send(step, at.suite_server, at.client, test_run.intent, self._variables, request)
             unasked = [f"`{method}`" for method, left in script.items() if left]
         finally:
             script.clear()
@@ -309,7 +306,7 @@ class Steps:
         from mcproof.engine.http_steps import page_for
 
         request = fill(step.subject, self._variables) if step.action is Action.HTTP else None
-        page = await page_for(request, at.host, at.client, step.timeout, self._suite_env.outside)
+        page = await page_for(request, at.suite_server, at.client, step.timeout, self._suite_env.outside)
         if page is None:
             return await self._judge.judge(step, facts)
         self._test_run.seen.append(page.seen)

@@ -39,7 +39,7 @@ class CoverageSink(Protocol):
 
     def add(self, test: Test, id: str, exchanges: Iterable[tuple[str, Exchange]]) -> None: ...
 
-    async def look_at(self, hosts: Iterable[SuiteServer]) -> None:
+    async def look_at(self, suite_servers: Iterable[SuiteServer]) -> None:
         """Called before these servers are stopped."""
 
     async def finish(self, mask: Callable[[str], str], /) -> tuple[Coverage, list[StartError]]: ...
@@ -117,16 +117,16 @@ class SuiteRun:
 
     async def _make_way_for(self, test: Test) -> None:
         servers = {step.server for step in test.all_steps()}
-        if hosts := self.pool.in_the_way_of(
+        if suite_servers := self.pool.in_the_way_of(
             test, set(self.suite.servers) if "" in servers else {test.server, *servers}
         ):
             if self.coverage:
-                await self.coverage.look_at(hosts)
-            await self._confirm_survival(hosts)
-            await run_uncancellable(self.pool.close(hosts))
+                await self.coverage.look_at(suite_servers)
+            await self._confirm_survival(suite_servers)
+            await run_uncancellable(self.pool.close(suite_servers))
 
-    async def _confirm_survival(self, hosts: list[SuiteServer]) -> None:
-        for crash in await self._crashes.before_closing(hosts):
+    async def _confirm_survival(self, suite_servers: list[SuiteServer]) -> None:
+        for crash in await self._crashes.before_closing(suite_servers):
             self._fail_earlier_test(crash)
 
     def _fail_earlier_test(self, crash: Crash) -> None:
@@ -188,7 +188,7 @@ class SuiteRun:
                 await run_uncancellable(self.pool.close(self.pool.fresh_for(test)))
         if test.same_but_for is not None and not (test_run.failed or test_run.undecided):
             test_run.shortfalls += self._sameness.compare(test_run)
-        result.revision = test_run.host.revision if test_run.host else None
+        result.revision = test_run.suite_server.revision if test_run.suite_server else None
         result.measures = test_run.measures
         if status := _turned_away(test_run):
             result.measures = {**result.measures, TURNED_AWAY: status}
@@ -242,11 +242,15 @@ class SuiteRun:
             await run_uncancellable(self._take_down(at_once))
         except asyncio.CancelledError:
             report.interrupted = True
-        hosts = self.pool.hosts
-        summaries = {(s.name, s.transport, s.revision): s for host in reversed(hosts) for s in host.summaries()}
+        suite_servers = self.pool.suite_servers
+        summaries = {
+            (s.name, s.transport, s.revision): s
+            for suite_server in reversed(suite_servers)
+            for s in suite_server.summaries()
+        }
         report.servers += reversed(summaries.values())
         found: dict[object, Result] = {}
-        for result in (result for host in hosts for result in host.results()):
+        for result in (result for suite_server in suite_servers for result in suite_server.results()):
             found.setdefault(result.key, result)
         report.results += found.values()
         report.results += [

@@ -1,4 +1,4 @@
-"""What an assertion can see of a step, besides its call."""
+"""The facts of a step besides its call: notifications, stderr and the stubs' requests."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING

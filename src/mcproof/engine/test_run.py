@@ -19,7 +19,7 @@ from mcproof.wire.process import Child
 
 
 class Reached(NamedTuple):
-    host: SuiteServer
+    suite_server: SuiteServer
     client: ProtocolClient
     observation: Observation
 
@@ -40,7 +40,7 @@ class TestRun:
         self.exchanges: list[Exchange] = []
         #: The calls that a parallel step sent together with the one before.
         self.overlapping: list[Exchange] = []
-        self.host: SuiteServer | None = None
+        self.suite_server: SuiteServer | None = None
         self.stderr = ""
         #: The last call of each of its steps, clean-up aside.
         self.answers: list[tuple[Step, Exchange]] = []
@@ -83,34 +83,38 @@ class TestRun:
             yield from observation.notifications
         yield from self.seen
 
-    def host_of(self, server: str, identity: str = "") -> SuiteServer:
-        return self._pool.host(self.test, server or self.test.server, identity)
+    def suite_server_of(self, server: str, identity: str = "") -> SuiteServer:
+        return self._pool.get(self.test, server or self.test.server, identity)
 
-    async def arrive(self, host: SuiteServer) -> Reached:
+    async def connect(self, suite_server: SuiteServer) -> Reached:
         """Raises StartError or NotSent."""
-        observation = self.observations.get(host)
-        scope = self._scopes.setdefault(host, ExitStack())
+        observation = self.observations.get(suite_server)
+        scope = self._scopes.setdefault(suite_server, ExitStack())
         # What a server does while it starts again is not this test's doing.
         scope.close()
-        client = await host.client()
+        client = await suite_server.client()
         await client.ready()
         if observation is None:
-            observation = self.observations[host] = Observation(self.test, host.log, host.log.stderr_mark)
-        elif observation.log is not host.log:
-            observation.log, observation.mark = host.log, 0
-        scope.enter_context(host.handle.observing(observation))
-        self.host = self.host or host
-        return Reached(host, client, observation)
+            observation = self.observations[suite_server] = Observation(
+                self.test, suite_server.log, suite_server.log.stderr_mark
+            )
+        elif observation.log is not suite_server.log:
+            observation.log, observation.mark = suite_server.log, 0
+        scope.enter_context(suite_server.handle.observing(observation))
+        self.suite_server = self.suite_server or suite_server
+        return Reached(suite_server, client, observation)
 
     async def reach(self, server: str = "", identity: str = "") -> ProtocolClient:
-        return (await self.arrive(self.host_of(server, identity))).client
+        return (await self.connect(self.suite_server_of(server, identity))).client
 
     def process_of(self, server: str = "") -> Child | None:
-        return self.host_of(server).process
+        return self.suite_server_of(server).process
 
     def waives(self, rule: Rule, server: str = "") -> bool:
         name = server or self.test.server
-        return any(host.handle.waives(rule) for host in self.observations if host.plan.name == name)
+        return any(
+            suite_server.handle.waives(rule) for suite_server in self.observations if suite_server.plan.name == name
+        )
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
         return self.suite_env.case_log(block, settings)
@@ -119,7 +123,7 @@ class TestRun:
         return await self.suite_env.shared(key, make)
 
     async def call(self, written: Mapping[str, Json], server: str = "", identity: str = "") -> Exchange:
-        host, client, _ = await self.arrive(self.host_of(server, identity))
-        step = replace(step_for(written, host), unlisted=bool(written.get("unlisted")))
-        self.calls.append(exchange := await send(step, host, client, self.intent, self.context.variables))
+        suite_server, client, _ = await self.connect(self.suite_server_of(server, identity))
+        step = replace(step_for(written, suite_server), unlisted=bool(written.get("unlisted")))
+        self.calls.append(exchange := await send(step, suite_server, client, self.intent, self.context.variables))
         return exchange

@@ -1,6 +1,6 @@
 """Runs a test several times, and decides by an exact (Clopper-Pearson) interval around its pass rate.
 
-It stops early only once the runs that are left could not change the verdict. The verdict is therefore
+The runs stop early only once those that are left could not change the verdict. The verdict is therefore
 always the one that all the runs would have given, and stopping cannot add to the error rate.
 """
 

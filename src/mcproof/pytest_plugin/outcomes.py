@@ -5,31 +5,30 @@ from typing import NoReturn
 
 import pytest
 
-from mcproof.api.findings import RuleBroken, RuleWarning, tell
+from mcproof.api.findings import RuleBroken, RuleWarning, raise_or_warn
 from mcproof.display.terminal import defuse, escape_lines
 from mcproof.model.completeness import TURNED_AWAY, checked_minimum, too_few_tests
 from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus, Report, Result, Verdict
 
-# Our findings as pytest's outcomes, in our own words and with no traceback.
-
 
 def fail(text: str) -> NoReturn:
+    """Fail the test with our own text and no traceback."""
     raise pytest.fail.Exception(defuse("\n".join(escape_lines(text))), pytrace=False) from None
 
 
-def tell_pytest(results: Sequence[Result], preface: str) -> None:
+def report_to_pytest(results: Sequence[Result], preface: str) -> None:
     try:
-        tell(results, preface)
+        raise_or_warn(results, preface)
     except (RuleBroken, RuleWarning) as found:
         fail(str(found))
 
 
-# Turns a green session into exit status 7 where too few of the suites' tests passed.
-
-
 class Completeness:
-    """A plugin of the process that gets every report, which under xdist is not the one that runs the tests."""
+    """Turns a green session into exit status 7 if too few of the suites' tests passed.
+
+    It is a plugin of the process that gets every report, which under xdist is not the one that runs the tests.
+    """
 
     def __init__(self, minimum: str | None) -> None:
         try:

@@ -12,8 +12,8 @@ from mcproof.api.session import ClientSession
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Result
 from mcproof.model.server import Server
-from mcproof.pytest_plugin.outcomes import fail, tell_pytest
-from mcproof.pytest_plugin.signals import take_servers_along
+from mcproof.pytest_plugin.outcomes import fail, report_to_pytest
+from mcproof.pytest_plugin.signals import stop_servers_on_signals
 
 
 def configured_server(config: pytest.Config) -> Server:
@@ -33,41 +33,41 @@ def configured_server(config: pytest.Config) -> Server:
 
 class Pool:
     def __init__(self, config: pytest.Config) -> None:
-        take_servers_along()
+        stop_servers_on_signals()
         self.waive = tuple(config.getini("mcproof_waive"))
         #: A Server holds dictionaries, so it can be no key. Text says why it did not start.
         self._shared: list[tuple[Server, ClientSession | str]] = []
         self._retired: list[Result] = []
 
     def open(self, server: Server, waive: Sequence[str]) -> ClientSession | str:
-        talk = ClientSession(server, waive)
-        failures = background.run(talk.open()).findings
-        return text_of(failures) if failures else talk
+        session = ClientSession(server, waive)
+        failures = background.run(session.open()).findings
+        return text_of(failures) if failures else session
 
     def shared(self, server: Server) -> ClientSession | str:
         """A server that did not start is not tried again, which could cost each test the start timeout."""
-        for index, (known, talk) in enumerate(self._shared):
+        for index, (known, session) in enumerate(self._shared):
             if known == server:
-                if isinstance(talk, str) or talk.connector.lost is None:
-                    return talk
-                self._retired += background.run(talk.finish(at_once=True)).findings
+                if isinstance(session, str) or session.connector.lost is None:
+                    return session
+                self._retired += background.run(session.finish(at_once=True)).findings
                 del self._shared[index]
                 break
         self._shared.append((server, self.open(server, self.waive)))
         return self._shared[-1][1]
 
     def close(self) -> None:
-        talks = [talk for _, talk in reversed(self._shared) if not isinstance(talk, str)]
-        found = [result for talk in talks for result in background.run(talk.finish()).findings]
-        tell_pytest([*self._retired, *found], OUTSIDE_CALLS)
+        sessions = [session for _, session in reversed(self._shared) if not isinstance(session, str)]
+        found = [result for session in sessions for result in background.run(session.finish()).findings]
+        report_to_pytest([*self._retired, *found], OUTSIDE_CALLS)
 
 
 class Loans:
-    """The servers that one test uses. What they did outside its calls is told as it ends."""
+    """The servers that one test uses. Findings from outside its calls are reported as it ends."""
 
     def __init__(self, pool: Pool, item: pytest.Item) -> None:
         self._pool = pool
-        self._talks: list[tuple[Server, ClientSession]] = []
+        self._sessions: list[tuple[Server, ClientSession]] = []
         self._fresh, self._waive = False, pool.waive
         for marker in reversed(list(item.iter_markers("mcproof"))):
             if marker.args or marker.kwargs.keys() - {"fresh", "waive"}:
@@ -86,20 +86,20 @@ class Loans:
             server = server_of(named)
         except UsageError as error:
             fail(str(error))
-        for known, borrowed in self._talks:
+        for known, borrowed in self._sessions:
             if known == server:
                 return borrowed
         # What a shared server does as it starts is not for one test to waive.
-        talk = self._pool.open(server, self._waive) if self._fresh else self._pool.shared(server)
-        if isinstance(talk, str):
-            fail(talk)
-        talk.waive = self._waive
-        self._talks.append((server, talk))
-        return talk
+        session = self._pool.open(server, self._waive) if self._fresh else self._pool.shared(server)
+        if isinstance(session, str):
+            fail(session)
+        session.waive = self._waive
+        self._sessions.append((server, session))
+        return session
 
     def give_back(self) -> None:
         found: list[Result] = []
-        for _, talk in reversed(self._talks):
-            found += background.run(talk.finish() if self._fresh else talk.collect()).findings
-            talk.waive = self._pool.waive
-        tell_pytest(found, OUTSIDE_CALLS)
+        for _, session in reversed(self._sessions):
+            found += background.run(session.finish() if self._fresh else session.collect()).findings
+            session.waive = self._pool.waive
+        report_to_pytest(found, OUTSIDE_CALLS)

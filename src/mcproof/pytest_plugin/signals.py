@@ -16,8 +16,8 @@ _GRACE = 60
 
 
 @cache
-def take_servers_along() -> None:
-    """It leaves alone any signal that something else handles or ignores."""
+def stop_servers_on_signals() -> None:
+    """Make stop signals run teardown first, except those that something else handles or ignores."""
     if threading.current_thread() is threading.main_thread():
         for number in STOP_SIGNALS:
             if signal.getsignal(number) is signal.SIG_DFL:

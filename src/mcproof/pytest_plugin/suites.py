@@ -23,18 +23,17 @@ from mcproof.loader.sources import Sources, find_suites, identity
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
-from mcproof.pytest_plugin import REMARKS, is_suite
-from mcproof.pytest_plugin.outcomes import fail, tell_pytest
-from mcproof.pytest_plugin.signals import take_servers_along
+from mcproof.pytest_plugin.names import REMARKS, is_suite
+from mcproof.pytest_plugin.outcomes import fail, report_to_pytest
+from mcproof.pytest_plugin.signals import stop_servers_on_signals
 from mcproof.report.text import render_run
-
-# Reads suites one file at a time, as pytest meets them. It joins the run as a plugin once there is one.
-
 
 _NAME = "mcproof-suites"
 
 
 class Loader:
+    """Reads suites one file at a time, as pytest collects them. It is registered as a plugin at the first."""
+
     def __init__(self, config: pytest.Config) -> None:
         """Raises UsageError."""
         #: For the end of the run's output.
@@ -86,9 +85,6 @@ class Loader:
             self.remarks = []
 
 
-_WARN = Verdict.WARN.severity
-
-
 class SuiteFile(pytest.File):
     suite: Suite
     run: SuiteRun
@@ -119,7 +115,7 @@ class SuiteFile(pytest.File):
         )
 
     def setup(self) -> None:
-        take_servers_along()
+        stop_servers_on_signals()
         self.run, self.tried = SuiteRun(self.suite, self._options(), reports_at_once=True), set()
         background.run(self.run.open())
         if self.run.set_up_failure:
@@ -132,11 +128,15 @@ class SuiteFile(pytest.File):
         finally:
             report = background.run(self.run.close())
         Loader.of(self.config).remarks += map(escape, report.remarks)
-        # A failed set-up has been told with each test.
-        found = [r for r in report.results if r is not self.run.set_up_failure and r.verdict.severity >= _WARN]
+        # A failed set-up has been reported with each test.
+        found = [
+            r
+            for r in report.results
+            if r is not self.run.set_up_failure and r.verdict.severity >= Verdict.WARN.severity
+        ]
         # pytest has reported these tests as passed already.
         found += [replace(result, message=f"{result.name}: {result.message}") for result in self.run.amended]
-        tell_pytest(found, f"Found outside the tests of {self.nodeid}:")
+        report_to_pytest(found, f"Found outside the tests of {self.nodeid}:")
 
 
 class SuiteTest(pytest.Item):
@@ -163,7 +163,7 @@ class SuiteTest(pytest.Item):
             Loader.of(self.config).remarks.append(f"{self.nodeid}: {escape(result.message)}")
 
     def _run_first_cell(self) -> None:
-        """This cell's replies are held against those of the first, which another worker may have been given."""
+        """This cell's replies are compared with those of the first, which another worker may have been given."""
         if self.test.id not in self.file.tried:
             tests = (item.test for item in self.session.items if isinstance(item, SuiteTest) and item.file is self.file)
             first = next(test for test in tests if test.id == self.test.id)
@@ -171,7 +171,7 @@ class SuiteTest(pytest.Item):
                 background.run(self.file.run.run_test(first))
 
     def _text_of(self, result: Result) -> str:
-        """What `mcproof run` prints between the test's name and the summary."""
+        """Return what `mcproof run` prints between the test's name and the summary."""
         view = View(verbosity=int(self.config.getoption("verbose", 0) > 0))
         lines = render_run(Report(results=[result]), view).splitlines()[1:-1]
         here = f"{self.config.invocation_params.dir}{os.sep}"

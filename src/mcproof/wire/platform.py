@@ -18,9 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-# On Linux, a small shell that kills what we started once we are gone, even if SIGKILL ended us.
-
-
+# On Linux, a small shell kills what we started once we are gone, even if SIGKILL ended us.
 # A process may fork between the search and the kill, so the search is repeated.
 _SCRIPT = """
 trap '' HUP INT QUIT TERM
@@ -62,7 +60,7 @@ class _Watchdog:
         return {_MARKER: self._id} if self._shell else {}
 
     def update(self, *, add: Iterable[int] = (), remove: Iterable[int] = ()) -> None:
-        """It takes no lock, since a signal handler calls it too. A line that is out of date is soon replaced."""
+        """No lock is taken, since a signal handler calls this too. A line that is out of date is soon replaced."""
         self._groups.update(add)
         self._groups.difference_update(remove)
         if self._shell and self._shell.stdin:

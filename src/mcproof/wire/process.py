@@ -93,7 +93,7 @@ class _Output(asyncio.Protocol):
             # asyncio would read into a new 256 KB buffer, mapped afresh each time.
             transport.max_size = 64 * 1024
 
-    def data_heard(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:
         self._on_data(data)
 
     def connection_lost(self, exc: Exception | None) -> None:

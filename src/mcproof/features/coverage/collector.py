@@ -21,16 +21,15 @@ from mcproof.model.values import Json, JsonObject, as_object, objects_in, same
 from mcproof.schema.nodes import Document, Node
 from mcproof.wire.base import NotRecorded
 
-# The ways that a schema lets arguments be given, each with a label such as `limit left out` or `sort = "name"`.
-
-
 _GIVEN, _LEFT_OUT, _IS = " given", " left out", " = "
 _DEEPEST = 3
 #: An enum longer than this lists data, such as countries, and not branches.
 _MOST_CHOICES = 50
+_KINDS = {"tools/call": "tool", "resources/read": "resource", "prompts/get": "prompt"}
 
 
 def variants_of(schema: Json) -> list[str]:
+    """Return the ways that a schema lets arguments be given, as labels like `limit left out` or `sort = "name"`."""
     return list(dict.fromkeys(_variants(Document(schema).root, "", 0))) if isinstance(schema, dict) else []
 
 
@@ -68,12 +67,6 @@ def _spread(values: list[Json]) -> list[Json]:
     return [item for value in values for item in (_spread(value) if isinstance(value, list) else [value])]
 
 
-# Builds the coverage ledger: what the servers offer, and what the exchanges of passing tests did with it.
-
-
-_KINDS = {"tools/call": "tool", "resources/read": "resource", "prompts/get": "prompt"}
-
-
 class _Call(NamedTuple):
     test: str
     kind: str
@@ -84,8 +77,8 @@ class _Call(NamedTuple):
     as_written: bool
 
 
-class _Stock(NamedTuple):
-    """What one server offers on one surface."""
+class _Listing(NamedTuple):
+    """The catalog of one server on one surface."""
 
     surface: Surface | None
     catalog: Catalog
@@ -100,7 +93,7 @@ class CoverageCollector:
         self._cells = cells
         #: Both by the server's name and the surface's.
         self._calls: dict[tuple[str, str], list[_Call]] = {}
-        self._stock: dict[tuple[str, str], _Stock] = {}
+        self._listings: dict[tuple[str, str], _Listing] = {}
         self._problems: dict[tuple[str, str], StartError] = {}
 
     def add(self, test: Test, id: str, exchanges: Iterable[tuple[str, Exchange]]) -> None:
@@ -117,49 +110,53 @@ class CoverageCollector:
                 )
                 self._calls.setdefault(_key(server, test.cell), []).append(call)
 
-    async def look_at(self, hosts: Iterable[SuiteServer]) -> None:
-        """Note what these offer, while they are still running."""
-        for host in hosts:
-            if host.running is not None and (host.cell or not self._is_varied(host.plan.name)):
-                await self._list(host)
+    async def look_at(self, suite_servers: Iterable[SuiteServer]) -> None:
+        """List what these servers offer, while they are still running."""
+        for suite_server in suite_servers:
+            if suite_server.running is not None and (suite_server.cell or not self._is_varied(suite_server.plan.name)):
+                await self._list(suite_server)
 
     def _is_varied(self, server: str) -> bool:
         return any(cell.server.name == server for cell in self._suite_env.suite.cells)
 
-    async def _list(self, host: SuiteServer) -> None:
-        key, surface = _key(host.plan.name, host.cell), host.surface
+    async def _list(self, suite_server: SuiteServer) -> None:
+        key, surface = _key(suite_server.plan.name, suite_server.cell), suite_server.surface
         try:
-            client = await host.client()
+            client = await suite_server.client()
             catalog = await client.load_catalog()
             if gaps := client.catalog_gaps():
                 raise Missing(gaps)
-            variables = {**self._suite_env.variables, **host.plan.variables}
-            listed = await list_actions(surface, host, client, variables, []) if surface and surface.listing else None
+            variables = {**self._suite_env.variables, **suite_server.plan.variables}
+            listed = (
+                await list_actions(surface, suite_server, client, variables, [])
+                if surface and surface.listing
+                else None
+            )
         except (StartError, NotSent, Missing) as error:
             hint = ". Record with --coverage too." * isinstance(error, NotRecorded)
             self._problems.setdefault(key, StartError(f"the server `{key[0]}` could not be listed: {error}{hint}"))
             return
         # Identities, transports and revisions may each be offered something else. All of it counts.
-        stock = self._stock.setdefault(key, _Stock(surface, Catalog(), None if listed is None else {}))
+        listing = self._listings.setdefault(key, _Listing(surface, Catalog(), None if listed is None else {}))
         for listing, items in catalog.items.items():
-            stock.catalog.items[listing] = [*stock.catalog.items.get(listing, ()), *items]
-        if stock.listed is not None:
-            stock.listed.update(listed or {})
+            listing.catalog.items[listing] = [*listing.catalog.items.get(listing, ()), *items]
+        if listing.listed is not None:
+            listing.listed.update(listed or {})
 
     async def finish(self, mask: Callable[[str], str]) -> tuple[Coverage, list[StartError]]:
         suite = self._suite_env.suite
         await self.look_at(self._pool.shared())
         wanted = [(name, None) for name in suite.servers if not self._is_varied(name)]
         for server, cell in (*wanted, *((cell.server.name, cell) for cell in self._cells)):
-            if _key(server, cell) not in self._stock.keys() | self._problems.keys():
+            if _key(server, cell) not in self._listings.keys() | self._problems.keys():
                 handle = Test(id="", name="", place=suite.servers[server].place, server=server, cell=cell)
                 await self._pool.close(self._pool.in_the_way_of(handle, {server}))
-                await self._list(self._pool.host(handle, server))
+                await self._list(self._pool.get(handle, server))
         coverage = Coverage()
         for server in suite.servers:
-            stock = {surface: found for (name, surface), found in self._stock.items() if name == server}
-            actions = _actions(stock, _written_actions(suite.tests))
-            for surface, found in stock.items():
+            listing = {surface: found for (name, surface), found in self._listings.items() if name == server}
+            actions = _actions(listing, _written_actions(suite.tests))
+            for surface, found in listing.items():
                 calls = self._calls.get((server, surface), [])
                 # A test outside the matrix calls the server as written, which is on no surface in particular.
                 outside = self._calls.get((server, ""), []) if surface else []
@@ -180,11 +177,11 @@ def _tools(catalog: Catalog) -> list[Tool]:
     return [Tool(name, definition) for name, definition in catalog.named(TOOLS).items()]
 
 
-def _actions(stock: dict[str, _Stock], written: list[str]) -> dict[str, Json]:
+def _actions(listing: dict[str, _Offer], written: list[str]) -> dict[str, Json]:
     """The actions of every surface, since each should be on all, with a schema from whichever has one."""
     actions: dict[str, Json] = {}
-    surfaced = [(found.surface, found) for found in stock.values() if found.surface]
-    # Those that spell names out go first, and settle how a tool's name is to be split.
+    surfaced = [(found.surface, found) for found in listing.values() if found.surface]
+    # Surfaces that spell names out go first, and settle how a tool's name is to be split.
     for surface, found in sorted(surfaced, key=lambda p: (p[1].listed is None, len(surfaces.references(p[0].tool)))):
         offered = found.listed
         if offered is None:
@@ -196,17 +193,17 @@ def _actions(stock: dict[str, _Stock], written: list[str]) -> dict[str, Json]:
 class _Offer:
     """The subjects on one surface, each with its schema, and which of them a call is for."""
 
-    def __init__(self, stock: _Stock, actions: dict[str, Json]) -> None:
-        self._surface = surface = stock.surface
+    def __init__(self, listing: _Offer, actions: dict[str, Json]) -> None:
+        self._surface = surface = listing.surface
         self._actions = {surfaces.address_of(surface, name): name for name in actions} if surface else {}
         carriers = {surfaces.tool_of(surface, name) for name in actions} if surface else set()
-        templates = stock.catalog.named(TEMPLATES)
+        templates = listing.catalog.named(TEMPLATES)
         self._templates = {template: uri_pattern(template) for template in templates}
         self.schemas: dict[tuple[str, str], Json] = {
             **{("action", name): schema for name, schema in actions.items()},
-            **{("tool", tool.name): tool.input_schema for tool in _tools(stock.catalog) if tool.name not in carriers},
-            **{("resource", uri): None for uri in (*stock.catalog.named(RESOURCES), *templates)},
-            **{("prompt", name): _prompt_schema(prompt) for name, prompt in stock.catalog.named(PROMPTS).items()},
+            **{("tool", tool.name): tool.input_schema for tool in _tools(listing.catalog) if tool.name not in carriers},
+            **{("resource", uri): None for uri in (*listing.catalog.named(RESOURCES), *templates)},
+            **{("prompt", name): _prompt_schema(prompt) for name, prompt in listing.catalog.named(PROMPTS).items()},
         }
 
     def subjects_of(self, call: _Call) -> Iterator[tuple[tuple[str, str], Json]]:

@@ -22,11 +22,9 @@ from mcproof.model.text import QUOTED, clip, series
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.redaction.results import Privacy, Redactor
 
-# An evaluation's record: what each case gave and the scores, in a file to commit and to check offline.
-
-
 FORMAT = 1
 _KIND = "evaluation"
+_RUN_AGAIN = "Run the evaluation with `mcproof run --update-snapshots`, and commit its record"
 
 
 def write_record(path: Path, rows: Sequence[JsonObject], settings: JsonObject, scrub: Callable[[str], str]) -> None:
@@ -103,12 +101,6 @@ def misstatement(rows: Sequence[JsonObject], stated: Json, settings: JsonObject)
     if found is None:
         return ""
     return f"the record's scores are not those that its outputs earn: {show_path(('eval', *found[0]))}: {found[1]}"
-
-
-# Checks the committed records of evaluations, with no server and no model.
-
-
-_RUN_AGAIN = "Run the evaluation with `mcproof run --update-snapshots`, and commit its record"
 
 
 def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = False) -> Report:

@@ -26,7 +26,7 @@ from mcproof.model.source import Place
 from mcproof.model.text import clip, count
 from mcproof.model.values import JsonObject
 
-# The file of equivalent mutants: changes that a correct server might make too, each with its reason.
+# An equivalent mutant is a change that a correct server might make too. A file lists them, each with its reason.
 
 
 NAMES = ("equivalent.yml", "equivalent.yaml")
@@ -81,9 +81,6 @@ def read_excuses(path: Path) -> list[EquivalentMutant]:
     return list(found.get("equivalent", ()))
 
 
-# What a run of `mutate` found.
-
-
 FORMAT = 1
 
 
@@ -101,13 +98,13 @@ class Survivor:
 
     test: str
     name: str
-    #: Of the step whose reply was altered.
+    #: The place of the step whose reply was altered.
     location: str
     path: str
     change: str
     what: str
     assertion: JsonObject
-    #: Those of the matrix in which it survived, unless that is all in which the test was measured.
+    #: The cells in which it survived, unless that is all in which the test was measured.
     cells: list[str] = field(default_factory=list)
     excuse: str | None = None
 
@@ -171,9 +168,6 @@ class Score:
         }
 
 
-# Records suites once, and replays each test that passes with one reply altered at a time.
-
-
 MOST_PER_REPLY = 50
 _CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
 
@@ -215,7 +209,7 @@ async def mutate(suites: Sequence[Suite], options: MutateOptions) -> Score:
 
 
 class _Trials:
-    """One suite's."""
+    """Replays one suite with each mutant in turn."""
 
     def __init__(
         self, suite_env: ReplayEnvironment, options: MutateOptions, score: Score, used: set[EquivalentMutant]
@@ -269,7 +263,7 @@ class _Trials:
             self._score.untried += sum(1 for _ in mutants)
 
     def _replies(self) -> list[tuple[Step, Line]]:
-        """Those of the test's own steps. A block judges its call by rules that are ours, and not the suite's."""
+        """Return the replies to the test's own steps. A block's call is judged by our rules, not the suite's."""
         replay = self._latest
         assert replay is not None and replay.test_run is not None
         answers = [

@@ -19,7 +19,7 @@ from mcproof.redaction.results import Privacy
 
 
 def home_of(suite_env: RecordingEnvironment, privacy: Privacy) -> Section:
-    """Return the suite's section, then its tests'. A test that got no verdict this time keeps its `stored` ones."""
+    """Return the suite's section. Its lines are taken out of the tests' sections, which are masked along with it."""
     test_records = [test_record for test_record in suite_env.test_records if test_record.result is not None]
     home = Section({"suite": suite_env.name, **_variables(suite_env)})
     _gather_routine(home, [*test_records, suite_env.rest])
@@ -28,7 +28,7 @@ def home_of(suite_env: RecordingEnvironment, privacy: Privacy) -> Section:
 
 
 def sections_of(suite_env: RecordingEnvironment, home: Section, stored: list[Section]) -> list[Section]:
-    """Return the suite's own section, then its tests'. A test that got no verdict this time keeps its `stored` ones."""
+    """Return the suite's section, then its tests'. A test that got no verdict this time keeps its `stored` ones."""
     test_records = [test_record for test_record in suite_env.test_records if test_record.result is not None]
     home = Section(home.head, list(home.lines))
     old = [section for section in stored if section.head.get("suite") == suite_env.name]
