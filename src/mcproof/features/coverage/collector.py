@@ -77,7 +77,7 @@ class _Call(NamedTuple):
     as_written: bool
 
 
-class _Listing(NamedTuple):
+class _Inventory(NamedTuple):
     """The catalog of one server on one surface."""
 
     surface: Surface | None
@@ -93,7 +93,7 @@ class CoverageCollector:
         self._cells = cells
         #: Both by the server's name and the surface's.
         self._calls: dict[tuple[str, str], list[_Call]] = {}
-        self._listings: dict[tuple[str, str], _Listing] = {}
+        self._inventories: dict[tuple[str, str], _Inventory] = {}
         self._problems: dict[tuple[str, str], StartError] = {}
 
     def add(self, test: Test, id: str, exchanges: Iterable[tuple[str, Exchange]]) -> None:
@@ -137,26 +137,26 @@ class CoverageCollector:
             self._problems.setdefault(key, StartError(f"the server `{key[0]}` could not be listed: {error}{hint}"))
             return
         # Identities, transports and revisions may each be offered something else. All of it counts.
-        listing = self._listings.setdefault(key, _Listing(surface, Catalog(), None if listed is None else {}))
+        inventory = self._inventories.setdefault(key, _Inventory(surface, Catalog(), None if listed is None else {}))
         for listing, items in catalog.items.items():
-            listing.catalog.items[listing] = [*listing.catalog.items.get(listing, ()), *items]
-        if listing.listed is not None:
-            listing.listed.update(listed or {})
+            inventory.catalog.items[listing] = [*inventory.catalog.items.get(listing, ()), *items]
+        if inventory.listed is not None:
+            inventory.listed.update(listed or {})
 
     async def finish(self, mask: Callable[[str], str]) -> tuple[Coverage, list[StartError]]:
         suite = self._suite_env.suite
         await self.look_at(self._pool.shared())
         wanted = [(name, None) for name in suite.servers if not self._is_varied(name)]
         for server, cell in (*wanted, *((cell.server.name, cell) for cell in self._cells)):
-            if _key(server, cell) not in self._listings.keys() | self._problems.keys():
+            if _key(server, cell) not in self._inventories.keys() | self._problems.keys():
                 handle = Test(id="", name="", place=suite.servers[server].place, server=server, cell=cell)
                 await self._pool.close(self._pool.in_the_way_of(handle, {server}))
                 await self._list(self._pool.get(handle, server))
         coverage = Coverage()
         for server in suite.servers:
-            listing = {surface: found for (name, surface), found in self._listings.items() if name == server}
-            actions = _actions(listing, _written_actions(suite.tests))
-            for surface, found in listing.items():
+            inventory = {surface: found for (name, surface), found in self._inventories.items() if name == server}
+            actions = _actions(inventory, _written_actions(suite.tests))
+            for surface, found in inventory.items():
                 calls = self._calls.get((server, surface), [])
                 # A test outside the matrix calls the server as written, which is on no surface in particular.
                 outside = self._calls.get((server, ""), []) if surface else []
@@ -177,10 +177,10 @@ def _tools(catalog: Catalog) -> list[Tool]:
     return [Tool(name, definition) for name, definition in catalog.named(TOOLS).items()]
 
 
-def _actions(listing: dict[str, _Offer], written: list[str]) -> dict[str, Json]:
+def _actions(inventory: dict[str, _Inventory], written: list[str]) -> dict[str, Json]:
     """The actions of every surface, since each should be on all, with a schema from whichever has one."""
     actions: dict[str, Json] = {}
-    surfaced = [(found.surface, found) for found in listing.values() if found.surface]
+    surfaced = [(found.surface, found) for found in inventory.values() if found.surface]
     # Surfaces that spell names out go first, and settle how a tool's name is to be split.
     for surface, found in sorted(surfaced, key=lambda p: (p[1].listed is None, len(surfaces.references(p[0].tool)))):
         offered = found.listed
@@ -193,17 +193,21 @@ def _actions(listing: dict[str, _Offer], written: list[str]) -> dict[str, Json]:
 class _Offer:
     """The subjects on one surface, each with its schema, and which of them a call is for."""
 
-    def __init__(self, listing: _Offer, actions: dict[str, Json]) -> None:
-        self._surface = surface = listing.surface
+    def __init__(self, inventory: _Inventory, actions: dict[str, Json]) -> None:
+        self._surface = surface = inventory.surface
         self._actions = {surfaces.address_of(surface, name): name for name in actions} if surface else {}
         carriers = {surfaces.tool_of(surface, name) for name in actions} if surface else set()
-        templates = listing.catalog.named(TEMPLATES)
+        templates = inventory.catalog.named(TEMPLATES)
         self._templates = {template: uri_pattern(template) for template in templates}
         self.schemas: dict[tuple[str, str], Json] = {
             **{("action", name): schema for name, schema in actions.items()},
-            **{("tool", tool.name): tool.input_schema for tool in _tools(listing.catalog) if tool.name not in carriers},
-            **{("resource", uri): None for uri in (*listing.catalog.named(RESOURCES), *templates)},
-            **{("prompt", name): _prompt_schema(prompt) for name, prompt in listing.catalog.named(PROMPTS).items()},
+            **{
+                ("tool", tool.name): tool.input_schema
+                for tool in _tools(inventory.catalog)
+                if tool.name not in carriers
+            },
+            **{("resource", uri): None for uri in (*inventory.catalog.named(RESOURCES), *templates)},
+            **{("prompt", name): _prompt_schema(prompt) for name, prompt in inventory.catalog.named(PROMPTS).items()},
         }
 
     def subjects_of(self, call: _Call) -> Iterator[tuple[tuple[str, str], Json]]:
