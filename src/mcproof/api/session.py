@@ -37,7 +37,7 @@ class ClientSession(ServerHandle):
         super().__init__(server, Redactor())
         self.waive = tuple(waive)
         self._reported: set[Key] = set()
-        #: What the calls so far have named, and after which of those the server was watched for a moment.
+        #: The targets of the calls so far, and those after which the server was watched for a moment.
         self._called: set[str | None] = set()
         self._watched: set[str | None] = set()
         self._is_open = False

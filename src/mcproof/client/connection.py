@@ -28,6 +28,14 @@ _SAMPLE: JsonObject = {
     "model": "mcproof",
     "stopReason": "endTurn",
 }
+CLIENT_INFO = {"name": "mcproof", "version": __version__}
+VERSION_HEADER = "MCP-Protocol-Version"
+_PLAIN_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
+#: Progress restarts a request's timeout, up to this many times over.
+_PATIENCE_WITH_PROGRESS = 6
+#: How long the right answer has to turn up, once one with a wrong id has.
+_STRAY_GRACE = 0.5
+_MESSAGES_KEPT = 1000
 
 
 class Answers:
@@ -57,11 +65,6 @@ class Answers:
         return None
 
 
-CLIENT_INFO = {"name": "mcproof", "version": __version__}
-VERSION_HEADER = "MCP-Protocol-Version"
-_PLAIN_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
-
-
 def params_for(session: Session, params: Json, meta: JsonObject | None = None) -> Json:
     """The params with the revision's own `_meta`. What the caller put there wins."""
     if session.modern:
@@ -78,7 +81,7 @@ def params_for(session: Session, params: Json, meta: JsonObject | None = None) -
 
 
 def headers_for(session: Session, exchange: Exchange) -> dict[str, str]:
-    """The headers that mirror a request's body. Those of a handshake-era session are the wire's."""
+    """The headers that mirror a request's body. In a session with a handshake, the wire adds its own."""
     if session.transport is not Transport.HTTP or not session.modern:
         return {}
     headers = {VERSION_HEADER: session.revision}
@@ -107,13 +110,6 @@ def _header_value(text: str) -> str:
     if _PLAIN_VALUE.fullmatch(text):
         return text
     return f"=?base64?{base64.b64encode(text.encode(errors='surrogatepass')).decode()}?="
-
-
-#: Progress restarts a request's timeout, up to this many times over.
-_PATIENCE_WITH_PROGRESS = 6
-#: How long the right answer has to turn up, once one with a wrong id has.
-_STRAY_GRACE = 0.5
-_MESSAGES_KEPT = 1000
 
 
 class Connection:

@@ -441,7 +441,7 @@ def _offered(greeting: Exchange) -> str:
 
 
 def _is_discovery(exchange: Exchange) -> bool:
-    """Some handshake-era servers answer any method with an empty result, so a result is not enough."""
+    """Some servers of the older revisions answer any method with an empty result, so a result is not enough."""
     result = as_object(exchange.result)
     if "supportedVersions" in result:
         return MODERN in as_list(result["supportedVersions"])

@@ -50,7 +50,7 @@ class AnsweredCall:
     target: str | None
     request: JsonObject
     started: float
-    #: It only reads, so sending it again does no harm.
+    #: The call only reads, so sending it again does no harm.
     repeatable: bool
     #: The server was seen to live for a moment after it.
     is_confirmed: bool = False
@@ -215,7 +215,7 @@ class SuiteServer:
         self.surface = cell.surface if cell else None
         self.identity = identity
         self.plan = plan
-        #: It serves one test alone.
+        #: The server serves one test alone.
         self.is_fresh = False
         #: The actions that its surface has listed.
         self.actions: Container[str] = ()
@@ -406,7 +406,7 @@ class ServerPool:
 
 
 def _as_identity(plan: ServerPlan, fresh: JsonObject, identity: JsonObject) -> ServerPlan:
-    """It never inherits the server's own credentials. Over HTTP it is its headers, and over stdio its process."""
+    """Return the plan with an identity's headers (HTTP) or process settings (stdio), less the server's credentials."""
     settings = merged_settings(plan.settings, fresh)
     settings.pop("auth", None)
     settings["headers"] = {k: v for k, v in settings["headers"].items() if k.lower() != "authorization"}

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
-
-from mcproof.pytest_plugin.names import REMARKS, is_suite
 
 if TYPE_CHECKING:
     from mcproof.api import AsyncClient, Client, ServerLike
     from mcproof.pytest_plugin.outcomes import Completeness
     from mcproof.pytest_plugin.pool import Loans, Pool
 
+#: The title of the part of a test's report that holds remarks, which is how they get out of an xdist worker.
+REMARKS = "mcproof remarks"
 _SUITES = [
     f"{prefix}{stem}.{suffix}" for prefix in ("", "*.") for stem in ("mcproof", "mcptest") for suffix in ("yml", "yaml")
 ]
@@ -70,6 +71,10 @@ class _SuiteReports:
         if is_decided and is_suite(Path(report.fspath), self._config):
             self._completeness = self._completeness or self._load()
             self._completeness.add(report)
+
+
+def is_suite(path: Path, config: pytest.Config) -> bool:
+    return path.suffix != ".py" and any(fnmatchcase(path.name, glob) for glob in config.getini("mcproof_files"))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

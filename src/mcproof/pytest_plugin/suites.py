@@ -23,7 +23,7 @@ from mcproof.loader.sources import Sources, find_suites, identity
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
-from mcproof.pytest_plugin.names import REMARKS, is_suite
+from mcproof.pytest_plugin import REMARKS, is_suite
 from mcproof.pytest_plugin.outcomes import fail, report_to_pytest
 from mcproof.pytest_plugin.signals import stop_servers_on_signals
 from mcproof.report.text import render_run

@@ -32,7 +32,7 @@ class Sample:
     #: Why a test of it would not pass. Empty if it would.
     problem: str = ""
     has_text: bool = False
-    #: It succeeded with no data, as a search with made-up arguments does.
+    #: The call succeeded with no data, as a search with made-up arguments does.
     is_empty: bool = False
     #: The rules that its call fails, which its own test waives.
     broken_rules: list[str] = field(default_factory=list)

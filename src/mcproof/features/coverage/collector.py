@@ -82,7 +82,7 @@ class _Inventory(NamedTuple):
 
     surface: Surface | None
     catalog: Catalog
-    #: What the surface's `list` call said, if it has one.
+    #: The actions from the surface's `list` call, if it has one.
     listed: dict[str, Json] | None
 
 

@@ -26,13 +26,16 @@ from mcproof.model.source import Place
 from mcproof.model.text import clip, count
 from mcproof.model.values import JsonObject
 
-# An equivalent mutant is a change that a correct server might make too. A file lists them, each with its reason.
-
-
 NAMES = ("equivalent.yml", "equivalent.yaml")
+FORMAT = 1
+MOST_PER_REPLY = 50
+_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
+_NOT_A_PASS = {Verdict.FAIL: "it fails", Verdict.SKIP: "it is skipped", Verdict.INCONCLUSIVE: "it is inconclusive"}
 
 
 class EquivalentMutant(NamedTuple):
+    """A change that a correct server might make too. A file lists them, each with its reason."""
+
     place: Place
     path: str
     reason: str
@@ -79,9 +82,6 @@ def read_excuses(path: Path) -> list[EquivalentMutant]:
     """Raises UsageError."""
     found = read_literal_file(path, _FILE)
     return list(found.get("equivalent", ()))
-
-
-FORMAT = 1
 
 
 class MutantOutcome(StrEnum):
@@ -166,10 +166,6 @@ class Score:
             "left_out": [asdict(each) for each in self.left_out],
             "stale_excuses": self.stale_excuses,
         }
-
-
-MOST_PER_REPLY = 50
-_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -305,6 +301,3 @@ class _Trials:
             )
         self._survivors[key].cells += [result.cell] if result.cell else []
         return MutantOutcome.EXCUSED if excuses else MutantOutcome.SURVIVED
-
-
-_NOT_A_PASS = {Verdict.FAIL: "it fails", Verdict.SKIP: "it is skipped", Verdict.INCONCLUSIVE: "it is inconclusive"}
