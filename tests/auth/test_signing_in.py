@@ -40,7 +40,7 @@ def call(url, auth=None, tool="whoami"):
 
 
 def sign_in(url, patience=10.0):
-    return asyncio.run(login(Server(url=url), Browser(visit=visit, patience=patience)))
+    return asyncio.run(login(Server(url=url), Browser(open_url=visit, patience=patience)))
 
 
 @pytest.mark.parametrize("switches", [(), ("posts",), ("bare-challenge",)])

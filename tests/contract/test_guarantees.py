@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from mcproof.cli import main
-from mcproof.features.pages.guarantees import title_of, why_no_sentence
+from mcproof.features.pages.guarantees import title_of, title_problem
 
 from support.catalogs import here as here
 from support.catalogs import mcproof, write
@@ -111,7 +111,7 @@ def test_a_title_that_is_no_plain_sentence_fails_when_asked(title):
     file = junit(("a.js", title), ("a.js", "GET on /mcp is refused"))
     assert mcproof("guarantees", file).exit_code == 0
     done = mcproof("guarantees", file, "--sentences")
-    assert (done.exit_code, done.stderr) == (1, f"NOT A SENTENCE: a.js: {title} ({why_no_sentence(title)})\n")
+    assert (done.exit_code, done.stderr) == (1, f"NOT A SENTENCE: a.js: {title} ({title_problem(title)})\n")
 
 
 def test_the_order_of_a_run_does_not_change_the_page_and_one_failure_takes_a_title_off_it():

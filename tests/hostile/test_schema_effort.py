@@ -3,7 +3,7 @@
 import pytest
 
 from mcproof.schema import effort, validate
-from mcproof.schema.effort import ValidationCost
+from mcproof.schema.cost import ValidationCost
 from mcproof.schema.validate import UnusableSchema, Validator
 
 NODE = {"$ref": "#"}

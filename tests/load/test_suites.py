@@ -262,7 +262,7 @@ def test_when_the_tester_was_the_bottleneck_it_says_so_and_a_missed_time_is_no_f
 
 
 def test_a_rate_that_no_tester_could_send_is_inconclusive(gate):
-    (result,) = gate.run("load: [{name: a, tool: quick, rate: 1e9, duration: 50ms}]")
+    (result,) = gate.run("load: [{name: a, tool: quick, rate: 1e9, duration: 500ms}]")
 
     assert result.verdict == "inconclusive" and "were never sent" in result.message
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from mcproof import api
-from mcproof.display.blocks import evidence_lines
+from mcproof.display.groups import evidence_lines
 from mcproof.display.terminal import View
 from mcproof.features.authoring.saving import add_findings, savable
 

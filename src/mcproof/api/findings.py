@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
-from mcproof.display.blocks import block_lines, fold
+from mcproof.display.groups import block_lines, fold
 from mcproof.display.terminal import View, defuse
 from mcproof.model.errors import McproofError
 from mcproof.model.results import Result, Verdict

@@ -39,8 +39,8 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     """
     from mcproof.client.policy import NOT_READ_ONLY
     from mcproof.engine.handle import tidied
+    from mcproof.features.authoring.starter import Starter
     from mcproof.features.authoring.survey import survey
-    from mcproof.features.authoring.writer import Starter
 
     _refuse_to_overwrite(output)
     if recording is not None:

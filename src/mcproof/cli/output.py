@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from mcproof.display.blocks import block_lines, fold
+from mcproof.display.groups import block_lines, fold
 from mcproof.display.terminal import View, defuse, escape, escape_lines
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically

@@ -109,7 +109,7 @@ def guarantees_command(**options: Any) -> None:
       mcproof guarantees tests/ --output GUARANTEES.md
       mcproof guarantees junit.xml --include tests/e2e --output GUARANTEES.md --check
     """
-    from mcproof.features.pages.guarantees import TitleOutcome, is_among, outcomes, render, why_no_sentence
+    from mcproof.features.pages.guarantees import TitleOutcome, is_among, outcomes, render, title_problem
 
     destination, found = PageDestination("guarantees", options), outcomes(_runs(options))
     files = list(dict.fromkeys(title.file for title in found))
@@ -125,7 +125,7 @@ def guarantees_command(**options: Any) -> None:
     problems = [f"FAILED: {t.file}: {t.text}" for t, outcome in chosen.items() if outcome is TitleOutcome.FAILED]
     left_out = len(chosen) - len(passed)
     if options["sentences"]:
-        problems += [f"NOT A SENTENCE: {t.file}: {t.text} ({why})" for t in chosen if (why := why_no_sentence(t.text))]
+        problems += [f"NOT A SENTENCE: {t.file}: {t.text} ({why})" for t in chosen if (why := title_problem(t.text))]
     say(*problems, *([f"Left out: {count(left_out, 'test')} that did not pass."] if left_out else []))
     if not passed and not problems:
         raise NothingSelected("No test passed, so there is nothing to guarantee.")

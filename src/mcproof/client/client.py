@@ -226,7 +226,7 @@ class ProtocolClient:
         except NotSent:
             self.call_policy.budget.stop(exchange)
             raise
-        if tool and not exchange.intent.consent and self.call_policy.watches_network:
+        if tool and self.call_policy.watches_network and not (exchange.intent.consent or exchange.intent.timed):
             self.call_policy.network.start(
                 exchange, self._processes(), closely=self.call_policy.calls[tool.name] < HANDFUL
             )

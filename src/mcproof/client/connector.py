@@ -102,7 +102,7 @@ class Connector:
         self.answers = Answers(server.policy.scratch)
         self.secrets = secrets_of(server, os.environ)
         if self.token_provider is not None:
-            self.token_provider.tell(self.secrets.__setitem__)
+            self.token_provider.on_secret(self.secrets.__setitem__)
         #: The server has stopped accepting our credentials, which is no fault of its own.
         self.signed_out = False
         #: The first call of each tool that got a 401.

@@ -65,7 +65,7 @@ class ServerHandle:
         self.server = self.connector.server
         self.redactor.secrets.learn(server, os.environ)
         if self.connector.token_provider is not None:
-            self.connector.token_provider.tell(self.redactor.secrets.add)
+            self.connector.token_provider.on_secret(self.redactor.secrets.add)
 
     async def __aenter__(self) -> Self:
         return self

@@ -45,6 +45,8 @@ class Intent:
     made_up: bool = False
     #: We send fast on purpose, so a run of "busy" replies is no reason to give up. Each pause is still kept.
     pressing: bool = False
+    #: The outcome depends on when the request arrives, so mcproof does no slow work while it is in flight.
+    timed: bool = False
     #: The message is a tool's first call, with the plainest valid arguments.
     plain_call: bool = False
 

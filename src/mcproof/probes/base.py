@@ -38,7 +38,7 @@ class Effort:
     #: The revision in which the state checks have run, if they have.
     state_checked_in: str = ""
 
-    def takes(self, tool: Tool) -> bool:
+    def covers(self, tool: Tool) -> bool:
         """Whether this shard fuzzes the tool."""
         return self.shard is None or self.shard.has(tool.name)
 

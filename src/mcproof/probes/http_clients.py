@@ -25,7 +25,7 @@ from mcproof.wire.framing import encode
 
 _Request: TypeAlias = tuple[str, JsonObject | None]
 
-_INTENT = Intent("a request with the id that another client is using")
+_INTENT = Intent("a request with the id that another client is using", timed=True)
 _FIX = (
     "Give each client a transport and a server object of its own; with no sessions, make both anew for each "
     "request. Ids are unique only within one client, so never look a request up by its id alone."

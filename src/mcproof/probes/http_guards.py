@@ -148,7 +148,7 @@ def is_stream(exchange: Exchange) -> bool:
     return status_of(exchange) == 200 and exchange.http is not None and exchange.http.media_type == "text/event-stream"
 
 
-def drew(exchange: Exchange) -> str:
+def describe_response(exchange: Exchange) -> str:
     """Describe the request and its response, with the HTTP status."""
     if exchange.http is None:
         return f"{exchange.description} got no answer"
@@ -160,7 +160,9 @@ def drew(exchange: Exchange) -> str:
 
 def unexpected_response(rule: Rule, exchange: Exchange, cause: str = "", subject: str | None = None) -> Finding:
     """Report the response as breaking the rule, unless an obstacle makes it inconclusive."""
-    return unjudgeable(rule, exchange) or rule.broken(drew(exchange), exchange, cause=cause, subject=subject)
+    return unjudgeable(rule, exchange) or rule.broken(
+        describe_response(exchange), exchange, cause=cause, subject=subject
+    )
 
 
 def obstructed(rule: Rule, exchange: Exchange) -> Finding | None:
@@ -183,7 +185,7 @@ def expect_refusal(rule: Rule, exchange: Exchange, cause: str = "") -> Finding:
         return undecided
     if status_of(exchange) >= 400 or (exchange.error is not None and exchange.outcome is Outcome.ANSWERED):
         return rule.held
-    return rule.undecided(f"{drew(exchange)}, which is neither an answer nor a refusal", exchange, "")
+    return rule.undecided(f"{describe_response(exchange)}, which is neither an answer nor a refusal", exchange, "")
 
 
 @probe(transports.ORIGIN_REJECTED, transports.ORIGIN_403, transports.SSE_ORIGIN_REJECTED)

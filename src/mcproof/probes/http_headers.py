@@ -20,7 +20,7 @@ from mcproof.probes.http_guards import (
     Headers,
     bodiless,
     control,
-    drew,
+    describe_response,
     expect_status,
     send,
     spare_session,
@@ -121,7 +121,7 @@ def _expect_the_same(rule: Rule, posted: Exchange, working: Control) -> Finding:
     if _is_the_same(posted, working) or posted.result is not None:
         return rule.held
     at_most = Verdict.FAIL if posted.http_refused or posted.code == codes.HEADER_MISMATCH else Verdict.INCONCLUSIVE
-    return unjudgeable(rule, posted) or rule.broken(drew(posted), posted, subject="", at_most=at_most)
+    return unjudgeable(rule, posted) or rule.broken(describe_response(posted), posted, subject="", at_most=at_most)
 
 
 async def _named_request(probing: Probing) -> Control | None:
@@ -157,7 +157,7 @@ async def _made_up_request(client: ProtocolClient, name: str) -> Control:
         if client.session.offers(capability):
             exchange = await client.request(method, params, Intent("a request for an unknown name", made_up=True))
             if exchange.reply is None or exchange.code == codes.HEADER_MISMATCH:
-                raise NotSent(f"nothing to compare with: {drew(exchange)}")
+                raise NotSent(f"nothing to compare with: {describe_response(exchange)}")
             return Control(client, exchange)
     raise NotSent("the server has nothing that a request can name")
 
@@ -186,15 +186,15 @@ async def session_life(probing: Probing) -> Findings:
     async with spare_session(client, client.session.revision) as spare:
         if not spare.greeting.succeeded or not spare.id:
             for rule in (rules.SESSION_ID_UNGUESSABLE, ended):
-                yield rule.skipped(f"no second session was opened: {drew(spare.greeting)}")
+                yield rule.skipped(f"no second session was opened: {describe_response(spare.greeting)}")
             return
         yield rules.compare_ids(own, spare.id, spare.greeting)
         if spare.id == own:
             yield ended.skipped("ending the second session would end the first, which has the same id")
         elif not (before := await spare.post(client.message(client.known_request), Intent())).succeeded:
-            yield ended.skipped(f"no request is known to work in a second session: {drew(before)}")
+            yield ended.skipped(f"no request is known to work in a second session: {describe_response(before)}")
         elif not 200 <= status_of(ending := await spare.end()) < 300:
-            yield ended.skipped(f"the server did not end the session: {drew(ending)}")
+            yield ended.skipped(f"the server did not end the session: {describe_response(ending)}")
         else:
             intent = Intent("a request in an ended session", violates_protocol=True)
             yield expect_status(ended, await spare.post(client.message(client.known_request), intent), 404)
@@ -236,7 +236,9 @@ async def _has_handshake(client: ProtocolClient) -> bool:
     if key not in known:
         async with spare_session(client, NEWEST_HANDSHAKE) as spare:
             if reply_errors.obstacle(spare.greeting):
-                raise NotSent(f"it is not known whether the server takes `initialize`: {drew(spare.greeting)}")
+                raise NotSent(
+                    f"it is not known whether the server takes `initialize`: {describe_response(spare.greeting)}"
+                )
             known[key] = spare.greeting.succeeded
     return bool(known[key])
 
@@ -278,7 +280,7 @@ async def missing_meta_field(probing: Probing) -> Findings:
     if posted.code == codes.INVALID_PARAMS:
         yield expect_status(rule, posted, 400)
     else:
-        yield unjudgeable(rule, posted) or rule.skipped(f"there was no -32602 to judge: {drew(posted)}")
+        yield unjudgeable(rule, posted) or rule.skipped(f"there was no -32602 to judge: {describe_response(posted)}")
 
 
 @probe(rules.UNKNOWN_METHOD_404, disruptive=True)
@@ -290,9 +292,9 @@ async def unknown_method_status(probing: Probing) -> Findings:
             yield expect_status(rule, posted, 404)
         elif status_of(posted) == 404 and posted.reply is None:
             fix = "Put a -32601 error in the body. Without it, a client takes the 404 for a wrong URL."
-            yield rule.broken(f"{drew(posted)}, with no JSON-RPC error", posted, cause="no body", fix=fix)
+            yield rule.broken(f"{describe_response(posted)}, with no JSON-RPC error", posted, cause="no body", fix=fix)
         else:
-            yield rule.skipped(f"there was no -32601 to judge: {drew(posted)}")
+            yield rule.skipped(f"there was no -32601 to judge: {describe_response(posted)}")
 
 
 @probe(rules.GET_DELETE_405, rules.SESSION_IGNORED, rules.LAST_EVENT_ID_IGNORED, late=True)

@@ -7,7 +7,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
 from mcproof.model.text import quote
 from mcproof.probes.base import Findings, Probing, probe, provoke, unjudgeable
-from mcproof.probes.http_guards import bodiless, control, drew, is_stream, status_of
+from mcproof.probes.http_guards import bodiless, control, describe_response, is_stream, status_of
 from mcproof.probes.tools import each_tool
 from mcproof.rules import http_replies as rules
 from mcproof.rules import transports
@@ -28,7 +28,9 @@ async def get_stream(probing: Probing) -> Findings:
         connection = client.connection
         await control(client)
         if client.connection is not connection or status_of(got) == 409:
-            yield rule.undecided(f"{drew(got)}, but the session had ended or already had its stream", got, "")
+            yield rule.undecided(
+                f"{describe_response(got)}, but the session had ended or already had its stream", got, ""
+            )
             return
     if got is None or got.http is None:
         yield rule.undecided("a GET got no status; the server may hold it back until it has an event", got, "")
@@ -36,7 +38,7 @@ async def get_stream(probing: Probing) -> Findings:
         yield rule.held
     else:
         kind = f" as {quote(got.http.media_type)}" if got.http.status == 200 else ""
-        yield unjudgeable(rule, got) or rule.broken(drew(got) + kind, got)
+        yield unjudgeable(rule, got) or rule.broken(describe_response(got) + kind, got)
 
 
 def _is_proper(got: Exchange) -> bool:
@@ -74,7 +76,7 @@ async def malformed_notification(probing: Probing) -> Findings:
     intent = Intent("a notification whose `params` is a string", violates_protocol=True, unreadable=True)
     (sent,) = await provoke(probing.client, [Exchange(message, intent)])
     # The passive check judges a refusal, and overrules this.
-    yield rules.NOTIFICATION_REFUSED.skipped(f"no notification was refused: {drew(sent)}")
+    yield rules.NOTIFICATION_REFUSED.skipped(f"no notification was refused: {describe_response(sent)}")
 
 
 @probe(transports.TWO_ENDPOINTS, transports.ENDPOINT_EVENT, transports.MESSAGE_EVENTS, transports.MIGRATE)

@@ -46,7 +46,7 @@ async def unknown_tool(probing: Probing) -> Findings:
 @probe(tools.NO_INTERNAL_ERROR, INPUTS_VALIDATED, tools.LISTED_SERVED)
 async def each_tool(probing: Probing) -> Findings:
     client, effort = probing.client, probing.effort
-    own = [tool for tool in client.session.tools.values() if effort.takes(tool) or not effort.fuzz_only]
+    own = [tool for tool in client.session.tools.values() if effort.covers(tool) or not effort.fuzz_only]
     # Read-only tools go first, so that their findings can be reproduced without a write.
     for tool in sorted(own, key=lambda tool: client.call_policy.access(tool).writes):
         try:

@@ -1,6 +1,6 @@
 """For the log of a GitHub Actions job: the text report, and then an annotation for each finding."""
 
-from mcproof.display.blocks import ResultGroup
+from mcproof.display.groups import ResultGroup
 from mcproof.display.terminal import View, defuse, escape
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, series

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from mcproof.display.blocks import ResultGroup, summary_line
+from mcproof.display.groups import ResultGroup, summary_line
 from mcproof.display.terminal import View, duration, escape
 from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, ServerSummary, Verdict

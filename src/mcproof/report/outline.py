@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcproof.display.blocks import ResultGroup, evidence_lines, fold
+from mcproof.display.groups import ResultGroup, evidence_lines, fold
 from mcproof.display.terminal import View, escape
 from mcproof.model.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
 
-from mcproof.display.blocks import (
+from mcproof.display.groups import (
     INTERRUPTED,
     block_lines,
     evidence_lines,

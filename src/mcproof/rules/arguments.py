@@ -247,7 +247,7 @@ def refusal(exchange: Exchange, session: Session) -> Judgement:
 
 
 @on_result(ERROR_FLAGGED, ERROR_EXPLAINED, "tools/call")
-def failure_is_told(exchange: Exchange, session: Session) -> Judgement:
+def failure_is_reported(exchange: Exchange, session: Session) -> Judgement:
     if exchange.is_error:
         result = as_object(exchange.result)
         if not isinstance(result.get("content"), list):

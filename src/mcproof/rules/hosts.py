@@ -37,7 +37,7 @@ class Demand(NamedTuple):
     rule: Rule
     hosts: tuple[str, ...]
     #: The rule applies by default, even if the user named no host.
-    unasked: bool
+    by_default: bool
     #: Takes a tool and the server's name, and yields problems. None for a limit on the number of tools.
     check: _Check | None
     most_tools: int = 0
@@ -46,16 +46,16 @@ class Demand(NamedTuple):
 DEMANDS: list[Demand] = []
 
 
-def _rule(id: str, hosts: tuple[str, ...], name: str, fix: str, source: str, unasked: bool) -> Rule:
-    when = "Applied by default." if unasked else "Applied only where that host is named."
+def _rule(id: str, hosts: tuple[str, ...], name: str, fix: str, source: str, by_default: bool) -> Rule:
+    when = "Applied by default." if by_default else "Applied only where that host is named."
     return rule(f"host.{id}", SHOULD, "all", name, fix=fix, source=source, detail=f"For {series(hosts)}. {when}")
 
 
 def _demand(
-    id: str, hosts: tuple[str, ...], name: str, *, fix: str, source: str, unasked: bool = False
+    id: str, hosts: tuple[str, ...], name: str, *, fix: str, source: str, by_default: bool = False
 ) -> Callable[[_Check], _Check]:
     def register(check: _Check) -> _Check:
-        DEMANDS.append(Demand(_rule(id, hosts, name, fix, source, unasked), hosts, unasked, check))
+        DEMANDS.append(Demand(_rule(id, hosts, name, fix, source, by_default), hosts, by_default, check))
         return check
 
     return register
@@ -86,7 +86,7 @@ def _keys_fit(pattern: str) -> _Check:
 @_demand(
     "array-items", (*_OPENAI, "vscode"), "every array has `items`",
     fix="Add `items` to the array. `items: {}` is enough, also beside `prefixItems`.",
-    source=_VS_CODE, unasked=True,
+    source=_VS_CODE, by_default=True,
 )
 def _array_items(tool: Tool, server: str) -> Iterator[str]:
     for where, node in _nodes(tool):
@@ -97,7 +97,7 @@ def _array_items(tool: Tool, server: str) -> Iterator[str]:
 @_demand(
     "plain-root", (*_OPENAI, "anthropic"), "the input schema has no union at its root",
     fix="Make the root a plain object, and put the alternatives under a property.",
-    source="https://github.com/makenotion/notion-mcp-server/issues/340", unasked=True,
+    source="https://github.com/makenotion/notion-mcp-server/issues/340", by_default=True,
 )
 def _plain_root(tool: Tool, server: str) -> Iterator[str]:
     for keyword in ("oneOf", "anyOf", "allOf"):
@@ -108,7 +108,7 @@ def _plain_root(tool: Tool, server: str) -> Iterator[str]:
 @_demand(
     "valid-2020-12", ("anthropic",), "the input schema is valid as 2020-12, whatever dialect it names",
     fix="Write a tuple with `prefixItems`, and exclusive bounds as numbers.",
-    source="https://github.com/hyperdxio/hyperdx/pull/2925", unasked=True,
+    source="https://github.com/hyperdxio/hyperdx/pull/2925", by_default=True,
 )
 def _valid_2020_12(tool: Tool, server: str) -> Iterator[str]:
     return (f"not valid as 2020-12: {found}" for found in dialect_violations(tool.input_schema, "2020-12"))
@@ -117,7 +117,7 @@ def _valid_2020_12(tool: Tool, server: str) -> Iterator[str]:
 @_demand(
     "name-length", (*_OPENAI, "anthropic"), "a tool's name has at most 64 characters",
     fix="Shorten the name. Hosts add the server's name in front, so leave room.",
-    source=_OPENAI_NAMES, unasked=True,
+    source=_OPENAI_NAMES, by_default=True,
 )
 def _name_length(tool: Tool, server: str) -> list[str]:
     return [f"the name has {len(tool.name)} characters"] if len(tool.name) > 64 else []
@@ -260,7 +260,7 @@ for _host, _most, _source in (
 
 
 def demands_of(hosts: Sequence[str]) -> list[Demand]:
-    return [demand for demand in DEMANDS if demand.unasked or not set(hosts).isdisjoint(demand.hosts)]
+    return [demand for demand in DEMANDS if demand.by_default or not set(hosts).isdisjoint(demand.hosts)]
 
 
 def check_demands(tools: Sequence[Tool], server: str, hosts: Sequence[str] = ()) -> Iterator[Finding]:

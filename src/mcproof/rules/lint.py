@@ -14,7 +14,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import compact, count, quote, series
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, strings_in
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
-from mcproof.schema.effort import ValidationCost
+from mcproof.schema.cost import ValidationCost
 from mcproof.schema.nodes import Document, Node
 from mcproof.schema.tighten import gaps, partial_paths
 from mcproof.schema.validate import UnusableSchema, Validator
@@ -207,9 +207,9 @@ def _contradiction(node: Node, path: JsonPath, depth: int) -> str:
         elif variant.type == "object":
             inner = (_contradiction(variant.properties[name], (*path, name), depth + 1) for name in variant.required)
             reasons += [reason for reason in inner if reason][:1]
-    if not node.variants and node.is_exhausted:
+    if not node.variants and node.is_complete:
         return f"no value is allowed for {where}"
-    return reasons[0] if reasons and len(reasons) == len(node.variants) and node.is_exhausted else ""
+    return reasons[0] if reasons and len(reasons) == len(node.variants) and node.is_complete else ""
 
 
 def _wording(tool: Tool) -> Iterator[Finding]:

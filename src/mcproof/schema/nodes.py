@@ -67,7 +67,7 @@ class Node:
         return sorted((v for v in found if v.choices != []), key=lambda variant: variant.type == "null")
 
     @property
-    def is_exhausted(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether `variants` has every alternative, and was not cut short by a limit."""
         return len(self.variants) < _MOST_ALTERNATIVES and self._steps_left > 0
 

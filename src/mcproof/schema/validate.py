@@ -17,7 +17,7 @@ import jsonschema_rs
 from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.text import fence, quote, series
 from mcproof.model.values import Json, as_list, as_object, as_text
-from mcproof.schema.effort import TooMuchWork, ValidationCost
+from mcproof.schema.cost import TooMuchWork, ValidationCost
 from mcproof.schema.walk import subschemas
 
 DEFAULT_DIALECT = "2020-12"

@@ -176,7 +176,7 @@ class Child:
         self._keep_surveying()
         self._stdin = (await loop.connect_write_pipe(lambda: self._input, popen.stdin))[0]
         self._pipes.append(self._stdin)
-        stderr, stdout = _Output(self._keep, self._stderr_closed), _Output(self._hear, self.stdout_closed)
+        stderr, stdout = _Output(self._keep, self._stderr_closed), _Output(self._receive, self.stdout_closed)
         self._pipes.append((await loop.connect_read_pipe(lambda: stderr, popen.stderr))[0])
         self._pipes.append((await loop.connect_read_pipe(lambda: stdout, popen.stdout))[0])
 
@@ -199,7 +199,7 @@ class Child:
             self.survey()
             asyncio.get_running_loop().call_later(_SURVEY_INTERVAL, self._keep_surveying)
 
-    def _hear(self, data: bytes) -> None:
+    def _receive(self, data: bytes) -> None:
         if not self._has_written:
             # By now it has started its helpers, which a crash would cut loose.
             self._has_written = True

@@ -23,7 +23,7 @@ from mcproof.wire.serving import SERVER_SETTINGS
 @dataclass(frozen=True, kw_only=True)
 class Browser:
     #: Takes the user to a URL. It need not wait for them.
-    visit: Callable[[str], Awaitable[None]]
+    open_url: Callable[[str], Awaitable[None]]
     #: Where we listen for their return. Zero is any free port.
     port: int = 0
     patience: float = 300.0
@@ -68,7 +68,7 @@ async def authorize(
         }
         try:
             async with asyncio.timeout(browser.patience):
-                await browser.visit(add_params_to_uri(endpoint, list(query.items())))
+                await browser.open_url(add_params_to_uri(endpoint, list(query.items())))
                 answer = await returned
         except TimeoutError:
             raise AuthError(f"nobody signed in within {browser.patience:g} s") from None

@@ -42,7 +42,7 @@ class TokenProvider:
     def has_credentials(self) -> bool:
         return self._is_client or self.grant is not None or bool(credential_headers(self._server))
 
-    def tell(self, listener: Callable[[str, str], None]) -> None:
+    def on_secret(self, listener: Callable[[str, str], None]) -> None:
         """Calls the listener with each secret and its name, both those known now and later ones."""
         self._listeners.append(listener)
         for secret, name in self._secrets.items():

@@ -50,7 +50,7 @@ async def fuzzing(probing: Probing) -> Findings:
     client, call_policy, effort = probing.client, probing.client.call_policy, probing.effort
     # Tools behave alike in each revision, so a sweep in the second would only double the time.
     waiting = [t for t in client.session.tools.values() if call_policy.can_spare(t, 1) and t.name not in effort.swept]
-    waiting = list(filter(effort.takes, waiting))
+    waiting = list(filter(effort.covers, waiting))
     swept = [tool for tool in waiting if call_policy.access(tool).sweep]
     deadline = time.monotonic() + call_policy.budget.left * (1 if effort.fuzz_only else _SHARE_OF_TIME)
     if len(swept) < len(waiting) and effort.fuzz_only and not call_policy.upstream:

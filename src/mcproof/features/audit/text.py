@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcproof.display.blocks import block_lines, closing_lines, fold, one_line, paragraphs, summary_line, verdict_label
+from mcproof.display.groups import block_lines, closing_lines, fold, one_line, paragraphs, summary_line, verdict_label
 from mcproof.display.terminal import View, escape
 from mcproof.model.results import Report, Result, Verdict
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcproof.client.policy import LEFT_OUT, CallPolicy
-from mcproof.features.authoring.drafts import SECTION_OF, DraftTest, listing_test, suite_text, unique_name
 from mcproof.features.authoring.placeholders import Placeholders, server_settings
 from mcproof.features.authoring.recorded_calls import RecordedCall, calls_in
+from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text, unique_name
 from mcproof.features.recording.format import Line, chosen_server, read_recording, succeeded
 from mcproof.features.recording.masking import ALIAS
 from mcproof.model.catalog import TOOLS, Tool

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mcproof.config.yaml.writing import flow
 from mcproof.explore.state.explorer import SAMPLES
-from mcproof.features.authoring.drafts import DraftTest, SuiteText, suite_text, unique_name
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
+from mcproof.features.authoring.writer import DraftTest, SuiteText, suite_text, unique_name
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result

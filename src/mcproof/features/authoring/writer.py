@@ -1,56 +1,184 @@
-"""Makes the first suite that `init` writes, from a survey of a live server."""
+"""The suite writer. It turns plain data into a new suite, or adds it to a suite that exists.
 
+`init`, `init --from` and `--save` produce the data. Its values are already spelt as a suite must have them.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcproof.features.authoring.drafts import SECTION_OF, DraftTest, listing_test, suite_text
-from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
-from mcproof.features.authoring.survey import Sample, Survey
-from mcproof.model.server import Server
-from mcproof.model.text import clip
-from mcproof.model.values import JsonObject
+from mcproof.config.yaml import Map, read_yaml
+from mcproof.config.yaml.writing import flow
+from mcproof.model.errors import UsageError
+from mcproof.model.files import read_text, write_atomically
+from mcproof.model.source import BadFiles, Problem, Source
+from mcproof.model.values import JsonObject, as_list, as_object, objects_in
 
-_HEADER = "Run it with `mcproof run`. `mcproof schema` prints a JSON Schema for your editor."
-_TOOL_ADVICE = "With no `expect`, a test asserts that the call succeeded. Put in real arguments."
-_VERBS = {"tool": "works", "resource": "can be read", "prompt": "can be fetched"}
-_NO_ERROR: JsonObject = {"target": "result.isError", "matcher": {"exact": False}}
-_HAS_TEXT: JsonObject = {"target": "text", "matcher": {"length": {"min": 1}}}
+#: The section for a test of one call, by the key that names what is called.
+SECTION_OF = {"tool": "tools", "resource": "resources", "prompt": "prompts"}
+_WAIVER_COMMENT = "Its call breaks this today, as `mcproof check` shows. Remove the line once that is fixed."
+#: The line that opens a list with an item on each line, or a list with no items.
+_BLOCK_LIST = re.compile(r"([^:]+: *(?:&\S+)?)(?: *\[ *\]| *null| *~)?((?: +#.*)? *)")
 
 
-class Starter:
-    def __init__(self, server: Server, survey: Survey, destination: Path) -> None:
-        self._server = server
-        self._survey = survey
-        self._destination = destination
-        self._placeholders = Placeholders(server)
-        #: The variables that stand in for secrets, and that the environment does not have yet.
-        self.variables_to_set = self._placeholders.to_set
+@dataclass
+class DraftTest:
+    section: str
+    name: str
+    #: Each step's keys. A test has exactly one step, unless its section is `scenarios`.
+    steps: list[JsonObject]
+    skip: str = ""
+    #: The rules that its own calls break. Every other test still guards against them.
+    waive: list[str] = field(default_factory=list)
+    enforce: list[str] = field(default_factory=list)
+    server: str = ""
+    tags: list[str] = field(default_factory=list)
+    #: Written on the line above the test.
+    comment: str = ""
+    #: Written at the end of the test's last line.
+    end_comment: str = ""
+    commented_out: bool = False
 
-    def text(self) -> str:
-        survey = self._survey
-        servers = {server_key(survey.name): server_settings(self._server, self._destination, self._placeholders)}
-        if survey.tool_names:
-            tests = [listing_test([self._placeholders.spelt(name) for name in survey.tool_names])]
+    def as_json(self) -> JsonObject:
+        """Returns the test's keys, in the order that they are written."""
+        call = {"steps": self.steps} if self.section == "scenarios" else dict(self.steps[0])
+        body = {key: call.pop(key) for key in ("steps", "expect") if key in call}
+        rules = _given(waive=self.waive, enforce=self.enforce)
+        labels = _given(server=self.server, tags=self.tags)
+        return {"name": self.name, **_given(skip=self.skip), **call, **rules, **body, **labels}
+
+
+def _given(**keys: object) -> JsonObject:
+    return {key: value for key, value in keys.items() if value}
+
+
+def listing_test(tool_names: list[str]) -> DraftTest:
+    """Returns a test that the server lists these tools."""
+    assertion = {"target": "result.tools[*].name", "matcher": {"subset": tool_names}}
+    return DraftTest("requests", "the tools are all there", [{"method": "tools/list", "expect": [assertion]}])
+
+
+def unique_name(name: str, taken: set[str]) -> str:
+    """Returns the name, numbered if it is in `taken`, and adds it there."""
+    chosen = next(text for n in range(1, len(taken) + 2) if (text := f"{name} ({n})" if n > 1 else name) not in taken)
+    taken.add(chosen)
+    return chosen
+
+
+def suite_text(header: str, servers: Mapping[str, JsonObject], tests: Sequence[DraftTest] = ()) -> str:
+    """Returns a whole suite. Its sections are in the order of their first tests."""
+    lines = [f"# {header}", "servers:"]
+    for name, settings in servers.items():
+        lines += [f"  {flow(name)}:", *(f"    {key}: {flow(value)}" for key, value in settings.items())]
+    for section, own in _by_section(tests).items():
+        lines += _section_lines(section, own)
+    return "\n".join(lines) + "\n"
+
+
+def _by_section(tests: Iterable[DraftTest]) -> dict[str, list[DraftTest]]:
+    sections: dict[str, list[DraftTest]] = {}
+    for test in tests:
+        sections.setdefault(test.section, []).append(test)
+    return sections
+
+
+def _section_lines(section: str, tests: Sequence[DraftTest]) -> list[str]:
+    is_empty = all(test.commented_out for test in tests)
+    return ["", f"# {section}:" if is_empty else f"{section}:", *_indented(_test_lines(tests))]
+
+
+def _test_lines(tests: Iterable[DraftTest]) -> Iterator[str]:
+    for test in tests:
+        if test.comment:
+            yield f"# {test.comment}"
+        lines = _list_item(_key_lines(test.as_json()))
+        if test.end_comment:
+            lines[-1] += f"  # {test.end_comment}"
+        yield from _indented(lines, "# " if test.commented_out else "")
+
+
+def _key_lines(keys: JsonObject) -> Iterator[str]:
+    """Lays out a test or a step: a line for each key, and for each step and assertion under one."""
+    for key, value in keys.items():
+        if key == "waive":
+            yield f"# {_WAIVER_COMMENT}"
+        if key in ("steps", "parallel", "expect"):
+            yield f"{key}:"
+            for item in value:
+                yield from _indented(_list_item(_assertion_lines(item) if key == "expect" else _key_lines(item)))
         else:
-            tests = [DraftTest("requests", "the server answers", [{"method": survey.known_request}])]
-        for kind in SECTION_OF:
-            samples = [sample for sample in survey.samples if sample.kind == kind]
-            own = [self._test(sample) for sample in sorted(samples, key=lambda sample: bool(sample.problem))]
-            if kind == "tool" and own and not own[0].commented_out:
-                own[0].comment = _TOOL_ADVICE
-            tests += own
-        return suite_text(_HEADER, servers, tests)
+            yield f"{key}: {flow(value)}"
 
-    def _test(self, sample: Sample) -> DraftTest:
-        spelt = self._placeholders.spelt
-        verb = "answers, with no data" if sample.kind == "tool" and sample.is_empty else _VERBS[sample.kind]
-        step = {sample.kind: spelt(sample.name), **({"args": spelt(sample.arguments)} if sample.arguments else {})}
-        test = DraftTest(SECTION_OF[sample.kind], spelt(f"{sample.name} {verb}"), [step])
-        if sample.problem:
-            why = clip("".join(filter(str.isprintable, " ".join(sample.problem.split()))), 100)
-            test.comment, test.commented_out = f"To finish by hand ({why}):", True
-            return test
-        test.waive = sample.broken_rules
-        if sample.has_text:
-            step["expect"] = [_NO_ERROR, _HAS_TEXT] if sample.kind == "tool" else [_HAS_TEXT]
-            test.end_comment = "Try contains, regex or snapshot."
-        return test
+
+def _assertion_lines(assertion: JsonObject) -> list[str]:
+    """An assertion takes one line, except that a list of names has a line for each."""
+    names = as_list(as_object(assertion.get("matcher")).get("subset"))
+    if not names or not all(isinstance(name, str) for name in names):
+        return [flow(assertion)]
+    others = {key: value for key, value in assertion.items() if key != "matcher"}
+    return [*_key_lines(others), "matcher:", "  subset:", *(f"    - {flow(name)}" for name in names)]
+
+
+def _list_item(lines: Iterable[str]) -> list[str]:
+    first, *rest = lines
+    return [f"- {first}", *_indented(rest)]
+
+
+def _indented(lines: Iterable[str], indent: str = "  ") -> list[str]:
+    return [indent + line for line in lines]
+
+
+def _parse_suite(path: Path, text: str) -> Map:
+    """Raises UsageError."""
+    problems: list[Problem] = []
+    document = read_yaml(Source(path, text), problems)[0]
+    if problems:
+        raise BadFiles(problems)
+    if not isinstance(document, Map):
+        raise UsageError(f"{path} is not a suite, and was left as it is. Name another file.")
+    return document
+
+
+class SuiteText:
+    """A suite to add tests to. All that it holds stays as it was written.
+
+    Raises UsageError if the text is no suite, or is laid out so that no test can be added.
+    """
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.text, self._path = text, path
+        self._document = document = _parse_suite(path, text)
+        self._lines = text.removesuffix("\n").split("\n")
+        self.servers = as_object(document.get("servers"))
+        #: The items of every top-level list, and so the tests of every section.
+        self.tests = [test for section in document.values() for test in objects_in(section)]
+        for key in document:
+            place = document.key_place(key)
+            is_inline = key in ("tools", "scenarios") and not _BLOCK_LIST.fullmatch(self._lines[place.line - 1])
+            if place.column > 1 or is_inline:
+                raise UsageError(f"{place}: tests can be added only to YAML in block style. Name another file.")
+
+    def write_with(self, tests: Sequence[DraftTest]) -> None:
+        """Writes the file, with each of these tests at the end of its section. Raises UsageError."""
+        document, lines, sections = self._document, list(self._lines), _by_section(tests)
+        starts = {key: document.key_place(key).line - 1 for key in document}
+        last = next((at for at in range(max(starts.values()), len(lines)) if lines[at] in ("...", "---")), len(lines))
+        for key in sorted(sections.keys() - starts.keys(), reverse=True):
+            lines[last:last] = _section_lines(key, sections[key])
+        for key in sorted(filter(sections.get, starts), key=starts.__getitem__, reverse=True):
+            start = starts[key]
+            end = min((other for other in starts.values() if other > start), default=last)
+            while not lines[end - 1].strip() or lines[end - 1].startswith("#"):
+                end -= 1
+            indent = next((item[1] for line in lines[start:end] if (item := re.match(r"( *)-( |$)", line))), "  ")
+            lines[start] = lines[start] if document[key] else _BLOCK_LIST.sub(r"\1\2", lines[start], count=1)
+            lines[end:end] = _indented(_test_lines(sections[key]), indent)
+        ending = "\r\n" if self._path.is_file() and b"\r\n" in self._path.read_bytes() else "\n"
+        write_atomically(self._path, ending.join([*lines, ""]), self._require_nothing_lost)
+
+    def _require_nothing_lost(self, draft: Path) -> None:
+        new = _parse_suite(draft, read_text(draft))
+        for key, old in self._document.items():
+            if old and old != (as_list(new.get(key))[: len(old)] if isinstance(old, list) else new.get(key)):
+                raise UsageError(f"its `{key}` would change")

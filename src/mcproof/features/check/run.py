@@ -53,7 +53,7 @@ class CheckOptions:
 
 async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     """If it is cancelled, it cleans up and returns what it has found so far."""
-    of_named_hosts = {demand.rule for demand in DEMANDS if not demand.unasked}
+    of_named_hosts = {demand.rule for demand in DEMANDS if not demand.by_default}
     rules = [rule for rule in options.selection.rules() if rule not in of_named_hosts]
     report = Report(seed=options.seed, remarks=options.selection.misspellings(), shard=options.shard)
     report.command = "fuzz" if options.fuzz_only else "check"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from mcproof.client import policy
-from mcproof.display.blocks import ResultGroup, block_lines, closing_lines, fold, one_line, paragraphs
+from mcproof.display.groups import ResultGroup, block_lines, closing_lines, fold, one_line, paragraphs
 from mcproof.display.terminal import View, escape
 from mcproof.features.lint.text import token_cost_lines
 from mcproof.model.kinds import SummaryKind, summary_kind

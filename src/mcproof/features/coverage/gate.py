@@ -13,11 +13,11 @@ from mcproof.engine.plan import Suite
 from mcproof.features.coverage.record import (
     FIGURES,
     CoverageRecord,
+    counts_of,
     ids_of,
     outline_of,
     percent,
     read_record,
-    tallies_of,
     write_record,
 )
 from mcproof.features.list_files import REASON
@@ -108,7 +108,7 @@ class CoverageGate:
             self._require_every_test(report)
         if ratchet and passed:
             # Zero of zero counts as 100%, which as a floor would fail the first test that has something to count.
-            reached = {figure: percent(part, whole) for figure, (part, whole) in tallies_of(coverage).items() if whole}
+            reached = {figure: percent(part, whole) for figure, (part, whole) in counts_of(coverage).items() if whole}
             floors |= {figure: max(floors.get(figure, 0), now) for figure, now in reached.items()}
         report.results += [*self._gaps(coverage, floors), *stale]
         if not coverage.entries:
@@ -175,7 +175,7 @@ class CoverageGate:
             yield self._result(COMPLETE, Verdict.INCONCLUSIVE, "the servers list nothing to cover")
         elif not gaps:
             yield self._result(COMPLETE, Verdict.PASS, "")
-        counts = tallies_of(coverage)
+        counts = counts_of(coverage)
         for figure, floor in floors.items():
             part, whole = counts[figure]
             met = 100 * part >= floor * whole - 1e-6

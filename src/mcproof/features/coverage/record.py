@@ -42,7 +42,7 @@ def lacks_a_failure(subject: Subject, use: Use) -> bool:
     return subject.kind in _CAN_FAIL and not use.refused
 
 
-def tallies_of(coverage: Coverage) -> dict[str, tuple[int, int]]:
+def counts_of(coverage: Coverage) -> dict[str, tuple[int, int]]:
     """Return each figure's part and whole, leaving out excused entries."""
     standings = [entry.standing for entry in coverage.entries.values() if entry.standing is not Standing.UNTESTABLE]
     uses = list(testable_uses(coverage))

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mcproof.display.blocks import verdict_label
+from mcproof.display.groups import verdict_label
 from mcproof.display.terminal import View, escape
-from mcproof.features.coverage.record import FIGURES, lacks_a_failure, percent, tallies_of, testable_uses
+from mcproof.features.coverage.record import FIGURES, counts_of, lacks_a_failure, percent, testable_uses
 from mcproof.model.coverage import Coverage, Standing, Subject
 from mcproof.model.results import Result, Verdict
 from mcproof.model.text import series
@@ -52,7 +52,7 @@ def figure_lines(coverage: Coverage) -> list[str]:
     standings = Counter(entry.standing for entry in coverage.entries.values())
     surfaces = {surface for entry in coverage.entries.values() for surface in entry.surfaces if surface}
     where = f" on all {len(surfaces)} surfaces" if len(surfaces) > 1 else ""
-    tallies = tallies_of(coverage)
+    tallies = counts_of(coverage)
     finer = [
         f"{part}/{whole} {FIGURES[figure]} ({percent(part, whole):g}%)"
         for figure, (part, whole) in tallies.items()

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 
-from mcproof.display.blocks import paragraphs
+from mcproof.display.groups import paragraphs
 from mcproof.display.terminal import View, escape
 from mcproof.features.diff.schemas import COMPATIBLE, WORDING
 from mcproof.model.results import Report, Result, Verdict

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcproof.display.blocks import verdict_label
+from mcproof.display.groups import verdict_label
 from mcproof.display.terminal import View, duration, escape
 from mcproof.features.check import text as check_text
 from mcproof.model.kinds import ResultKind, results_of_kind

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from mcproof.config.yaml.writing import flow
-from mcproof.display.blocks import incomplete_headline, paragraphs
+from mcproof.display.groups import incomplete_headline, paragraphs
 from mcproof.display.terminal import View, defuse, escape
 from mcproof.features.mutation.run import MutantOutcome, Score, Survivor
 from mcproof.model.text import clip, count, series

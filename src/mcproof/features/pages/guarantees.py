@@ -137,7 +137,7 @@ def title_of(name: str) -> str:
     return " ".join(words) + (f": {subtest.replace('_', ' ')}" if slash else "")
 
 
-def why_no_sentence(title: str) -> str:
+def title_problem(title: str) -> str:
     """Explain why the title is not a plain sentence, or return an empty string."""
     words = title.split()
     if len(words) < 3:

@@ -28,7 +28,7 @@ _HOP_BY_HOP = frozenset(
 async def relay_http(server: Server, traffic: ProxyTraffic, port: int, on_ready: Callable[[str], None]) -> None:
     """Relays until cancelled. Raises UsageError."""
     token_provider = TokenProvider(server)
-    token_provider.tell(traffic.hide)
+    token_provider.on_secret(traffic.hide)
     try:
         # Without credentials of our own, a 401 is for the host to act on.
         upstream = HttpSession(replace(server, tokens=token_provider if token_provider.has_credentials else None))

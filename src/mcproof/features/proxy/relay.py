@@ -24,9 +24,9 @@ _Result = TypeVar("_Result")
 
 
 class _Relayed(Child):
-    def _hear(self, data: bytes) -> None:
+    def _receive(self, data: bytes) -> None:
         _pass_on(_STDOUT, data)
-        super()._hear(data)
+        super()._receive(data)
 
     def _keep(self, data: bytes) -> None:
         _pass_on(_STDERR, data)

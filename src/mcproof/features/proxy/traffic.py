@@ -136,7 +136,7 @@ class ProxyTraffic:
         self.succeeded: set[str] = set()
         self.start_error: StartError | None = None
         self._selection = selection
-        of_named_hosts = {demand.rule for demand in DEMANDS if not demand.unasked}
+        of_named_hosts = {demand.rule for demand in DEMANDS if not demand.by_default}
         self._rules = [rule for rule in selection.rules() if rule not in of_named_hosts]
         self._on_failure = on_failure
         self._redactor = Redactor(privacy)

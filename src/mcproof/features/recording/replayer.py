@@ -84,7 +84,7 @@ class _Source:
             self._findings[exchange] = line["findings"]
         return line
 
-    def strayed(self, how: str) -> None:
+    def report_unrecorded(self, how: str) -> None:
         (_REPLAY.get() or self._rest).strays.append(how)
 
     def findings_of(self, exchange: Exchange) -> Iterator[Finding]:

@@ -23,7 +23,7 @@ class LineSource(Protocol):
     def line_for(self, exchange: Exchange) -> Line:
         """Returns the recorded line that answers the request. Raises NotRecorded."""
 
-    def strayed(self, how: str) -> None:
+    def report_unrecorded(self, how: str) -> None:
         """Reports that the client did something unrecorded which belongs to no one exchange."""
 
 
@@ -85,7 +85,7 @@ class _ToReceiver:
         self._deliver(message, self.exchange)
 
     def wrong_answer(self, method: str, recorded: JsonObject, given: JsonObject) -> None:
-        self.source.strayed(
+        self.source.report_unrecorded(
             f"this answer to `{method}` was never recorded: {quote(given)}. The one that was: {quote(recorded)}"
         )
 

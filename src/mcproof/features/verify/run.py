@@ -19,7 +19,7 @@ from mcproof.probes.base import Findings, Probing, outcome_of, unjudgeable
 from mcproof.probes.http_guards import (
     bodiless,
     control,
-    drew,
+    describe_response,
     expect_refusal,
     foreign_host,
     foreign_origin,
@@ -69,7 +69,7 @@ async def _origin_header(probing: Probing, demands: Demands) -> Findings:
         yield finding
     got = await bodiless(client, "GET", {"Origin": None}, "a GET with no `Origin`")
     if status_of(got) == 403:
-        yield _GET_ADMITTED.broken(drew(got), got)
+        yield _GET_ADMITTED.broken(describe_response(got), got)
     elif got.http is not None or got.trouble:
         # Otherwise the status is being held back until the first event, which no refusal is.
         yield unjudgeable(_GET_ADMITTED, got) or _GET_ADMITTED.held
@@ -94,7 +94,7 @@ async def _method_headers(probing: Probing, demands: Demands) -> Findings:
     if posted.succeeded:
         yield _HEADERS_ACCEPTED.held
     else:
-        yield _HEADERS_ACCEPTED.broken(drew(posted), posted)
+        yield _HEADERS_ACCEPTED.broken(describe_response(posted), posted)
 
 
 async def _error_content(probing: Probing, demands: Demands) -> Findings:
@@ -110,7 +110,7 @@ async def _error_content(probing: Probing, demands: Demands) -> Findings:
     elif not any(text.strip() for text in call.texts):
         yield failures.ERROR_EXPLAINED.broken(_what_is_missing(call), call)
     else:
-        judged = failures.failure_is_told(call, client.session)
+        judged = failures.failure_is_reported(call, client.session)
         for finding in (judged,) if isinstance(judged, Finding) else judged or ():
             yield finding
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mcproof.display.blocks import evidence_lines
+from mcproof.display.groups import evidence_lines
 from mcproof.display.terminal import View, escape
 from mcproof.features.verify.run import ProbeResult, Verification
 from mcproof.model.results import Result, Verdict
