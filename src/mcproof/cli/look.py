@@ -108,7 +108,7 @@ def login_command(**options: Any) -> None:
         return
     document = options["client_metadata_url"]
     browser = Browser(
-        visit=open_browser, port=options["port"], patience=options["wait"] or 300, client_metadata_url=document
+        open_url=open_browser, port=options["port"], patience=options["wait"] or 300, client_metadata_url=document
     )
     try:
         grant = run(login(server, browser))
