@@ -15,12 +15,13 @@ from mcproof.engine.technique import Bench, troubles_to_report
 from mcproof.engine.test_run import Reached, TestRun
 from mcproof.expect.assertions import Assertion, Context, Shortfall, capture_all, check_all, judge_all
 from mcproof.expect.expected_failure import ADVICE, CONTENT, expects_failure
-from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import FAILURE, STALL_MS, Facts, available
 from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Undecided
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.paths import Missing
+from mcproof.model.replies import classify
 from mcproof.model.shielding import run_uncancellable
 from mcproof.model.source import Place
 from mcproof.model.templates import Unset, fill
@@ -264,18 +265,18 @@ class Steps:
         except NotListed as missing:
             return [Shortfall(step.place, str(missing))]
         if requested_pause(exchange) is not None and not any(a.target.root == "http" for a in step.expect):
-            raise Undecided(f"the server is busy: {failure_of(exchange)}")
+            raise Undecided(f"the server is busy: {classify(exchange).reason}")
         if exchange.is_notification:
             if exchange.refused:
-                return [Shortfall(step.place, failure_of(exchange))]
+                return [Shortfall(step.place, classify(exchange).reason)]
             return await self._judge.judge(step, facts)
         if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
             explained = any(fault.rule in (SURVIVES, RESPONDS) for fault in at.observation.faults)
-            return [] if explained else [Shortfall(step.place, failure_of(exchange))]
+            return [] if explained else [Shortfall(step.place, classify(exchange).reason)]
         facts = {**facts_of_exchange(exchange), **facts}
         if unasked:
             self._judge.capture(step, facts)
-            why = "" if exchange.succeeded else f": {failure_of(exchange)}"
+            why = "" if exchange.succeeded else f": {classify(exchange).reason}"
             return [
                 Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked{why}")
             ]

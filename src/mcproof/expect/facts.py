@@ -6,8 +6,7 @@ from mcproof.expect.targets import FAILURE, STALL_MS
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed
 from mcproof.model.protocol import META_PREFIX
-from mcproof.model.replies import classify
-from mcproof.model.replies import texts_of as texts_of
+from mcproof.model.replies import classify, texts_of
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 

@@ -10,6 +10,7 @@ from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
+from mcproof.model.replies import classify
 from mcproof.model.results import Shard, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import quote
@@ -136,17 +137,6 @@ def negotiated_version(initialize: Exchange) -> str:
     return as_text(as_object(initialize.result).get("protocolVersion"))
 
 
-def outcome_of(exchange: Exchange) -> str:
-    """Describe the request's outcome in a few words."""
-    if exchange.error is not None:
-        return f"error {exchange.code}: {quote(exchange.complaint)}"
-    if exchange.http is not None and exchange.http_refused:
-        return f"HTTP {exchange.http.status}"
-    if exchange.reply is None:
-        return "no answer"
-    return "an `isError` result" if exchange.is_error else "a success"
-
-
 def expect_error(
     rule: Rule,
     exchange: Exchange,
@@ -169,7 +159,7 @@ def expect_error(
         return rule.held
     succeeded = exchange.reply is not None and exchange.error is None
     return rule.broken(
-        f"{exchange.description} got {outcome_of(exchange)}",
+        f"{exchange.description} got {classify(exchange).summary}",
         exchange,
         subject=subject,
         at_most=other_code if exchange.refused else Verdict.FAIL,
@@ -185,5 +175,5 @@ def expect_served(rule: Rule, exchange: Exchange) -> Finding:
         return rule.undecided(f"the server blames a service behind it: {quote(exchange.complaint)}", exchange)
     if exchange.reply is not None and not exchange.refused:
         return rule.undecided(f"`{exchange.method}` got no usable result", exchange, "")
-    message = f"`{exchange.method}` got {outcome_of(exchange)}"
+    message = f"`{exchange.method}` got {classify(exchange).summary}"
     return unjudgeable(rule, exchange) or rule.broken(message, exchange, cause=exchange.method, subject="")

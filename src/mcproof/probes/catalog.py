@@ -6,21 +6,12 @@ from mcproof.model import codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Listing
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.replies import classify
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import count, quote
 from mcproof.model.values import as_object, objects_in
-from mcproof.probes.base import (
-    Findings,
-    Probing,
-    expect_error,
-    expect_served,
-    outcome_of,
-    probe,
-    provoke,
-    unjudgeable,
-    violation,
-)
+from mcproof.probes.base import Findings, Probing, expect_error, expect_served, probe, provoke, unjudgeable, violation
 from mcproof.probes.tools import each_tool
 from mcproof.rules import lifecycle, notifications, prompts, resources, subscriptions, tools
 from mcproof.rules import listings as rules
@@ -85,7 +76,7 @@ async def advertised_features(probing: Probing) -> Findings:
         for method in ("resources/subscribe", "resources/unsubscribe"):
             exchange = await client.request(method, {"uri": uri})
             if exchange.refused and exchange.code != codes.METHOD_NOT_FOUND:
-                yield subscriptions.SUBSCRIBE_SERVED.undecided(f"`{method}` got {outcome_of(exchange)}", exchange)
+                yield subscriptions.SUBSCRIBE_SERVED.undecided(f"`{method}` got {classify(exchange).summary}", exchange)
                 break
             yield expect_served(subscriptions.SUBSCRIBE_SERVED, exchange)
 
@@ -111,7 +102,7 @@ def _judge_paging(listing: Listing, walk: Walk) -> Finding:
         cursor = as_object(last.result)["nextCursor"]
         return rule.broken(f"`{method}` never ends: it gave the cursor {quote(cursor)} twice", last, cause=method)
     if walk.ending is Ending.FAILED:
-        message = f"`{method}` refused its own cursor with {outcome_of(last)}"
+        message = f"`{method}` refused its own cursor with {classify(last).summary}"
         return unjudgeable(rule, last) or rule.broken(message, last, cause=method)
     if walk.repeats:
         name, page = walk.repeats[0]
@@ -133,7 +124,7 @@ async def _judge_reused_cursor(client: ProtocolClient, listing: Listing, walk: W
     if (await client.load(listing)).items != walk.items:
         return rule.undecided(f"the items of `{listing.method}` changed meanwhile", again)
     message = f"used again, a cursor of `{listing.method}` got "
-    message += "another page" if again.succeeded else outcome_of(again)
+    message += "another page" if again.succeeded else classify(again).summary
     return unjudgeable(rule, again) or rule.broken(message, again, cause=listing.method)
 
 

@@ -18,7 +18,6 @@ from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings, Probing, probe
 from mcproof.probes.concurrency import echoes, judge_overlap, overlappable_tools, skip_if_unproven
 from mcproof.probes.tools import each_tool, params_of
-from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import REPLIES_NOT_MIXED, SURVIVES
 from mcproof.schema.build import Unbuildable
 from mcproof.wire.framing import encode
@@ -65,14 +64,12 @@ async def clients_with_the_same_ids(probing: Probing) -> Findings:
     client = probing.client
     if client.session.transport is Transport.STDIO:
         return
-    monitor = client.connector.observer
-    assert isinstance(monitor, Monitor)
     findings: list[Finding] = []
     mixed = False
     await client.ready()
     try:
         async with _second_client(client) as other:
-            with monitor.diverted() as passive:
+            with client.findings() as passive:
                 for pair in _pairs(probing):
                     findings += await _collide((client, other), pair)
                     if mixed := any(finding.verdict.is_finding for finding in findings):

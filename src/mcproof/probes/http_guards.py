@@ -10,12 +10,13 @@ from mcproof.client.connection import CLIENT_INFO, VERSION_HEADER
 from mcproof.client.failures import retry_delay
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, HttpChange, Intent, Outcome
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
-from mcproof.probes.base import Findings, Probing, negotiated_version, outcome_of, probe, unjudgeable
+from mcproof.probes.base import Findings, Probing, negotiated_version, probe, unjudgeable
 from mcproof.rules import transports
 from mcproof.rules.http_headers import session_id_of
 
@@ -86,7 +87,7 @@ async def control(client: ProtocolClient, method: str = "", params: Json = None)
     """Send a request to compare variants with. Raises NotSent if it fails."""
     exchange = await client.request(method or client.known_request, params)
     if not exchange.succeeded:
-        raise NotSent(f"no request is known to work: `{exchange.method}` got {outcome_of(exchange)}")
+        raise NotSent(f"no request is known to work: `{exchange.method}` got {classify(exchange).summary}")
     return Control(client, exchange)
 
 

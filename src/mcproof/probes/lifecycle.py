@@ -9,6 +9,7 @@ from mcproof.model.catalog import LISTINGS, TOOLS
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Intent, Outcome
 from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE, is_modern
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
@@ -21,7 +22,6 @@ from mcproof.probes.base import (
     expect_error,
     expect_served,
     negotiated_version,
-    outcome_of,
     probe,
     provoke,
     unjudgeable,
@@ -99,7 +99,7 @@ async def negotiation(probing: Probing) -> Findings:
         if negotiated_version(again) == offered:
             yield lifecycle.VERSION_ECHOED.held
         else:
-            got = quote(negotiated_version(again)) if again.succeeded else outcome_of(again)
+            got = quote(negotiated_version(again)) if again.succeeded else classify(again).summary
             message = f"it offered {offered}, but asking for that got {got}"
             yield unjudgeable(lifecycle.VERSION_ECHOED, again) or lifecycle.VERSION_ECHOED.broken(message, again)
 
@@ -110,7 +110,7 @@ def _counter_offer(handshake: Exchange) -> Finding:
         return rule.broken(f"it agreed to {UNKNOWN_VERSION}, which does not exist", handshake, cause="echoed")
     if handshake.succeeded:
         return rule.held
-    message = f"an unknown version got {outcome_of(handshake)}"
+    message = f"an unknown version got {classify(handshake).summary}"
     return unjudgeable(rule, handshake) or rule.broken(message, handshake, cause="refused", at_most=Verdict.WARN)
 
 
@@ -177,7 +177,9 @@ async def _in_version(client: ProtocolClient, method: str, version: str, label: 
 def _still_served(rule: Rule, exchange: Exchange) -> Finding:
     if exchange.succeeded:
         return rule.held
-    return unjudgeable(rule, exchange) or rule.broken(f"{exchange.description} got {outcome_of(exchange)}", exchange)
+    return unjudgeable(rule, exchange) or rule.broken(
+        f"{exchange.description} got {classify(exchange).summary}", exchange
+    )
 
 
 @probe(lifecycle.DISCOVER_IMPLEMENTED, lifecycle.UNSUPPORTED_ERROR, lifecycle.VERSIONS_HONEST)
@@ -202,7 +204,7 @@ async def discovery(probing: Probing) -> Findings:
 def _refusal_of_a_version(exchange: Exchange) -> Finding:
     rule = lifecycle.UNSUPPORTED_ERROR
     if exchange.code != codes.UNSUPPORTED_VERSION:
-        message = f"{exchange.description} got {outcome_of(exchange)}"
+        message = f"{exchange.description} got {classify(exchange).summary}"
         return unjudgeable(rule, exchange) or rule.broken(message, exchange)
     data = as_object(as_object(exchange.error).get("data"))
     supported = as_list(data.get("supported"))

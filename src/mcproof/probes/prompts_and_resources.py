@@ -11,21 +11,12 @@ from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.protocol import ACKNOWLEDGED, LISTEN
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in
-from mcproof.probes.base import (
-    Findings,
-    Probing,
-    expect_error,
-    expect_served,
-    outcome_of,
-    probe,
-    provoke,
-    unjudgeable,
-    violation,
-)
+from mcproof.probes.base import Findings, Probing, expect_error, expect_served, probe, provoke, unjudgeable, violation
 from mcproof.rules import prompts, reply_errors, resources, subscriptions
 
 #: The Python SDK 1.x answers every failure of a prompt with the code 0.
@@ -87,7 +78,7 @@ def _judge_prompt(exchange: Exchange) -> Finding:
         return rule.held
     if thrown := reply_errors.unhandled_exception(exchange):
         return rule.broken(f"fetching it threw: {fence(thrown)}", exchange, cause="exception")
-    message = f"fetching it got {outcome_of(exchange)}"
+    message = f"fetching it got {classify(exchange).summary}"
     if exchange.code == codes.METHOD_NOT_FOUND or reply_errors.says_no_such("prompt", exchange):
         return rule.broken(f"it is listed, but {message}", exchange, cause="not found")
     if undecided := unjudgeable(rule, exchange, None):
@@ -161,7 +152,7 @@ async def _judge_failed_read(client: ProtocolClient, uri: str, exchange: Exchang
         return undecided
     if thrown := reply_errors.unhandled_exception(exchange):
         return rule.broken(f"reading it threw: {fence(thrown)}", exchange, cause="exception")
-    message = f"reading it got {outcome_of(exchange)}"
+    message = f"reading it got {classify(exchange).summary}"
     denied = exchange.code in (codes.METHOD_NOT_FOUND, codes.RESOURCE_NOT_FOUND)
     if denied or reply_errors.says_no_such("resource", exchange):
         await client.load(RESOURCES)
@@ -234,7 +225,7 @@ async def completions(probing: Probing) -> Findings:
         raise NotSent(_NOTHING_TO_COMPLETE)
     exchange = await client.request(_COMPLETE, params)
     if exchange.refused and exchange.code != codes.METHOD_NOT_FOUND:
-        yield prompts.SERVED.undecided(f"the request got {outcome_of(exchange)}", exchange)
+        yield prompts.SERVED.undecided(f"the request got {classify(exchange).summary}", exchange)
     else:
         yield expect_served(prompts.SERVED, exchange)
     if not exchange.succeeded:
@@ -284,7 +275,7 @@ async def malformed_completions(probing: Probing) -> Findings:
     if mistyped.refused:
         yield unjudgeable(validated, mistyped) or validated.held
     else:
-        message = f"{mistyped.description} got {outcome_of(mistyped)}"
+        message = f"{mistyped.description} got {classify(mistyped).summary}"
         yield unjudgeable(validated, mistyped) or validated.broken(message, mistyped)
 
 
@@ -333,6 +324,6 @@ def _judge_first_message(listen: Exchange) -> Finding:
     if undecided := unjudgeable(rule, listen):
         return undecided
     if listen.refused and listen.code != codes.METHOD_NOT_FOUND:
-        return rule.undecided(f"a subscription got {outcome_of(listen)}", listen)
-    message = f"it declares change notices, but a subscription got {outcome_of(listen)} and no acknowledgment"
+        return rule.undecided(f"a subscription got {classify(listen).summary}", listen)
+    message = f"it declares change notices, but a subscription got {classify(listen).summary} and no acknowledgment"
     return rule.broken(message, listen, cause="none", at_most=Verdict.WARN if listen.refused else Verdict.FAIL)

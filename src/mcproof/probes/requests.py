@@ -2,10 +2,11 @@
 
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Intent, Outcome
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.text import compact
 from mcproof.model.values import Json
-from mcproof.probes.base import Findings, Probing, expect_error, outcome_of, probe, provoke, unjudgeable
+from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable
 from mcproof.probes.tools import each_tool
 from mcproof.rules import jsonrpc, server, tools
 from mcproof.wire.framing import encode
@@ -35,7 +36,9 @@ async def id_forms(probing: Probing) -> Findings:
             yield rule.held
         else:
             undecided = None if exchange.outcome is Outcome.TIMED_OUT else unjudgeable(rule, exchange)
-            yield undecided or rule.broken(f"{intent.label} got {outcome_of(exchange)}", exchange, cause=compact(id))
+            yield undecided or rule.broken(
+                f"{intent.label} got {classify(exchange).summary}", exchange, cause=compact(id)
+            )
 
 
 @probe(jsonrpc.UNKNOWN_METHOD, disruptive=True)
@@ -84,7 +87,7 @@ async def invalid_params(probing: Probing) -> Findings:
         if not exchange.is_error:
             yield expect_error(jsonrpc.INVALID_PARAMS, exchange, *wanted, sdk=(None, codes.INTERNAL_ERROR))
         if exchange.method == "tools/call" and exchange.result is not None:
-            message = f"{exchange.description} got {outcome_of(exchange)}"
+            message = f"{exchange.description} got {classify(exchange).summary}"
             yield tools.MALFORMED_CALL.broken(message, exchange, subject="")
         elif exchange.method == "tools/call" and exchange.refused:
             yield unjudgeable(tools.MALFORMED_CALL, exchange) or tools.MALFORMED_CALL.held
@@ -121,7 +124,7 @@ async def batch(probing: Probing) -> Findings:
         yield rule.held
     else:
         # No official SDK ever accepted batches on every transport, and the next revision dropped them.
-        broken = rule.broken(f"a batch got {outcome_of(exchange)}", exchange, sdk=True, at_most=Verdict.WARN)
+        broken = rule.broken(f"a batch got {classify(exchange).summary}", exchange, sdk=True, at_most=Verdict.WARN)
         yield unjudgeable(rule, exchange) or broken
 
 

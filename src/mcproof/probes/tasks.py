@@ -9,18 +9,9 @@ from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.protocol import META_PREFIX
+from mcproof.model.replies import classify
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number
-from mcproof.probes.base import (
-    Findings,
-    Probing,
-    expect_error,
-    outcome_of,
-    probe,
-    provoke,
-    unjudgeable,
-    violation,
-    working_request,
-)
+from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable, violation, working_request
 from mcproof.probes.prompts_and_resources import listening
 from mcproof.probes.tools import each_tool, params_of, repeatable
 from mcproof.rules import task_extension, tasks
@@ -124,9 +115,9 @@ async def undeclared_task(probing: Probing) -> Findings:
         yield rule.held
     elif exchange.reply is None or (exchange.refused and "task" not in exchange.complaint.lower()):
         # A tool may fail the second time for reasons of its own.
-        yield rule.undecided(f"{intent.label} got {outcome_of(exchange)}", exchange, "")
+        yield rule.undecided(f"{intent.label} got {classify(exchange).summary}", exchange, "")
     else:
-        outcome = "a task" if exchange.succeeded else outcome_of(exchange)
+        outcome = "a task" if exchange.succeeded else classify(exchange).summary
         # The TypeScript SDK refuses such a request before the server's own code sees it.
         broken = rule.broken(f"{intent.label} got {outcome}", exchange, subject="", sdk=exchange.refused)
         yield unjudgeable(rule, exchange) or broken

@@ -6,18 +6,9 @@ from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.protocol import META_PREFIX
+from mcproof.model.replies import classify
 from mcproof.model.values import JsonObject, as_text
-from mcproof.probes.base import (
-    Findings,
-    Probing,
-    expect_error,
-    outcome_of,
-    probe,
-    provoke,
-    unjudgeable,
-    violation,
-    working_request,
-)
+from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable, violation, working_request
 from mcproof.rules import client_requests, notifications, reply_errors, tools
 from mcproof.rules.arguments import INPUTS_VALIDATED
 from mcproof.schema.build import Unbuildable
@@ -39,8 +30,10 @@ async def unknown_tool(probing: Probing) -> Findings:
     if exchange.result is None:
         yield unjudgeable(rule, exchange) or rule.held
     else:
-        message = f"an unknown tool got {outcome_of(exchange)}"
-        yield rule.broken(message, exchange, subject="", cause=outcome_of(exchange), sdk=exchange.is_error)
+        message = f"an unknown tool got {classify(exchange).summary}"
+        # Baselines store the cause, so it does not follow the message's wording.
+        cause = "an `isError` result" if exchange.is_error else "a success"
+        yield rule.broken(message, exchange, subject="", cause=cause, sdk=exchange.is_error)
 
 
 @probe(tools.NO_INTERNAL_ERROR, INPUTS_VALIDATED, tools.LISTED_SERVED)
@@ -75,7 +68,7 @@ async def _exercise(probing: Probing, tool: Tool) -> Findings:
     if call.code == codes.METHOD_NOT_FOUND or reply_errors.says_no_such("tool", call):
         await client.load(TOOLS)
         if tool.name in client.catalog.named(TOOLS):
-            yield tools.LISTED_SERVED.broken(f"it is listed, but calling it got {outcome_of(call)}", call)
+            yield tools.LISTED_SERVED.broken(f"it is listed, but calling it got {classify(call).summary}", call)
         return
     yield tools.LISTED_SERVED.held
     probing.valid_calls[tool] = call

@@ -50,9 +50,6 @@ class Monitor:
         finally:
             self._scopes = [other for other in self._scopes if other is not scope]
 
-    #: The earlier name, which probes/ and explore/ still call.
-    diverted = findings
-
     @property
     def withheld(self) -> list[Finding] | None:
         """The findings of the innermost scope that withholds them, if there is one."""

@@ -20,7 +20,6 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, is_number, same
-from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import RESPONDS, SURVIVES
 from mcproof.schema.shrink import smaller
 
@@ -56,9 +55,6 @@ class Sweeper:
     def __init__(
         self, client: ProtocolClient, tool: Tool, source: Cases, intent: Intent, log: CaseLog | None = None
     ) -> None:
-        monitor = client.connector.observer
-        assert isinstance(monitor, Monitor)
-        self._monitor = monitor
         self._client = client
         self._tool = tool
         self._source = source
@@ -84,7 +80,7 @@ class Sweeper:
         return await self._collect(self._one_by_one(cases))
 
     async def _collect(self, sending: Awaitable[None]) -> Sweep:
-        with self._monitor.diverted() as self._pending:
+        with self._client.findings() as self._pending:
             try:
                 await sending
                 await self._client.confirm_alive()

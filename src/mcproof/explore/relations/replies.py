@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from mcproof.expect.compare import Noise as Noise
-from mcproof.expect.compare import difference, leaves_of, split_words
+from mcproof.expect.compare import Noise, difference, leaves_of, split_words
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
 from mcproof.explore.relations.variants import Unexercised

@@ -33,8 +33,8 @@ _SHARE_OF_TIME = 0.5
 async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
     monitor = probing.client.connector.observer
     assert isinstance(monitor, Monitor)
-    with monitor.diverted() as drawn:
-        explorer = Explorer(probing.client, probing.seed, drawn)
+    with probing.client.findings() as caused:
+        explorer = Explorer(probing.client, probing.seed, caused)
         examination = _Examination(probing, explorer)
         try:
             async for finding in examination.run():
@@ -43,7 +43,7 @@ async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
             if explorer.samples:
                 explorer.samples.remove()
             # Findings that there was no time to confirm are still reported.
-            for finding in [*drawn, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
+            for finding in [*caused, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
                 monitor.sink(finding, probing.client.session)
 
 

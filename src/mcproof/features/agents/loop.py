@@ -8,13 +8,13 @@ from itertools import groupby
 
 from mcproof.client.failures import requested_pause
 from mcproof.engine.technique import Bench
-from mcproof.expect.facts import failure_of
 from mcproof.features.agents.judge import ask_model, find_model, message_of
 from mcproof.features.agents.models import Model, ModelReply, ToolCall
 from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.toolbox import ServerTool, Toolbox, text_of
 from mcproof.model.errors import CouldNotRun, Undecided
 from mcproof.model.exchange import Exchange
+from mcproof.model.replies import classify
 from mcproof.model.templates import as_words
 from mcproof.model.text import clip
 from mcproof.model.values import JsonObject
@@ -183,7 +183,7 @@ class Run:
             written = {"tool": offered.tool.name, "args": call["args"], "unlisted": True}
             exchange = await self._bench.test.call(written, offered.server, self._bench.identity)
             if requested_pause(exchange) is not None:
-                raise Undecided(f"the server is busy: {failure_of(exchange)}")
+                raise Undecided(f"the server is busy: {classify(exchange).reason}")
             entry.update(status="ok" if exchange.succeeded else "error", text=text_of(exchange, offered.secrets))
             entry |= {key: value for key, value in (exchange.reply or {}).items() if key in ("result", "error")}
             return offered.server, exchange

@@ -10,10 +10,10 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.paging import Ending
 from mcproof.client.policy import LEFT_OUT, TASK_ONLY
 from mcproof.engine.technique import Bench
-from mcproof.expect.facts import failure_of
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
+from mcproof.model.replies import classify
 from mcproof.model.text import QUOTED, compact
 from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object, as_text, objects_in
 from mcproof.redaction.secrets import Secrets, map_texts
@@ -33,7 +33,7 @@ def text_of(call: Exchange, secrets: Secrets) -> str:
     """Return a tool call's result as text for the model, with secrets masked."""
     result = call.result
     if result is None or call.needs_input:
-        text = (call.error and call.complaint) or QUOTED.sub(r"\1", failure_of(call))
+        text = (call.error and call.complaint) or QUOTED.sub(r"\1", classify(call).reason)
     else:
         blocks = objects_in(result.get("content"))
         parts = [_text_of_block(block) for block in blocks]

@@ -5,19 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
-from mcproof.expect.facts import texts_of
 from mcproof.features.recording.format import Line, succeeded, was_turned_away
 from mcproof.features.recording.masking import ALIAS, MASKED
 from mcproof.heuristics.parameters import is_a_cursor, is_id
 from mcproof.heuristics.volatility import has_volatile_text, is_volatile
 from mcproof.heuristics.words import words_of
-from mcproof.model.paths import JsonPath, parsed, show_path
+from mcproof.model.paths import JsonPath, show_path
+from mcproof.model.replies import payload, texts_of
 from mcproof.model.text import clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, is_number, objects_in, strings_in
 
 _KINDS = {"tools/call": ("tool", "name"), "resources/read": ("resource", "uri"), "prompts/get": ("prompt", "name")}
 _LONGEST_TEXT = 200
 _MOST_ITEMS = 5
+#: The payloads that hold no structured data: plain text, and a result with no text at all.
+_UNSTRUCTURED = (("text",), ("result",))
 
 
 @dataclass
@@ -87,14 +89,6 @@ def _scripted(answers: list[JsonObject]) -> JsonObject:
     return {key: given for key, given in (("elicitation", forms), ("sampling", samples)) if given}
 
 
-def _data_of(line: Line) -> tuple[JsonPath, Json]:
-    """Returns the target that leads to a result's data, and that data."""
-    result = as_object(line.get("result"))
-    if isinstance(result.get("structuredContent"), dict):
-        return ("result", "structuredContent"), result["structuredContent"]
-    return next(((("json",), value) for text in texts_of(result) if (value := parsed(text)) is not text), ((), None))
-
-
 def _leaves(value: Json, path: JsonPath) -> Iterator[tuple[JsonPath, Json]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -136,8 +130,8 @@ def _link(calls: list[RecordedCall]) -> set[str]:
 
     for call in calls:
         call.args = linked(call.args, ())
-        root, data = _data_of(call.line)
-        for path, value in _leaves(data, root):
+        root, data = payload(call.line.get("result"))
+        for path, value in () if root in _UNSTRUCTURED else _leaves(data, root):
             if type(value) in (str, int) and _is_generated(path):
                 key = compact(value)
                 sources |= {} if key in given or key in sources or MASKED.search(key) else {key: (call, path)}
@@ -147,8 +141,8 @@ def _link(calls: list[RecordedCall]) -> set[str]:
 def _expectations(line: Line, captured: set[str]) -> Iterator[JsonObject]:
     if type(code := as_object(line.get("error")).get("code")) is int:
         yield _assertion("error.code", exact=code)
-    root, data = _data_of(line)
-    if root:
+    root, data = payload(line.get("result"))
+    if root not in _UNSTRUCTURED:
         if stable := _stable_part(data, root, captured):
             yield _assertion(show_path(root), subset=stable)
     elif text := "\n".join(texts_of(as_object(line.get("result")))):

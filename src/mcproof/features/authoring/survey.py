@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner
-from mcproof.expect.facts import failure_of, texts_of
 from mcproof.features.catalog.look import Look, look_at
 from mcproof.heuristics.error_text import says_no_matches
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import parsed
+from mcproof.model.replies import classify, texts_of
 from mcproof.model.results import Result
 from mcproof.model.server import Server
 from mcproof.model.text import quote
@@ -38,7 +38,7 @@ class Sample:
     broken_rules: list[str] = field(default_factory=list)
 
     def note(self, exchange: Exchange) -> None:
-        self.problem = "" if exchange.succeeded else failure_of(exchange)
+        self.problem = classify(exchange).reason
         if exchange.succeeded and self.kind == "tool" and reply_errors.came_to_nothing(exchange):
             self.problem = f"the call found nothing, or failed without saying so: {quote(exchange.texts[0])}"
         result = as_object(exchange.result)

@@ -7,10 +7,10 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import TASK_ONLY
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner, ServerTask
-from mcproof.expect.facts import failure_of
 from mcproof.model.catalog import LISTINGS, TOOLS
 from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.exchange import Intent, Phase
+from mcproof.model.replies import classify
 from mcproof.model.results import Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean, series
@@ -93,7 +93,7 @@ async def call(server: Server, name: str, arguments: JsonObject, privacy: Privac
         look.value = exchange.reply
         if exchange.reply is None:
             refusal = exchange.http if exchange.http_refused else None
-            look.problem = f"HTTP {refusal.status}, and no answer" if refusal else failure_of(exchange)
+            look.problem = f"HTTP {refusal.status}, and no answer" if refusal else classify(exchange).reason
         elif exchange.needs_input:
             look.problem = "the call never came to an end: the server kept asking for input"
 

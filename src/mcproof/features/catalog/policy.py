@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from mcproof.client.arguments import Arguments
 from mcproof.client.paging import Ending
 from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
-from mcproof.expect.facts import facts_of_exchange, failure_of, texts_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.heuristics.tools import is_destructive
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
+from mcproof.model.replies import classify, texts_of
 from mcproof.model.text import did_you_mean, fence, series
 from mcproof.model.values import JsonObject, as_object
 from mcproof.schema.build import Unbuildable
@@ -78,7 +79,7 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
             outcome.problems.append(Trouble(f"{_listed([tool.name])} ran with no confirmation", (call,)))
         else:
             advice = "Give it `args` that it accepts" if call.refused else "It may have run"
-            outcome.undecided.append(f"`{tool.name}` said nothing of confirmation: {failure_of(call)}. {advice}")
+            outcome.undecided.append(f"`{tool.name}` said nothing of confirmation: {classify(call).reason}. {advice}")
     outcome.exercised = exercised
 
 

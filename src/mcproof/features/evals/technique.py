@@ -7,7 +7,7 @@ from mcproof.client.failures import requested_pause
 from mcproof.engine.technique import Bench, BlockOutcome
 from mcproof.expect.assertions import Assertion, Context, check_all, judge_all
 from mcproof.expect.expected_failure import expects_failure
-from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Facts, target_of
 from mcproof.features.agents import technique as agents
 from mcproof.features.evals.records import write_record
@@ -15,6 +15,7 @@ from mcproof.features.evals.scores import outcome_of
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, Undecided, UsageError
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed
+from mcproof.model.replies import classify
 from mcproof.model.templates import as_words
 from mcproof.model.values import Json, JsonObject, as_object
 
@@ -77,10 +78,10 @@ class _Evaluation:
         written = {"tool": settings["tool"], "args": {**settings.get("args", {}), **case.get("args", {})}}
         call = await bench.test.call(written, bench.server, bench.identity)
         if requested_pause(call) is not None:
-            raise Undecided(f"the server is busy: {failure_of(call)}")
+            raise Undecided(f"the server is busy: {classify(call).reason}")
         facts = facts_of_exchange(call)
         may_fail = call.refused and "fields" not in case and expects_failure(expect, facts, self._context.variables)
-        return facts, [] if call.succeeded or may_fail else [failure_of(call)], [(bench.server, call)]
+        return facts, [] if call.succeeded or may_fail else [classify(call).reason], [(bench.server, call)]
 
     async def _ask_model(
         self, case: JsonObject, expect: Sequence[Assertion], row: JsonObject

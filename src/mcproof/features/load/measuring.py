@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.technique import BlockOutcome, Trouble
 from mcproof.expect.assertions import Assertion, Context, check_all
-from mcproof.expect.facts import failure_of
 from mcproof.features.load.driver import Driver, LoadCall, Pace
 from mcproof.features.load.statistics import ClientSaturation, FailureKind, Memory, total_of
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome, Phase
+from mcproof.model.replies import classify
 from mcproof.model.text import count
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
@@ -143,7 +143,9 @@ def _covers(gate: Assertion, tool: str, kind: FailureKind) -> bool:
 def _describe_failure(exchange: Exchange) -> str:
     if exchange.outcome is Outcome.DROPPED:
         return exchange.trouble
-    return f"no answer in {exchange.elapsed:.1f} s" if exchange.outcome is Outcome.TIMED_OUT else failure_of(exchange)
+    return (
+        f"no answer in {exchange.elapsed:.1f} s" if exchange.outcome is Outcome.TIMED_OUT else classify(exchange).reason
+    )
 
 
 def _judge_pace(load: Load, driver: Driver, outcome: Measured) -> None:

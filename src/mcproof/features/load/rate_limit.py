@@ -8,10 +8,10 @@ from dataclasses import replace
 from mcproof.client.client import ProtocolClient
 from mcproof.client.failures import LONGEST_PAUSE, delay_in, requested_pause
 from mcproof.engine.technique import BlockOutcome, Trouble
-from mcproof.expect.facts import failure_of
 from mcproof.features.load.driver import Limit, LoadCall
 from mcproof.model.errors import NotSent, Skipped, Undecided
 from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.replies import classify
 from mcproof.model.server import Transport
 from mcproof.model.text import count, quote
 from mcproof.model.values import JsonObject
@@ -91,7 +91,7 @@ class RateLimitCheck:
             if failed := next((exchange for exchange in batch if not exchange.succeeded), None):
                 if why := reply_errors.obstacle(failed):
                     raise Undecided(why)
-                self._fail(f"after {allowed} there was no 429, but {failure_of(failed)}", failed)
+                self._fail(f"after {allowed} there was no 429, but {classify(failed).reason}", failed)
                 return []
             # A fixed window lets twice its allowance through around its edge, and a bucket refills meanwhile.
             if measures["allowed"] > limit.allowance * (2 + seconds / limit.per):
@@ -131,7 +131,7 @@ class RateLimitCheck:
             self._measures["other_served"] = False
             self._fail("another identity was refused too, though it was within its own allowance", limited)
         elif failed := next((exchange for exchange in batch if not exchange.succeeded), None):
-            self._outcome.undecided.append(f"the other identity cannot make the call: {failure_of(failed)}")
+            self._outcome.undecided.append(f"the other identity cannot make the call: {classify(failed).reason}")
         elif began + min(exchange.elapsed for exchange in batch) > limited_until and len(batch) < _OTHER_CALLS:
             self._outcome.undecided.append("the delay was over before the other identity had its answer")
         else:
@@ -151,7 +151,7 @@ class RateLimitCheck:
         if again.succeeded:
             self._outcome.remarks.append("service resumed")
         else:
-            self._fail(f"after the delay of {delay:.3g} s, service had not resumed: {failure_of(again)}", again)
+            self._fail(f"after the delay of {delay:.3g} s, service had not resumed: {classify(again).reason}", again)
 
 
 def _is_busy(exchange: Exchange) -> bool:

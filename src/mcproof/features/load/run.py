@@ -14,7 +14,6 @@ from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.surroundings import constant
 from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, Context, check_all
-from mcproof.expect.facts import failure_of
 from mcproof.expect.targets import Target
 from mcproof.features.load.driver import Limit, LoadCall, Pace
 from mcproof.features.load.measuring import Load, measure
@@ -23,6 +22,7 @@ from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NothingSelected, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase
+from mcproof.model.replies import classify
 from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
 from mcproof.model.server import Auth, Server
 from mcproof.model.source import Place, Source
@@ -259,7 +259,7 @@ async def _why_unfit(client: ProtocolClient, call: LoadCall, *, writes: bool) ->
     for _ in range(2 if writes else 1):
         exchange = await client.request(call.method, call.params(1), Intent(phase=Phase.TEST))
         if not exchange.succeeded:
-            return f"with made-up arguments, {failure_of(exchange)}; give it its own with --call"
+            return f"with made-up arguments, {classify(exchange).reason}; give it its own with --call"
         if exchange.after:
             return "it asks for input, which a load does not give"
     return ""

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from mcproof.client.failures import requested_pause
-from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.exchange import Exchange
+from mcproof.model.replies import ReplyKind, classify
 from mcproof.model.values import JsonObject
 
 #: Each bucket is this much wider than the one before it, which is also the most that a percentile is off by.
@@ -80,18 +81,20 @@ class FailureKind(StrEnum):
     OTHER = "other"
 
 
+_FAILURE_KINDS = {
+    ReplyKind.SUCCESS: None,
+    ReplyKind.TOOL_ERROR: FailureKind.TOOL_ERROR,
+    ReplyKind.PROTOCOL_ERROR: FailureKind.PROTOCOL_ERROR,
+    ReplyKind.HTTP_ERROR: FailureKind.HTTP_ERROR,
+    ReplyKind.TIMEOUT: FailureKind.TIMEOUT,
+    ReplyKind.CONNECTION_LOST: FailureKind.CONNECTION,
+}
+
+
 def failure_kind(exchange: Exchange) -> FailureKind | None:
-    if exchange.succeeded:
-        return None
-    if exchange.outcome in (Outcome.TIMED_OUT, Outcome.STILL_WORKING):
-        return FailureKind.TIMEOUT
-    if exchange.outcome in (Outcome.DROPPED, Outcome.CLOSED):
-        return FailureKind.CONNECTION
-    if exchange.http_refused:
-        return FailureKind.HTTP_ERROR if requested_pause(exchange) is None else FailureKind.RATE_LIMITED
-    if exchange.error is not None:
-        return FailureKind.PROTOCOL_ERROR
-    return FailureKind.TOOL_ERROR if exchange.is_error else FailureKind.OTHER
+    kind = _FAILURE_KINDS.get(classify(exchange).kind, FailureKind.OTHER)
+    is_rate_limited = kind is FailureKind.HTTP_ERROR and requested_pause(exchange) is not None
+    return FailureKind.RATE_LIMITED if is_rate_limited else kind
 
 
 class CallCounts:

@@ -21,7 +21,7 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         other = await test.reach(bench.server, limit["other"]) if "other" in limit else None
         check = RateLimitCheck(client, other, calls[0], Limit(limit["allowance"], limit["per"]), bench.intent)
         return await check.run(settings.get("duration", DURATION), settings.get("concurrency"))
-    process = test.process_of(bench.server) if client.server.url else getattr(client.connection.wire, "child", None)
+    process = test.process_of(bench.server) if client.server.url else client.process
     outcome = await measure(
         Load(
             client=client,

@@ -8,9 +8,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mcproof.expect.compare import difference
-from mcproof.expect.facts import texts_of
 from mcproof.features.recording.masking import MASKED, has_a_copy, with_copy_changed
 from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
+from mcproof.model.replies import texts_of
 from mcproof.model.text import clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, is_number, same
 

@@ -2,12 +2,13 @@
 
 from mcproof.engine.technique import Bench
 from mcproof.expect.assertions import capture_all
-from mcproof.expect.facts import facts_of_exchange, failure_of, texts_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
 from mcproof.features.transcripts.plan import KIND_KEYS, Answer, Mapped, MappedCall, Message, SubjectError
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, look_up, parsed
+from mcproof.model.replies import classify, texts_of
 from mcproof.model.templates import as_words, fill
 from mcproof.model.text import did_you_mean, quote, series
 from mcproof.model.values import Json, JsonObject, as_object, as_text
@@ -51,7 +52,7 @@ class ServerSubject:
         for call in self._mapped.start:
             self.exchanges.append(exchange := await self._send(call, self._bench.identity, "`start`"))
             if not exchange.succeeded:
-                raise SubjectError(f"`start`: {failure_of(exchange)}")
+                raise SubjectError(f"`start`: {classify(exchange).reason}")
             self._capture(call, exchange, "`start`")
 
     async def deliver(self, message: Message) -> Answer:
@@ -64,7 +65,7 @@ class ServerSubject:
             return Answer(False, code, f"with {quote(code)}")
         if exchange.refused:
             text = _refusal_text(exchange) if self._mapped.error_code is None else ""
-            return Answer(False, None, f"({failure_of(exchange)})", text)
+            return Answer(False, None, f"({classify(exchange).reason})", text)
         if not is_repeat:
             self._capture(call, exchange, str(message))
         return Answer(True)
@@ -75,7 +76,7 @@ class ServerSubject:
             self.exchanges.append(exchange)
         try:
             if not exchange.succeeded:
-                raise Missing(failure_of(exchange))
+                raise Missing(classify(exchange).reason)
             target = self._mapped.state_at
             state = _data_of(exchange) if target is None else target.find(facts_of_exchange(exchange))
         except Missing as missing:
@@ -91,7 +92,7 @@ class ServerSubject:
             raise SubjectError(f"{purpose}: {missing}") from None
         if exchange.needs_input or (exchange.result is None and not exchange.refused):
             self.exchanges.append(exchange)
-            raise SubjectError(f"{purpose}: {failure_of(exchange)}")
+            raise SubjectError(f"{purpose}: {classify(exchange).reason}")
         if (why := reply_errors.obstacle(exchange)) and not (exchange.http and exchange.http.status in _DENIALS):
             raise Undecided(f"{purpose}: {why}")
         return exchange

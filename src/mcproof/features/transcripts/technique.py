@@ -7,8 +7,7 @@ from functools import partial
 from itertools import count
 
 from mcproof.engine.technique import Bench, BlockOutcome, Trouble
-from mcproof.expect.compare import difference
-from mcproof.explore.relations.replies import Noise
+from mcproof.expect.compare import Noise, difference
 from mcproof.features.transcripts.adapter_subject import AdapterSubject, adapter_process
 from mcproof.features.transcripts.plan import (
     CODE,

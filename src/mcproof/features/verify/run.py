@@ -10,12 +10,13 @@ from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, UsageError
 from mcproof.model.exchange import Exchange, Intent, Phase
+from mcproof.model.replies import classify
 from mcproof.model.results import DEFAULT_SEED, ExitStatus, Result, Verdict
 from mcproof.model.rule import Finding, Level, Rule
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import Findings, Probing, outcome_of, unjudgeable
+from mcproof.probes.base import Findings, Probing, unjudgeable
 from mcproof.probes.http_guards import (
     bodiless,
     control,
@@ -106,7 +107,7 @@ async def _error_content(probing: Probing, demands: Demands) -> Findings:
     call = await client.call_tool(name, demands.arguments, Intent("the call", consent=True, phase=Phase.TEST))
     if not call.is_error:
         how = "did not fail" if call.succeeded else "gave no `isError` result"
-        yield _TOOL_FAILS.broken(f"`{name}` {how}, so there is nothing to judge: it got {outcome_of(call)}", call)
+        yield _TOOL_FAILS.broken(f"`{name}` {how}, so there is nothing to judge: it got {classify(call).summary}", call)
     elif not any(text.strip() for text in call.texts):
         yield failures.ERROR_EXPLAINED.broken(_what_is_missing(call), call)
     else:

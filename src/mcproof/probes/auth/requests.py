@@ -12,11 +12,12 @@ from mcproof.heuristics.secrets import credential_headers
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.protocol import is_modern
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import INSECURE, Transport, bearer_challenge, is_confidential
 from mcproof.model.text import series
-from mcproof.probes.base import Findings, outcome_of
+from mcproof.probes.base import Findings
 from mcproof.rules import auth
 from mcproof.wire.base import presenting
 
@@ -122,7 +123,7 @@ def anonymous(connector: Connector) -> Credentials:
 
 
 def describe_reply(exchange: Exchange) -> str:
-    status = f"HTTP {status_of(exchange)}" if exchange.http_refused else outcome_of(exchange)
+    status = f"HTTP {status_of(exchange)}" if exchange.http_refused else classify(exchange).summary
     return f"{exchange.description} " + ("was served" if was_served(exchange) else f"got {status}")
 
 
