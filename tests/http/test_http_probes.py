@@ -8,12 +8,12 @@ import pytest
 from mcproof import api
 from mcproof.display.groups import evidence_lines
 from mcproof.display.terminal import View
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.server import Server
 from mcproof.probes import catalog, tools
-from mcproof.probes.base import Probing
 from mcproof.probes.http_guards import foreign_host, judge_sign_in
 from mcproof.probes.plan import HTTP_PROBES
 from mcproof.redaction.results import Redactor
@@ -27,12 +27,12 @@ def probed(url: str, probes=HTTP_PROBES, **settings) -> list[api.Result]:
 
     async def run() -> list[api.Result]:
         async with ServerHandle(Server(url=url, **settings), Redactor()) as handle:
-            probing = Probing(await handle.connect(), 1)
-            session = probing.client.session
+            context = TechniqueContext(await handle.connect(), 1)
+            session = context.client.session
             for probe in (catalog.listings, tools.each_tool, *probes):
                 if any(rule.applies(session) for rule in probe.rules):
                     try:
-                        async for finding in probe.run(probing):
+                        async for finding in probe.run(context):
                             handle.record(finding, session)
                     except NotSent:
                         continue

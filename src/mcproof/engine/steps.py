@@ -7,11 +7,12 @@ from functools import partial
 
 from mcproof.client.failures import requested_pause
 from mcproof.engine.calls import NotListed, send
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Action, Step
 from mcproof.engine.process_tests import call_through_shutdown
 from mcproof.engine.surroundings import LAGGING, constant, facts_of_surroundings, no_stderr
-from mcproof.engine.technique import Bench, troubles_to_report
+from mcproof.engine.technique import findings_to_report
 from mcproof.engine.test_run import Reached, TestRun
 from mcproof.expect.assertions import Assertion, Context, Shortfall, capture_all, check_all, judge_all
 from mcproof.expect.expected_failure import ADVICE, CONTENT, expects_failure
@@ -249,15 +250,26 @@ class Steps:
             {},
         )
 
+    def _technique_context(self, step: Step, at: Reached | None) -> TechniqueContext:
+        test_run = self._test_run
+        return TechniqueContext(
+            at and at.client,
+            test_run.seed,
+            intent=test_run.intent,
+            running_test=test_run,
+            server=step.server,
+            identity=step.identity,
+        )
+
     async def _attempt(self, step: Step, at: Reached | None) -> list[Shortfall]:
-        benches = [Bench(self._test_run, step.server, step.identity, at and at.client) for _ in step.blocks]
-        for block, bench in zip(step.blocks, benches, strict=True):
-            bench.prepared = await block.prepare(bench, fill(block.settings, self._variables))
+        contexts = [self._technique_context(step, at) for _ in step.blocks]
+        for block, context in zip(step.blocks, contexts, strict=True):
+            await block.prepare(context, fill(block.settings, self._variables))
         facts = self._surroundings(step, at)
         if at is not None and at.suite_server.process is None and self._suite_env.waits:
             facts = {**facts, "stderr": no_stderr}
         if at is None or step.action is Action.WATCH:
-            return await self._apply_blocks(step, benches, None, facts)
+            return await self._apply_blocks(step, contexts, None, facts)
         if step.action in (Action.HTTP, Action.PINS_HOST):
             return await self._attempt_over_http(step, at, facts)
         try:
@@ -280,7 +292,7 @@ class Steps:
             return [
                 Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked{why}")
             ]
-        return await self._apply_blocks(step, benches, exchange, facts)
+        return await self._apply_blocks(step, contexts, exchange, facts)
 
     async def _call(self, step: Step, at: Reached) -> tuple[Exchange, list[str]]:
         """The call, and the methods whose scripted answers were never asked for."""
@@ -317,15 +329,15 @@ class Steps:
         return await self._judge.judge(step, {**page.facts(), **facts})
 
     async def _apply_blocks(
-        self, step: Step, benches: list[Bench], call: Exchange | None, facts: Facts
+        self, step: Step, contexts: list[TechniqueContext], call: Exchange | None, facts: Facts
     ) -> list[Shortfall]:
         if not step.blocks:
             return await self._judge.judge(step, facts)
         # What the call itself caused is read now, before the blocks' calls add to it.
         test_run, known, outcomes = self._test_run, available({name: facts[name] for name in LAGGING if call}), []
-        for block, bench in zip(step.blocks, benches, strict=True):
-            bench.call = call
-            outcome = await block.run(bench, fill(block.settings, self._variables))
+        for block, context in zip(step.blocks, contexts, strict=True):
+            context.call = call
+            outcome = await block.run(context, fill(block.settings, self._variables))
             outcomes.append((block, outcome))
             known |= outcome.measures | outcome.facts
             test_run.measures |= outcome.measures
@@ -340,21 +352,21 @@ class Steps:
             failed = await self._judge.judge(step, {**facts, **{name: constant(fact) for name, fact in known.items()}})
         except (Skipped, CouldNotRun):
             # A judge that cannot be asked must not hide what the blocks found.
-            if not any(troubles_to_report(outcome, step.expect, []) for _, outcome in outcomes):
+            if not any(findings_to_report(outcome, step.expect, []) for _, outcome in outcomes):
                 raise
             failed = []
-        troubles = [
-            (block.place, trouble)
+        findings = [
+            (block.place, finding)
             for block, outcome in outcomes
-            for trouble in troubles_to_report(outcome, step.expect, failed)
+            for finding in findings_to_report(outcome, step.expect, failed)
         ]
         # Their messages quote these replies, so `--redact` has to see them all.
-        test_run.calls += [exchange for _, trouble in troubles for exchange in trouble.exchanges]
+        test_run.calls += [exchange for _, finding in findings for exchange in finding.exchanges]
         # An assertion on the test's own reply needs that call as its evidence.
         own = {assertion.place for assertion in step.expect if assertion.target.root not in test_run.measures}
-        if troubles and troubles[0][1].exchanges and not (call and any(s.place in own for s in failed)):
-            test_run.exchanges = list(troubles[0][1].exchanges)
-        return [*failed, *(Shortfall(place, trouble.message, trouble.sides) for place, trouble in troubles)]
+        if findings and findings[0][1].exchanges and not (call and any(s.place in own for s in failed)):
+            test_run.exchanges = list(findings[0][1].exchanges)
+        return [*failed, *(Shortfall(place, finding.message, finding.sides) for place, finding in findings)]
 
 
 def _unless_optional(step: Step, missing: Missing, optional: bool) -> list[Shortfall]:

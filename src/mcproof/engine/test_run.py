@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.calls import send, step_for
+from mcproof.engine.context import CaseLog
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Step, Test
 from mcproof.engine.servers import Observation, ServerPool, SuiteServer
-from mcproof.engine.technique import CaseLog
 from mcproof.expect.assertions import Context, Shortfall
 from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.rule import Finding, Rule
@@ -25,7 +25,7 @@ class Reached(NamedTuple):
 
 
 class TestRun:
-    """Also serves as the `Surroundings` of the test's blocks."""
+    """Also serves as the `RunningTest` of the test's blocks."""
 
     def __init__(self, test: Test, suite_env: SuiteEnvironment, pool: ServerPool, context: Context, seed: int) -> None:
         self.test = test

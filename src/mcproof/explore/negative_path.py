@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.restrictions import restrictions_of
-from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, strings_in
 from mcproof.probes.tools import UNKNOWN_TOOL
@@ -64,51 +66,54 @@ _CHECKS = {
 }
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    exercised: list[tuple[str, Exchange]] = []
-    outcome, checks_run = BlockOutcome(exercised=exercised), 0
-    log = bench.test.case_log("negative_path", settings)
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    checks_run = failures = undecided = 0
+    log = context.test.case_log("negative_path", settings)
     for name in dict.fromkeys(settings.get("checks", _CHECKS)):
         fault = _CHECKS[name].fault_id
-        recorded = log.recorded(name, partial(_is_case_of, name, bench.tool))
-        arguments = _arguments_for(name, bench) if recorded is None else recorded[0][0] if recorded else None
-        if arguments is None or bench.tool is None:
-            outcome.remarks += (
-                [f"{name} does not apply to this schema{_or_harmlessly(bench)}"] if "checks" in settings else []
-            )
+        recorded = log.recorded(name, partial(_is_case_of, name, context.tool))
+        arguments = _arguments_for(name, context) if recorded is None else recorded[0][0] if recorded else None
+        if arguments is None or context.tool is None:
+            if "checks" in settings:
+                yield BlockOutcome(remarks=[f"{name} does not apply to this schema{_or_harmlessly(context)}"])
             continue
         log.add(name, arguments)
         unknown = name == "unknown_tool"
-        intent = replace(bench.intent, label=f"the `{name}` check", made_up=unknown)
-        exchange = await bench.client.call_tool(UNKNOWN_TOOL if unknown else bench.tool.name, arguments, intent)
-        if why := _obstacle(name, exchange, bench):
-            outcome.undecided.append(f"{name}: {why}")
+        intent = replace(context.intent, label=f"the `{name}` check", made_up=unknown)
+        exchange = await context.client.call_tool(UNKNOWN_TOOL if unknown else context.tool.name, arguments, intent)
+        if why := _obstacle(name, exchange, context):
+            undecided += 1
+            yield Finding.undecided(f"{name}: {why}")
             continue
         checks_run += 1
-        exercised += [(bench.server, exchange)] if exchange.refused else []
+        if exchange.refused:
+            yield BlockOutcome(exercised=[(context.server, exchange)])
         if problem := _problem(name, exchange, settings.get("require_jsonrpc_error", False)):
-            outcome.problems.append(Trouble(f"{name} ({fault}): {problem}", (exchange,)))
+            failures += 1
+            yield Finding.failed(f"{name} ({fault}): {problem}", (exchange,))
     if not checks_run:
-        outcome.undecided.append("no negative-path check could be made")
-    failures = len(outcome.problems)
-    gate_passed = not failures and not outcome.undecided
-    outcome.measures["negative_path"] = {"checks_run": checks_run, "failures": failures, "gate_passed": gate_passed}
-    return outcome
+        yield Finding.undecided("no negative-path check could be made")
+    gate_passed = checks_run > 0 and not (failures or undecided)
+    yield BlockOutcome({"negative_path": {"checks_run": checks_run, "failures": failures, "gate_passed": gate_passed}})
 
 
-def _or_harmlessly(bench: Bench) -> str:
-    may_change = bench.tool and bench.client.call_policy.access(bench.tool).writes and restrictions_of(bench.tool).apply
+def _or_harmlessly(context: TechniqueContext) -> str:
+    may_change = (
+        context.tool and context.client.call_policy.access(context.tool).writes and restrictions_of(context.tool).apply
+    )
     return ", or is not known to be harmless" if may_change else ""
 
 
-def _arguments_for(name: str, bench: Bench) -> JsonObject | None:
+def _arguments_for(name: str, context: TechniqueContext) -> JsonObject | None:
     """Return the test's own arguments with just this one thing wrong, if the schema makes it wrong."""
-    if bench.tool is None:
+    if context.tool is None:
         return None
-    call_policy, (_, drafts, keywords) = bench.client.call_policy, _CHECKS[name]
-    writes = call_policy.access(bench.tool).writes
-    source = Arguments(bench.tool, bench.seed, writes=writes, scratch=call_policy.policy.scratch, has_real_target=True)
-    valid, validator = bench.arguments, source.validator
+    call_policy, (_, drafts, keywords) = context.client.call_policy, _CHECKS[name]
+    writes = call_policy.access(context.tool).writes
+    source = Arguments(
+        context.tool, context.seed, writes=writes, scratch=call_policy.policy.scratch, has_real_target=True
+    )
+    valid, validator = context.given_arguments, source.validator
     if validator is not None and not validator.is_valid(valid):
         try:
             valid = source.valid()
@@ -135,13 +140,13 @@ def _is_case_of(name: str, tool: Tool | None, params: JsonObject) -> bool:
     return any(v.keyword in _CHECKS[name].keywords and not (v.path and name == "missing_required") for v in violations)
 
 
-def _obstacle(name: str, exchange: Exchange, bench: Bench) -> str:
+def _obstacle(name: str, exchange: Exchange, context: TechniqueContext) -> str:
     """Return why the answer says nothing about how the server treats this fault."""
     if (exchange.reply is not None or exchange.http_refused) and (why := reply_errors.obstacle(exchange)):
         return why
-    own = bench.call
+    own = context.call
     if _CHECKS[name].keywords and own and own.refused and exchange.refused and own.complaint == exchange.complaint:
-        return "" if violations_of(own, bench.tool) else "valid arguments are refused in the same words"
+        return "" if violations_of(own, context.tool) else "valid arguments are refused in the same words"
     return ""
 
 

@@ -1,6 +1,7 @@
 """`Rule`, a requirement on a server, and `Finding`, one judgement of a server against it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
@@ -8,7 +9,8 @@ from mcproof.model.exchange import Exchange, Session
 from mcproof.model.protocol import NEWEST_HANDSHAKE, is_modern
 from mcproof.model.results import Verdict
 from mcproof.model.server import Transport
-from mcproof.model.values import JsonObject
+from mcproof.model.source import Place
+from mcproof.model.values import Json, JsonObject
 
 SPECIFICATION = "https://modelcontextprotocol.io/specification"
 
@@ -97,9 +99,17 @@ class Rule:
         return Finding(self, Verdict.SKIP, why, subject=subject)
 
 
+#: Stands in for a rule in a finding against what a test itself asks for, by an assertion or a block.
+#: It is in no table, so nothing selects, waives or reports it.
+EXPECTATION = Rule("", Level.MUST, "the test's expectations are met", fix="", source="", revisions=())
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One judgement. A report folds repeated findings into one result."""
+    """One judgement, by a rule, a technique or an assertion, before secrets are masked.
+
+    `engine.results` turns findings into results.
+    """
 
     rule: Rule
     verdict: Verdict
@@ -118,3 +128,37 @@ class Finding:
     stderr: str = ""
     #: The steps that reproduce the finding, where that takes several calls.
     steps: tuple[JsonObject, ...] = ()
+    #: The calls that lead up to `exchange`, as evidence for a test.
+    earlier: tuple[Exchange, ...] = ()
+    #: The assertion, block or step of a suite that the finding counts against.
+    place: Place | None = None
+    #: Two values to show as a diff.
+    sides: tuple[Json, Json] | None = None
+    #: The block's one measure that counts it, so that a limit on another does not excuse it. Empty if all do.
+    measure: str = ""
+
+    @staticmethod
+    def failed(
+        message: str,
+        exchanges: Sequence[Exchange] = (),
+        *,
+        place: Place | None = None,
+        sides: tuple[Json, Json] | None = None,
+    ) -> "Finding":
+        """Report that a test's expectation is not met."""
+        return Finding(EXPECTATION, Verdict.FAIL, message, place=place, sides=sides).with_evidence(exchanges)
+
+    @staticmethod
+    def undecided(why: str) -> "Finding":
+        """Report that a test's expectation could not be checked."""
+        return EXPECTATION.undecided(why)
+
+    @property
+    def exchanges(self) -> tuple[Exchange, ...]:
+        return (*self.earlier, self.exchange) if self.exchange else ()
+
+    def with_evidence(self, exchanges: Sequence[Exchange]) -> "Finding":
+        return replace(self, earlier=tuple(exchanges[:-1]), exchange=exchanges[-1]) if exchanges else self
+
+    def prefixed(self, prefix: str) -> "Finding":
+        return replace(self, message=prefix + self.message)

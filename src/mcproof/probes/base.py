@@ -1,17 +1,16 @@
 """The `Probe` type, and the helpers that probes share for sending requests and judging replies."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeAlias
 
-from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import clock
-from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import classify
-from mcproof.model.results import Shard, Verdict
+from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_object, as_text
@@ -25,52 +24,10 @@ UNKNOWN_VERSION = "2099-01-01"
 _GRACE = 0.15
 
 
-@dataclass
-class Effort:
-    """The fuzzing budget of one server, over all its revisions, and the work done so far."""
-
-    #: Cases for each tool. None means the systematic pass and a few more, or with `fuzz_only`, all that time allows.
-    cases: int | None = None
-    fuzz_only: bool = False
-    on_progress: Callable[[str], None] = lambda _: None
-    shard: Shard | None = None
-    swept: dict[str, JsonObject] = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
-    #: The revision in which the state checks have run, if they have.
-    state_checked_in: str = ""
-
-    def covers(self, tool: Tool) -> bool:
-        """Whether this shard fuzzes the tool."""
-        return self.shard is None or self.shard.has(tool.name)
-
-
-@dataclass
-class Probing:
-    """The state shared by the probes of one server in one revision."""
-
-    client: ProtocolClient
-    seed: int
-    effort: Effort = field(default_factory=Effort)
-    #: The valid call of each tool that had one.
-    valid_calls: dict[Tool, Exchange] = field(default_factory=dict)
-    #: Arguments, at least one, for each prompt that could be fetched.
-    working_prompts: dict[str, JsonObject] = field(default_factory=dict)
-    _arguments: dict[Tool, Arguments] = field(default_factory=dict)
-
-    def arguments(self, tool: Tool) -> Arguments:
-        if tool not in self._arguments:
-            call_policy = self.client.call_policy
-            # Each revision gets its own values, so that data written in one does not collide with the next.
-            seed = f"{self.seed}/{self.client.session.revision}"
-            writes = call_policy.access(tool).writes
-            self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
-        return self._arguments[tool]
-
-
 @dataclass(frozen=True)
 class Probe:
     name: str
-    run: Callable[[Probing], Findings]
+    run: Callable[[TechniqueContext], Findings]
     #: The rules that the probe judges. It runs only where one of them applies.
     rules: tuple[Rule, ...]
     #: The probe is known to crash some servers.
@@ -83,7 +40,7 @@ class Probe:
 
 def probe(
     *rules: Rule, disruptive: bool = False, late: bool = False, needs: tuple[Probe, ...] = ()
-) -> Callable[[Callable[[Probing], Findings]], Probe]:
+) -> Callable[[Callable[[TechniqueContext], Findings]], Probe]:
     """Turn an async generator of findings into a `Probe`. The function's name chooses its shard."""
     return lambda run: Probe(run.__name__.replace("_", " "), run, rules, disruptive, late or disruptive, needs)
 

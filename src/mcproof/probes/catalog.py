@@ -2,6 +2,7 @@
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.paging import Ending, Walk, walk
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Listing
 from mcproof.model.errors import StartError
@@ -11,7 +12,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import count, quote
 from mcproof.model.values import as_object, objects_in
-from mcproof.probes.base import Findings, Probing, expect_error, expect_served, probe, provoke, unjudgeable, violation
+from mcproof.probes.base import Findings, expect_error, expect_served, probe, provoke, unjudgeable, violation
 from mcproof.probes.tools import each_tool
 from mcproof.rules import lifecycle, notifications, prompts, resources, subscriptions, tools
 from mcproof.rules import listings as rules
@@ -33,8 +34,8 @@ _MOST_REMOTE_PAGES = 3
 
 
 @probe(*_SERVED.values())
-async def listings(probing: Probing) -> Findings:
-    client = probing.client
+async def listings(context: TechniqueContext) -> Findings:
+    client = context.client
     await client.load_catalog()
     for listing, served in _SERVED.items():
         if listing in client.walks:
@@ -44,8 +45,8 @@ async def listings(probing: Probing) -> Findings:
 
 
 @probe(*_DECLARED.values(), lifecycle.UNADVERTISED_METHOD)
-async def undeclared_listings(probing: Probing) -> Findings:
-    client = probing.client
+async def undeclared_listings(context: TechniqueContext) -> Findings:
+    client = context.client
     undeclared = [listing for listing in _DECLARED if not client.session.offers(listing.capability)]
     messages = (violation(client.message(each.method), f"an undeclared `{each.method}`") for each in undeclared)
     asked = await provoke(client, messages)
@@ -66,8 +67,8 @@ async def undeclared_listings(probing: Probing) -> Findings:
 
 
 @probe(notifications.SET_LEVEL_SERVED, subscriptions.SUBSCRIBE_SERVED)
-async def advertised_features(probing: Probing) -> Findings:
-    client, session = probing.client, probing.client.session
+async def advertised_features(context: TechniqueContext) -> Findings:
+    client, session = context.client, context.client.session
     if session.offers("logging") and not session.modern:
         exchange = await client.request("logging/setLevel", {"level": "info"})
         yield expect_served(notifications.SET_LEVEL_SERVED, exchange)
@@ -82,8 +83,8 @@ async def advertised_features(probing: Probing) -> Findings:
 
 
 @probe(rules.CURSOR_ADVANCES, rules.CURSOR_STABLE)
-async def pages(probing: Probing) -> Findings:
-    client = probing.client
+async def pages(context: TechniqueContext) -> Findings:
+    client = context.client
     paged = {listing: found for listing, found in client.walks.items() if len(found.pages) > 1}
     if not paged:
         for rule in (rules.CURSOR_ADVANCES, rules.CURSOR_STABLE):
@@ -129,8 +130,8 @@ async def _judge_reused_cursor(client: ProtocolClient, listing: Listing, walk: W
 
 
 @probe(rules.INVALID_CURSOR)
-async def invalid_cursors(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.INVALID_CURSOR
+async def invalid_cursors(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.INVALID_CURSOR
     for listing, found in list(client.walks.items()):
         paged = len(found.pages) > 1
         if not found.pages[0].succeeded or not (paged or listing in _SERVED):
@@ -160,8 +161,8 @@ def _comparable(client: ProtocolClient, listing: Listing) -> bool:
 
 
 @probe(rules.TOOLS_ORDER)
-async def order_of_tools(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.TOOLS_ORDER
+async def order_of_tools(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.TOOLS_ORDER
     if not _comparable(client, TOOLS) or len(before := _names(TOOLS, client.walks[TOOLS])) < 2:
         yield rule.skipped("there is no whole list of two tools or more to compare")
         return
@@ -175,8 +176,8 @@ async def order_of_tools(probing: Probing) -> Findings:
 
 
 @probe(*_INDEPENDENT.values(), needs=(each_tool,))
-async def steady_listings(probing: Probing) -> Findings:
-    client = probing.client
+async def steady_listings(context: TechniqueContext) -> Findings:
+    client = context.client
     listings = [listing for listing in _INDEPENDENT if _comparable(client, listing)]
     for listing, rule in _INDEPENDENT.items():
         if listing not in listings:

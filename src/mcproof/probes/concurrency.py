@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.model.catalog import LISTINGS, Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
@@ -11,7 +12,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import compact
 from mcproof.model.values import JsonObject, as_object, strings_in
-from mcproof.probes.base import Findings, Probing, probe, provoke, unjudgeable
+from mcproof.probes.base import Findings, probe, provoke, unjudgeable
 from mcproof.probes.tools import each_tool, params_of
 from mcproof.rules import notifications, server
 from mcproof.schema.build import TOKEN, Unbuildable
@@ -26,8 +27,8 @@ _MOST_TOOLS = 3
 
 
 @probe(notifications.CANCEL_INVALID_IGNORED, disruptive=True)
-async def pointless_cancellations(probing: Probing) -> Findings:
-    client, rule = probing.client, notifications.CANCEL_INVALID_IGNORED
+async def pointless_cancellations(context: TechniqueContext) -> Findings:
+    client, rule = context.client, notifications.CANCEL_INVALID_IGNORED
     if client.session.modern and client.session.transport is Transport.HTTP:
         yield rule.skipped("over HTTP, this revision cancels by closing the stream")
         return
@@ -49,13 +50,13 @@ async def pointless_cancellations(probing: Probing) -> Findings:
 
 
 @probe(notifications.CANCEL_RACE_SURVIVED, disruptive=True, needs=(each_tool,))
-async def cancellation_in_flight(probing: Probing) -> Findings:
-    client = probing.client
+async def cancellation_in_flight(context: TechniqueContext) -> Findings:
+    client = context.client
     yield await _cancel(client, client.known_request, None, duration=0)
     # A server that cannot cancel will finish the call first, which must not look like a hang.
     catchable = [
         call
-        for tool, call in probing.valid_calls.items()
+        for tool, call in context.valid_calls.items()
         if call.succeeded
         and _CATCHABLE < call.duration < client.server.timeout / 2
         and client.call_policy.can_spare(tool, 1)
@@ -86,14 +87,14 @@ async def _cancel(client: ProtocolClient, method: str, params: JsonObject | None
 
 
 @probe(server.REPLIES_NOT_MIXED, needs=(each_tool,))
-async def overlapping_calls(probing: Probing) -> Findings:
-    client, rule = probing.client, server.REPLIES_NOT_MIXED
+async def overlapping_calls(context: TechniqueContext) -> Findings:
+    client, rule = context.client, server.REPLIES_NOT_MIXED
     requests: list[tuple[str, JsonObject | None]] = [
         (listing.method, None) for listing, walk in client.walks.items() if walk.pages[0].succeeded
     ]
-    for tool in [tool for tool in overlappable_tools(probing) if echoes(probing.valid_calls[tool])][:_MOST_TOOLS]:
+    for tool in [tool for tool in overlappable_tools(context) if echoes(context.valid_calls[tool])][:_MOST_TOOLS]:
         try:
-            calls = [probing.arguments(tool).valid(hinted=False) for _ in range(2)]
+            calls = [context.arguments(tool).valid(hinted=False) for _ in range(2)]
         except Unbuildable:
             continue
         requests += [("tools/call", {"name": tool.name, "arguments": arguments}) for arguments in calls]
@@ -103,24 +104,24 @@ async def overlapping_calls(probing: Probing) -> Findings:
     sent = await _send_together(client, requests)
     for exchange in sent:
         for finding in judge_overlap(client, exchange, [other for other in sent if other is not exchange]):
-            yield skip_if_unproven(finding, probing)
+            yield skip_if_unproven(finding, context)
 
 
-def skip_if_unproven(finding: Finding, probing: Probing) -> Finding:
+def skip_if_unproven(finding: Finding, context: TechniqueContext) -> Finding:
     """Turn a pass into a skip if no tool was called: over HTTP, listings are usually too quick to overlap."""
-    session = probing.client.session
-    uncalled = bool(session.tools) and not probing.valid_calls
+    session = context.client.session
+    uncalled = bool(session.tools) and not context.valid_calls
     if finding.verdict is Verdict.PASS and session.transport is not Transport.STDIO and uncalled:
         return finding.rule.skipped("no tool was called, and other requests are too quick to be sure to overlap")
     return finding
 
 
-def overlappable_tools(probing: Probing) -> list[Tool]:
+def overlappable_tools(context: TechniqueContext) -> list[Tool]:
     """Return the tools that may get two calls at once, slowest first, since those overlap best."""
-    call_policy, timeout = probing.client.call_policy, probing.client.server.timeout
+    call_policy, timeout = context.client.call_policy, context.client.server.timeout
     calls = {
         tool: call
-        for tool, call in probing.valid_calls.items()
+        for tool, call in context.valid_calls.items()
         # A server may take calls one at a time, and the last must still be answered in time.
         if call.succeeded and call.duration * 4 * _MOST_TOOLS < timeout and call_policy.can_spare(tool, 2)
     }

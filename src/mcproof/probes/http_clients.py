@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple, TypeAlias
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import clock
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Intent, Outcome
@@ -15,7 +16,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.probes.concurrency import echoes, judge_overlap, overlappable_tools, skip_if_unproven
 from mcproof.probes.tools import each_tool, params_of
 from mcproof.rules.server import REPLIES_NOT_MIXED, SURVIVES
@@ -60,8 +61,8 @@ async def _second_client(client: ProtocolClient) -> AsyncIterator[ProtocolClient
 
 
 @probe(REPLIES_NOT_MIXED, needs=(each_tool,))
-async def clients_with_the_same_ids(probing: Probing) -> Findings:
-    client = probing.client
+async def clients_with_the_same_ids(context: TechniqueContext) -> Findings:
+    client = context.client
     if client.session.transport is Transport.STDIO:
         return
     findings: list[Finding] = []
@@ -70,7 +71,7 @@ async def clients_with_the_same_ids(probing: Probing) -> Findings:
     try:
         async with _second_client(client) as other:
             with client.findings() as passive:
-                for pair in _pairs(probing):
+                for pair in _pairs(context):
                     findings += await _collide((client, other), pair)
                     if mixed := any(finding.verdict.is_finding for finding in findings):
                         # An answer to another request breaks many rules, all for this one cause.
@@ -82,17 +83,17 @@ async def clients_with_the_same_ids(probing: Probing) -> Findings:
     if mixed:
         # Closing the other client may have ended this one's session too.
         await client.close()
-    for finding in (*(skip_if_unproven(finding, probing) for finding in findings), *passive):
+    for finding in (*(skip_if_unproven(finding, context) for finding in findings), *passive):
         yield finding
 
 
-def _pairs(probing: Probing) -> Iterator[_Pair]:
+def _pairs(context: TechniqueContext) -> Iterator[_Pair]:
     """Yield a pair of requests with a tool call, if any tool suits, and then pairs with listings."""
-    client = probing.client
+    client = context.client
     listings = [listing.method for listing, walk in client.walks.items() if walk.pages[0].succeeded]
     quick: _Request = (client.known_request, None)
-    for tool in overlappable_tools(probing):
-        call, arguments = probing.valid_calls[tool], probing.arguments(tool)
+    for tool in overlappable_tools(context):
+        call, arguments = context.valid_calls[tool], context.arguments(tool)
         lead = call.duration / 4 if call.duration > _SLOW else 0.0
         if echoes(call):
             try:
@@ -164,9 +165,9 @@ async def _overlap(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair, 
 
 
 @probe(SURVIVES, disruptive=True)
-async def bad_neighbour(probing: Probing) -> Findings:
+async def bad_neighbour(context: TechniqueContext) -> Findings:
     """Check that one client's invalid requests do not break the server for other clients."""
-    client = probing.client
+    client = context.client
     if client.session.transport is Transport.STDIO:
         return
     await client.ready()

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import CLIENT_INFO, VERSION_HEADER
 from mcproof.client.failures import retry_delay
+from mcproof.engine.context import TechniqueContext
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, HttpChange, Intent, Outcome
 from mcproof.model.replies import classify
@@ -16,7 +17,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
-from mcproof.probes.base import Findings, Probing, negotiated_version, probe, unjudgeable
+from mcproof.probes.base import Findings, negotiated_version, probe, unjudgeable
 from mcproof.rules import transports
 from mcproof.rules.http_headers import session_id_of
 
@@ -190,8 +191,8 @@ def expect_refusal(rule: Rule, exchange: Exchange, cause: str = "") -> Finding:
 
 
 @probe(transports.ORIGIN_REJECTED, transports.ORIGIN_403, transports.SSE_ORIGIN_REJECTED)
-async def foreign_origin(probing: Probing) -> Findings:
-    client = probing.client
+async def foreign_origin(context: TechniqueContext) -> Findings:
+    client = context.client
     posted = await (await control(client)).but(_POST, _FOREIGN_ORIGIN)
     if client.session.transport is Transport.SSE:
         yield expect_refusal(transports.SSE_ORIGIN_REJECTED, posted, "POST")
@@ -224,8 +225,8 @@ def why_host_is_not_tried(server: Server) -> str:
 
 
 @probe(transports.HOST_REJECTED)
-async def foreign_host(probing: Probing) -> Findings:
-    client = probing.client
+async def foreign_host(context: TechniqueContext) -> Findings:
+    client = context.client
     if why := why_host_is_not_tried(client.server):
         yield transports.HOST_REJECTED.skipped(why)
         return
@@ -236,14 +237,14 @@ async def foreign_host(probing: Probing) -> Findings:
 
 
 @probe(transports.CONTENT_TYPE_REJECTED)
-async def plain_text(probing: Probing) -> Findings:
-    posted = await (await control(probing.client)).but("a POST of `text/plain`", {"Content-Type": "text/plain"})
+async def plain_text(context: TechniqueContext) -> Findings:
+    posted = await (await control(context.client)).but("a POST of `text/plain`", {"Content-Type": "text/plain"})
     yield expect_refusal(transports.CONTENT_TYPE_REJECTED, posted)
 
 
 @probe(transports.AUTHENTICATED, transports.SSE_AUTHENTICATED)
-async def sign_in(probing: Probing) -> Findings:
-    client, token_provider = probing.client, probing.client.connector.token_provider
+async def sign_in(context: TechniqueContext) -> Findings:
+    client, token_provider = context.client, context.client.connector.token_provider
     rule = transports.SSE_AUTHENTICATED if client.session.transport is Transport.SSE else transports.AUTHENTICATED
     yield judge_sign_in(rule, client.server, has_token=token_provider is not None and token_provider.has_credentials)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import VERSION_HEADER, headers_for
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import PROMPTS, RESOURCES
 from mcproof.model.errors import NotSent
@@ -13,7 +14,7 @@ from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import UNKNOWN_VERSION, Findings, Probing, probe, unjudgeable
+from mcproof.probes.base import UNKNOWN_VERSION, Findings, probe, unjudgeable
 from mcproof.probes.http_guards import (
     SESSION_HEADER,
     Control,
@@ -51,8 +52,8 @@ def expect_mismatch(rule: Rule, exchange: Exchange, client: ProtocolClient, caus
 
 
 @probe(rules.METHOD_REQUIRED, rules.BODY_MISMATCH)
-async def method_header(probing: Probing) -> Findings:
-    client = probing.client
+async def method_header(context: TechniqueContext) -> Findings:
+    client = context.client
     working = await control(client)
     method = working.exchange.method
     posted = await working.but("a request with no `Mcp-Method`", {"Mcp-Method": None})
@@ -65,9 +66,9 @@ async def method_header(probing: Probing) -> Findings:
 
 
 @probe(rules.NAME_CASE)
-async def header_name_case(probing: Probing) -> Findings:
-    working = await control(probing.client)
-    headers = headers_for(probing.client.session, working.exchange)
+async def header_name_case(context: TechniqueContext) -> Findings:
+    working = await control(context.client)
+    headers = headers_for(context.client.session, working.exchange)
     for how, spell in (("small letters", str.lower), ("capitals", str.upper)):
         spelt = {spell(name): value for name, value in headers.items()}
         posted = await working.but(
@@ -77,9 +78,9 @@ async def header_name_case(probing: Probing) -> Findings:
 
 
 @probe(rules.NAME_REQUIRED, rules.BODY_MISMATCH, rules.BASE64, needs=(each_tool,))
-async def name_header(probing: Probing) -> Findings:
-    client = probing.client
-    working = await _named_request(probing) or await _made_up_request(client, "mcproof-no-such-name")
+async def name_header(context: TechniqueContext) -> Findings:
+    client = context.client
+    working = await _named_request(context) or await _made_up_request(client, "mcproof-no-such-name")
     name = working.exchange.target or ""
     cases: list[tuple[Rule, str, str | None]] = [
         (rules.NAME_REQUIRED, "a request with no `Mcp-Name`", None),
@@ -99,16 +100,16 @@ async def name_header(probing: Probing) -> Findings:
 
 
 @probe(rules.INVALID_CHARS, disruptive=True)
-async def raw_name_header(probing: Probing) -> Findings:
+async def raw_name_header(context: TechniqueContext) -> Findings:
     rule, name = rules.INVALID_CHARS, "mcproof-no-such-namé"
-    working = await _made_up_request(probing.client, name)
+    working = await _made_up_request(context.client, name)
     posted = await working.but("an `Mcp-Name` that is not ASCII", {"Mcp-Name": name})
     if status_of(posted) == 400 and (posted.reply is None or posted.code == codes.HEADER_MISMATCH):
         yield rule.held
     elif _is_the_same(await working.but("an `Mcp-Name` that is not the body's", {"Mcp-Name": _OTHER_NAME}), working):
         yield rule.skipped("the server does not read `Mcp-Name` for a name that it does not know")
     else:
-        yield expect_mismatch(rule, posted, probing.client)
+        yield expect_mismatch(rule, posted, context.client)
 
 
 def _is_the_same(posted: Exchange, working: Control) -> bool:
@@ -124,18 +125,18 @@ def _expect_the_same(rule: Rule, posted: Exchange, working: Control) -> Finding:
     return unjudgeable(rule, posted) or rule.broken(describe_response(posted), posted, subject="", at_most=at_most)
 
 
-async def _named_request(probing: Probing) -> Control | None:
-    for method, params in _named_requests(probing):
-        exchange = await probing.client.request(method, params)
+async def _named_request(context: TechniqueContext) -> Control | None:
+    for method, params in _named_requests(context):
+        exchange = await context.client.request(method, params)
         if exchange.succeeded and not exchange.after:
-            return Control(probing.client, exchange)
+            return Control(context.client, exchange)
     return None
 
 
-def _named_requests(probing: Probing) -> Iterator[tuple[str, JsonObject]]:
+def _named_requests(context: TechniqueContext) -> Iterator[tuple[str, JsonObject]]:
     """Yield at most one request of each kind that names its target and is harmless to repeat."""
-    client = probing.client
-    calls = [call for call in freely_repeatable(probing).values() if call.succeeded and not call.after]
+    client = context.client
+    calls = [call for call in freely_repeatable(context).values() if call.succeeded and not call.after]
     if quickest := min(calls, key=lambda call: (round(call.duration, 1), call.target or ""), default=None):
         yield "tools/call", {key: value for key, value in quickest.params.items() if key != "_meta"}
     for name, prompt in client.catalog.named(PROMPTS).items():
@@ -163,8 +164,8 @@ async def _made_up_request(client: ProtocolClient, name: str) -> Control:
 
 
 @probe(rules.SESSION_MISSING_400)
-async def missing_session(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.SESSION_MISSING_400
+async def missing_session(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.SESSION_MISSING_400
     if not client.session.has_state:
         yield rule.skipped(_NO_SESSIONS)
         return
@@ -176,8 +177,8 @@ async def missing_session(probing: Probing) -> Findings:
 
 
 @probe(rules.SESSION_ID_UNGUESSABLE, rules.SESSION_ENDED_404, late=True)
-async def session_life(probing: Probing) -> Findings:
-    client, ended = probing.client, rules.SESSION_ENDED_404
+async def session_life(context: TechniqueContext) -> Findings:
+    client, ended = context.client, rules.SESSION_ENDED_404
     await client.ready()
     if not (own := client.connection.wire.session_id):
         yield rules.SESSION_ID_UNGUESSABLE.skipped(_NO_SESSIONS)
@@ -201,16 +202,16 @@ async def session_life(probing: Probing) -> Findings:
 
 
 @probe(rules.VERSION_INVALID_400)
-async def wrong_version_header(probing: Probing) -> Findings:
-    working = await control(probing.client)
+async def wrong_version_header(context: TechniqueContext) -> Findings:
+    working = await control(context.client)
     for kind, version in _WRONG_VERSIONS.items():
         posted = await working.but(f"a version header that is {kind}", {VERSION_HEADER: version})
         yield expect_status(rules.VERSION_INVALID_400, posted, 400)
 
 
 @probe(rules.VERSION_ABSENT, late=True)
-async def absent_version_header(probing: Probing) -> Findings:
-    client, rule, label = probing.client, rules.VERSION_ABSENT, "a request with no version header"
+async def absent_version_header(context: TechniqueContext) -> Findings:
+    client, rule, label = context.client, rules.VERSION_ABSENT, "a request with no version header"
     posted = await (await control(client)).but(label, {VERSION_HEADER: None})
     if not posted.succeeded and not unjudgeable(rule, posted):
         async with spare_session(client, _BEFORE_THE_HEADER) as spare:
@@ -244,8 +245,8 @@ async def _has_handshake(client: ProtocolClient) -> bool:
 
 
 @probe(rules.VERSION_MISMATCH, rules.UNSUPPORTED_VERSION_400)
-async def unknown_version(probing: Probing) -> Findings:
-    client, unknown = probing.client, {VERSION_HEADER: UNKNOWN_VERSION}
+async def unknown_version(context: TechniqueContext) -> Findings:
+    client, unknown = context.client, {VERSION_HEADER: UNKNOWN_VERSION}
     working, label = await control(client), "a version header that is not the body's"
     posted = await _with_meta(working, Intent(label, violates_protocol=True), "protocolVersion", UNKNOWN_VERSION, {})
     # A server may look at either version first, so the two are also tried the other way round.
@@ -266,17 +267,17 @@ async def unknown_version(probing: Probing) -> Findings:
 
 
 @probe(rules.VERSION_REQUIRED, late=True)
-async def no_version_header(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.VERSION_REQUIRED
+async def no_version_header(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.VERSION_REQUIRED
     posted = await (await control(client)).but("a request with no version header", {VERSION_HEADER: None})
     finding = expect_mismatch(rule, posted, client)
     yield rule.skipped(_HAS_HANDSHAKE) if finding is not rule.held and await _has_handshake(client) else finding
 
 
 @probe(rules.META_MISSING_400, disruptive=True)
-async def missing_meta_field(probing: Probing) -> Findings:
+async def missing_meta_field(context: TechniqueContext) -> Findings:
     rule, intent = rules.META_MISSING_400, Intent("a request with no client capabilities", violates_protocol=True)
-    posted = await _with_meta(await control(probing.client), intent, "clientCapabilities", None, {})
+    posted = await _with_meta(await control(context.client), intent, "clientCapabilities", None, {})
     if posted.code == codes.INVALID_PARAMS:
         yield expect_status(rule, posted, 400)
     else:
@@ -284,8 +285,8 @@ async def missing_meta_field(probing: Probing) -> Findings:
 
 
 @probe(rules.UNKNOWN_METHOD_404, disruptive=True)
-async def unknown_method_status(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.UNKNOWN_METHOD_404
+async def unknown_method_status(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.UNKNOWN_METHOD_404
     for method, label in (("mcproof/unknown", "an unknown method"), ("ping", "`ping`, which this revision lacks,")):
         posted = await send(client, Exchange(client.message(method), Intent(label), change=HttpChange("POST", {})))
         if posted.code == codes.METHOD_NOT_FOUND:
@@ -298,8 +299,8 @@ async def unknown_method_status(probing: Probing) -> Findings:
 
 
 @probe(rules.GET_DELETE_405, rules.SESSION_IGNORED, rules.LAST_EVENT_ID_IGNORED, late=True)
-async def older_traffic(probing: Probing) -> Findings:
-    client = probing.client
+async def older_traffic(context: TechniqueContext) -> Findings:
+    client = context.client
     if await _has_handshake(client):
         raise NotSent(_HAS_HANDSHAKE)
     working = await control(client)

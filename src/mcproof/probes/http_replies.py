@@ -2,11 +2,12 @@
 
 import asyncio
 
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
 from mcproof.model.text import quote
-from mcproof.probes.base import Findings, Probing, probe, provoke, unjudgeable
+from mcproof.probes.base import Findings, probe, provoke, unjudgeable
 from mcproof.probes.http_guards import bodiless, control, describe_response, is_stream, status_of
 from mcproof.probes.tools import each_tool
 from mcproof.rules import http_replies as rules
@@ -17,8 +18,8 @@ _TIME_TO_END = 1.0
 
 
 @probe(rules.GET_STREAM_OR_405)
-async def get_stream(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.GET_STREAM_OR_405
+async def get_stream(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.GET_STREAM_OR_405
     await client.ready()
     # A session may have only one such stream, so the client's own is the one to judge.
     got = client.connection.wire.listening
@@ -46,9 +47,9 @@ def _is_proper(got: Exchange) -> bool:
 
 
 @probe(rules.ENDS_AFTER_RESPONSE, needs=(each_tool,))
-async def stream_ends(probing: Probing) -> Findings:
-    client, rule = probing.client, rules.ENDS_AFTER_RESPONSE
-    answered = [(await control(client)).exchange, *probing.valid_calls.values()]
+async def stream_ends(context: TechniqueContext) -> Findings:
+    client, rule = context.client, rules.ENDS_AFTER_RESPONSE
+    answered = [(await control(client)).exchange, *context.valid_calls.values()]
     streams = [(exchange, exchange.http.stream) for exchange in answered if exchange.http and exchange.http.stream]
     if not streams:
         yield rule.skipped("the server answered in JSON, with no stream")
@@ -64,28 +65,28 @@ async def stream_ends(probing: Probing) -> Findings:
 
 
 @probe(rules.NOTIFICATION_202)
-async def posted_answers(probing: Probing) -> Findings:
-    answer = probing.client.connection.wire.latest_answer
+async def posted_answers(context: TechniqueContext) -> Findings:
+    answer = context.client.connection.wire.latest_answer
     if answer is not None and (finding := rules.acknowledgement(answer, "our answer to the server's request")):
         yield finding
 
 
 @probe(rules.NOTIFICATION_REFUSED, disruptive=True)
-async def malformed_notification(probing: Probing) -> Findings:
+async def malformed_notification(context: TechniqueContext) -> Findings:
     message = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": "x"}
     intent = Intent("a notification whose `params` is a string", violates_protocol=True, unreadable=True)
-    (sent,) = await provoke(probing.client, [Exchange(message, intent)])
+    (sent,) = await provoke(context.client, [Exchange(message, intent)])
     # The passive check judges a refusal, and overrules this.
     yield rules.NOTIFICATION_REFUSED.skipped(f"no notification was refused: {describe_response(sent)}")
 
 
 @probe(transports.TWO_ENDPOINTS, transports.ENDPOINT_EVENT, transports.MESSAGE_EVENTS, transports.MIGRATE)
-async def old_transport(probing: Probing) -> Findings:
+async def old_transport(context: TechniqueContext) -> Findings:
     # Imported late: a check over stdio must not load aiohttp.
     from mcproof.wire.sse import SseWire
 
-    await probing.client.ready()
-    wire = probing.client.connection.wire
+    await context.client.ready()
+    wire = context.client.connection.wire
     assert isinstance(wire, SseWire)
     yield transports.TWO_ENDPOINTS.held
     if wire.first_event == "endpoint":

@@ -4,6 +4,7 @@ import asyncio
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import VERSION_HEADER, headers_for
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TOOLS
 from mcproof.model.errors import StartError
@@ -18,7 +19,6 @@ from mcproof.model.values import JsonObject, as_list, as_object, objects_in
 from mcproof.probes.base import (
     UNKNOWN_VERSION,
     Findings,
-    Probing,
     expect_error,
     expect_served,
     negotiated_version,
@@ -43,8 +43,8 @@ _MOST_VERSIONS = 3
 
 
 @probe(lifecycle.PING)
-async def ping(probing: Probing) -> Findings:
-    exchange = await probing.client.request("ping")
+async def ping(context: TechniqueContext) -> Findings:
+    exchange = await context.client.request("ping")
     if as_object(exchange.result).keys() - {"_meta"}:
         # The TypeScript client refuses such a result, and others do not mind.
         message = f"the result is not empty: {quote(exchange.result)}"
@@ -54,8 +54,8 @@ async def ping(probing: Probing) -> Findings:
 
 
 @probe(transports.EXIT_ON_EOF, disruptive=True)
-async def end_of_stdin(probing: Probing) -> Findings:
-    client = probing.client
+async def end_of_stdin(context: TechniqueContext) -> Findings:
+    client = context.client
     await client.ready()
     wire = client.connection.wire
     assert isinstance(wire, StdioWire)
@@ -75,11 +75,11 @@ async def end_of_stdin(probing: Probing) -> Findings:
     disruptive=True,
     needs=(each_tool,),
 )
-async def negotiation(probing: Probing) -> Findings:
-    client = probing.client
+async def negotiation(context: TechniqueContext) -> Findings:
+    client = context.client
     agreed = client.session.revision
     asked_at_first = client.server.protocol or NEWEST_HANDSHAKE
-    asking = next((call for call in repeatable(probing) if asked_for_input(call)), None)
+    asking = next((call for call in repeatable(context) if asked_for_input(call)), None)
     handshake = await _initialize(client, UNKNOWN_VERSION, "`initialize` with an unknown version", asking)
     yield _counter_offer(handshake)
     offered = negotiated_version(handshake)
@@ -183,8 +183,8 @@ def _still_served(rule: Rule, exchange: Exchange) -> Finding:
 
 
 @probe(lifecycle.DISCOVER_IMPLEMENTED, lifecycle.UNSUPPORTED_ERROR, lifecycle.VERSIONS_HONEST)
-async def discovery(probing: Probing) -> Findings:
-    client, honest = probing.client, lifecycle.VERSIONS_HONEST
+async def discovery(context: TechniqueContext) -> Findings:
+    client, honest = context.client, lifecycle.VERSIONS_HONEST
     found = await client.request("server/discover")
     yield expect_served(lifecycle.DISCOVER_IMPLEMENTED, found)
     method = (await working_request(client)).method
@@ -216,8 +216,8 @@ def _refusal_of_a_version(exchange: Exchange) -> Finding:
 
 
 @probe(lifecycle.CLIENT_INFO_OPTIONAL, lifecycle.CLIENT_INFO_INERT)
-async def client_identity(probing: Probing) -> Findings:
-    client, inert = probing.client, lifecycle.CLIENT_INFO_INERT
+async def client_identity(context: TechniqueContext) -> Findings:
+    client, inert = context.client, lifecycle.CLIENT_INFO_INERT
     control = await working_request(client, TOOLS.method if client.catalog.of(TOOLS) else "")
     nameless = Exchange(_without(client, control.method, _CLIENT), Intent("a request with no `clientInfo`"))
     yield _still_served(lifecycle.CLIENT_INFO_OPTIONAL, await client.finish(await client.send(nameless)))
@@ -242,8 +242,8 @@ def _offer(exchange: Exchange) -> list[str]:
 
 
 @probe(meta.UNKNOWN_KEYS_TOLERATED)
-async def unknown_meta_key(probing: Probing) -> Findings:
-    client = probing.client
+async def unknown_meta_key(context: TechniqueContext) -> Findings:
+    client = context.client
     method = (await working_request(client)).method
     intent = Intent("a request with an unknown `_meta` key")
     exchange = await client.request(method, {"_meta": {"invalid.mcproof/extra": "x"}}, intent)
@@ -251,8 +251,8 @@ async def unknown_meta_key(probing: Probing) -> Findings:
 
 
 @probe(lifecycle.META_REQUIRED, lifecycle.STATELESS, disruptive=True)
-async def missing_meta(probing: Probing) -> Findings:
-    client, required, stateless = probing.client, lifecycle.META_REQUIRED, lifecycle.STATELESS
+async def missing_meta(context: TechniqueContext) -> Findings:
+    client, required, stateless = context.client, lifecycle.META_REQUIRED, lifecycle.STATELESS
     method = (await working_request(client)).method
     cases = {
         "a request with no `clientCapabilities`": (_CAPABILITIES,),

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mcproof.client.paging import Ending
-from mcproof.engine import technique
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.exchange import Exchange, Intent, Outcome, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.values import JsonObject, as_text
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.rules import hosts, lint
 from mcproof.rules.monitor import Monitor
 
@@ -19,10 +20,10 @@ _ABOUT_TOOLS = ("tools.", "schema.", "icons.")
 
 
 @probe(*lint.LINT_RULES, *_DEFAULT_HOST_RULES)
-async def tool_definitions(probing: Probing) -> Findings:
-    session = probing.client.session
+async def tool_definitions(context: TechniqueContext) -> Findings:
+    session = context.client.session
     tools = list(session.tools.values())
-    page = probing.client.walks[TOOLS].pages[0] if tools else None
+    page = context.client.walks[TOOLS].pages[0] if tools else None
     for finding in (*lint.lint(tools), *hosts.check_demands(tools, as_text(session.server_info.get("name")))):
         yield finding if finding.verdict is Verdict.PASS else replace(finding, exchange=page, seen="")
 
@@ -42,29 +43,25 @@ def strict_lint(definitions: list[JsonObject], session: Session, named_hosts: Se
     yield from hosts.check_demands(tools, as_text(session.server_info.get("name")), named_hosts)
 
 
-async def run_block(bench: technique.Bench, settings: JsonObject) -> technique.BlockOutcome:
-    client = bench.client
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    client = context.client
     definitions = client.catalog.of(TOOLS)
-    findings = [f for f in strict_lint(definitions, client.session, settings["hosts"]) if not bench.waives(f.rule)]
+    findings = [f for f in strict_lint(definitions, client.session, settings["hosts"]) if not context.waives(f.rule)]
     criticals = [finding for finding in findings if finding.verdict is Verdict.FAIL]
     warnings = [finding for finding in findings if finding.verdict is Verdict.WARN]
     tokens = {name: lint.tokens_of(tool) for name, tool in client.session.tools.items()}
-    undecided = [] if definitions else ["the server lists no tools"]
-    if definitions and client.walks[TOOLS].ending is not Ending.COMPLETE:
-        undecided.append(f"not every tool was judged: {client.catalog_gaps()}")
-    return technique.BlockOutcome(
-        measures={
+    yield BlockOutcome(
+        {
             "schema_criticals": len(criticals),
             "schema_warnings": len(warnings),
             "schema_findings": [{"id": f.rule.id, "tool": f.subject} for f in (*criticals, *warnings)],
             "tool_tokens": tokens,
             "total_tokens": sum(tokens.values()),
-        },
-        problems=[_trouble(finding) for finding in criticals],
-        details=[_trouble(finding) for finding in warnings],
-        undecided=undecided,
+        }
     )
-
-
-def _trouble(finding: Finding) -> technique.Trouble:
-    return technique.Trouble(": ".join(filter(None, (finding.rule.id, finding.subject, finding.message))))
+    for finding in (*criticals, *warnings):
+        yield finding.prefixed(f"{finding.rule.id}: {finding.subject}: " if finding.subject else f"{finding.rule.id}: ")
+    if not definitions:
+        yield Finding.undecided("the server lists no tools")
+    elif client.walks[TOOLS].ending is not Ending.COMPLETE:
+        yield Finding.undecided(f"not every tool was judged: {client.catalog_gaps()}")

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.heuristics import error_text
 from mcproof.model import codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, Tool
@@ -16,7 +17,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in
-from mcproof.probes.base import Findings, Probing, expect_error, expect_served, probe, provoke, unjudgeable, violation
+from mcproof.probes.base import Findings, expect_error, expect_served, probe, provoke, unjudgeable, violation
 from mcproof.rules import prompts, reply_errors, resources, subscriptions
 
 #: The Python SDK 1.x answers every failure of a prompt with the code 0.
@@ -36,8 +37,8 @@ _SHORT_PATIENCE = 0.5
 
 
 @probe(*_PROMPT_RULES)
-async def listed_prompts(probing: Probing) -> Findings:
-    client = probing.client
+async def listed_prompts(context: TechniqueContext) -> Findings:
+    client = context.client
     listed = list(client.catalog.named(PROMPTS).items())
     most = 50 if client.server.is_local else 10
     if len(listed) > most:
@@ -46,7 +47,7 @@ async def listed_prompts(probing: Probing) -> Findings:
         yield rule.skipped("no prompt could put it to the test" if listed else "the server lists no prompts")
     for name, prompt in listed[:most]:
         declared = {as_text(argument.get("name")): argument for argument in objects_in(prompt.get("arguments"))}
-        every = _prompt_arguments(probing, name, declared)
+        every = _prompt_arguments(context, name, declared)
         required = {key: value for key, value in every.items() if declared[key].get("required") is True}
         control = await _get_prompt(client, name, required, Intent("a prompt with its required arguments"))
         yield _judge_prompt(control)
@@ -58,14 +59,14 @@ async def listed_prompts(probing: Probing) -> Findings:
         if required:
             yield await _without_an_argument(client, name, required, control)
         if every and control.succeeded:
-            probing.working_prompts[name] = required or dict([next(iter(every.items()))])
+            context.working_prompts[name] = required or dict([next(iter(every.items()))])
 
 
-def _prompt_arguments(probing: Probing, name: str, declared: dict[str, JsonObject]) -> JsonObject:
+def _prompt_arguments(context: TechniqueContext, name: str, declared: dict[str, JsonObject]) -> JsonObject:
     """Generate a prompt's arguments as for a read-only tool, so that the values are equally harmless."""
     properties = {key: {"type": "string", "description": item.get("description")} for key, item in declared.items()}
     tool = Tool(name, {"inputSchema": {"properties": properties, "required": list(declared)}})
-    return Arguments(tool, probing.seed, writes=False, scratch=probing.client.call_policy.policy.scratch).valid()
+    return Arguments(tool, context.seed, writes=False, scratch=context.client.call_policy.policy.scratch).valid()
 
 
 async def _get_prompt(client: ProtocolClient, name: str, arguments: JsonObject, intent: Intent) -> Exchange:
@@ -100,13 +101,13 @@ async def _without_an_argument(client: ProtocolClient, name: str, required: Json
 
 
 @probe(prompts.ARGUMENTS_VALIDATED, disruptive=True, needs=(listed_prompts,))
-async def mistyped_prompt_arguments(probing: Probing) -> Findings:
-    client, rule = probing.client, prompts.ARGUMENTS_VALIDATED
+async def mistyped_prompt_arguments(context: TechniqueContext) -> Findings:
+    client, rule = context.client, prompts.ARGUMENTS_VALIDATED
     yield rule.skipped("no prompt with arguments is known to work")
     intent = Intent("a prompt argument that is a number", violates_protocol=True)
     calls = [
         {"name": name, "arguments": {**arguments, next(iter(arguments)): 42}}
-        for name, arguments in list(probing.working_prompts.items())[:3]
+        for name, arguments in list(context.working_prompts.items())[:3]
     ]
     for exchange in await provoke(client, (Exchange(client.message("prompts/get", call), intent) for call in calls)):
         if exchange.succeeded:
@@ -120,19 +121,19 @@ async def mistyped_prompt_arguments(probing: Probing) -> Findings:
 
 
 @probe(prompts.UNKNOWN_NAME)
-async def unknown_prompt(probing: Probing) -> Findings:
-    if not probing.client.session.offers("prompts"):
+async def unknown_prompt(context: TechniqueContext) -> Findings:
+    if not context.client.session.offers("prompts"):
         yield prompts.UNKNOWN_NAME.skipped("the server declares no prompts")
         return
     exchange = await _get_prompt(
-        probing.client, "mcproof-no-such-prompt", {}, Intent("an unknown prompt", made_up=True)
+        context.client, "mcproof-no-such-prompt", {}, Intent("an unknown prompt", made_up=True)
     )
     yield expect_error(prompts.UNKNOWN_NAME, exchange, codes.INVALID_PARAMS, sdk=_SDK_CODES)
 
 
 @probe(resources.LISTED_SERVED)
-async def listed_resources(probing: Probing) -> Findings:
-    client, rule = probing.client, resources.LISTED_SERVED
+async def listed_resources(context: TechniqueContext) -> Findings:
+    client, rule = context.client, resources.LISTED_SERVED
     listed = list(client.catalog.named(RESOURCES))
     # A web address is for the client to fetch, and asking the server could make it do so.
     uris = [uri for uri in listed if not uri.lower().startswith(("http:", "https:"))]
@@ -171,8 +172,8 @@ def _require_missing_resources(client: ProtocolClient) -> None:
 
 
 @probe(*_NOT_FOUND)
-async def missing_resource(probing: Probing) -> Findings:
-    client = probing.client
+async def missing_resource(context: TechniqueContext) -> Findings:
+    client = context.client
     _require_missing_resources(client)
     intent = Intent("a read of a missing resource", made_up=True)
     missing = await client.request("resources/read", {"uri": _MISSING_URI}, intent)
@@ -188,8 +189,8 @@ async def missing_resource(probing: Probing) -> Findings:
 
 
 @probe(resources.URI_VALIDATED, disruptive=True)
-async def malformed_uri(probing: Probing) -> Findings:
-    client = probing.client
+async def malformed_uri(context: TechniqueContext) -> Findings:
+    client = context.client
     _require_missing_resources(client)
     intent = Intent("a `uri` that is no URI", violates_protocol=True, made_up=True)
     malformed = Exchange(client.message("resources/read", {"uri": "mcproof no uri"}), intent)
@@ -217,8 +218,8 @@ def _completion_params(client: ProtocolClient) -> JsonObject | None:
 
 
 @probe(prompts.SERVED, prompts.UNKNOWN_PROMPT)
-async def completions(probing: Probing) -> Findings:
-    client = probing.client
+async def completions(context: TechniqueContext) -> Findings:
+    client = context.client
     if not client.session.offers("completions"):
         raise NotSent("the server declares no completions")
     if (params := _completion_params(client)) is None:
@@ -236,8 +237,8 @@ async def completions(probing: Probing) -> Findings:
 
 
 @probe(prompts.COMPLETIONS_DECLARED, prompts.UNSUPPORTED, disruptive=True)
-async def undeclared_completions(probing: Probing) -> Findings:
-    client, declared = probing.client, prompts.COMPLETIONS_DECLARED
+async def undeclared_completions(context: TechniqueContext) -> Findings:
+    client, declared = context.client, prompts.COMPLETIONS_DECLARED
     if client.session.offers("completions"):
         yield declared.held
         raise NotSent("the server declares completions")
@@ -254,8 +255,8 @@ async def undeclared_completions(probing: Probing) -> Findings:
 
 
 @probe(prompts.COMPLETION_MISSING_ARGUMENT, prompts.INPUTS_VALIDATED, disruptive=True)
-async def malformed_completions(probing: Probing) -> Findings:
-    client, validated = probing.client, prompts.INPUTS_VALIDATED
+async def malformed_completions(context: TechniqueContext) -> Findings:
+    client, validated = context.client, prompts.INPUTS_VALIDATED
     # The first revision has the method, but no capability for it.
     if prompts.SERVED.applies(client.session) and not client.session.offers("completions"):
         raise NotSent("the server declares no completions")
@@ -297,9 +298,9 @@ async def listening(
 
 
 @probe(subscriptions.ACK_FIRST, subscriptions.ACK_SUBSET, disruptive=True)
-async def subscription(probing: Probing) -> Findings:
+async def subscription(context: TechniqueContext) -> Findings:
     """Open subscriptions and judge their first message. The passive rules judge the rest."""
-    client, session = probing.client, probing.client.session
+    client, session = context.client, context.client.session
     kinds = [kind for kind in ("tools", "prompts", "resources") if session.offers(kind, "listChanged")]
     uris = list(client.catalog.named(RESOURCES))[:1] if session.offers("resources", "subscribe") else []
     # Each filter asks for one thing, which exposes a server that grants everything.

@@ -1,12 +1,13 @@
 """Probes that send unusual or malformed messages, at the level of JSON-RPC or of bytes."""
 
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.text import compact
 from mcproof.model.values import Json
-from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable
+from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable
 from mcproof.probes.tools import each_tool
 from mcproof.rules import jsonrpc, server, tools
 from mcproof.wire.framing import encode
@@ -17,8 +18,8 @@ _MEGABYTE = 1024 * 1024
 
 
 @probe(jsonrpc.ID_ANY_FORM, jsonrpc.RESPONSE_ID)
-async def id_forms(probing: Probing) -> Findings:
-    client, rule = probing.client, jsonrpc.ID_ANY_FORM
+async def id_forms(context: TechniqueContext) -> Findings:
+    client, rule = context.client, jsonrpc.ID_ANY_FORM
     method = client.known_request
     control = await client.request(method)
     if control.reply is None or unjudgeable(rule, control):
@@ -42,8 +43,8 @@ async def id_forms(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.UNKNOWN_METHOD, disruptive=True)
-async def unknown_method(probing: Probing) -> Findings:
-    client = probing.client
+async def unknown_method(context: TechniqueContext) -> Findings:
+    client = context.client
     fix = "Answer a method that you do not know with -32601. If the server is built on an SDK, upgrade it."
     exchange = Exchange(client.message("mcproof/unknown"), Intent("an unknown method", fix=fix))
     # A server that has left `server/discover` unanswered all this time has had its chance.
@@ -52,16 +53,16 @@ async def unknown_method(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.NOTIFICATION_UNANSWERED, disruptive=True)
-async def unknown_notification(probing: Probing) -> Findings:
+async def unknown_notification(context: TechniqueContext) -> Findings:
     message = {"jsonrpc": "2.0", "method": "notifications/mcproof/unknown"}
-    (exchange,) = await provoke(probing.client, [Exchange(message, Intent("an unknown notification"))])
+    (exchange,) = await provoke(context.client, [Exchange(message, Intent("an unknown notification"))])
     # An answer is reported by the passive check, which overrules this.
     yield unjudgeable(jsonrpc.NOTIFICATION_UNANSWERED, exchange) or jsonrpc.NOTIFICATION_UNANSWERED.held
 
 
 @probe(jsonrpc.INVALID_PARAMS, tools.MALFORMED_CALL, disruptive=True, needs=(each_tool,))
-async def invalid_params(probing: Probing) -> Findings:
-    client, session = probing.client, probing.client.session
+async def invalid_params(context: TechniqueContext) -> Findings:
+    client, session = context.client, context.client.session
     cases: list[tuple[str, str, Json]] = [("`params` that is a string", client.known_request, "x")]
     for capability, method, key in (
         ("tools", "tools/call", "name"),
@@ -72,7 +73,7 @@ async def invalid_params(probing: Probing) -> Findings:
             cases.append((f"`{method}` with no `{key}`", method, {}))
     call_policy = client.call_policy
     if tool := next(
-        (t for t in probing.valid_calls if call_policy.can_spare(t, 1) and not call_policy.access(t).writes), None
+        (t for t in context.valid_calls if call_policy.can_spare(t, 1) and not call_policy.access(t).writes), None
     ):
         cases.append(("`arguments` that is a string", "tools/call", {"name": tool.name, "arguments": "x"}))
     sent = await provoke(
@@ -94,8 +95,8 @@ async def invalid_params(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.INVALID_REQUEST, disruptive=True)
-async def invalid_requests(probing: Probing) -> Findings:
-    client = probing.client
+async def invalid_requests(context: TechniqueContext) -> Findings:
+    client = context.client
     cases: dict[str, Json] = {
         "a message whose `method` is a number": {**client.message(""), "method": 42},
         "a message that is a number": 42,
@@ -115,8 +116,8 @@ async def invalid_requests(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.BATCH_RECEIVED, disruptive=True)
-async def batch(probing: Probing) -> Findings:
-    client, rule = probing.client, jsonrpc.BATCH_RECEIVED
+async def batch(context: TechniqueContext) -> Findings:
+    client, rule = context.client, jsonrpc.BATCH_RECEIVED
     message = client.message(client.known_request)
     exchange = Exchange(message, Intent("a batch", unreadable=True), encode([message]))
     await provoke(client, [exchange], min(1.0, client.server.timeout))
@@ -129,8 +130,8 @@ async def batch(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.PARSE_ERROR, server.SURVIVES, disruptive=True)
-async def garbage(probing: Probing) -> Findings:
-    client = probing.client
+async def garbage(context: TechniqueContext) -> Findings:
+    client = context.client
     fix = "Catch the parser's error, answer -32700, and read on."
     not_json = Exchange(
         {}, Intent("text that is not JSON", violates_protocol=True, unreadable=True, fix=fix), b"{not json"
@@ -145,9 +146,9 @@ async def garbage(probing: Probing) -> Findings:
 
 
 @probe(jsonrpc.RESPONSE_ID, server.SURVIVES, disruptive=True)
-async def split_character(probing: Probing) -> Findings:
+async def split_character(context: TechniqueContext) -> Findings:
     """Split a UTF-8 character across two writes. It is in the id, the one value that every server sends back."""
-    client = probing.client
+    client = context.client
     fix = "Read input as UTF-8, whatever the system's locale."
     control = await client.request(client.known_request, intent=Intent("a non-ASCII id", fix=fix), id="é-😀-1")
     if control.reply is None or control.reply.get("id") != control.request["id"]:
@@ -162,9 +163,9 @@ async def split_character(probing: Probing) -> Findings:
 
 
 @probe(server.SURVIVES, server.RESPONDS, disruptive=True)
-async def large_message(probing: Probing) -> Findings:
+async def large_message(context: TechniqueContext) -> Findings:
     """Send 1 MB. The server may refuse it, but must not crash or stop answering."""
-    client = probing.client
+    client = context.client
     fix = "Read lines of any length, or skip the one that is too long and answer with an error."
     params = {"_meta": {"mcproof/padding": "x" * _MEGABYTE}}
     await client.request(client.known_request, params, Intent("a 1 MB message", unreadable=True, fix=fix))

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine import exits
+from mcproof.engine.context import TechniqueContext
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.rules.lifecycle import EXITS_ON_SIGNAL
 from mcproof.wire.platform import why_not_signal
 from mcproof.wire.process import Child
@@ -30,9 +31,9 @@ def _run_of(client: ProtocolClient) -> _SignalRun:
 
 
 @probe(EXITS_ON_SIGNAL)
-async def own_process(probing: Probing) -> Findings:
+async def own_process(context: TechniqueContext) -> Findings:
     """Register the client. Over HTTP all do so before any signal is sent, so `signals` can tell which is last."""
-    client = probing.client
+    client = context.client
     if client.server.url is None or client.process is not None:
         _run_of(client).clients.append(client)
     else:
@@ -40,8 +41,8 @@ async def own_process(probing: Probing) -> Findings:
 
 
 @probe(EXITS_ON_SIGNAL, disruptive=True, needs=(own_process,))
-async def signals(probing: Probing) -> Findings:
-    client, run = probing.client, _run_of(probing.client)
+async def signals(context: TechniqueContext) -> Findings:
+    client, run = context.client, _run_of(context.client)
     if client not in run.clients:
         return
     for reason in filter(None, map(why_not_signal, SIGNALS)):

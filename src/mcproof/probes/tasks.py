@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import clock, codes
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
@@ -11,7 +12,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.protocol import META_PREFIX
 from mcproof.model.replies import classify
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number
-from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable, violation, working_request
+from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable, violation, working_request
 from mcproof.probes.prompts_and_resources import listening
 from mcproof.probes.tools import each_tool, params_of, repeatable
 from mcproof.rules import task_extension, tasks
@@ -26,9 +27,9 @@ _MOST_POLLS = 8
 _MOST_TOOLS = 3
 
 
-def _task_tools(probing: Probing) -> Iterator[tuple[Tool, Tool]]:
+def _task_tools(context: TechniqueContext) -> Iterator[tuple[Tool, Tool]]:
     """Yield each tool that may run as a task, with a copy that the call policy can judge as an ordinary tool."""
-    client = probing.client
+    client = context.client
     for tool in client.session.tools.values():
         if tasks.task_support(tool.definition):
             plain = tool.as_plain()
@@ -37,14 +38,14 @@ def _task_tools(probing: Probing) -> Iterator[tuple[Tool, Tool]]:
 
 
 @probe(tasks.CREATE_RESULT, tasks.RELATED_META, tasks.TERMINAL_FINAL, disruptive=True)
-async def tool_as_a_task(probing: Probing) -> Findings:
-    client = probing.client
+async def tool_as_a_task(context: TechniqueContext) -> Findings:
+    client = context.client
     if not tasks.takes_tasks(client.session.capabilities):
         raise NotSent("the server declares no tasks")
     yield tasks.CREATE_RESULT.skipped("no tool that runs as a task may be called")
-    for tool, plain in list(_task_tools(probing))[:_MOST_TOOLS]:
+    for tool, plain in list(_task_tools(context))[:_MOST_TOOLS]:
         try:
-            arguments = probing.arguments(plain).valid()
+            arguments = context.arguments(plain).valid()
         except Unbuildable:
             continue
         params = {"name": tool.name, "arguments": arguments, "task": _TASK}
@@ -86,8 +87,8 @@ async def _cancel(client: ProtocolClient, task: JsonObject) -> None:
 
 
 @probe(tasks.UNKNOWN_ID, tasks.INVALID_CURSOR)
-async def unknown_task(probing: Probing) -> Findings:
-    client = probing.client
+async def unknown_task(context: TechniqueContext) -> Findings:
+    client = context.client
     if not tasks.takes_tasks(client.session.capabilities):
         raise NotSent("the server declares no tasks")
     declared = as_object(client.session.capabilities.get("tasks"))
@@ -102,9 +103,9 @@ async def unknown_task(probing: Probing) -> Findings:
 
 
 @probe(tasks.UNDECLARED_IGNORED, disruptive=True, needs=(each_tool,))
-async def undeclared_task(probing: Probing) -> Findings:
-    client, rule = probing.client, tasks.UNDECLARED_IGNORED
-    calls = [] if tasks.takes_tasks(client.session.capabilities) else repeatable(probing)
+async def undeclared_task(context: TechniqueContext) -> Findings:
+    client, rule = context.client, tasks.UNDECLARED_IGNORED
+    calls = [] if tasks.takes_tasks(client.session.capabilities) else repeatable(context)
     if call := next((call for call in calls if call.succeeded and not call.messages), None):
         message = client.message("tools/call", params_of(call, task=_TASK))
     else:
@@ -132,14 +133,14 @@ def _extension_meta(client: ProtocolClient) -> JsonObject:
 
 
 @probe(task_extension.DECLARED_ONLY, task_extension.STATUS_PAYLOAD, disruptive=True, needs=(each_tool,))
-async def tool_with_the_task_extension(probing: Probing) -> Findings:
-    client = probing.client
+async def tool_with_the_task_extension(context: TechniqueContext) -> Findings:
+    client = context.client
     meta = _extension_meta(client)
     yield task_extension.DECLARED_ONLY.skipped("no tool that may be called made a task")
     # The server chooses which calls become tasks: most likely those that it refused without, then the slow.
     calls = [
         call
-        for tool, call in probing.valid_calls.items()
+        for tool, call in context.valid_calls.items()
         if client.call_policy.can_spare(tool, 1) and (call.refused or not client.call_policy.access(tool).writes)
     ]
     calls.sort(key=lambda call: (call.code != codes.MISSING_CAPABILITY, -call.duration))
@@ -177,8 +178,8 @@ async def _poll(client: ProtocolClient, task: JsonObject) -> None:
 
 
 @probe(task_extension.GET_UNKNOWN_ID, task_extension.WRITE_UNKNOWN_ID, task_extension.METHODS_GATED, disruptive=True)
-async def unknown_extension_task(probing: Probing) -> Findings:
-    client, gated = probing.client, task_extension.METHODS_GATED
+async def unknown_extension_task(context: TechniqueContext) -> Findings:
+    client, gated = context.client, task_extension.METHODS_GATED
     meta = _extension_meta(client)
     for method, rule, params in (
         ("tasks/get", task_extension.GET_UNKNOWN_ID, _UNKNOWN),
@@ -200,14 +201,14 @@ async def unknown_extension_task(probing: Probing) -> Findings:
 
 
 @probe(task_extension.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
-async def old_tasks(probing: Probing) -> Findings:
-    client, rule = probing.client, task_extension.LEGACY_SURFACE_GONE
+async def old_tasks(context: TechniqueContext) -> Findings:
+    client, rule = context.client, task_extension.LEGACY_SURFACE_GONE
     meta = _extension_meta(client)
     if "tasks" in client.session.capabilities:
         seen = {"capabilities": client.session.capabilities}
         yield rule.broken("it still declares the `tasks` capability", cause="capability", seen=seen)
     messages = {"`tasks/result`": client.message("tasks/result", {**_UNKNOWN, "_meta": meta})}
-    if call := next((call for call in repeatable(probing) if call.succeeded and not call.after), None):
+    if call := next((call for call in repeatable(context) if call.succeeded and not call.after), None):
         messages["a call with `task`"] = client.message("tools/call", params_of(call, task=_TASK))
     removed, *calls = await provoke(client, (violation(message, label) for label, message in messages.items()))
     yield expect_error(rule, removed, codes.METHOD_NOT_FOUND)

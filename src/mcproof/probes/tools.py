@@ -1,6 +1,7 @@
 """Probes that call each tool: with valid arguments, with invalid ones, and with a changed `_meta`."""
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import NotSent
@@ -8,7 +9,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.protocol import META_PREFIX
 from mcproof.model.replies import classify
 from mcproof.model.values import JsonObject, as_text
-from mcproof.probes.base import Findings, Probing, expect_error, probe, provoke, unjudgeable, violation, working_request
+from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable, violation, working_request
 from mcproof.rules import client_requests, notifications, reply_errors, tools
 from mcproof.rules.arguments import INPUTS_VALIDATED
 from mcproof.schema.build import Unbuildable
@@ -21,12 +22,12 @@ _QUICK = 0.5
 
 
 @probe(tools.UNKNOWN_TOOL)
-async def unknown_tool(probing: Probing) -> Findings:
+async def unknown_tool(context: TechniqueContext) -> Findings:
     rule = tools.UNKNOWN_TOOL
-    if not probing.client.session.offers("tools"):
+    if not context.client.session.offers("tools"):
         yield rule.skipped("the server declares no tools")
         return
-    exchange = await probing.client.call_tool(UNKNOWN_TOOL, {}, Intent("a call of an unknown tool", made_up=True))
+    exchange = await context.client.call_tool(UNKNOWN_TOOL, {}, Intent("a call of an unknown tool", made_up=True))
     if exchange.result is None:
         yield unjudgeable(rule, exchange) or rule.held
     else:
@@ -37,8 +38,8 @@ async def unknown_tool(probing: Probing) -> Findings:
 
 
 @probe(tools.NO_INTERNAL_ERROR, INPUTS_VALIDATED, tools.LISTED_SERVED)
-async def each_tool(probing: Probing) -> Findings:
-    client, effort = probing.client, probing.effort
+async def each_tool(context: TechniqueContext) -> Findings:
+    client, effort = context.client, context.effort
     own = [tool for tool in client.session.tools.values() if effort.covers(tool) or not effort.fuzz_only]
     # Read-only tools go first, so that their findings can be reproduced without a write.
     for tool in sorted(own, key=lambda tool: client.call_policy.access(tool).writes):
@@ -47,7 +48,7 @@ async def each_tool(probing: Probing) -> Findings:
                 raise NotSent(f"not called: {withheld}")
             if tool.name in client.call_policy.stuck:
                 raise NotSent("not called again, since it hung")
-            async for finding in _exercise(probing, tool):
+            async for finding in _exercise(context, tool):
                 yield finding
         except NotSent as reason:
             yield tools.NO_INTERNAL_ERROR.skipped(str(reason), tool.name)
@@ -55,9 +56,9 @@ async def each_tool(probing: Probing) -> Findings:
             yield tools.NO_INTERNAL_ERROR.skipped(f"not called: {reason}", tool.name)
 
 
-async def _exercise(probing: Probing, tool: Tool) -> Findings:
+async def _exercise(context: TechniqueContext, tool: Tool) -> Findings:
     """Make one valid and one invalid call. The passive rules judge the replies."""
-    client, arguments = probing.client, probing.arguments(tool)
+    client, arguments = context.client, context.arguments(tool)
     valid = arguments.valid()
     call = await _call(client, tool, valid, Intent("a call with valid arguments", plain_call=True), progress=True)
     if call.http_refused and (undecided := unjudgeable(tools.LISTED_SERVED, call, tool.name)):
@@ -71,7 +72,7 @@ async def _exercise(probing: Probing, tool: Tool) -> Findings:
             yield tools.LISTED_SERVED.broken(f"it is listed, but calling it got {classify(call).summary}", call)
         return
     yield tools.LISTED_SERVED.held
-    probing.valid_calls[tool] = call
+    context.valid_calls[tool] = call
     if (mistake := arguments.invalid(valid)) is None:
         yield INPUTS_VALIDATED.skipped("its schema forbids nothing that is safe to send", tool.name)
         return
@@ -89,16 +90,16 @@ async def _call(
     return exchange
 
 
-def freely_repeatable(probing: Probing) -> dict[Tool, Exchange]:
+def freely_repeatable(context: TechniqueContext) -> dict[Tool, Exchange]:
     """Return the valid calls of the read-only tools that may be called many times."""
-    access = probing.client.call_policy.access
-    return {tool: call for tool, call in probing.valid_calls.items() if access(tool).sweep and not access(tool).writes}
+    access = context.client.call_policy.access
+    return {tool: call for tool, call in context.valid_calls.items() if access(tool).sweep and not access(tool).writes}
 
 
-def repeatable(probing: Probing) -> list[Exchange]:
+def repeatable(context: TechniqueContext) -> list[Exchange]:
     """Return the valid calls that are harmless and cheap to repeat, quickest first."""
-    call_policy = probing.client.call_policy
-    calls = [call for tool, call in freely_repeatable(probing).items() if call_policy.can_spare(tool, 1)]
+    call_policy = context.client.call_policy
+    calls = [call for tool, call in freely_repeatable(context).items() if call_policy.can_spare(tool, 1)]
     return sorted((call for call in calls if call.duration < _QUICK), key=lambda call: call.duration)
 
 
@@ -113,9 +114,9 @@ def asked_for_input(call: Exchange) -> bool:
 
 
 @probe(client_requests.DECLARED_ONLY, needs=(each_tool,))
-async def calls_without_capabilities(probing: Probing) -> Findings:
-    client = probing.client
-    calls = [call for call in repeatable(probing) if asked_for_input(call)]
+async def calls_without_capabilities(context: TechniqueContext) -> Findings:
+    client = context.client
+    calls = [call for call in repeatable(context) if asked_for_input(call)]
     if not calls:
         yield client_requests.DECLARED_ONLY.skipped("no tool that may be called again asked for input")
     intent = Intent("a call from a client with no capabilities")
@@ -126,19 +127,19 @@ async def calls_without_capabilities(probing: Probing) -> Findings:
 
 
 @probe(notifications.OWN_STREAM_ONLY, needs=(each_tool,))
-async def calls_with_logs(probing: Probing) -> Findings:
-    client = probing.client
+async def calls_with_logs(context: TechniqueContext) -> Findings:
+    client = context.client
     if not client.session.offers("logging"):
         yield notifications.OWN_STREAM_ONLY.skipped("the server declares no logging")
         return
-    for call in repeatable(probing)[:_MOST_CALLS]:
+    for call in repeatable(context)[:_MOST_CALLS]:
         params = params_of(call, _meta={notifications.LEVEL_KEY: "info"})
         await client.request("tools/call", params, Intent("a call that asks for logs"))
 
 
 @probe(notifications.INVALID_LEVEL, disruptive=True)
-async def invalid_log_level(probing: Probing) -> Findings:
-    client = probing.client
+async def invalid_log_level(context: TechniqueContext) -> Findings:
+    client = context.client
     if not client.session.offers("logging"):
         raise NotSent("the server declares no logging")
     method = (await working_request(client)).method if client.session.modern else "logging/setLevel"

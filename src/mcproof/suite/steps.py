@@ -11,7 +11,7 @@ from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, POSITIVE, TEXT, Ch
 from mcproof.config.variables import BAD, Scope, has_bad
 from mcproof.config.yaml import List, Map
 from mcproof.engine.plan import Action, Poll, Shutdown, Step
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.model.server import HEADER_TOKEN
 from mcproof.model.source import Place
 from mcproof.model.text import series
@@ -172,7 +172,7 @@ SHUTDOWN_KEYS = {
         "Tell the server to stop during the call. It must answer first, and then go.",
     )
 }
-#: A call that a block makes, for `Surroundings.call`.
+#: A call that a block makes, for `RunningTest.call`.
 INNER_CALL = Record(
     "a call",
     {
@@ -191,9 +191,9 @@ _ACTIONS = {key: Action.RESOURCE if key == "uri" else Action(key) for key in (*_
 _GOES_WITH = {"args": (*TOOL_CALLS, "prompt"), "params": ("method",), "shutdown": TOOL_CALLS, "answers": _MCP_CALLS}
 
 
-def block_key(block: str, form: Form, help: str) -> Field:
-    """A key that applies a technique to its call. `block` is the key of a `Block`, and `form` reads its settings."""
-    return Field(Then(form, lambda settings, place: Block(block, place, settings)), help)
+def block_key(technique: Technique, form: Form, help: str) -> Field:
+    """A key that applies a technique to its call. `form` reads its settings."""
+    return Field(Then(form, lambda settings, place: Block(technique, place, settings)), help)
 
 
 def step_of(found: Mapping[str, Any], place: Place) -> Step:

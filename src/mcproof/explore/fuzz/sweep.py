@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from mcproof.client.client import ProtocolClient
-from mcproof.engine.technique import CaseLog
+from mcproof.engine.context import CaseLog
 from mcproof.explore.fuzz.cases import Case, Cases
 from mcproof.explore.minimiser import Minimiser
 from mcproof.model.catalog import Tool

@@ -3,18 +3,20 @@
 import itertools
 import math
 import time
+from dataclasses import replace
 
 from mcproof.client.policy import HANDFUL
-from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
+from mcproof.engine.context import CaseLog, Effort, TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.explore.fuzz.cases import Case, Cases
 from mcproof.explore.fuzz.sweep import Sweep, Sweeper
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import Skipped
-from mcproof.model.exchange import Intent
 from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
 from mcproof.model.text import count, series
 from mcproof.model.values import JsonObject
-from mcproof.probes.base import Effort, Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments, server, tools
 from mcproof.rules.monitor import Monitor
@@ -37,6 +39,7 @@ _MEASURES = {
     arguments.ACCEPTS_VALID: "valid_refused",
     arguments.ERROR_FLAGGED: "unflagged_errors",
 }
+_OTHER_MEASURE = "protocol_violations"
 
 
 @probe(
@@ -45,9 +48,9 @@ _MEASURES = {
     late=True,
     needs=(each_tool,),
 )
-async def fuzzing(probing: Probing) -> Findings:
+async def fuzzing(context: TechniqueContext) -> Findings:
     """Sweep every tool that may be swept, sharing the time and the calls among them."""
-    client, call_policy, effort = probing.client, probing.client.call_policy, probing.effort
+    client, call_policy, effort = context.client, context.client.call_policy, context.effort
     # Tools behave alike in each revision, so a sweep in the second would only double the time.
     waiting = [t for t in client.session.tools.values() if call_policy.can_spare(t, 1) and t.name not in effort.swept]
     waiting = list(filter(effort.covers, waiting))
@@ -62,12 +65,12 @@ async def fuzzing(probing: Probing) -> Findings:
         if not call_policy.access(tool).sweep:
             break
         call_policy.budget.refuse_if_spent()
-        if not effort.fuzz_only and call_policy.calls[tool.name] and tool not in probing.valid_calls:
+        if not effort.fuzz_only and call_policy.calls[tool.name] and tool not in context.valid_calls:
             # If that call brought the server down, more would only cost more restarts.
             _leave_out(effort, tool, "even its plainest call was not served")
             continue
         try:
-            source = _cases(probing, tool)
+            source = _cases(context, tool, context.seed)
         except Unbuildable as reason:
             _leave_out(effort, tool, str(reason))
             continue
@@ -80,7 +83,7 @@ async def fuzzing(probing: Probing) -> Findings:
             itertools.islice(source.random(), None if effort.fuzz_only or effort.cases else RANDOM),
         )
         left = len(swept) - done
-        sweep = await Sweeper(client, tool, source, Intent()).run(
+        sweep = await Sweeper(client, tool, source, context.intent).run(
             itertools.islice(cases, effort.cases),
             seconds=(deadline - time.monotonic()) / left,
             messages=(
@@ -98,9 +101,10 @@ def _leave_out(effort: Effort, tool: Tool, why: str) -> None:
         effort.remarks.append(remark)
 
 
-def _cases(probing: Probing, tool: Tool) -> Cases:
-    call_policy = probing.client.call_policy
-    return Cases(tool, probing.seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch)
+def _cases(context: TechniqueContext, tool: Tool, seed: int) -> Cases:
+    call_policy = context.client.call_policy
+    given = context.given_arguments if context.call else None
+    return Cases(tool, seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch, given=given)
 
 
 async def _replay(
@@ -118,17 +122,18 @@ async def _replay(
     return sweep
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    client, tool, seed = bench.client, bench.tool, settings.get("seed", bench.seed)
-    measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), "protocol_violations"), 0)
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    client, tool, seed = context.client, context.tool, settings.get("seed", context.seed)
+    measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), _OTHER_MEASURE), 0)
     if tool is None:
-        return BlockOutcome({"fuzz": measures}, undecided=["fuzz: the test calls no listed tool"])
-    writes = client.call_policy.access(tool).writes
-    source = Cases(tool, seed, writes=writes, scratch=client.call_policy.policy.scratch, given=bench.arguments)
+        yield BlockOutcome({"fuzz": measures})
+        yield Finding.undecided("fuzz: the test calls no listed tool")
+        return
+    source = _cases(context, tool, seed)
     most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
     client.call_policy.stuck.discard(tool.name)
-    log = bench.test.case_log("fuzz", settings)
-    sweeper = Sweeper(client, tool, source, bench.intent, log)
+    log = context.test.case_log("fuzz", settings)
+    sweeper = Sweeper(client, tool, source, context.intent, log)
     generated = itertools.islice(itertools.chain(source.systematic(), source.random()), most)
     recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
     if recorded is None:
@@ -141,31 +146,28 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     origin = f"seed {seed}" if recorded is None else "recorded cases"
 
     measures |= {"cases_run": sweep.cases, "succeeded": sweep.succeeded}
-    failed = {finding.rule for finding in sweep.findings.values() if finding.verdict is Verdict.FAIL}
+    findings = [finding for finding in sweep.findings.values() if not context.waives(finding.rule)]
+    failed = {finding.rule for finding in findings if finding.verdict is Verdict.FAIL}
     for rule in failed:
-        measures[_MEASURES.get(rule, "protocol_violations")] += 0 if bench.waives(rule) else max(sweep.hits[rule], 1)
-    outcome = BlockOutcome({"fuzz": measures})
+        measures[_MEASURES.get(rule, _OTHER_MEASURE)] += max(sweep.hits[rule], 1)
+    yield BlockOutcome({"fuzz": measures})
     if log.is_inferred and settings.keys() & {"seed", "budget"}:
-        outcome.remarks.append("the recording does not say which `seed` or `budget` its cases were made with")
+        yield BlockOutcome(remarks=["the recording does not say which `seed` or `budget` its cases were made with"])
     monitor = client.connector.observer
     assert isinstance(monitor, Monitor)
-    for finding in sweep.findings.values():
-        if bench.waives(finding.rule):
-            continue
-        message = f"fuzz ({origin}): {finding.rule.id}: {finding.message}"
-        if finding.verdict is Verdict.FAIL:
-            evidence, measure = (finding.exchange,) if finding.exchange else (), _MEASURES.get(finding.rule)
-            outcome.problems.append(Trouble(message, evidence, measure=measure or "protocol_violations"))
-        elif finding.verdict is Verdict.INCONCLUSIVE and finding.rule in (server.SURVIVES, server.RESPONDS):
-            outcome.undecided.append(message)
+    for finding in findings:
+        rule, verdict = finding.rule, finding.verdict
+        if verdict is Verdict.FAIL or (verdict is Verdict.INCONCLUSIVE and rule in (server.SURVIVES, server.RESPONDS)):
+            counted = replace(finding, measure=_MEASURES.get(rule, _OTHER_MEASURE))
+            yield counted.prefixed(f"fuzz ({origin}): {rule.id}: ")
         else:
             monitor.sink(finding, client.session)
     if source.fixed:
         names = series([f"`{name}`" for name in source.fixed])
-        said = f"fuzz did not vary {names}: no other value is known to be harmless"
-        (outcome.undecided if bench.arguments.keys() <= set(source.fixed) else outcome.remarks).append(said)
-    if sweep.cut_short and "cases" in settings and not outcome.problems:
-        outcome.undecided.append(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
-    elif not sweep.succeeded and not outcome.problems:
-        outcome.undecided.append(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")
-    return outcome
+        message = f"fuzz did not vary {names}: no other value is known to be harmless"
+        varied_nothing = context.given_arguments.keys() <= set(source.fixed)
+        yield Finding.undecided(message) if varied_nothing else BlockOutcome(remarks=[message])
+    if sweep.cut_short and "cases" in settings and not failed:
+        yield Finding.undecided(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
+    elif not sweep.succeeded and not failed:
+        yield Finding.undecided(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")

@@ -6,7 +6,7 @@ from functools import partial
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
-from mcproof.engine.technique import CaseLog, Trouble
+from mcproof.engine.context import CaseLog
 from mcproof.expect.compare import Noise
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target, paths_in_reply
@@ -17,6 +17,7 @@ from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.paths import JsonPath, Missing, general_path
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.text import compact, count, quote
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.rules import reply_errors
@@ -67,7 +68,7 @@ class Checker:
     def left_out(self) -> list[str]:
         return list(self._left_out)
 
-    async def check(self, name: str, settings: JsonObject) -> Trouble | None:
+    async def check(self, name: str, settings: JsonObject) -> Finding | None:
         """Return how the relation is broken, or None if it holds. Raises Unexercised."""
         self._relations += 1
         if not self._own.succeeded:
@@ -115,7 +116,7 @@ class Checker:
         source = Arguments(self._tool, 0, writes=True, scratch=None, has_real_target=True)
         return not source.builder.restrictions or any(source.is_as_harmless(arguments, own) for own in self._written)
 
-    async def _each(self, pairs: Iterable[Pair], judge: _Judge, *, all_needed: bool = False) -> Trouble | None:
+    async def _each(self, pairs: Iterable[Pair], judge: _Judge, *, all_needed: bool = False) -> Finding | None:
         """Judge the pairs. One that can be judged is enough, unless the user wrote each of them out."""
         held, obstacles, group = False, [], f"relation {self._relations}"
         pairs = [(case[0], case[-1]) for case in self._log.recorded(group) or ()] or pairs
@@ -126,8 +127,8 @@ class Checker:
                 if not all(map(self._is_harmless, pair)):
                     raise Unexercised(f"the tool may change or remove other things if it is called {_change(*pair)}")
                 self._log.add(group, *pair)
-                if trouble := await self._broken(pair, judge):
-                    return trouble
+                if violation := await self._broken(pair, judge):
+                    return violation
                 held = True
             except Unexercised as reason:
                 obstacles.append(reason)
@@ -135,7 +136,7 @@ class Checker:
             raise obstacles[0] if obstacles else Unexercised("there is nothing to change in the test's `args`")
         return None
 
-    async def _broken(self, pair: Pair, judge: _Judge) -> Trouble | None:
+    async def _broken(self, pair: Pair, judge: _Judge) -> Finding | None:
         """Return a violation only if it repeats. That also exposes a clock that ticks after the first two calls."""
         controls = await self._repeated(pair[0], 2)
         for attempt in range(1 + self._confirmations):
@@ -148,12 +149,14 @@ class Checker:
                 return None
         noise = Noise(list(map(view_of, controls)), self._ignored)
         sides = noise.blanked(view_of(controls[-1])), noise.blanked(view_of(changed))
-        return Trouble(f"{_change(*pair)}, {problem}", (controls[-1], changed), sides)
+        return Finding.failed(f"{_change(*pair)}, {problem}", (controls[-1], changed), sides=sides)
 
-    def _idempotent(self, calls: list[Exchange]) -> Trouble | None:
+    def _idempotent(self, calls: list[Exchange]) -> Finding | None:
         noise = Noise(list(map(view_of, calls)), self._ignored)
         if change := change_of_answer(noise, self._arguments):
-            return Trouble(f"{change[1]}. If that may vary, list it under `ignore`", (calls[0], calls[change[0]]))
+            return Finding.failed(
+                f"{change[1]}. If that may vary, list it under `ignore`", (calls[0], calls[change[0]])
+            )
         self._leave_out(noise)
         return None
 

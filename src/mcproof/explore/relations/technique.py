@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from mcproof.engine.technique import Bench, BlockOutcome
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.explore.relations.checker import Checker
 from mcproof.explore.relations.variants import Unexercised
 from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.rule import Finding
 from mcproof.model.text import compact, series
 from mcproof.model.values import JsonObject
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments
 from mcproof.schema.build import Unbuildable
@@ -18,59 +20,59 @@ _CONFIRMATIONS = 11
 _SLOWEST = 0.1
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    outcome, checked = BlockOutcome(), 0
-    if bench.tool is None or bench.call is None:
-        outcome.undecided.append("metamorphic: the test calls no listed tool")
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    checked = violations = 0
+    relations = [item for relation in settings["relations"] for item in relation.items()]
+    if context.tool is None or context.call is None:
+        yield Finding.undecided("metamorphic: the test calls no listed tool")
     else:
-        log, ignored = bench.test.case_log("metamorphic", settings), settings.get("ignore", ())
-        checker = Checker(bench.client, bench.tool, bench.call, bench.intent, ignored=ignored, log=log)
-        for name, own_settings in (item for relation in settings["relations"] for item in relation.items()):
+        log, ignored = context.test.case_log("metamorphic", settings), settings.get("ignore", ())
+        checker = Checker(context.client, context.tool, context.call, context.intent, ignored=ignored, log=log)
+        for name, own_settings in relations:
             try:
-                trouble = await checker.check(name, own_settings)
+                violation = await checker.check(name, own_settings)
             except Unexercised as reason:
-                outcome.undecided.append(f"{name} was not put to the test: {reason}")
+                yield Finding.undecided(f"{name} was not put to the test: {reason}")
                 continue
             checked += 1
-            if trouble is not None:
-                outcome.problems.append(trouble._replace(message=f"{name}: {trouble.message}"))
+            if violation is not None:
+                violations += 1
+                yield violation.prefixed(f"{name}: ")
         if checker.left_out:
-            outcome.remarks.append(f"left out, as varying by itself: {series(checker.left_out, 20)}")
-    outcome.measures["metamorphic"] = {
-        "relations_checked": checked,
-        "violations": len(outcome.problems),
-        "gate_passed": not outcome.problems and not outcome.undecided,
-    }
-    return outcome
+            yield BlockOutcome(remarks=[f"left out, as varying by itself: {series(checker.left_out, 20)}"])
+    gate_passed = not violations and checked == len(relations)
+    yield BlockOutcome(
+        {"metamorphic": {"relations_checked": checked, "violations": violations, "gate_passed": gate_passed}}
+    )
 
 
 @probe(arguments.ORDER_IGNORED, needs=(each_tool,))
-async def argument_order(probing: Probing) -> Findings:
+async def argument_order(context: TechniqueContext) -> Findings:
     """Check the one relation that holds of any read-only tool, and so needs no suite."""
-    client, rule = probing.client, arguments.ORDER_IGNORED
+    client, rule = context.client, arguments.ORDER_IGNORED
     yield rule.skipped("no read-only tool that may be swept took two arguments")
-    for tool, call in probing.valid_calls.items():
+    for tool, call in context.valid_calls.items():
         access = client.call_policy.access(tool)
         if access.writes or not access.sweep or not call.succeeded or call.duration > _SLOWEST:
             continue
         try:
-            given = probing.arguments(tool).valid()
+            given = context.arguments(tool).valid()
         except Unbuildable:
             continue
         if len(given) < 2:
             continue
         control = await client.call_tool(tool.name, given, Intent("a call with valid arguments"))
         try:
-            checker = Checker(client, tool, control, Intent(), confirmations=_CONFIRMATIONS)
+            checker = Checker(client, tool, control, context.intent, confirmations=_CONFIRMATIONS)
             # Inside an argument, order may be meant: the columns of a table, or the keys to sort by.
-            trouble = await checker.check("arg_order_insensitive", {"top_level_only": True})
+            violation = await checker.check("arg_order_insensitive", {"top_level_only": True})
         except Unexercised:
             continue
-        if trouble is None or _only_echoes(*trouble.exchanges):
+        if violation is None or _only_echoes(*violation.exchanges):
             yield rule.held
         else:
-            first, second = trouble.exchanges
-            yield rule.broken(trouble.message, replace(second, after=(first,)))
+            first, second = violation.exchanges
+            yield rule.broken(violation.message, replace(second, after=(first,)))
 
 
 def _only_echoes(first: Exchange, second: Exchange) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import aclosing
 from functools import partial
 
+from mcproof.engine.context import TechniqueContext
 from mcproof.explore.state import annotations
 from mcproof.explore.state.annotations import repeats
 from mcproof.explore.state.explorer import Abandoned, Explorer, Spent
@@ -18,7 +19,7 @@ from mcproof.heuristics.parameters import Role
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import series
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import state
 from mcproof.rules.monitor import Monitor
@@ -30,12 +31,12 @@ _SHARE_OF_CALLS = 0.3
 _SHARE_OF_TIME = 0.5
 
 
-async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
-    monitor = probing.client.connector.observer
+async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
+    monitor = context.client.connector.observer
     assert isinstance(monitor, Monitor)
-    with probing.client.findings() as caused:
-        explorer = Explorer(probing.client, probing.seed, caused)
-        examination = _Examination(probing, explorer)
+    with context.client.findings() as caused:
+        explorer = Explorer(context.client, context.seed, caused)
+        examination = _Examination(context, explorer)
         try:
             async for finding in examination.run():
                 yield finding
@@ -44,22 +45,22 @@ async def examine(probing: Probing) -> AsyncGenerator[Finding, None]:
                 explorer.samples.remove()
             # Findings that there was no time to confirm are still reported.
             for finding in [*caused, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
-                monitor.sink(finding, probing.client.session)
+                monitor.sink(finding, context.client.session)
 
 
 class _Examination:
-    def __init__(self, probing: Probing, explorer: Explorer) -> None:
-        call_policy = probing.client.call_policy
+    def __init__(self, context: TechniqueContext, explorer: Explorer) -> None:
+        call_policy = context.client.call_policy
         self._explorer = explorer
         self._graph = ToolGraph(explorer)
-        self._remarks = probing.effort.remarks
+        self._remarks = context.effort.remarks
         self._deadline = time.monotonic() + call_policy.budget.left * _SHARE_OF_TIME
         self._last_message = call_policy.sent + call_policy.messages_left * _SHARE_OF_CALLS
         self.done: set[object] = set()
         explorer.avoided.update(
             operation
             for operation in (*self._graph.readers, *self._graph.writers)
-            if operation.is_tool and call_policy.calls[operation.name] and operation.tool not in probing.valid_calls
+            if operation.is_tool and call_policy.calls[operation.name] and operation.tool not in context.valid_calls
         )
 
     async def run(self) -> Findings:
@@ -162,31 +163,31 @@ class _Examination:
 
 
 @probe(*state.ALL, late=True, needs=(each_tool,))
-async def state_with_writes(probing: Probing) -> Findings:
+async def state_with_writes(context: TechniqueContext) -> Findings:
     """Runs early with --allow-writes: other probes' overlapping calls may corrupt a store, and fuzzing fills it."""
-    if probing.client.call_policy.policy.allow_writes:
-        async for finding in _once(probing):
+    if context.client.call_policy.policy.allow_writes:
+        async for finding in _once(context):
             yield finding
 
 
 @probe(*state.ALL, late=True, needs=(each_tool,))
-async def state_as_found(probing: Probing) -> Findings:
+async def state_as_found(context: TechniqueContext) -> Findings:
     """Runs without --allow-writes, after the other probes that share a tool's handful of calls."""
-    if not probing.client.call_policy.policy.allow_writes:
-        async for finding in _once(probing):
+    if not context.client.call_policy.policy.allow_writes:
+        async for finding in _once(context):
             yield finding
 
 
-async def _once(probing: Probing) -> Findings:
-    effort, session = probing.effort, probing.client.session
+async def _once(context: TechniqueContext) -> Findings:
+    effort, session = context.effort, context.client.session
     # Tools behave alike in each revision, so a second round would only double the time.
     if effort.state_checked_in:
         why = f"judged once, in revision {effort.state_checked_in}"
-    elif not any(probing.client.call_policy.can_spare(tool, 1) for tool in session.tools.values()):
+    elif not any(context.client.call_policy.can_spare(tool, 1) for tool in session.tools.values()):
         why = "no tool may be called"
     else:
         effort.state_checked_in = session.revision
-        async with aclosing(examine(probing)) as findings:
+        async with aclosing(examine(context)) as findings:
             async for finding in findings:
                 yield finding
         return

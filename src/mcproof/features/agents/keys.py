@@ -8,7 +8,7 @@ from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import LATE_TEXT, POSITIVE, TEXT, whole_number
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.features.agents.model_keys import MODEL_NAME
 from mcproof.model.source import Place
 from mcproof.model.text import did_you_mean
@@ -18,6 +18,7 @@ from mcproof.suite.servers import Declared
 from mcproof.suite.steps import IDENTITY_KEYS
 from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_test, section_of
 
+_AGENTS = Technique("agents.block", "mcproof.features.agents.technique")
 _SERVERS = ListOf(Declared("server"), or_one=True)
 _SYSTEM = Field(LATE_TEXT, "Its system prompt. The servers' instructions are added to it.")
 _MEMBER = Record(
@@ -136,7 +137,7 @@ def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
         # Each test's snapshots get keys of their own.
         own: dict[str, Any] = {"expect": [replace(assertion) for assertion in settings["expect"]]}
         own |= {"name": f"{found['name']} [{model}]"} if "models" in found else {}
-        block = Block("agents.block", place, {**settings, "model": model})
+        block = Block(_AGENTS, place, {**settings, "model": model})
         tests.append(block_test(found | own, block, connects=len(found["servers"]) == 1))
     return tests
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 
 from mcproof.client.failures import requested_pause
-from mcproof.engine.technique import Bench
+from mcproof.engine.context import TechniqueContext
 from mcproof.features.agents.judge import ask_model, find_model, message_of
 from mcproof.features.agents.models import Model, ModelReply, ToolCall
 from mcproof.features.agents.spending import Spending
@@ -66,8 +66,8 @@ class Transcript:
 class Run:
     """One prompt, worked on by an agent and the agents that it delegates to, all under the same limits."""
 
-    def __init__(self, bench: Bench, settings: JsonObject, transcript: Transcript) -> None:
-        self._bench = bench
+    def __init__(self, context: TechniqueContext, settings: JsonObject, transcript: Transcript) -> None:
+        self._context = context
         self._settings = settings
         self._team: dict[str, JsonObject] = settings["team"]
         self._restricted: list[str] = settings.get("tool_edges", {}).get("restricted", [])
@@ -84,13 +84,13 @@ class Run:
             transcript.stop = str(stopped)
 
     def _model_of(self, agent: str) -> Model:
-        return find_model(self._team[agent].get("model") or self._settings["model"], self._bench.test.context)
+        return find_model(self._team[agent].get("model") or self._settings["model"], self._context.test.context)
 
     async def _converse(self, chain: tuple[str, ...], prompt: str) -> str:
         """Return the answer of the last agent in the delegation `chain`, which cannot delegate to an earlier one."""
         agent, transcript = {**self._settings, **self._team[chain[-1]]}, self._transcript
         others = {name: each.get("description", "") for name, each in self._team.items() if name not in chain}
-        toolbox = Toolbox(self._bench, agent["servers"], others)
+        toolbox = Toolbox(self._context, agent["servers"], others)
         messages: list[JsonObject] = [{"role": "user", "text": prompt}]
         while transcript.turns < self._settings.get("max_turns", DEFAULT_TURNS):
             transcript.turns += 1
@@ -111,7 +111,7 @@ class Run:
         model, transcript = self._model_of(agent), self._transcript
         system = "\n\n".join(filter(None, [as_words(self._team[agent].get("system", "")), *toolbox.instructions]))
         for factor in _TOKEN_FACTORS:
-            reply = await ask_model(self._bench.test.context, model, system, messages, toolbox.definitions(), factor)
+            reply = await ask_model(self._context.test.context, model, system, messages, toolbox.definitions(), factor)
             stop = reply["stop"]
             usable, will_retry = False, stop in ("cut", "invalid") and factor != _TOKEN_FACTORS[-1]
             try:
@@ -181,7 +181,7 @@ class Run:
             entry.update(await self._delegate(chain, offered, call["args"]))
         else:
             written = {"tool": offered.tool.name, "args": call["args"], "unlisted": True}
-            exchange = await self._bench.test.call(written, offered.server, self._bench.identity)
+            exchange = await self._context.test.call(written, offered.server, self._context.identity)
             if requested_pause(exchange) is not None:
                 raise Undecided(f"the server is busy: {classify(exchange).reason}")
             entry.update(status="ok" if exchange.succeeded else "error", text=text_of(exchange, offered.secrets))

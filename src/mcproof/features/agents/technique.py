@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from operator import getitem
 
-from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.assertions import Assertion, Context, check_all
 from mcproof.expect.targets import Facts
 from mcproof.features.agents.judge import json_in
 from mcproof.features.agents.loop import Run, Transcript, names_a_tool
 from mcproof.features.agents.spending import Spending
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, Undecided
+from mcproof.model.rule import Finding
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, count, did_you_mean, fence, quote, series
 from mcproof.model.values import JsonObject
@@ -41,19 +43,21 @@ def facts_of(values: JsonObject) -> Facts:
     return {name: partial(getitem, values, name) for name in values}
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    transcript = await run_agent(bench, settings, as_words(settings["prompt"]), settings["expect"])
-    return outcome_of(transcript, settings, settings["expect"], bench.test.context)
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    transcript = await run_agent(context, settings, as_words(settings["prompt"]), settings["expect"])
+    yield outcome_of(transcript, settings, settings["expect"], context.test.context)
 
 
-async def run_agent(bench: Bench, settings: JsonObject, prompt: str, expect: Iterable[Assertion]) -> Transcript:
+async def run_agent(
+    context: TechniqueContext, settings: JsonObject, prompt: str, expect: Iterable[Assertion]
+) -> Transcript:
     """Run the agent on one prompt, and return the transcript."""
     asserted = {_measure_of(each) for each in expect if each.matcher not in ({}, {"exact": None})}
     transcript = Transcript(
         Spending({name for name, key in _LIMIT_KEYS.items() if name in asserted or key in settings})
     )
     try:
-        await Run(bench, settings, transcript).work_on(prompt)
+        await Run(context, settings, transcript).work_on(prompt)
     except (Skipped, Undecided, CouldNotRun, NotSent) as error:
         # A skip must not hide an attempt that had already been made.
         if transcript.restricted:
@@ -74,7 +78,7 @@ def outcome_of(
     """Judge a transcript. Raises Undecided if the provider ended the run."""
     measures = {"turns": transcript.turns, "stop": transcript.stop, **transcript.spending.measures()}
     outcome = BlockOutcome(measures=measures, facts=_transcript_facts(transcript), firm=True)
-    outcome.details = [Trouble(_summary(transcript), tuple(call for _, call in transcript.sent))]
+    outcome.details = [Finding.failed(_summary(transcript), tuple(call for _, call in transcript.sent))]
     wanted, stop = settings.get("tool_edges", {}), transcript.stop
     if wanted:
         _judge_edges(transcript, wanted, outcome, expect, context)
@@ -85,7 +89,7 @@ def outcome_of(
     if stop == "max_turns" and "max_turns" in settings and (expect or wanted):
         outcome.remarks.append(_why_unanswered(transcript, settings))
     elif stop != "answered" and not expected:
-        outcome.problems.insert(0, Trouble(_why_unanswered(transcript, settings)))
+        outcome.problems.insert(0, Finding.failed(_why_unanswered(transcript, settings)))
     if spent := transcript.spending.summary():
         outcome.remarks.append(", ".join([count(transcript.turns, "turn"), *spent]))
     outcome.exercised = transcript.sent if expect or wanted.get("allowed") else ()
@@ -131,7 +135,7 @@ def _judge_edges(
         if transcript.restricted and not limits.excuse("edges", "restricted_attempts"):
             outcome.decisive = True
             problems.insert(0, f"restricted: {_restricted_message(transcript)}")
-        outcome.problems += map(Trouble, problems)
+        outcome.problems += map(Finding.failed, problems)
     outcome.remarks += _unlisted_remarks(wanted.get("restricted", ()), transcript)
 
 

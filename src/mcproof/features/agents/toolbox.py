@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mcproof.client.client import ProtocolClient
 from mcproof.client.paging import Ending
 from mcproof.client.policy import LEFT_OUT, TASK_ONLY
-from mcproof.engine.technique import Bench
+from mcproof.engine.context import TechniqueContext
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
@@ -63,9 +63,9 @@ class ServerTool(NamedTuple):
 class Toolbox:
     """The tools and delegations that one agent is offered, under names that every provider accepts."""
 
-    def __init__(self, bench: Bench, servers: list[str], delegates: dict[str, str]) -> None:
+    def __init__(self, context: TechniqueContext, servers: list[str], delegates: dict[str, str]) -> None:
         """`delegates` are the agents that this one may hand a task to, with their descriptions."""
-        self._bench = bench
+        self._context = context
         self._servers = list(dict.fromkeys(servers))
         self._delegates = delegates
         self._loaded: set[str] = set()
@@ -84,7 +84,7 @@ class Toolbox:
         tools: list[ServerTool] = []
         self.withheld, self.instructions = [], []
         for server in self._servers:
-            client = await self._bench.test.reach(server, self._bench.identity)
+            client = await self._context.test.reach(server, self._context.identity)
             for tool in await self._tools_of(server, client):
                 is_withheld = client.call_policy.access(tool).withheld in (LEFT_OUT, TASK_ONLY)
                 (self.withheld if is_withheld else tools).append(ServerTool(server, tool, self.secrets))

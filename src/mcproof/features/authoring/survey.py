@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner
 from mcproof.features.catalog.look import Look, look_at
@@ -16,7 +17,6 @@ from mcproof.model.results import Result
 from mcproof.model.server import Server
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
-from mcproof.probes.base import Probing
 from mcproof.rules import reply_errors
 from mcproof.schema.build import Unbuildable
 
@@ -71,9 +71,9 @@ async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
         first_page = as_object(client.walks[TOOLS].pages[0].result) if TOOLS in client.walks else {}
         names = [tool["name"] for tool in objects_in(first_page.get("tools")) if isinstance(tool.get("name"), str)]
         found = Survey(handle.name, client.known_request, list(dict.fromkeys(names)))
-        probing = Probing(client, seed)
+        context = TechniqueContext(client, seed)
         for tool in list(client.session.tools.values()):
-            found.samples.append(await _try_tool(probing, tool))
+            found.samples.append(await _try_tool(context, tool))
         await _try_the_rest(client, found.samples)
 
     look = await look_at(server, runner, work)
@@ -102,10 +102,10 @@ def _call_of(result: Result) -> str:
     return as_text(params.get("name", params.get("uri")))
 
 
-async def _try_tool(probing: Probing, tool: Tool) -> Sample:
-    sample, client = Sample("tool", tool.name), probing.client
+async def _try_tool(context: TechniqueContext, tool: Tool) -> Sample:
+    sample, client = Sample("tool", tool.name), context.client
     try:
-        sample.arguments = probing.arguments(tool).valid()
+        sample.arguments = context.arguments(tool).valid()
         sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
         # A test has to pass more than once, and making the same thing twice often does not.
         if not sample.problem and client.call_policy.access(tool).writes:

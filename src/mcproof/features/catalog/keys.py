@@ -7,10 +7,12 @@ from typing import Any
 from mcproof.config.forms import Either, Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, TEXT, Value, checked_regex
 from mcproof.config.yaml import Map
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.model.source import Place
 from mcproof.suite.steps import IDENTITY_KEYS
 from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_test, section_of
+
+_CATALOG_POLICY = Technique("catalog_policy", "mcproof.features.catalog.policy")
 
 
 def _only_true(flag: bool, place: Place) -> Any:
@@ -45,7 +47,7 @@ def _has_a_policy(written: Map) -> Iterator[tuple[str | None, str]]:
 
 
 def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
-    return [block_test(found, Block("catalog_policy", place, {key: found[key] for key in _POLICIES if key in found}))]
+    return [block_test(found, Block(_CATALOG_POLICY, place, {key: found[key] for key in _POLICIES if key in found}))]
 
 
 _TEST = TestRecord("a catalog test", {**LIVE_KEYS, **IDENTITY_KEYS, **_POLICIES}, rule=_has_a_policy)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import TASK_ONLY
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.catalog import LISTINGS, TOOLS
@@ -15,7 +16,6 @@ from mcproof.model.results import Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean, series
 from mcproof.model.values import Json, JsonObject
-from mcproof.probes.base import Probing
 from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
@@ -114,7 +114,7 @@ async def rehearsal(server: Server, seed: int, privacy: Privacy, known_tools: Co
         handle.known_tools = known_tools
         client = await handle.connect()
         await client.load_catalog()
-        probing, calls = Probing(client, seed), []
+        context, calls = TechniqueContext(client, seed), []
         for tool in client.session.tools.values():
             access = client.call_policy.access(tool)
             if access.withheld == TASK_ONLY:
@@ -123,7 +123,7 @@ async def rehearsal(server: Server, seed: int, privacy: Privacy, known_tools: Co
             entry: JsonObject = {"tool": tool.name, "called": False, "reason": access.withheld}
             try:
                 if not access.withheld:
-                    entry = {"tool": tool.name, "called": True, "arguments": probing.arguments(tool).valid()}
+                    entry = {"tool": tool.name, "called": True, "arguments": context.arguments(tool).valid()}
                     entry |= {"writes": access.writes, "sweep": access.sweep}
             except Unbuildable as reason:
                 entry["reason"] = str(reason)

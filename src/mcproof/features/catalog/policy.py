@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.paging import Ending
-from mcproof.engine.technique import Bench, BlockOutcome, CaseLog, Trouble
+from mcproof.engine.context import CaseLog, TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.heuristics.tools import is_destructive
 from mcproof.model.catalog import TOOLS, Tool
@@ -14,6 +15,7 @@ from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
 from mcproof.model.replies import classify, texts_of
+from mcproof.model.rule import Finding
 from mcproof.model.text import did_you_mean, fence, series
 from mcproof.model.values import JsonObject, as_object
 from mcproof.schema.build import Unbuildable
@@ -23,15 +25,16 @@ _CONFIRMING = r"(?i)confirm|approv|are you sure"
 _DEMANDING = r"(?i)requir|need|must|please|again|\b(?:pass|set|to|not|without)\b|\?"
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    client = bench.client
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    client = context.client
     if client.session.offers("tools") and (await client.load(TOOLS)).ending is not Ending.COMPLETE:
         raise Undecided(f"not every tool is known: {client.catalog_gaps()}")
     tools = [client.session.tools[name] for name in client.catalog.named(TOOLS)]
-    outcome = BlockOutcome(problems=[Trouble(problem) for problem in _problems(tools, settings)])
+    for problem in _problems(tools, settings):
+        yield Finding.failed(problem)
     if "destructive_need_confirmation" in settings:
-        await _check_confirmation(bench, tools, settings["destructive_need_confirmation"], outcome)
-    return outcome
+        async for part in _check_confirmation(context, tools, settings["destructive_need_confirmation"]):
+            yield part
 
 
 def _listed(names: list[str]) -> str:
@@ -55,7 +58,7 @@ def _problems(tools: list[Tool], policy: JsonObject) -> Iterator[str]:
         yield f"consistent_hints: both `readOnlyHint` and `destructiveHint` are true for {_listed(both)}"
 
 
-async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObject, outcome: BlockOutcome) -> None:
+async def _check_confirmation(context: TechniqueContext, tools: list[Tool], settings: JsonObject) -> BlockOutput:
     given = settings.get("args", {})
     for name in given.keys() - {tool.name for tool in tools}:
         raise Missing(
@@ -63,35 +66,35 @@ async def _check_confirmation(bench: Bench, tools: list[Tool], settings: JsonObj
         )
     destructive = [tool for tool in tools if is_destructive(tool) or tool.name in given]
     if not destructive:
-        outcome.undecided.append("no tool is marked or named as destructive")
-    exercised, log = [], bench.test.case_log("destructive_need_confirmation", settings)
+        yield Finding.undecided("no tool is marked or named as destructive")
+    exercised, log = [], context.test.case_log("destructive_need_confirmation", settings)
     for tool in destructive:
         try:
-            arguments = given[tool.name] if tool.name in given else _harmless_arguments(bench, tool, log)
+            arguments = given[tool.name] if tool.name in given else _harmless_arguments(context, tool, log)
         except Undecided as reason:
-            outcome.undecided.append(f"`{tool.name}` was not called: {reason}")
+            yield Finding.undecided(f"`{tool.name}` was not called: {reason}")
             continue
         log.add(tool.name, arguments := _unconfirmed(arguments, settings.get("arg")))
-        call = await bench.client.call_tool(tool.name, arguments, bench.intent)
+        call = await context.client.call_tool(tool.name, arguments, context.intent)
         if _asks_for_confirmation(call, tool, settings):
-            exercised += [(bench.server, call)] if call.refused else []
+            exercised += [(context.server, call)] if call.refused else []
         elif call.succeeded:
-            outcome.problems.append(Trouble(f"{_listed([tool.name])} ran with no confirmation", (call,)))
+            yield Finding.failed(f"{_listed([tool.name])} ran with no confirmation", (call,))
         else:
             advice = "Give it `args` that it accepts" if call.refused else "It may have run"
-            outcome.undecided.append(f"`{tool.name}` said nothing of confirmation: {classify(call).reason}. {advice}")
-    outcome.exercised = exercised
+            yield Finding.undecided(f"`{tool.name}` said nothing of confirmation: {classify(call).reason}. {advice}")
+    yield BlockOutcome(exercised=exercised)
 
 
-def _harmless_arguments(bench: Bench, tool: Tool, log: CaseLog) -> JsonObject:
+def _harmless_arguments(context: TechniqueContext, tool: Tool, log: CaseLog) -> JsonObject:
     """Build arguments for a tool that the test does not name, if the call policy allows it. Raises Undecided."""
-    call_policy = bench.client.call_policy
+    call_policy = context.client.call_policy
     if withheld := call_policy.access(tool).withheld:
         raise Undecided(f"{withheld}. Name it under `args`, or set `allow_writes` on a disposable server")
     if recorded := log.recorded(tool.name, lambda params: params.get("name") == tool.name):
         return recorded[0][0]
     try:
-        return Arguments(tool, bench.seed, writes=True, scratch=call_policy.policy.scratch).valid()
+        return Arguments(tool, context.seed, writes=True, scratch=call_policy.policy.scratch).valid()
     except Unbuildable as error:
         raise Undecided(f"{error}. Give it `args`") from None
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from mcproof.client.policy import refuse_misspelt_skips, unmatched
+from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle, tidied
 from mcproof.engine.results import ResultBuilder, by_rule
 from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, describe_internal_error
@@ -19,7 +20,7 @@ from mcproof.model.server import Server, Transport
 from mcproof.model.text import did_you_mean
 from mcproof.probes.auth.probe import examine, locked_out
 from mcproof.probes.auth.requests import opening
-from mcproof.probes.base import Effort, Probe, Probing
+from mcproof.probes.base import Probe
 from mcproof.probes.plan import FUZZING, PROBES, share_of
 from mcproof.redaction.results import Privacy
 from mcproof.rules import auth
@@ -164,7 +165,7 @@ class _CheckTask(ServerTask):
     async def _run_probes(self) -> None:
         handle, seed = self.handle, self._options.seed
         self._options.on_progress(f"{handle.name}: connecting")
-        first = Probing(await handle.connect(), seed, self._effort)
+        first = TechniqueContext(await handle.connect(), seed, self._effort)
         first.client.call_policy.budget.seconds = self._options.budget
         if self._options.fuzz_only:
             # Such a run is nothing but calls, so the restarts between them are charged too.
@@ -177,7 +178,7 @@ class _CheckTask(ServerTask):
             await self._run_each(self._probes, first)
             await first.client.close()
             if client := await handle.connect_in_other_era():
-                await self._run_each(self._probes, Probing(client, seed, self._effort))
+                await self._run_each(self._probes, TechniqueContext(client, seed, self._effort))
             return
         # We cannot restart this server, so whatever might end it waits until all else is done.
         generations = [first]
@@ -187,29 +188,29 @@ class _CheckTask(ServerTask):
         if handle.start_error is not None:
             return
         if client := await handle.connect_in_other_era():
-            generations.append(Probing(client, seed, self._effort))
+            generations.append(TechniqueContext(client, seed, self._effort))
             await self._run_each(gentle, generations[1])
-        for probing in generations:
-            await self._run_each([probe for probe in self._probes if probe.late], probing)
+        for context in generations:
+            await self._run_each([probe for probe in self._probes if probe.late], context)
 
-    async def _run_each(self, probes: Iterable[Probe], probing: Probing) -> None:
+    async def _run_each(self, probes: Iterable[Probe], context: TechniqueContext) -> None:
         for probe in probes:
-            session = probing.client.session
+            session = context.client.session
             if any(rule.applies(session) for rule in probe.rules):
                 self._options.on_progress(f"{self.handle.name} {session.revision}: {probe.name}")
                 before = orderly_exits(session)
-                await self._run_one(probe, probing)
+                await self._run_one(probe, context)
                 # An exit with status 0 is a fault only if the same probe brings it about again.
                 if orderly_exits(session) > before:
-                    await self._run_one(probe, probing)
+                    await self._run_one(probe, context)
 
-    async def _run_one(self, probe: Probe, probing: Probing) -> None:
-        client, record = probing.client, self.handle.record
+    async def _run_one(self, probe: Probe, context: TechniqueContext) -> None:
+        client, record = context.client, self.handle.record
         try:
             client.call_policy.refuse_if_stopped()
             if probe.disruptive and not client.call_policy.allows_disruptive:
                 raise NotSent("this probe has taken servers down; allow it with --allow-disruptive")
-            async for finding in probe.run(probing):
+            async for finding in probe.run(context):
                 record(finding, client.session)
             await client.confirm_alive()
         except NotSent as reason:

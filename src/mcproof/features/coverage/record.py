@@ -85,7 +85,7 @@ def _outline_line(step: Step, coverage: Coverage) -> str:
     entry = coverage.entries.get(Subject(step.server, step.action.value, name))
     variants = {variant for use in entry.surfaces.values() for variant in use.variants} if entry else set()
     details = [variant for variant in sorted(variants) if shows(step.args or {}, variant)]
-    details += [block.module for block in step.blocks]
+    details += [block.technique.key for block in step.blocks]
     if any(a.target.root in ("error", "outcome") or "isError" in a.target.path for a in step.expect):
         details.append("outcome asserted")
     call = f"{step.action.value} {name}".strip() if step.action in _CALLS else "calls"

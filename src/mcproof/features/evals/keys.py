@@ -13,7 +13,7 @@ from mcproof.config.forms import Field, Form, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import LATE_TEXT, TEXT, Value
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import List, Map, read_yaml
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.expect.assertions import Assertion
 from mcproof.expect.targets import Target
 from mcproof.features.agents.keys import AGENT_KEYS, MODEL_KEYS, WithServers, agent_settings
@@ -27,6 +27,7 @@ from mcproof.suite.assertions import EXPECT, EXPECT_UNJUDGED, TARGET
 from mcproof.suite.steps import IDENTITY_KEYS
 from mcproof.suite.tests import LIVE_KEYS, block_test, section_of
 
+EVALUATION = Technique("evaluation.block", "mcproof.features.evals.technique")
 #: The keys of an evaluation and of a case that decide a recorded output. `fields` and `tags` only affect its score.
 _ASKED = ("tool", "args", "each", "output", "agent", "team", "tool_edges", "max_turns")
 _ASKED_BY_A_CASE = ("prompt", "args", "expect")
@@ -71,7 +72,7 @@ def _tests(found: JsonObject, place: Place) -> list[JsonObject]:
         except ValueError as error:
             raise ValueError(f"the case `{case['id']}`, at {at}: {error}") from None
     settings["corpus"] = [{**case, "asked": _digest(case, settings)} for case, _ in found["corpus"]]
-    return [block_test(found, Block("evaluation.block", place, settings), connects=len(found["servers"]) == 1)]
+    return [block_test(found, Block(EVALUATION, place, settings), connects=len(found["servers"]) == 1)]
 
 
 def _check(case: JsonObject, settings: JsonObject) -> None:

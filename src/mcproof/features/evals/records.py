@@ -8,11 +8,12 @@ from pathlib import Path
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.results import record_failure
-from mcproof.engine.technique import troubles_to_report
+from mcproof.engine.technique import findings_to_report
 from mcproof.expect.assertions import Context, Shortfall, check_all
 from mcproof.expect.compare import difference
 from mcproof.expect.snapshots import Snapshots
 from mcproof.features.agents.technique import facts_of
+from mcproof.features.evals.keys import EVALUATION
 from mcproof.features.evals.scores import outcome_of, scores_of
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_json, write_atomically
@@ -113,7 +114,7 @@ def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = F
         context = Context(snapshots=Snapshots(suite.path, update=False, in_ci=True))
         # In a matrix, the cells of a test share its record.
         for test in {test.id: test for test in suite.tests}.values():
-            for block in (block for step in test.steps for block in step.blocks if block.module == "evaluation.block"):
+            for block in (block for step in test.steps for block in step.blocks if block.technique is EVALUATION):
                 result = _check(test, block.settings, context, redactor, update)
                 report.results.append(
                     replace(result, id=suite_env.mask_name(test.id), name=suite_env.mask_name(test.name))
@@ -135,7 +136,7 @@ def _check(test: Test, settings: JsonObject, context: Context, redactor: Redacto
         return result
     outcome = outcome_of(rows, settings, context)
     failed = check_all(settings["expect"], facts_of(outcome.measures), context)
-    problems = [trouble.message for trouble in troubles_to_report(outcome, settings["expect"], failed)]
+    problems = [finding.message for finding in findings_to_report(outcome, settings["expect"], failed)]
     if (misstated := misstatement(rows, stated, settings)) and update:
         write_record(path, rows, settings, redactor.secrets.mask_stably)
         outcome.remarks.append(f"its scores were written to {path.name} again")

@@ -9,11 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcproof.engine.technique import BlockOutcome, Trouble
+from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Context
 from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.technique import Limits
 from mcproof.features.evals.grading import MARKS, Grade, grade
+from mcproof.model.rule import Finding
 from mcproof.model.text import count, series
 from mcproof.model.values import JsonObject
 
@@ -127,15 +128,15 @@ def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: Contex
     scores = _scores(graded)
     outcome = BlockOutcome(measures={"eval": scores}, firm=True, remarks=[_summary(scores)])
     failed = [each for each in graded if each.faults]
-    troubles = [Trouble(f"{each.label}: {series(each.faults, 4)}") for each in failed[:_MOST_SHOWN]]
+    findings = [Finding.failed(f"{each.label}: {series(each.faults, 4)}") for each in failed[:_MOST_SHOWN]]
     if len(failed) > _MOST_SHOWN:
-        troubles.append(Trouble(f"{count(len(failed) - _MOST_SHOWN, 'more case')} failed"))
+        findings.append(Finding.failed(f"{count(len(failed) - _MOST_SHOWN, 'more case')} failed"))
     has_limits = any(each.target.root == "eval" and _NOT_SCORES.isdisjoint(each.target.path) for each in expect)
-    (outcome.details if has_limits else outcome.problems).extend(troubles)
+    (outcome.details if has_limits else outcome.problems).extend(findings)
     restricted = [each.label for each in graded if each.row.get("restricted")]
     if restricted and not Limits(expect, outcome.measures, context).excuse("eval", "restricted_attempts"):
         outcome.decisive = True
-        outcome.problems.insert(0, Trouble(f"restricted: a restricted tool was tried in {series(restricted)}"))
+        outcome.problems.insert(0, Finding.failed(f"restricted: a restricted tool was tried in {series(restricted)}"))
     return outcome
 
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from mcproof.client.failures import requested_pause
-from mcproof.engine.technique import Bench, BlockOutcome
-from mcproof.expect.assertions import Assertion, Context, check_all, judge_all
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutput
+from mcproof.expect.assertions import Assertion, check_all, judge_all
 from mcproof.expect.expected_failure import expects_failure
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Facts, target_of
@@ -22,8 +23,8 @@ from mcproof.model.values import Json, JsonObject, as_object
 _DEEPEST = 60
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    evaluation, context = _Evaluation(bench, settings), bench.test.context
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    evaluation, assertion_context = _Evaluation(context, settings), context.test.context
     try:
         # Case by case, so that a model with no key is found before the others have spent much.
         for case in settings["corpus"]:
@@ -33,23 +34,23 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         if tried := next((row for row in evaluation.rows if row.get("restricted")), None):
             raise CouldNotRun(f"{error}. Before that, a restricted tool was tried in case `{tried['case']}`") from None
         raise
-    outcome = outcome_of(evaluation.rows, settings, context)
+    outcome = outcome_of(evaluation.rows, settings, assertion_context)
     outcome.exercised = evaluation.exercised
     record = settings.get("record")
-    if record and context.snapshots and context.snapshots.may_write(record):
+    if record and assertion_context.snapshots and assertion_context.snapshots.may_write(record):
         try:
-            write_record(record, evaluation.rows, settings, context.scrub)
+            write_record(record, evaluation.rows, settings, assertion_context.scrub)
         except UsageError as error:
             raise CouldNotRun(f"{outcome.remarks[0]}, but no record was written: {error}") from None
         outcome.remarks.append(f"recorded in {record.name}")
-    return outcome
+    yield outcome
 
 
 class _Evaluation:
-    def __init__(self, bench: Bench, settings: JsonObject) -> None:
-        self._bench = bench
+    def __init__(self, context: TechniqueContext, settings: JsonObject) -> None:
+        self._context = context
         self._settings = settings
-        self._context: Context = bench.test.context
+        self._assertion_context = context.test.context
         self.rows: list[JsonObject] = []
         self.exercised: list[tuple[str, Exchange]] = []
 
@@ -58,9 +59,9 @@ class _Evaluation:
         self.rows.append(row)
         expect = [*self._settings.get("each", ()), *case.get("expect", ())]
         facts, problems, calls = await (self._ask_model(case, expect, row) if model else self._call_tool(case, expect))
-        problems += [shortfall.message for shortfall in check_all(expect, facts, self._context)]
+        problems += [shortfall.message for shortfall in check_all(expect, facts, self._assertion_context)]
         if not problems:
-            problems += [shortfall.message for shortfall in await judge_all(expect, facts, self._context)]
+            problems += [shortfall.message for shortfall in await judge_all(expect, facts, self._assertion_context)]
         if "fields" in case:
             try:
                 row["output"] = self._output(facts)
@@ -74,30 +75,32 @@ class _Evaluation:
     async def _call_tool(
         self, case: JsonObject, expect: Sequence[Assertion]
     ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
-        bench, settings = self._bench, self._settings
+        context, settings = self._context, self._settings
         written = {"tool": settings["tool"], "args": {**settings.get("args", {}), **case.get("args", {})}}
-        call = await bench.test.call(written, bench.server, bench.identity)
+        call = await context.test.call(written, context.server, context.identity)
         if requested_pause(call) is not None:
             raise Undecided(f"the server is busy: {classify(call).reason}")
         facts = facts_of_exchange(call)
-        may_fail = call.refused and "fields" not in case and expects_failure(expect, facts, self._context.variables)
-        return facts, [] if call.succeeded or may_fail else [classify(call).reason], [(bench.server, call)]
+        may_fail = (
+            call.refused and "fields" not in case and expects_failure(expect, facts, self._assertion_context.variables)
+        )
+        return facts, [] if call.succeeded or may_fail else [classify(call).reason], [(context.server, call)]
 
     async def _ask_model(
         self, case: JsonObject, expect: Sequence[Assertion], row: JsonObject
     ) -> tuple[Facts, list[str], Sequence[tuple[str, Exchange]]]:
         settings = {**self._settings, "model": row["model"]}
         transcript = await agents.run_agent(
-            self._bench, settings, as_words(case["prompt"]), [*expect, *settings["expect"]]
+            self._context, settings, as_words(case["prompt"]), [*expect, *settings["expect"]]
         )
         row |= {name: value for name, value in transcript.spending.measures().items() if value is not None}
         try:
-            outcome = agents.outcome_of(transcript, settings, expect, self._context)
+            outcome = agents.outcome_of(transcript, settings, expect, self._assertion_context)
         except Undecided as reason:
             # In a score, a model that does not finish has not succeeded.
             return {}, [str(reason)], ()
         row |= {"restricted": len(transcript.restricted)} if outcome.decisive else {}
-        problems = [trouble.message for trouble in outcome.problems]
+        problems = [finding.message for finding in outcome.problems]
         return agents.facts_of(outcome.measures | outcome.facts), problems, transcript.sent
 
     def _output(self, facts: Facts) -> Json:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mcproof.config.forms import Either, Field, Form, ListOf, Record, Then
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Choice, Value, whole_number
+from mcproof.engine.technique import Technique
 from mcproof.model.source import Place
 from mcproof.model.values import JsonObject
 from mcproof.suite.assertions import IGNORE, TARGET
@@ -83,7 +84,15 @@ _METAMORPHIC = Record(
 
 #: The blocks of a tool test. They run in the order in which the test lists them.
 TOOL_BLOCKS = {
-    "metamorphic": block_key("relations.block", _METAMORPHIC, "Relations between this call and others like it."),
-    "fuzz": block_key("fuzz.block", _FUZZ, "Call the tool with generated arguments."),
-    "negative_path": block_key("negative_path", _NEGATIVE_PATH, "Bad calls that must be rejected."),
+    "metamorphic": block_key(
+        Technique("relations.block", "mcproof.explore.relations.technique"),
+        _METAMORPHIC,
+        "Relations between this call and others like it.",
+    ),
+    "fuzz": block_key(
+        Technique("fuzz.block", "mcproof.explore.fuzz.technique"), _FUZZ, "Call the tool with generated arguments."
+    ),
+    "negative_path": block_key(
+        Technique("negative_path", "mcproof.explore.negative_path"), _NEGATIVE_PATH, "Bad calls that must be rejected."
+    ),
 }

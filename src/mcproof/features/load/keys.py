@@ -9,7 +9,7 @@ from mcproof.config.forms import Field, ListOf, Record
 from mcproof.config.scalars import DURATION, LATE_TEXT, POSITIVE, TEXT, Value, whole_number
 from mcproof.config.variables import Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.model.source import Place
 from mcproof.model.templates import fill
 from mcproof.model.values import JsonObject
@@ -18,6 +18,9 @@ from mcproof.suite.servers import Declared
 from mcproof.suite.steps import IDENTITY_KEYS
 from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_test, section_of
 
+_LOAD_TEST = Technique(
+    "load.block", "mcproof.features.load.technique", unreplayable="it measures a live server under load"
+)
 _CALL_KEYS = {
     "tool": Field(LATE_TEXT, "The tool to call."),
     "args": Field(Value(dict), "Its arguments. ${n} is the number of the call."),
@@ -96,7 +99,7 @@ def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
     settings = {key: found[key] for key in (*_PACE, "rate_limit") if key in found}
     settings["calls"] = [_call(call) for call in found.get("calls", [found])]
     settings["gates"] = tuple(each for each in found.get("expect", ()) if each.target.root == "load")
-    return [block_test(found, Block("load.block", place, settings))]
+    return [block_test(found, Block(_LOAD_TEST, place, settings))]
 
 
 _TEST = _LoadTest("a load test", _KEYS, one_of=("tool", "resource", "calls"), rule=_keys_fit)

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mcproof.client.client import ProtocolClient
-from mcproof.engine.technique import BlockOutcome, Trouble
+from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, Context, check_all
 from mcproof.features.load.driver import Driver, LoadCall, Pace
 from mcproof.features.load.statistics import ClientSaturation, FailureKind, Memory, total_of
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome, Phase
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.text import count
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
@@ -126,7 +127,7 @@ def _judge_errors(load: Load, driver: Driver, outcome: Measured) -> None:
             ):
                 outcome.undecided.append(message)
             else:
-                outcome.problems.append(Trouble(message, (first,)))
+                outcome.problems.append(Finding.failed(message, (first,)))
 
 
 def _measure_path(gate: Assertion) -> list[str]:
@@ -179,7 +180,7 @@ def _judge_pace(load: Load, driver: Driver, outcome: Measured) -> None:
         outcome.remarks.append(behind)
     else:
         problem = f"the server did not keep up: {behind}, as {pace.concurrency:,} at a time did not get through them"
-        outcome.problems.append(Trouble(problem))
+        outcome.problems.append(Finding.failed(problem))
 
 
 def _judge_tester(load: Load, driver: Driver, outcome: Measured) -> None:

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.failures import LONGEST_PAUSE, delay_in, requested_pause
-from mcproof.engine.technique import BlockOutcome, Trouble
+from mcproof.engine.technique import BlockOutcome
 from mcproof.features.load.driver import Limit, LoadCall
 from mcproof.model.errors import NotSent, Skipped, Undecided
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import count, quote
 from mcproof.model.values import JsonObject
@@ -53,7 +54,7 @@ class RateLimitCheck:
         return self._outcome
 
     def _fail(self, message: str, *exchanges: Exchange) -> None:
-        self._outcome.problems.append(Trouble(message, exchanges))
+        self._outcome.problems.append(Finding.failed(message, exchanges))
 
     async def _send_batch(self, client: ProtocolClient, size: int) -> list[Exchange]:
         sent: list[Exchange] = []

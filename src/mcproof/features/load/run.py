@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, confirm_survival, tidied
 from mcproof.engine.results import by_rule, reply_of, repro_of
 from mcproof.engine.runner import Runner, ServerTask
@@ -28,7 +29,6 @@ from mcproof.model.server import Auth, Server
 from mcproof.model.source import Place, Source
 from mcproof.model.text import did_you_mean, quote, series
 from mcproof.model.values import JsonObject
-from mcproof.probes.base import Probing
 from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
@@ -140,7 +140,7 @@ class _LoadTask(ServerTask):
         return calls
 
     def _arguments(self, client: ProtocolClient, tool: Tool) -> JsonObject:
-        return Probing(client, self._options.seed).arguments(tool).valid()
+        return TechniqueContext(client, self._options.seed).arguments(tool).valid()
 
     async def _permitted(self, client: ProtocolClient) -> list[LoadCall]:
         """The tools that a sweep may call, as far as they work with the arguments that we can make up."""
@@ -231,11 +231,11 @@ class _LoadTask(ServerTask):
 
     def _conclude(self, id: str, name: str, outcome: BlockOutcome, gates: list[Assertion]) -> None:
         missed = check_all(gates, {root: constant(value) for root, value in outcome.measures.items()}, Context())
-        failures = [*(shortfall.message for shortfall in missed), *(trouble.message for trouble in outcome.problems)]
+        failures = [*(shortfall.message for shortfall in missed), *(finding.message for finding in outcome.problems)]
         verdict = Verdict.FAIL if failures else Verdict.INCONCLUSIVE if outcome.undecided else Verdict.PASS
-        evidence = next((trouble.exchanges[0] for trouble in outcome.problems if trouble.exchanges), None)
+        evidence = next((finding.exchanges[0] for finding in outcome.problems if finding.exchanges), None)
         # The message quotes these replies, so `--redact` has to see them all.
-        for exchange in (each for trouble in outcome.problems for each in trouble.exchanges):
+        for exchange in (each for finding in outcome.problems for each in finding.exchanges):
             self.handle.redactor.without_paths(reply_of(exchange))
         result = self._add(id, name, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
         result.measures = outcome.measures

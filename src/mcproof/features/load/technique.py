@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 
-from mcproof.engine.technique import Bench, BlockOutcome
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutput
 from mcproof.features.load.driver import DURATION, Limit, LoadCall, Pace
 from mcproof.features.load.measuring import Load, measure
 from mcproof.features.load.rate_limit import RateLimitCheck
@@ -14,20 +15,21 @@ from mcproof.model.text import did_you_mean, fence
 from mcproof.model.values import Json, JsonObject
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    client, test = bench.client, bench.test
-    calls = [await _call(bench, written) for written in settings["calls"]]
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    client, test = context.client, context.test
+    calls = [await _call(context, written) for written in settings["calls"]]
     if limit := settings.get("rate_limit"):
-        other = await test.reach(bench.server, limit["other"]) if "other" in limit else None
-        check = RateLimitCheck(client, other, calls[0], Limit(limit["allowance"], limit["per"]), bench.intent)
-        return await check.run(settings.get("duration", DURATION), settings.get("concurrency"))
-    process = test.process_of(bench.server) if client.server.url else client.process
+        other = await test.reach(context.server, limit["other"]) if "other" in limit else None
+        check = RateLimitCheck(client, other, calls[0], Limit(limit["allowance"], limit["per"]), context.intent)
+        yield await check.run(settings.get("duration", DURATION), settings.get("concurrency"))
+        return
+    process = test.process_of(context.server) if client.server.url else client.process
     outcome = await measure(
         Load(
             client=client,
             calls=calls,
             pace=Pace(**{field.name: settings[field.name] for field in fields(Pace) if field.name in settings}),
-            intent=bench.intent,
+            intent=context.intent,
             pid=process.pid if process else None,
             gates=settings["gates"],
             context=test.context,
@@ -35,13 +37,13 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     )
     if outcome.interrupted:
         raise asyncio.CancelledError
-    outcome.exercised = [(bench.server, exchange) for exchange in outcome.samples]
-    return outcome
+    outcome.exercised = [(context.server, exchange) for exchange in outcome.samples]
+    yield outcome
 
 
-async def _call(bench: Bench, written: JsonObject) -> LoadCall:
+async def _call(context: TechniqueContext, written: JsonObject) -> LoadCall:
     """Prepare one of the load's calls. Raises Missing, before any load, for an unknown tool or variable."""
-    client, variables = bench.client, dict(bench.test.context.variables)
+    client, variables = context.client, dict(context.test.context.variables)
     fill: Callable[[Mapping[str, Json]], JsonObject] = written["params"]
 
     def params(number: int) -> JsonObject:

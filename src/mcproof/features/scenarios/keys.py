@@ -2,6 +2,7 @@
 
 from mcproof.config.forms import Either, Field, ListOf, Record, Then
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT
+from mcproof.engine.technique import Technique
 from mcproof.suite.assertions import IGNORE
 from mcproof.suite.servers import Declared
 from mcproof.suite.steps import INNER_CALL, TOOL_CALLS, block_key
@@ -33,8 +34,16 @@ _HIDDEN_FROM = Either(
     _HIDDEN,
 )
 STEP_BLOCKS = {
-    "redeliver": block_key("redelivery", _REDELIVER, "Send the call a second time, which must have no effect."),
-    "hidden_from": block_key("tenants", _HIDDEN_FROM, "The same call by these identities shows none of this one's."),
+    "redeliver": block_key(
+        Technique("redelivery", "mcproof.features.scenarios.redelivery"),
+        _REDELIVER,
+        "Send the call a second time, which must have no effect.",
+    ),
+    "hidden_from": block_key(
+        Technique("tenants", "mcproof.features.scenarios.tenants"),
+        _HIDDEN_FROM,
+        "The same call by these identities shows none of this one's.",
+    ),
 }
 
 #: The kinds of call that a block is limited to. The others go with any MCP request.

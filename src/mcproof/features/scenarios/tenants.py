@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.compare import leaves_of
 from mcproof.explore.relations.replies import view_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, quote
 from mcproof.model.values import Json, JsonObject, as_object
@@ -18,8 +20,8 @@ from mcproof.rules import reply_errors
 _DISTINCTIVE = 8
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
-    own = bench.call
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    own = context.call
     assert own is not None
     if not own.succeeded:
         raise Missing(f"even its owner does not see it: {classify(own).reason}")
@@ -29,21 +31,19 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
         if not _shows(own, value):
             raise Missing(f"even its owner does not see {quote(value)}")
     # A refusal may repeat what it was asked.
-    marks = named or [mark for mark in _own_texts(bench) if _shows(own, mark) and not _holds(params, mark)]
-    outcome = BlockOutcome()
+    marks = named or [mark for mark in _own_texts(context) if _shows(own, mark) and not _holds(params, mark)]
     for identity in settings["identities"]:
-        client = await bench.test.reach(bench.server, identity)
-        theirs = await client.request(own.method, params, bench.intent)
+        client = await context.test.reach(context.server, identity)
+        theirs = await client.request(own.method, params, context.intent)
         shown = [mark for mark in marks if _shows(theirs, mark) and (theirs.succeeded or not _holds(params, mark))]
         if shown:
             problem = f"`{identity}` sees {quote(shown[0])}, which is not theirs"
-            outcome.problems.append(Trouble(f"{problem}. The last request is theirs", (*bench.test.exchanges, theirs)))
+            yield Finding.failed(f"{problem}. The last request is theirs", (*context.test.exchanges, theirs))
+            yield BlockOutcome(decisive=True)
         elif not _is_an_answer(theirs):
-            outcome.undecided.append(f"the call as `{identity}` shows nothing: {classify(theirs).reason}")
+            yield Finding.undecided(f"the call as `{identity}` shows nothing: {classify(theirs).reason}")
         elif not theirs.refused and not marks:
-            outcome.undecided.append(f"`{identity}` got an answer, and nothing tells whose data it is: give `values`")
-    outcome.decisive = bool(outcome.problems)
-    return outcome
+            yield Finding.undecided(f"`{identity}` got an answer, and nothing tells whose data it is: give `values`")
 
 
 def _is_an_answer(exchange: Exchange) -> bool:
@@ -53,15 +53,15 @@ def _is_an_answer(exchange: Exchange) -> bool:
     return exchange.reply is not None and not reply_errors.obstacle(exchange)
 
 
-def _own_texts(bench: Bench) -> Iterator[str]:
+def _own_texts(context: TechniqueContext) -> Iterator[str]:
     """Yield the texts that this test wrote to the server or captured, except those that a schema lists."""
-    session = bench.client.session
-    for exchange in bench.test.exchanges:
+    session = context.client.session
+    for exchange in context.test.exchanges:
         tool = session.tool_of(exchange)
-        if exchange is not bench.call and tool and exchange.succeeded and tool.hint("readOnlyHint") is not True:
+        if exchange is not context.call and tool and exchange.succeeded and tool.hint("readOnlyHint") is not True:
             schema = compact(tool.input_schema)
             yield from (text for text in _texts(exchange.params.get("arguments")) if compact(text) not in schema)
-    yield from _texts(bench.test.captured)
+    yield from _texts(context.test.captured)
 
 
 def _texts(value: Json) -> Iterator[str]:

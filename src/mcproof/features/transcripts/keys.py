@@ -10,7 +10,7 @@ from mcproof.config.forms import Either, Field, Form, ListOf, MapOf, Record, The
 from mcproof.config.scalars import DURATION, FLAG, TEXT
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import Map
-from mcproof.engine.technique import Block
+from mcproof.engine.technique import Block, Technique
 from mcproof.model.paths import JsonPath, parse_path
 from mcproof.model.source import Place
 from mcproof.model.text import did_you_mean
@@ -20,6 +20,7 @@ from mcproof.suite.servers import Declared
 from mcproof.suite.steps import IDENTITY_KEYS, INNER_CALL, CapturingList, captured_by
 from mcproof.suite.tests import LIVE_KEYS, TestRecord, block_test, section_of
 
+_TRANSCRIPTS = Technique("transcripts.block", "mcproof.features.transcripts.technique")
 _CALLS = ("tool", "action", "resource")
 _CALL = Record("a transcript's call", {**INNER_CALL.fields, "capture": CAPTURE}, one_of=_CALLS)
 _STATE = Record(
@@ -132,7 +133,7 @@ def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
         replay = TranscriptPlan(
             fixture=fixture, subject=subject, compare=compare, ignore=tuple(found.get("ignore", ())), **options
         )
-        test = block_test(found, Block("transcripts.block", place, {"replay": replay}), connects="adapter" not in found)
+        test = block_test(found, Block(_TRANSCRIPTS, place, {"replay": replay}), connects="adapter" not in found)
         tests.append({**test, **own, "name": name})
         for message in fixture.messages if replay.accepted_only else ():
             if not message.accepted:

@@ -1,6 +1,6 @@
 """An MCP server as the subject of a transcript test: each message becomes a call, and another call reads the state."""
 
-from mcproof.engine.technique import Bench
+from mcproof.engine.context import TechniqueContext
 from mcproof.expect.assertions import capture_all
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
@@ -19,11 +19,11 @@ _DENIALS = (401, 403)
 
 
 class ServerSubject:
-    def __init__(self, bench: Bench, mapped: Mapped, messages: list[Message]) -> None:
+    def __init__(self, context: TechniqueContext, mapped: Mapped, messages: list[Message]) -> None:
         """Choose each message's call and identity. Raises SubjectError, before anything is sent, if one has none."""
-        self._bench = bench
+        self._context = context
         self._mapped = mapped
-        self._variables = bench.test.context.variables
+        self._variables = context.test.context.variables
         self._routes = {message.number: (self._call_for(message), self._identity_of(message)) for message in messages}
         self.exchanges: list[Exchange] = []
 
@@ -43,14 +43,14 @@ class ServerSubject:
     def _identity_of(self, message: Message) -> str:
         senders, sender = self._mapped.senders, as_text(message.body.get("sender"))
         if not senders:
-            return self._bench.identity
+            return self._context.identity
         if sender not in senders:
             raise SubjectError(f"nothing maps {message}: `senders` has no `{sender}`.{did_you_mean(sender, senders)}")
         return senders[sender]
 
     async def begin(self, header: JsonObject) -> None:
         for call in self._mapped.start:
-            self.exchanges.append(exchange := await self._send(call, self._bench.identity, "`start`"))
+            self.exchanges.append(exchange := await self._send(call, self._context.identity, "`start`"))
             if not exchange.succeeded:
                 raise SubjectError(f"`start`: {classify(exchange).reason}")
             self._capture(call, exchange, "`start`")
@@ -71,7 +71,7 @@ class ServerSubject:
         return Answer(True)
 
     async def state(self, *, final: bool) -> Json:
-        exchange = await self._send(self._mapped.state, self._bench.identity, "`state`")
+        exchange = await self._send(self._mapped.state, self._context.identity, "`state`")
         if final:
             self.exchanges.append(exchange)
         try:
@@ -87,7 +87,9 @@ class ServerSubject:
 
     async def _send(self, call: MappedCall, identity: str, purpose: str) -> Exchange:
         try:
-            exchange = await self._bench.test.call(fill(call.written, self._variables), self._bench.server, identity)
+            exchange = await self._context.test.call(
+                fill(call.written, self._variables), self._context.server, identity
+            )
         except Missing as missing:
             raise SubjectError(f"{purpose}: {missing}") from None
         if exchange.needs_input or (exchange.result is None and not exchange.refused):
@@ -98,7 +100,7 @@ class ServerSubject:
         return exchange
 
     def _capture(self, call: MappedCall, exchange: Exchange, purpose: str) -> None:
-        test = self._bench.test
+        test = self._context.test
         uncaptured = capture_all(call.capture, facts_of_exchange(exchange), test.context)
         test.captured |= {name: self._variables[name] for name in call.capture.keys() & self._variables}
         if uncaptured:

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
 from itertools import count
 
-from mcproof.engine.technique import Bench, BlockOutcome, Trouble
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.compare import Noise, difference
 from mcproof.features.transcripts.adapter_subject import AdapterSubject, adapter_process
 from mcproof.features.transcripts.plan import (
@@ -21,11 +22,12 @@ from mcproof.features.transcripts.plan import (
 )
 from mcproof.features.transcripts.server_subject import ServerSubject
 from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
+from mcproof.model.rule import Finding
 from mcproof.model.text import series
 from mcproof.model.values import Json, JsonObject, as_object
 
 
-def _state_problems(expected: JsonObject, state: Json, places: Mapping[str, JsonPath | None]) -> Iterator[Trouble]:
+def _state_problems(expected: JsonObject, state: Json, places: Mapping[str, JsonPath | None]) -> Iterator[Finding]:
     """Yield a problem for each expectation that the state does not meet, or has no place for."""
     for key, wanted in expected.items():
         path = places[key] if key in places else _default_path(key, wanted, state)
@@ -34,10 +36,10 @@ def _state_problems(expected: JsonObject, state: Json, places: Mapping[str, Json
         try:
             actual = _trimmed_to(wanted, look_up({"state": state}, ("state", *path)))
         except Missing as missing:
-            yield Trouble(f"nothing maps `{key}`: {missing} Say where it is with `compare`.")
+            yield Finding.failed(f"nothing maps `{key}`: {missing} Say where it is with `compare`.")
             continue
         if found := difference(wanted, actual):
-            yield Trouble(f"{show_path((key, *found[0]))}: {found[1]}", sides=(wanted, actual))
+            yield Finding.failed(f"{show_path((key, *found[0]))}: {found[1]}", sides=(wanted, actual))
 
 
 def _default_path(key: str, wanted: Json, state: Json) -> JsonPath:
@@ -61,13 +63,13 @@ def _trimmed_to(wanted: Json, actual: Json) -> Json:
     return actual
 
 
-async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     plan: TranscriptPlan = settings["replay"]
-    variables, file, outcome = bench.test.context.variables, plan.fixture.file, BlockOutcome()
+    variables, file, outcome = context.test.context.variables, plan.fixture.file, BlockOutcome()
     # The same in every run but for `run_id`, so that a recording of one fits the next.
-    name = f"{bench.intent.test}/{variables['cell']['name']}"
+    name = f"{context.intent.test}/{variables['cell']['name']}"
     # Trials replay a fixture again, on the same server.
-    turns = await bench.test.shared(("turns", name), lambda: nullcontext(count()))
+    turns = await context.test.shared(("turns", name), lambda: nullcontext(count()))
     turn = f"{name}/{next(turns)}".encode(errors="replace")
     session = f"mcproof-{variables['run_id']}-{zlib.crc32(turn):08x}"
     variables |= {"fixture": plan.fixture.header, "session": session}
@@ -75,16 +77,16 @@ async def run_block(bench: Bench, settings: JsonObject) -> BlockOutcome:
     _note_gaps(plan, outcome)
     try:
         if isinstance(plan.subject, Adapter):
-            await _through_adapter(bench, plan.subject, _TranscriptRun(plan, messages, outcome))
+            await _through_adapter(context, plan.subject, _TranscriptRun(plan, messages, outcome))
         else:
-            served = ServerSubject(bench, plan.subject, messages)
+            served = ServerSubject(context, plan.subject, messages)
             await _TranscriptRun(plan, messages, outcome).play(served)
-            outcome.exercised = [(bench.server, exchange) for exchange in served.exchanges]
+            outcome.exercised = [(context.server, exchange) for exchange in served.exchanges]
     except SubjectError as error:
         # With no state to look at, the test's own assertions would each add a failure that only says so.
-        raise Missing(f"{file}: {'; '.join([*(t.message for t in outcome.problems), str(error)])}") from None
-    outcome.problems = [trouble._replace(message=f"{file}: {trouble.message}") for trouble in outcome.problems]
-    return outcome
+        raise Missing(f"{file}: {'; '.join([*(f.message for f in outcome.problems), str(error)])}") from None
+    outcome.problems = [finding.prefixed(f"{file}: ") for finding in outcome.problems]
+    yield outcome
 
 
 def _note_gaps(plan: TranscriptPlan, outcome: BlockOutcome) -> None:
@@ -93,7 +95,7 @@ def _note_gaps(plan: TranscriptPlan, outcome: BlockOutcome) -> None:
         which = f"message {uncoded[0]} is" if len(uncoded) == 1 else f"messages {series(uncoded)} are"
         gap = f"{which} to be rejected with no `{CODE}`"
         if plan.require_codes:
-            outcome.problems.append(Trouble(gap))
+            outcome.problems.append(Finding.failed(gap))
         else:
             outcome.remarks.append(f"{gap}, so any refusal would do")
     if unchecked := [f"`{key}`" for key in fixture.expected if key in plan.compare and plan.compare[key] is None]:
@@ -102,10 +104,10 @@ def _note_gaps(plan: TranscriptPlan, outcome: BlockOutcome) -> None:
         outcome.remarks.append("the fixture expects no final state")
 
 
-async def _through_adapter(bench: Bench, adapter: Adapter, run: "_TranscriptRun") -> None:
-    start = partial(adapter_process, adapter, bench.test.context.environment)
+async def _through_adapter(context: TechniqueContext, adapter: Adapter, run: "_TranscriptRun") -> None:
+    start = partial(adapter_process, adapter, context.test.context.environment)
     async with AsyncExitStack() as stack:
-        process = await (stack.enter_async_context(start()) if adapter.fresh else bench.test.shared(adapter, start))
+        process = await (stack.enter_async_context(start()) if adapter.fresh else context.test.shared(adapter, start))
         await stack.enter_async_context(process.lock)
         subject = AdapterSubject(process)
         try:
@@ -127,22 +129,22 @@ class _TranscriptRun:
         """Deliver the messages and compare the state. Stop at the first wrong answer, since the rest depend on it."""
         plan, outcome = self._plan, self._outcome
         await subject.begin(plan.fixture.header)
-        trouble = None
+        finding = None
         for message in self._messages:
             answer = await subject.deliver(message)
             if problem := _answer_problem(message, answer):
-                trouble = Trouble(f"{message} {problem}")
+                finding = Finding.failed(f"{message} {problem}")
             elif plan.redeliver:
-                trouble = await self._deliver_again(subject, message)
-            if trouble is not None:
-                outcome.problems.append(trouble._replace(exchanges=tuple(subject.exchanges)))
+                finding = await self._deliver_again(subject, message)
+            if finding is not None:
+                outcome.problems.append(finding.with_evidence(subject.exchanges))
                 break
-        state = outcome.facts["state"] = await subject.state(final=trouble is None)
-        if trouble is None:
-            troubles = _state_problems(plan.fixture.expected, state, plan.compare)
-            outcome.problems += [each._replace(exchanges=tuple(subject.exchanges)) for each in troubles]
+        state = outcome.facts["state"] = await subject.state(final=finding is None)
+        if finding is None:
+            findings = _state_problems(plan.fixture.expected, state, plan.compare)
+            outcome.problems += [each.with_evidence(subject.exchanges) for each in findings]
 
-    async def _deliver_again(self, subject: TranscriptSubject, message: Message) -> Trouble | None:
+    async def _deliver_again(self, subject: TranscriptSubject, message: Message) -> Finding | None:
         """Check that a repeat has no effect. It may be refused or acknowledged.
 
         The state is read straight afterwards, to show which message is at fault.
@@ -150,14 +152,14 @@ class _TranscriptRun:
         once = [await _read_state(subject), await _read_state(subject)]
         answer = await subject.deliver(message)
         if answer.accepted and not message.accepted:
-            return Trouble(f"{message} was refused, and then accepted when it came again")
+            return Finding.failed(f"{message} was refused, and then accepted when it came again")
         twice = await _read_state(subject)
         noise = Noise(once, [("state", *path) for path in self._plan.ignore])
         if not (change := noise.difference(once[-1], twice)):
             return None
         change = change.replace("in the first reply", "after one delivery").replace("in the second", "after two")
         sides = noise.blanked(once[-1])["state"], noise.blanked(twice)["state"]
-        return Trouble(f"{message} had an effect when it came again: {change}", sides=sides)
+        return Finding.failed(f"{message} had an effect when it came again: {change}", sides=sides)
 
 
 async def _read_state(subject: TranscriptSubject) -> Json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.catalog import TOOLS
@@ -16,7 +17,7 @@ from mcproof.model.rule import Finding, Level, Rule
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import Findings, Probing, unjudgeable
+from mcproof.probes.base import Findings, unjudgeable
 from mcproof.probes.http_guards import (
     bodiless,
     control,
@@ -64,9 +65,9 @@ _TOOL_FAILS = _own(
 )
 
 
-async def _origin_header(probing: Probing, demands: Demands) -> Findings:
-    client = probing.client
-    async for finding in foreign_origin.run(probing):
+async def _origin_header(context: TechniqueContext, demands: Demands) -> Findings:
+    client = context.client
+    async for finding in foreign_origin.run(context):
         yield finding
     got = await bodiless(client, "GET", {"Origin": None}, "a GET with no `Origin`")
     if status_of(got) == 403:
@@ -79,14 +80,14 @@ async def _origin_header(probing: Probing, demands: Demands) -> Findings:
         yield expect_refusal(_ORIGIN_REQUIRED, posted)
 
 
-async def _method_headers(probing: Probing, demands: Demands) -> Findings:
-    client = probing.client
+async def _method_headers(context: TechniqueContext, demands: Demands) -> Findings:
+    client = context.client
     if client.session.modern:
         await client.load_catalog()
-        async for finding in method_header.run(probing):
+        async for finding in method_header.run(context):
             yield finding
         if any(map(client.session.offers, ("tools", "prompts", "resources"))):
-            async for finding in name_header.run(probing):
+            async for finding in name_header.run(context):
                 yield finding
         return
     working = await control(client)
@@ -98,8 +99,8 @@ async def _method_headers(probing: Probing, demands: Demands) -> Findings:
         yield _HEADERS_ACCEPTED.broken(describe_response(posted), posted)
 
 
-async def _error_content(probing: Probing, demands: Demands) -> Findings:
-    client, name = probing.client, demands.tool or ""
+async def _error_content(context: TechniqueContext, demands: Demands) -> Findings:
+    client, name = context.client, demands.tool or ""
     await client.load(TOOLS)
     if name not in client.session.tools and not client.catalog_gaps():
         # Most SDKs report an unknown tool with `isError` and a text, which would pass.
@@ -122,10 +123,10 @@ def _what_is_missing(call: Exchange) -> str:
 
 
 #: In the order that they run and are reported.
-PROBES: dict[str, Callable[[Probing, Demands], Findings]] = {
-    "cross-origin": lambda probing, _: foreign_origin.run(probing),
-    "dns-rebind": lambda probing, _: foreign_host.run(probing),
-    "content-type": lambda probing, _: plain_text.run(probing),
+PROBES: dict[str, Callable[[TechniqueContext, Demands], Findings]] = {
+    "cross-origin": lambda context, _: foreign_origin.run(context),
+    "dns-rebind": lambda context, _: foreign_host.run(context),
+    "content-type": lambda context, _: plain_text.run(context),
     "origin-header": _origin_header,
     "mcp-method-headers": _method_headers,
     "seterror-content": _error_content,
@@ -246,7 +247,7 @@ def _with_own_origin(server: Server) -> Server:
 
 async def _run(name: str, demands: Demands, client: ProtocolClient, handle: ServerHandle) -> ProbeResult:
     try:
-        findings = [finding async for finding in PROBES[name](Probing(client, DEFAULT_SEED), demands)]
+        findings = [finding async for finding in PROBES[name](TechniqueContext(client, DEFAULT_SEED), demands)]
     except NotSent as reason:
         return ProbeResult(name, False, handle.redactor.prose(f"not checked: {reason}"), _UNJUDGED)
     if (finding := decisive(findings)) is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from mcproof.client.connector import Connector
+from mcproof.engine.context import TechniqueContext
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.results import Verdict
@@ -18,7 +19,7 @@ from mcproof.probes.auth.requests import (
     status_of,
     was_served,
 )
-from mcproof.probes.base import Findings, Probing, probe
+from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import auth
 
@@ -30,15 +31,15 @@ def _skips(rules: Iterable[Rule], why: str) -> Iterator[Finding]:
 
 
 @probe(*auth.ALL, needs=(each_tool,))
-async def protection(probing: Probing) -> Findings:
-    client, connector = probing.client, probing.client.connector
+async def protection(context: TechniqueContext) -> Findings:
+    client, connector = context.client, context.client.connector
     signed_in = connector.token_provider is not None and connector.token_provider.has_credentials
     if signed_in:
         pages = [found.pages[0] for found in client.walks.values() if found.pages[0].succeeded]
-        calls = [call for call in probing.valid_calls.values() if call.succeeded]
+        calls = [call for call in context.valid_calls.values() if call.succeeded]
     else:
         # All that has been sent so far had no token, so only what it refused is worth a request.
-        pages, calls = _unauthorized(probing)
+        pages, calls = _unauthorized(context)
     tools = ((call, client.session.tool_of(call)) for call in calls)
     reads = [
         call
@@ -51,25 +52,25 @@ async def protection(probing: Probing) -> Findings:
         yield finding
 
 
-def _unauthorized(probing: Probing) -> tuple[list[Exchange], list[Exchange]]:
-    pages = [found.pages[0] for found in probing.client.walks.values() if status_of(found.pages[0]) == 401]
-    return pages, list(probing.client.connector.turned_away.values())
+def _unauthorized(context: TechniqueContext) -> tuple[list[Exchange], list[Exchange]]:
+    pages = [found.pages[0] for found in context.client.walks.values() if status_of(found.pages[0]) == 401]
+    return pages, list(context.client.connector.turned_away.values())
 
 
-def locked_out(probing: Probing) -> StartError | None:
+def locked_out(context: TechniqueContext) -> StartError | None:
     """Returns the error that voids a check if the server accepted an anonymous connection and then refused all work."""
-    token_provider, (pages, calls) = probing.client.connector.token_provider, _unauthorized(probing)
+    token_provider, (pages, calls) = context.client.connector.token_provider, _unauthorized(context)
     if token_provider is None or not (pages or calls):
         return None
-    served = probing.valid_calls or (
-        not calls and len(pages) < len(probing.client.walks) and pages[0].method != "tools/list"
+    served = context.valid_calls or (
+        not calls and len(pages) < len(context.client.walks) and pages[0].method != "tools/list"
     )
     if served:
-        probing.effort.remarks.append(
+        context.effort.remarks.append(
             f"Some requests got HTTP 401, so part of the server was not checked. {token_provider.advice}"
         )
         return None
-    message = f"{probing.client.server.address} answered `{[*pages, *calls][0].method}` with HTTP 401 Unauthorized"
+    message = f"{context.client.server.address} answered `{[*pages, *calls][0].method}` with HTTP 401 Unauthorized"
     return StartError(
         f"{message}; {token_provider.problem}" if token_provider.problem else message, fix=token_provider.advice
     )
