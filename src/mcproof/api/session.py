@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.handle import GRACE, ServerHandle, confirm_survival
 from mcproof.engine.results import ResultBuilder
-from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase, Session
 from mcproof.model.paths import Missing
@@ -52,9 +51,7 @@ class ClientSession(ServerHandle):
         if self.clients or self.start_error:
             raise UsageError("A client is opened only once. Make a new one.")
         try:
-            client = await self.connect()
-            if client.session.offers("tools"):
-                await client.load(TOOLS)
+            await self.connect_and_list_tools()
         except BaseException as error:
             await self.close(at_once=True)
             if not isinstance(error, StartError | NotSent):

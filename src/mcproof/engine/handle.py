@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
 from types import TracebackType
@@ -28,7 +28,7 @@ from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import STARTS, SURVIVES
 from mcproof.schema.build import TOKEN
-from mcproof.wire.base import LIVE, Interception
+from mcproof.wire.base import LIVE, Interception, NotRecorded
 from mcproof.wire.process import ServerProcess
 
 #: Seconds after a reply in which work that the call left running may still end the server.
@@ -107,6 +107,15 @@ class ServerHandle:
             self.start_error = error
         raise self.start_error
 
+    async def connect_and_list_tools(self) -> ProtocolClient:
+        """Connect, and list the tools, whose schemas the rules need. Raises StartError or NotSent."""
+        client = await self.connect()
+        if client.session.offers("tools"):
+            # An MCP client that was recorded through the proxy need not have listed them.
+            with contextlib.suppress(NotRecorded):
+                await client.load(TOOLS)
+        return client
+
     async def connect_in_other_era(self) -> ProtocolClient | None:
         try:
             connection = await self.connector.other_era(self.clients[0].session)
@@ -172,6 +181,60 @@ class ServerHandle:
         verdict, cause = (Verdict.ERROR, "again") if revision else (Verdict.FAIL, "")
         finding = Finding(STARTS, verdict, f"{preface}{error}", cause=cause, fix=error.fix, stderr=error.stderr)
         return self.result_builder.result(finding, self.name, revision, None)
+
+
+class HandleGroup:
+    """The handles through which a suite's identities share one server, which is launched again after a crash.
+
+    A new launch may get another port, so each identity then needs a new handle.
+    """
+
+    def __init__(self, start: Callable[[ServerProcess], Awaitable[Server]]) -> None:
+        """`start` makes the server reachable, with any command behind its URL in the given process."""
+        self.process = ServerProcess()
+        #: The handles of the current launch, by identity. The default identity is "".
+        self.handles: dict[str, ServerHandle] = {}
+        self._start = start
+        self._launched: Server | None = None
+        self._launching = asyncio.Lock()
+        #: The command has exited, and the server that it launched is still running.
+        self._detached = False
+
+    async def launch(self) -> Server:
+        """Start the server unless it has been started, and return its settings. Raises StartError."""
+        async with self._launching:
+            if self._launched is None:
+                self._launched = await self._start(self.process)
+            return self._launched
+
+    async def is_down(self) -> bool:
+        """Whether a server that we started behind a URL needs a new process. Over stdio, the client restarts it."""
+        child = self.process.child
+        if child is None or self._launched is None:
+            return False
+        default_first = [self.handles[identity] for identity in sorted(self.handles, key=bool)]
+        clients = [handle.clients[0] for handle in default_first if handle.clients]
+        if child.exited.done() and not self._detached and not any(c.connection.ended_by for c in clients):
+            # It ended with no call in flight, so nothing has reported that yet.
+            with contextlib.suppress(NotSent):
+                self._detached = not clients or await clients[0].confirm_alive(again=True)
+        for client in (client for client in clients if client.connection.ended_by):
+            # The crash or the hang has its finding, and is no reason to give up on the run.
+            client.connector.lost = None
+        return any(client.connection.ended_by for client in clients)
+
+    async def stop_if_down(self) -> None:
+        """Close every handle of a crashed or hung server and stop it, so that `launch` starts a new one."""
+        if await self.is_down():
+            try:
+                for handle in list(self.handles.values()):
+                    await handle.close(at_once=True)
+            finally:
+                await self.stop()
+
+    async def stop(self) -> None:
+        self._launched, self._detached, self.handles = None, False, {}
+        await self.process.stop()
 
 
 async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.environment import SuiteEnvironment
-from mcproof.engine.handle import ServerHandle
+from mcproof.engine.handle import HandleGroup, ServerHandle
 from mcproof.engine.plan import Cell, ServerPlan, Test, merged_settings
 from mcproof.engine.results import as_binding
-from mcproof.model.catalog import LISTINGS, TOOLS
-from mcproof.model.errors import NotSent, StartError
+from mcproof.model.catalog import LISTINGS
+from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
 from mcproof.model.results import Result, ServerSummary, Verdict
 from mcproof.model.rule import Finding, Rule
@@ -25,7 +25,7 @@ from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
 from mcproof.rules.table import RULES
-from mcproof.wire.base import LIVE, Interception, NotRecorded, Wire
+from mcproof.wire.base import LIVE, Interception, Wire
 from mcproof.wire.process import Child, ServerProcess
 
 _CALLS_KEPT = 4096
@@ -223,16 +223,10 @@ class SuiteServer:
         self._suite_env = suite_env
         self._redactor = redactor
         self._changes = changes
-        self._owner = owner or self
-        self._sharers: list[SuiteServer] = owner._sharers if owner else []
-        self._sharers.append(self)
-        self._launched: Server | None = None
-        self._launching = asyncio.Lock()
-        self._connected_to: Server | None = None
+        self._owns_process = owner is None
+        self._group: HandleGroup = owner._group if owner else HandleGroup(self._start)
+        #: One for each launch that this identity has used, oldest first.
         self._handles: list[SuiteHandle] = []
-        self._process: ServerProcess = owner._process if owner else ServerProcess()
-        #: The command has exited, and the server that it launched lives on.
-        self._detached = False
 
     @property
     def handle(self) -> SuiteHandle:
@@ -248,88 +242,48 @@ class SuiteServer:
 
     @property
     def log(self) -> Wire | Child:
-        return self._process.child or self.handle.clients[0].connection.wire
+        return self._group.process.child or self.handle.clients[0].connection.wire
 
     @property
     def process(self) -> Child | None:
-        return self.running.process if self.running else self._process.child
+        return self.running.process if self.running else self._group.process.child
 
     async def client(self) -> ProtocolClient:
         """Raises StartError, and at once if it has failed to start before."""
         if self._handles and self.handle.start_error is not None:
             raise self.handle.start_error
-        if await self._is_down():
-            await self._owner._end_process()
-        if self.running is not None and self._connected_to is self._owner._launched:
+        await self._group.stop_if_down()
+        if self.running is not None and self.identity in self._group.handles:
             return self.running
         try:
-            server = self._connected_to = await self._owner._launch()
-            if self._owner is not self:
+            server = await self._group.launch()
+            if not self._owns_process:
                 server = replace(self._suite_env.describe(self.plan, self._changes)[0], url=server.url)
         except StartError as error:
-            self._begin(self._suite_env.outline(self.plan, self._changes)).start_error = error
+            self._new_handle(self._suite_env.outline(self.plan, self._changes)).start_error = error
             raise
         cell = self.cell.label if self.cell else ""
-        client = await self._begin(
-            *self._suite_env.intercept(server, cell, self.identity, fresh=self.is_fresh)
-        ).connect()
-        if client.session.offers("tools"):
-            # An MCP client that was recorded through the proxy need not have asked.
-            with contextlib.suppress(NotRecorded):
-                await client.load(TOOLS)
-        return client
+        server, interception = self._suite_env.intercept(server, cell, self.identity, fresh=self.is_fresh)
+        return await self._new_handle(server, interception).connect_and_list_tools()
 
-    async def _launch(self) -> Server:
-        async with self._launching:
-            if self._launched is None:
-                server, context = self._suite_env.describe(self.plan, self._changes)
-                self._launched = await self._suite_env.start(self.plan, server, context, self._process)
-            return self._launched
+    async def _start(self, process: ServerProcess) -> Server:
+        server, context = self._suite_env.describe(self.plan, self._changes)
+        return await self._suite_env.start(self.plan, server, context, process)
 
-    async def _is_down(self) -> bool:
-        """Whether a server that we started behind a URL needs a new process. Over stdio, the client sees to that."""
-        owner, child = self._owner, self._process.child
-        if child is None or owner._launched is None:
-            return False
-        clients = [
-            suite_server.running
-            for suite_server in self._sharers
-            if suite_server.running and suite_server._connected_to is owner._launched
-        ]
-        if child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
-            # It ended with no call in flight, so nothing has reported that yet.
-            with contextlib.suppress(NotSent):
-                owner._detached = not clients or await clients[0].confirm_alive(again=True)
-        for client in (client for client in clients if client.connection.ended_by):
-            # The crash or the hang has its finding, and is no reason to give up on the run.
-            client.connector.lost = None
-        return any(client.connection.ended_by for client in clients)
-
-    async def _end_process(self) -> None:
-        try:
-            for suite_server in self._sharers:
-                if suite_server._handles:
-                    await suite_server.handle.close(at_once=True)
-        finally:
-            await self._stop_process()
-
-    async def _stop_process(self) -> None:
-        if self._owner is self:
-            self._launched, self._detached = None, False
-            await self._process.stop()
-
-    def _begin(self, server: Server, interception: Interception = LIVE) -> SuiteHandle:
+    def _new_handle(self, server: Server, interception: Interception = LIVE) -> SuiteHandle:
         waive = (*self._suite_env.suite.waive, *self.plan.waive)
-        handle = SuiteHandle(server, self._redactor, self._process, interception, waive, self.history)
+        handle = SuiteHandle(server, self._redactor, self._group.process, interception, waive, self.history)
         self._handles.append(handle)
+        self._group.handles[self.identity] = handle
         return handle
 
     async def close(self, *, at_once: bool = False) -> None:
         try:
             if self._handles:
-                await self.handle.close(at_once=await self._is_down() or at_once)
+                await self.handle.close(at_once=await self._group.is_down() or at_once)
         finally:
-            await self._stop_process()
+            if self._owns_process:
+                await self._group.stop()
 
     def summaries(self) -> Iterator[ServerSummary]:
         return (summary for handle in self._handles for summary in handle.summaries())
