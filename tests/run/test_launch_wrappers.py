@@ -11,6 +11,8 @@ import pytest
 
 from mcproof import api
 from mcproof.engine.environment import lend
+from mcproof.features.proxy.relay import relay
+from mcproof.features.proxy.traffic import ProxyTraffic
 from mcproof.probes import catalog, shutdown
 
 from support.plain import check
@@ -114,3 +116,14 @@ def test_a_wrapper_is_left_when_the_program_does_not_exist(wrappers):
 
     assert asyncio.run(api.catalog(server, api.Privacy())).value is None
     assert wrappers.events == ["enter outer", "leave outer"]
+
+
+def test_a_server_behind_the_proxy_is_wrapped(wrappers, monkeypatch):
+    monkeypatch.setattr("mcproof.features.proxy.relay._read_stdin", lambda loop, on_data: None)
+    server = api.Server(command=(sys.executable, "-S", "-c", "raise SystemExit(3)"), launch_wrappers=wrappers.both)
+    traffic = ProxyTraffic(api.Privacy(), api.Selection(), None, lambda result: None)
+
+    asyncio.run(relay(server, None, traffic, 0, lambda url: None))
+
+    assert "exited with status 3" in str(traffic.start_error)
+    wrappers.assert_wrapped(times=1)

@@ -74,10 +74,10 @@ def coverage_command(**options: Any) -> None:
         if report.coverage is None:
             raise click.UsageError("The report has no coverage. Make it with `mcproof run --coverage`.")
     else:
-        from mcproof.engine import runner
+        from mcproof import api
 
         with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
-            report = run(runner.run(suites, run_options_of(options, coverage=True)))
+            report = run(api.run(suites, run_options_of(options, coverage=True)))
     report.min_succeeded = options["min_succeeded"] or report.min_succeeded
     gate.judge_run(report, record=records, ratchet=options["ratchet"])
     sys.exit(destinations.deliver(report))

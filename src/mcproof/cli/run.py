@@ -59,14 +59,14 @@ def run_command(**options: Any) -> None:
 
 
 def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus:
-    from mcproof.engine import runner
+    from mcproof import api
 
     suites, last_failed = suites_for(options), LastFailed(Path())
     own = ("shard", "fail_fast", "update_snapshots", "coverage", "record", "replay")
     settings = run_options_of(options, **{key: options[key] for key in own})
     again = last_failed.among(suites, settings) if options["last_failed"] else None
     settings = replace(settings, filter=replace(settings.filter, ids=again or None))
-    report = run(runner.run(suites, settings))
+    report = run(api.run(suites, settings))
     if again is not None and not again:
         report.remarks.append("None of these tests failed last time, so all were run.")
     last_failed.note(report)

@@ -38,19 +38,16 @@ async def leaves_stdio(client: ProtocolClient, child: Child) -> bool:
 
 async def leaves_http(server: Server, child: Child) -> bool:
     """Whether a server that has had a signal is gone in time. Its launcher may go without it."""
-    from mcproof.wire.http_session import PlainHttp, Unreachable
+    from mcproof.wire.http_session import Unreachable, fetch
 
     deadline = clock.now() + PATIENCE
     await clock.wait([child.exited], timeout=PATIENCE)
-    http = PlainHttp(server)
     try:
         while child.exited.done() and not child.stdout_closed.done():
-            await http.request("OPTIONS", server.url or "", PATIENCE)
+            await fetch(server, "OPTIONS", server.url or "", PATIENCE)
             if clock.now() > deadline:
                 return False
             await clock.wait([child.stdout_closed], timeout=0.25)
     except Unreachable:
         return True
-    finally:
-        await http.aclose()
     return child.exited.done()

@@ -9,7 +9,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from mcproof.engine.handle import ServerHandle
 from mcproof.engine.results import by_rule
@@ -18,10 +18,6 @@ from mcproof.model.results import Report
 from mcproof.model.server import Server
 from mcproof.model.shielding import run_uncancellable
 from mcproof.redaction.results import Privacy, Redactor
-
-if TYPE_CHECKING:
-    from mcproof.engine.options import RunOptions
-    from mcproof.engine.plan import Suite
 
 INTERRUPTED = "the run was interrupted"
 #: Adds one task's report to the whole: `by_rule` or `by_test`.
@@ -146,10 +142,3 @@ class ServerTask(Task):
 def describe_internal_error(error: Exception, where: str = "") -> tuple[str, str]:
     """Return the message and the traceback with which a bug in mcproof is reported, so that the run can go on."""
     return f"mcproof itself broke{where and f' in {where}'}: {error!r}", "".join(traceback.format_exception(error))
-
-
-async def run(suites: "Sequence[Suite]", options: "RunOptions") -> Report:
-    """The same as `mcproof.api.run`. It stays only as long as `cli/` calls this name."""
-    from mcproof.features.recording.run import run_with_recording
-
-    return await run_with_recording(suites, options)

@@ -4,11 +4,11 @@ import contextlib
 import os
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pytest
 
@@ -23,22 +23,24 @@ from mcproof.loader.sources import Sources, find_suites, identity
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
-from mcproof.pytest_plugin import REMARKS, is_suite
 from mcproof.pytest_plugin.outcomes import fail, report_to_pytest
 from mcproof.pytest_plugin.signals import stop_servers_on_signals
 from mcproof.report.text import render_run
 
 _NAME = "mcproof-suites"
+_IsSuite: TypeAlias = Callable[[Path, pytest.Config], bool]
 
 
 class Loader:
     """Reads suites one file at a time, as pytest collects them. It is registered as a plugin at the first."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, is_suite: _IsSuite, remarks_title: str) -> None:
         """Raises UsageError."""
         #: For the end of the run's output.
         self.remarks: list[str] = []
         self._config = config
+        self._is_suite = is_suite
+        self._remarks_title = remarks_title
         assignments = [text.partition("=") for text in config.getoption("mcproof_var")]
         if not all(name and equals for name, equals, _ in assignments):
             raise UsageError("--mcproof-var is written NAME=VALUE")
@@ -46,13 +48,6 @@ class Loader:
         self._unused = set(self._variables)
         start = config.invocation_params.dir
         self._asked_for = [identity(start / argument.partition("::")[0]) for argument in config.args]
-
-    @classmethod
-    def of(cls, config: pytest.Config) -> "Loader":
-        loader: Loader | None = config.pluginmanager.get_plugin(_NAME)
-        if loader is None:
-            config.pluginmanager.register(loader := cls(config), _NAME)
-        return loader
 
     def load(self, path: Path) -> Suite | None:
         """None for a part of another suite, unless it was named by itself. Raises UsageError."""
@@ -70,7 +65,7 @@ class Loader:
             with contextlib.suppress(UsageError):
                 for file in find_suites([asked]) if os.path.lexists(asked) else ():
                     with contextlib.suppress(UsageError):
-                        if is_suite(file, self._config) and "imports" in read_text(file):
+                        if self._is_suite(file, self._config) and "imports" in read_text(file):
                             imports[identity(file)] = set(Sources(file, self._variables).documents)
         return {part for whole, parts in imports.items() for part in parts if whole not in imports.get(part, ())}
 
@@ -81,7 +76,7 @@ class Loader:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if call.when == "teardown" and self.remarks:
-            item.add_report_section("teardown", REMARKS, "\n".join(self.remarks))
+            item.add_report_section("teardown", self._remarks_title, "\n".join(self.remarks))
             self.remarks = []
 
 
@@ -91,9 +86,23 @@ class SuiteFile(pytest.File):
     #: The tests that have run since the suite was last set up, by their ids.
     tried: set[str]
 
+    def __init__(self, *, is_suite: _IsSuite, remarks_title: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._is_suite = is_suite
+        self._remarks_title = remarks_title
+
+    @property
+    def loader(self) -> Loader:
+        """The loader that all suite files share, registered on first use. Raises UsageError."""
+        loader: Loader | None = self.config.pluginmanager.get_plugin(_NAME)
+        if loader is None:
+            loader = Loader(self.config, self._is_suite, self._remarks_title)
+            self.config.pluginmanager.register(loader, _NAME)
+        return loader
+
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            suite = Loader.of(self.config).load(self.path)
+            suite = self.loader.load(self.path)
             if suite is None:
                 return
             self.suite, run = suite, SuiteRun(suite, self._options())
@@ -127,7 +136,7 @@ class SuiteFile(pytest.File):
                 background.run(self.run.finish_tests())
         finally:
             report = background.run(self.run.close())
-        Loader.of(self.config).remarks += map(escape, report.remarks)
+        self.loader.remarks += map(escape, report.remarks)
         # A failed set-up has been reported with each test.
         found = [
             r
@@ -160,7 +169,7 @@ class SuiteTest(pytest.Item):
             preface = "inconclusive: " if result.verdict is Verdict.INCONCLUSIVE else ""
             raise pytest.skip.Exception(preface + escape(result.message), _use_item_location=True)
         if result.message:
-            Loader.of(self.config).remarks.append(f"{self.nodeid}: {escape(result.message)}")
+            self.file.loader.remarks.append(f"{self.nodeid}: {escape(result.message)}")
 
     def _run_first_cell(self) -> None:
         """This cell's replies are compared with those of the first, which another worker may have been given."""

@@ -5,7 +5,6 @@ import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import aiohttp
 from yarl import URL
@@ -214,13 +213,3 @@ def _proxy_for(url: URL) -> str | None:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
-
-
-class PlainHttp:
-    """`fetch`, bound to one server."""
-
-    def __init__(self, server: Server) -> None:
-        self.request = partial(fetch, server)
-
-    async def aclose(self) -> None:
-        return

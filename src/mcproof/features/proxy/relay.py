@@ -57,7 +57,7 @@ async def relay_stdio(server: Server, traffic: ProxyTraffic) -> None:
                     connection.ended(exchange, Outcome.UNAWAITED)
 
     try:
-        child = conversation.wire.child = await _Relayed.start(server.command, server.env, server.cwd, from_server)
+        child = conversation.wire.child = await _Relayed.start_server(server, from_server)
     except StartError as error:
         traffic.start_error = error
         return

@@ -21,8 +21,6 @@ from mcproof.model.server import Transport
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, did_you_mean, series
 from mcproof.model.values import Json, JsonObject, as_object, is_too_deep, objects_in, type_name
-from mcproof.wire.http_json import KEPT_HEADERS as KEPT_HEADERS
-from mcproof.wire.http_json import http_of as http_of
 
 #: One line of a recording.
 Line: TypeAlias = JsonObject

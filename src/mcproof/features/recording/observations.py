@@ -14,7 +14,6 @@ from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Step, Suite, Test
 from mcproof.expect.snapshots import snapshot_file
 from mcproof.expect.targets import Target
-from mcproof.features.recording.format import KEPT_HEADERS
 from mcproof.features.recording.masking import Aliases
 from mcproof.model.errors import CouldNotRun, Skipped, Undecided
 from mcproof.model.exchange import Exchange, Phase
@@ -22,6 +21,7 @@ from mcproof.model.files import LARGEST_STORED, read_text
 from mcproof.model.paths import JsonPath, Missing
 from mcproof.model.templates import Template
 from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.wire.http_json import KEPT_HEADERS
 
 KIND = "seen"
 _ROOTS = ("notifications", "stderr", "stubs", "latency_ms", "http")

@@ -19,7 +19,6 @@ from mcproof.features.recording.format import (
     SESSION_HEADER,
     Line,
     Section,
-    http_of,
     message_of,
     outcome_of,
     own_params,
@@ -33,6 +32,7 @@ from mcproof.model.server import Server
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.base import Interception
+from mcproof.wire.http_json import http_of
 from mcproof.wire.process import ServerProcess
 
 #: A server may log without end.

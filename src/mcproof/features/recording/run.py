@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Suite
 from mcproof.engine.suite_run import SuiteRun
@@ -36,8 +35,7 @@ async def run_with_recording(suites: Sequence[Suite], options: RunOptions) -> Re
         raise UsageError("A run can record or replay, but not both.")
     if options.record is not None:
         return (await record(suites, options, options.record))[0]
-    if options.replay is None:
-        return await run_in([SuiteEnvironment(suite, options.overrides) for suite in suites], options)
+    assert options.replay is not None
     sections = read_recording(options.replay)
     report = await run_in([replaying(suite, options, sections, options.replay) for suite in suites], options)
     report.remarks.append(f"Replayed from {options.replay}: no server was started.")
