@@ -23,11 +23,12 @@ def _loop(pid: int) -> asyncio.AbstractEventLoop:
 
 
 def submit(work: Coroutine[Any, Any, _Value]) -> Future[_Value]:
+    """Start the work on the background loop."""
     return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
 
 
 def run(work: Coroutine[Any, Any, _Value]) -> _Value:
-    """If the caller is interrupted, as by Ctrl-C or a test's timeout, the work is cancelled and cleans up first."""
+    """Run the work and wait for it. On Ctrl-C or a test's timeout, it is cancelled and cleans up first."""
     __tracebackhide__ = True
     ended = threading.Event()
 
@@ -39,7 +40,7 @@ def run(work: Coroutine[Any, Any, _Value]) -> _Value:
 
     future = submit(watched())
     try:
-        # In slices, since an endless wait is deaf to Ctrl-C on Windows.
+        # In slices, since Ctrl-C cannot interrupt an endless wait on Windows.
         while not future.done():
             with contextlib.suppress(TimeoutError):
                 future.exception(0.5)

@@ -169,14 +169,14 @@ class _Base:
             found = await client.load(listing)
             if f"`{listing.method}`" in client.catalog_gaps():
                 raise Missing(client.catalog_gaps())
-            # The rules hold later replies against these very objects.
+            # A copy, since the rules check later replies against the originals.
             return copy.deepcopy(found.items)
 
         return self._session.call(work)
 
 
 def _as_json(params: Json) -> Json:
-    """The rules judge a reply by the request, so that must be just what is sent: no tuple, and no NaN."""
+    """Return the params as they will be sent, with no tuple or NaN, since the rules judge a reply by its request."""
     __tracebackhide__ = True
     try:
         return json.loads(json.dumps(params, allow_nan=False))
@@ -204,8 +204,8 @@ def _require_started(opening: CallResult[None]) -> None:
         raise StartError(text_of(opening.findings))
 
 
-def _conclude(ending: CallResult[None], error: BaseException | None) -> None:
-    """An exception on its way out is not replaced, but carries the findings along."""
+def _report_at_exit(ending: CallResult[None], error: BaseException | None) -> None:
+    """Report the findings at the end of a `with` block, as a note on its exception if it raised one."""
     __tracebackhide__ = True
     if error is None:
         raise_or_warn(ending.findings, OUTSIDE_CALLS, stacklevel=4)
@@ -214,10 +214,10 @@ def _conclude(ending: CallResult[None], error: BaseException | None) -> None:
 
 
 class Client(_Base):
-    """Use it in a `with` block. A call that breaks a rule raises RuleBroken."""
+    """A client of one server, used in a `with` block. A call that breaks a rule raises RuleBroken."""
 
     def __enter__(self) -> Self:
-        """Raises StartError."""
+        """Start the server and connect. Raises StartError."""
         __tracebackhide__ = True
         _require_started(background.run(self._session.open()))
         return self
@@ -226,7 +226,7 @@ class Client(_Base):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         __tracebackhide__ = True
-        _conclude(background.run(self._session.finish(at_once=error is not None)), error)
+        _report_at_exit(background.run(self._session.finish(at_once=error is not None)), error)
 
     def call(
         self,
@@ -269,15 +269,15 @@ class Client(_Base):
 
 
 async def _awaited(work: _Work[_Value]) -> CallResult[_Value]:
-    """The connection lives on our own loop, so that it can outlast a test's, and be shared with the next."""
+    """Await the work on the background loop, so that a connection can outlast one test's loop."""
     return await asyncio.wrap_future(background.submit(work))
 
 
 class AsyncClient(_Base):
-    """The same for asyncio, in an `async with` block. Its calls may overlap."""
+    """A client for asyncio, used in an `async with` block. Its calls may overlap."""
 
     async def __aenter__(self) -> Self:
-        """Raises StartError."""
+        """Start the server and connect. Raises StartError."""
         __tracebackhide__ = True
         _require_started(await _awaited(self._session.open()))
         return self
@@ -286,7 +286,7 @@ class AsyncClient(_Base):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         __tracebackhide__ = True
-        _conclude(await _awaited(self._session.finish(at_once=error is not None)), error)
+        _report_at_exit(await _awaited(self._session.finish(at_once=error is not None)), error)
 
     async def call(
         self,

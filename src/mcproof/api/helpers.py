@@ -27,7 +27,7 @@ def check_server(
     min_succeeded: int | str | None = None,
     **settings: Any,
 ) -> Report:
-    """Raises RuleBroken where `mcproof check` would fail, and NothingSelected where it would be incomplete.
+    """Run `mcproof check`. Raises RuleBroken where it would fail, and NothingSelected where it would be incomplete.
 
     `settings` are those of `server_of`.
     """
@@ -47,7 +47,7 @@ def fuzz_server(
     min_succeeded: int | str | None = None,
     **settings: Any,
 ) -> Report:
-    """The same for `mcproof fuzz`."""
+    """Run `mcproof fuzz`, and raise as `check_server` does."""
     __tracebackhide__ = True
     options = CheckOptions(
         selection=_selection((), ignore),
@@ -79,6 +79,6 @@ def _require_success(server: Server, options: CheckOptions, strict: bool) -> Rep
     if report.exit_status(strict=strict):
         ids = series(list(dict.fromkeys(r.id for r in found if strict or r.verdict is not Verdict.WARN)))
         raise RuleBroken(f"{ids}\n{render('text', report, View(strict=strict)).rstrip()}", found)
-    # A server's author cannot mend the SDK's habits, and would be warned of them on every run.
+    # A server's author cannot fix the SDK's behaviour, and would be warned of them on every run.
     raise_or_warn([result for result in found if not result.sdk], stacklevel=4)
     return report

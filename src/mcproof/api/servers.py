@@ -25,7 +25,7 @@ _SETTINGS = {field.name for field in fields(Server)} - {"tokens", "provider", "l
 
 
 def server_of(server: ServerLike, **settings: Any) -> Server:
-    """`settings` replace fields of the Server or of its Policy, but `env` and `headers` add up. Raises UsageError."""
+    """Return a Server. `settings` replace its fields or its Policy's; `env` and `headers` merge. Raises UsageError."""
     for key in settings.keys() - _POLICY - _SETTINGS:
         raise UsageError(f"A server has no setting `{key}`.{did_you_mean(key, _POLICY | _SETTINGS)}")
     if settings.get("protocol") not in (None, *REVISIONS):
@@ -38,7 +38,7 @@ def server_of(server: ServerLike, **settings: Any) -> Server:
         found = replace(found, **changes)
         return replace(found, policy=replace(found.policy, **{key: settings[key] for key in settings.keys() & _POLICY}))
 
-    return server.changed(adjust) if isinstance(server, _BorrowedServer) and settings else adjust(_named(server))
+    return server.changed(adjust) if isinstance(server, _ServerFromSuite) and settings else adjust(_named(server))
 
 
 def _typed(key: str, value: Any) -> Any:
@@ -66,13 +66,13 @@ def _named(server: ServerLike) -> Server:
 
 
 def suite_server(path: str | os.PathLike[str], name: str | None = None) -> Server:
-    """A server of a suite, with the suite's set-up, stubs and teardown around it. Raises UsageError."""
-    return _lent(Path(path).absolute(), name)
+    """Return a server of a suite, with the suite's set-up, stubs and teardown around it. Raises UsageError."""
+    return _load_suite_server(Path(path).absolute(), name)
 
 
 @cache
-def _lent(path: Path, name: str | None) -> Server:
-    """Cached so that it equals itself, which is how the pytest plugin knows to share it."""
+def _load_suite_server(path: Path, name: str | None) -> Server:
+    """Load a suite's server. The cache makes repeated calls return equal servers, which the pytest plugin shares."""
     from mcproof.loader.loading import load_suites
 
     suites = {server: suite for suite in reversed(load_suites([path])) for server in suite.servers}
@@ -84,8 +84,8 @@ def _lent(path: Path, name: str | None) -> Server:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _BorrowedServer(Server):
-    """Its settings are filled in only once its suite is set up, so changes to them have to wait until then."""
+class _ServerFromSuite(Server):
+    """A server whose settings are filled in only after its suite's set-up, so changes to them wait until then."""
 
     changed: "Callable[[Adjust], Server]" = field(repr=False, compare=False)
 
@@ -96,4 +96,4 @@ def _lend(suite: "Suite", name: str, adjust: "Adjust") -> Server:
     def changed(more: "Adjust") -> Server:
         return _lend(suite, name, lambda server: more(adjust(server)))
 
-    return _BorrowedServer(**vars(lend(suite, name, adjust)), changed=changed)
+    return _ServerFromSuite(**vars(lend(suite, name, adjust)), changed=changed)

@@ -1,4 +1,4 @@
-"""Calls that a program makes one by one, each with what the passive rules found while it was in flight."""
+"""The session behind the Python clients, which returns each call's value with the passive rules' findings."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class CallResult(Generic[_Value]):
 
 
 class ClientSession(ServerHandle):
-    """`collect` returns findings raised outside a call, as at start-up. These and warnings are reported once."""
+    """A handle for single calls. Warnings, and the findings outside calls that `collect` returns, are reported once."""
 
     def __init__(self, server: Server, waive: Iterable[str] = ()) -> None:
         super().__init__(server, Redactor())
@@ -61,22 +61,22 @@ class ClientSession(ServerHandle):
         self._is_open = True
         return CallResult()
 
-    def _counts(self, finding: Finding) -> bool:
+    def _is_reportable(self, finding: Finding) -> bool:
         return finding.verdict.is_finding and not any(fnmatchcase(finding.rule.id, glob) for glob in self.waive)
 
     def record(self, finding: Finding, session: Session) -> None:
-        if self._counts(finding):
+        if self._is_reportable(finding):
             super().record(finding, session)
 
     async def call(self, work: Callable[[ProtocolClient, Intent], Awaitable[_Value]]) -> CallResult[_Value]:
-        """Make one call. `work` raises Missing if it got no answer. Naming a call is consent to it."""
+        """Make one call. `work` raises Missing if it got no answer. A named tool may be called even if it writes."""
         client, intent = self.client, Intent(consent=True, phase=Phase.TEST)
 
         def is_of_this_call(finding: Finding, _: Session) -> bool:
             """A finding that names no call, and is not about start-up, goes to the latest call in flight."""
             cause = finding.exchange.intent if finding.exchange else None
             is_unowned = cause is None or cause.phase not in (Phase.TEST, Phase.START, Phase.ERA)
-            return self._counts(finding) and (is_unowned or cause is intent)
+            return self._is_reportable(finding) and (is_unowned or cause is intent)
 
         found: list[Finding] = []
         outcome: CallResult[_Value] = CallResult()
@@ -91,7 +91,9 @@ class ClientSession(ServerHandle):
         result_builder = ResultBuilder()
         for finding in found:
             result_builder.add(finding, client.session)
-        outcome.findings = [r for r in self._read(result_builder) if r.verdict is Verdict.FAIL or self._is_news(r)]
+        outcome.findings = [
+            r for r in self._masked_results(result_builder) if r.verdict is Verdict.FAIL or self._is_first_report(r)
+        ]
         return outcome
 
     async def collect(self) -> CallResult[None]:
@@ -100,7 +102,9 @@ class ClientSession(ServerHandle):
             await confirm_survival(self.client, GRACE if self._called - self._watched else 0)
             self._watched |= self._called
         result_builder, self.result_builder = self.result_builder, ResultBuilder()
-        return CallResult(findings=[result for result in self._read(result_builder) if self._is_news(result)])
+        return CallResult(
+            findings=[result for result in self._masked_results(result_builder) if self._is_first_report(result)]
+        )
 
     async def finish(self, *, at_once: bool = False) -> CallResult[None]:
         if self._is_open and self._called and not at_once:
@@ -109,13 +113,13 @@ class ClientSession(ServerHandle):
         await self.close(at_once=at_once)
         return await self.collect()
 
-    def _read(self, result_builder: ResultBuilder) -> list[Result]:
+    def _masked_results(self, result_builder: ResultBuilder) -> list[Result]:
         if not result_builder.has_findings or not self.clients:
             return []
         results = result_builder.results(self.name, self.clients[0].session.revision, RULES.values(), None)
         return list(map(self.redactor.result, results))
 
-    def _is_news(self, result: Result) -> bool:
+    def _is_first_report(self, result: Result) -> bool:
         known = len(self._reported)
         self._reported.add(result.key)
         return len(self._reported) > known

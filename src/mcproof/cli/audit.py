@@ -203,7 +203,7 @@ def diff_command(**options: Any) -> None:
 
 
 def _side(word: str, options: dict[str, Any]) -> dict[str, Any]:
-    """The options as they would be if this word alone named the server."""
+    """Return the options as they would be if this word alone named the server."""
     side = {**options, **dict.fromkeys(NAMING), "target": ()}
     if is_catalog(word) or ("://" in word and " " not in word):
         return side | {"target": (word,)}

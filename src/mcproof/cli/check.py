@@ -73,7 +73,7 @@ def check_command(**options: Any) -> None:
     _run_check(options, cases=options["cases"], budget=options["budget"] or 60.0)
 
 
-def _run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
+def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
     from mcproof import api
 
     servers, destinations = servers_of(options), Destinations(options)
@@ -85,7 +85,7 @@ def _run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
         from mcproof.features.check.run import tools_of_all
 
         known_tools = run(tools_of_all(servers))
-        sys.exit(max(_rehearse(server, options, known_tools) for server in servers))
+        sys.exit(max(_dry_run(server, options, known_tools) for server in servers))
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
     settings = api.CheckOptions(
         selection=api.Selection(options["only"], options["ignore"]),
@@ -95,7 +95,7 @@ def _run_check(options: dict[str, Any], **effort: Any) -> NoReturn:
         min_succeeded=options["min_succeeded"],
         jobs=options["jobs"],
         on_progress=show_progress,
-        **effort,
+        **limits,
     )
     with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
         report = run(api.check(servers, settings))
@@ -131,7 +131,7 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
     return f"Saved {count(added, 'finding')} as tests.{known}{left} Run them with: mcproof run {path}"
 
 
-def _rehearse(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:
+def _dry_run(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:
     from mcproof import api
     from mcproof.features.catalog.text import render_rehearsal
 

@@ -65,7 +65,7 @@ def coverage_command(**options: Any) -> None:
     )
     if options["check"]:
         sys.exit(destinations.deliver(replace(gate.check_record(), min_succeeded=options["min_succeeded"])))
-    # A damaged record should cost no run.
+    # Fail on a damaged record before the suites run.
     gate.stored_floors()
     if options["reports"]:
         from mcproof.report.merging import read_merged
@@ -84,7 +84,7 @@ def coverage_command(**options: Any) -> None:
 
 
 def _shared_folder(files: list[Path]) -> Path:
-    """The nearest that holds them all, spelt as the user did."""
+    """Return the nearest folder that holds all the files, spelt as the user did."""
     first = files[0]
     folders = (*first.parents, *first.resolve().parents)
     return next((f for f in folders if all(p.resolve().is_relative_to(f.resolve()) for p in files)), first.parent)

@@ -1,4 +1,4 @@
-"""Runs a command's work so that Ctrl-C, a hang-up or a polite kill leaves no server behind."""
+"""Runs a command's work so that Ctrl-C, SIGHUP or SIGTERM leaves no server behind."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 
 @contextmanager
 def _handling_stop_signals(handler: Callable[..., object]) -> Iterator[None]:
-    # Under nohup a hang-up is ignored, and should stay so.
+    # Under nohup SIGHUP is ignored, and should stay so.
     handled = [n for n in STOP_SIGNALS if n == signal.SIGINT or signal.getsignal(n) is not signal.SIG_IGN]
     previous = {number: signal.signal(number, handler) for number in handled}
     try:
@@ -28,7 +28,7 @@ def _handling_stop_signals(handler: Callable[..., object]) -> Iterator[None]:
 
 
 def run(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """The first signal cancels the work, which cleans up. A second kills the servers and leaves at once."""
+    """Run the work. The first signal cancels it, so that it cleans up. A second kills the servers and exits."""
 
     async def supervise() -> _Result:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()

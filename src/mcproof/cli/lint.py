@@ -81,7 +81,7 @@ def lint_command(**options: Any) -> None:
 
 
 def _fix(document: Json, output: Path | None) -> None:
-    """With no file to write, the catalog has stdout to itself, and the account of it goes to stderr."""
+    """Write the tightened catalog. With no file it goes to stdout, and the list of changes to stderr."""
     from mcproof.features.lint.run import read_catalog, tightened
     from mcproof.features.lint.text import as_json, unified_diff
 
@@ -95,8 +95,8 @@ def _fix(document: Json, output: Path | None) -> None:
         show(as_json(result.document, ascii_only=True))
     else:
         write_atomically(output, as_json(result.document), read_catalog)
-    account = "".join(f"{escape(line)}\n" for line in lines or ["There is nothing to tighten."])
-    show(account, sys.stderr if output is None else sys.stdout)
+    summary = "".join(f"{escape(line)}\n" for line in lines or ["There is nothing to tighten."])
+    show(summary, sys.stderr if output is None else sys.stdout)
 
 
 @click.command("verify", cls=ServerCommand)

@@ -44,7 +44,7 @@ def show(text: str, stream: TextIO | None = None) -> None:
 
 
 def say(*lines: str) -> None:
-    """Print status lines on stderr, since stdout may hold the command's product."""
+    """Print status lines on stderr, since stdout may hold the command's result."""
     show(defuse("".join(f"{escape(line)}\n" for line in lines)), sys.stderr)
 
 
@@ -104,6 +104,7 @@ class Destinations:
             sys.exit(ExitStatus.OK)
 
     def deliver(self, report: Report) -> ExitStatus:
+        """Write the report with each chosen reporter, and return the exit status."""
         status = report.exit_status(strict=self._strict)
         # Files come first, since whatever reads stdout may block it or end us.
         for kind, file in sorted(self._chosen, key=lambda choice: choice[1] is None):
@@ -119,7 +120,7 @@ class Destinations:
 
 
 def conclude(look: "Look", *, failed: bool = False) -> ExitStatus:
-    """Print on stderr what went wrong during a look at a server, and return the exit status."""
+    """Print on stderr what went wrong in a call or a listing, and return the exit status."""
     for block in fold(look.report.results):
         show(defuse("\n".join(block_lines(block, 1, view_for(sys.stderr)))) + "\n", sys.stderr)
     if look.problem:
@@ -128,6 +129,6 @@ def conclude(look: "Look", *, failed: bool = False) -> ExitStatus:
 
 
 def show_progress(text: str) -> None:
-    """One line on a terminal's stderr, written over each time. Empty text clears it."""
+    """Overwrite the progress line, if stderr is a terminal. Empty text clears it."""
     if _is_terminal(sys.stderr):
         show(f"\r\x1b[K{clip(escape(text), shutil.get_terminal_size().columns - 1)}", sys.stderr)

@@ -142,6 +142,6 @@ def report_command(files: tuple[Path, ...], **options: Any) -> None:
 
 
 def _matches(file: Path) -> list[Path]:
-    """There is not always a shell to expand a pattern, as in the GitHub Action."""
+    """Expand a glob, since there is not always a shell to do so, as in the GitHub Action."""
     found = [] if os.path.lexists(file) else glob.glob(str(file), recursive=True)  # noqa: PTH207
     return [Path(name) for name in sorted(found)] or [file]

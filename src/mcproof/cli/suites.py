@@ -87,13 +87,15 @@ def suites_for(options: dict[str, Any]) -> list[Suite]:
         return suites_of(options)
     if options["record"] is not None:
         raise click.UsageError("A run can --record or --replay, but not both.")
-    from mcproof.features.recording.run import standing_in
+    from mcproof.features.recording.run import placeholder_secrets
 
-    with standing_in(options["replay"]):
+    with placeholder_secrets(options["replay"]):
         return suites_of(options)
 
 
 class LastFailed:
+    """The cached ids of the tests that failed last time."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / CACHE_FOLDER / "last-failed.json"
         self._ids = self._read()
@@ -105,14 +107,14 @@ class LastFailed:
             return set()
 
     def among(self, suites: Sequence[Suite], options: RunOptions) -> frozenset[str]:
-        """The ids of the selected tests that failed."""
+        """Return the ids of the selected tests that failed."""
         from mcproof.engine.suite_run import SuiteRun
 
         runs = (SuiteRun(suite, options) for suite in suites)
         return frozenset(test.id for run in runs for test in run.tests if run.mask_name(test.id) in self._ids)
 
     def note(self, report: Report) -> None:
-        """A test that was not run this time stays as it was."""
+        """Update the cache from a report. A test that was not run keeps its state."""
         tests = [result for result in report.results if is_test(result)]
         passed = {result.id for result in tests if result.verdict is Verdict.PASS} if self._ids else set()
         failed = {result.id for result in tests if result.verdict in (Verdict.FAIL, Verdict.ERROR)}
@@ -125,7 +127,7 @@ class LastFailed:
 
 
 def run_options_of(options: dict[str, Any], **more: Any) -> RunOptions:
-    """`more` are further fields of RunOptions."""
+    """Build RunOptions from the command line's options. `more` are further fields."""
     ci_is_set = os.environ.get("CI", "").lower() not in ("", "0", "false", "no")
     return RunOptions(
         filter=TestFilter(

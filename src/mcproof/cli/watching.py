@@ -35,6 +35,8 @@ _LATE_WRITES = 1.0
 
 
 class Changes:
+    """Distinguishes the user's edits from the files that a run writes."""
+
     def __init__(self, folders: list[Path]) -> None:
         self._folders = folders
         self._runs = 0
@@ -55,7 +57,7 @@ class Changes:
         self._sources = {file for folder in self._folders for file in self._sources_in(folder)}
 
     def during_run(self, events: set[Path]) -> set[Path]:
-        """The user's edits, among the changes since `start_run`."""
+        """Return the user's edits, among the changes since `start_run`."""
         self._ended = time.monotonic()
         self._claims = [(claim, Path(os.path.realpath(claim.path))) for claim in claims()]
         changed = self._relevant(events)

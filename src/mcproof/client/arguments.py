@@ -24,10 +24,10 @@ from mcproof.schema.patterns import sample
 from mcproof.schema.validate import UnusableSchema, Validator, validator_of
 
 _ATTEMPTS = 40
-_OUTSIDE = (Role.PATH, Role.URL, Role.HOST, Role.EMAIL)
+_ADDRESS_ROLES = (Role.PATH, Role.URL, Role.HOST, Role.EMAIL)
 WAITS = (Role.SECONDS, Role.MILLISECONDS)
 _EXAMPLE = re.compile(r"""(?:e\.g\.|such as|for example|example|like)[:,]? *\(?["'`]([^"'`]{1,60})["'`]""", re.I)
-_REACHES_OUT = re.compile(
+_LOOKS_LIKE_AN_ADDRESS = re.compile(
     r"://|^[~/\\]|^[A-Za-z]:[\\/]|\.\.|[\w-]\.[a-z]{2,}(?:$|[/:])"
     r"|localhost|\d(?:\.\d{1,3}){3}|^\[?[\da-f:]*::[\da-f:]*(?:\]|$)|^[a-z][\w-]*:\d{2,5}$",
     re.I,
@@ -94,7 +94,7 @@ class SafeBuilder(Builder):
         for variant in node.variants if depth < 3 else ():
             if self.allowed(variant, name) == () and variant.choices is None:
                 continue
-            if self.role(variant, name) in (*_OUTSIDE, Role.ID):
+            if self.role(variant, name) in (*_ADDRESS_ROLES, Role.ID):
                 return True
             inner = [(name, variant.item(0))] if variant.type == "array" else variant.properties.items()
             if any(self.picks_something_out(key, child, depth + 1) for key, child in inner):
@@ -105,7 +105,7 @@ class SafeBuilder(Builder):
         """Whether only a value of our own making may go here."""
         role = self.role(variant, name)
         is_restricted = self.allowed(variant, name) is not Values.ANY
-        return is_restricted or role in (*_OUTSIDE, *WAITS) or (self.writes and role is Role.ID)
+        return is_restricted or role in (*_ADDRESS_ROLES, *WAITS) or (self.writes and role is Role.ID)
 
     def guards_something(self, name: str, node: Node) -> bool:
         forms = [form for v in node.variants for form in (v.item(0).variants if v.type == "array" else [v])]
@@ -117,7 +117,7 @@ class SafeBuilder(Builder):
     def hints(self, variant: Variant) -> Iterator[Json]:
         """Return the values that the schema and its description suggest, except any that might name an address."""
         hints = [*variant.hints, *(_described(variant.description) if variant.type == "string" else ())]
-        return (hint for hint in hints if not (isinstance(hint, str) and _REACHES_OUT.search(hint)))
+        return (hint for hint in hints if not (isinstance(hint, str) and _LOOKS_LIKE_AN_ADDRESS.search(hint)))
 
     def needs(self, name: str, node: Node) -> bool:
         if self.writes and (name, node) not in self._picks_out:
@@ -147,7 +147,7 @@ class SafeBuilder(Builder):
 
     def of_variant(self, variant: Variant, name: str, depth: int) -> Json:
         allowed = self.allowed(variant, name)
-        names_something = variant.choices is not None and self.role(variant, name) in (*_OUTSIDE, Role.ID)
+        names_something = variant.choices is not None and self.role(variant, name) in (*_ADDRESS_ROLES, Role.ID)
         if isinstance(allowed, Values):
             return super().of_variant(variant, name, depth)
         if not allowed or names_something:
@@ -155,7 +155,7 @@ class SafeBuilder(Builder):
         return self.rng.choice(allowed) if self.varied else allowed[0]
 
     def mistyped_safely(self, name: str, node: Node) -> list[Json]:
-        """Values of other types, for a tool that may change things, that no lax server reads as a real target.
+        """Return wrongly typed values that even a lax server cannot read as a real target.
 
         Any text or object is true as a flag, and position 0 as a number; as a pattern, its brackets match anything.
         """
@@ -164,7 +164,7 @@ class SafeBuilder(Builder):
         if not self.guards_something(name, node):
             return list(_WRONG_TYPES)
         types = {variant.type for variant in node.variants}
-        # A server that takes an unusable id for none may take none for all.
+        # A server may treat an unusable id as absent, and an absent id as "all".
         is_optional = self.restrictions is not None and name in self.restrictions.optional
         items = {item.type for variant in node.variants if variant.type == "array" for item in variant.item(0).variants}
         if is_optional or types & {"null", "object"} or items & {"integer", "number"} or self.is_a_wait(name, node):
@@ -176,10 +176,10 @@ class SafeBuilder(Builder):
     def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
         role = self.role(variant, name)
         if variant.choices is not None:
-            if (self.writes and role in (*_OUTSIDE, Role.ID)) or role in (Role.URL, Role.HOST):
+            if (self.writes and role in (*_ADDRESS_ROLES, Role.ID)) or role in (Role.URL, Role.HOST):
                 raise NoHarmlessValue(name)
             yield from super().candidates(variant, name)
-        elif role in _OUTSIDE:
+        elif role in _ADDRESS_ROLES:
             yield from self._addresses(variant, role, name)
             raise NoHarmlessValue(name)
         elif (role is Role.ID and self.writes) or self.allowed(variant, name) is Values.FRESH:
@@ -192,7 +192,7 @@ class SafeBuilder(Builder):
             yield from self.plain(variant, name)
 
     def plain(self, variant: Variant, name: str) -> Iterator[Json]:
-        """Scalars for a parameter that names nothing in particular."""
+        """Yield scalars for a parameter that names nothing in particular."""
         if self.hinted and not self.varied:
             yield from self.hints(variant)
         if formatted := plain_value(variant.format, self.rng):
@@ -220,8 +220,8 @@ class SafeBuilder(Builder):
 
     def _fresh_ids(self, variant: Variant) -> Iterator[Json]:
         if variant.type != "string":
-            wish = self.rng.randint(1_900_000_000, 2_100_000_000)
-            yield from (number for number in numbers_near(wish, variant) if number >= _LEAST_FRESH_ID)
+            target = self.rng.randint(1_900_000_000, 2_100_000_000)
+            yield from (number for number in numbers_near(target, variant) if number >= _LEAST_FRESH_ID)
         elif formatted := plain_value(variant.format, self.rng):
             # The other formats have one fixed value, such as a date, which may well be in use.
             if variant.format == "uuid":
@@ -235,7 +235,7 @@ class SafeBuilder(Builder):
 
 @lru_cache(maxsize=1024)
 def _described(description: str) -> list[str]:
-    """Values that a description gives as examples, or spells out the layout of."""
+    """Return a description's example values, and one for each date or time layout that it names."""
     laid_out = [value for layout, value in _LAYOUTS.items() if layout in description.upper()]
     return [*_EXAMPLE.findall(description), *laid_out]
 
@@ -261,7 +261,7 @@ class Arguments:
         builder: type[SafeBuilder] = SafeBuilder,
         has_real_target: bool = False,
     ) -> None:
-        """With `has_real_target`, they will be mixed with the user's own, which may name things that exist."""
+        """With `has_real_target`, the arguments will be mixed with the user's own, which may name things that exist."""
         self.root = Document({**tool.input_schema, "type": "object"}).root
         rng = Random(f"{seed}/{tool.name}".encode(errors="backslashreplace"))
         self.builder = builder(tool, rng, writes=writes, scratch=scratch, has_real_target=has_real_target)
@@ -367,14 +367,14 @@ class Arguments:
         return {key: node for variant in self.root.variants for key, node in variant.properties.items()}
 
     def with_one_left_out(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-        """Each property that it is harmless to leave out, and the arguments without it."""
+        """Yield each property that it is harmless to leave out, and the arguments without it."""
         for name in valid:
             draft = {key: value for key, value in valid.items() if key != name}
             if not (self.builder.writes and self.leaves_a_gap(draft, valid)):
                 yield name, draft
 
     def with_one_mistyped(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-        """Each property, and the arguments with a harmless value of another type for it."""
+        """Yield each property, and the arguments with a harmless value of another type for it."""
         for name in dict.fromkeys((*valid, *self._properties)):
             wrong = list(_WRONG_TYPES)
             if self.builder.restrictions:

@@ -1,4 +1,4 @@
-"""A client of one server in one revision. It outlives crashes and hangs by connecting again."""
+"""A client of one server in one revision. It reconnects after a crash or a hang."""
 
 import asyncio
 import contextlib
@@ -29,11 +29,13 @@ _MOST_ROUNDS = 10
 _RETRIES = 2
 #: How long a server that has just hung gets to show that it still serves.
 _AFTER_A_HANG = 1.0
-#: Asking for a longer listing after each of its tools would take time as the square of its length.
+#: A longer listing is not used as a liveness check: fetching it after each tool would take quadratic time.
 _LONGEST_CHECKED = 100
 
 
 class ProtocolClient:
+    """Sends requests within the call policy, keeps the catalog, and checks that the server is still alive."""
+
     def __init__(self, connector: Connector, connection: Connection) -> None:
         self.connector = connector
         self.server = connector.server
@@ -78,12 +80,12 @@ class ProtocolClient:
         return self.connector.observer.findings(claims)
 
     async def close(self, *, at_once: bool = False) -> None:
-        """Let the server go. The next request connects again."""
+        """Close the connection. The next request connects again."""
         self._report_lost_stream()
         await self.connection.close(at_once=at_once)
 
     async def load(self, listing: Listing) -> Walk:
-        """Walk a listing's pages into the catalog."""
+        """Fetch all the pages of a listing into the catalog."""
         if listing is TOOLS:
             self.connection.tools_changed = False
         found = self.walks[listing] = await walk(self.request, listing, local=self.server.is_local)
@@ -97,14 +99,14 @@ class ProtocolClient:
         return found
 
     async def load_catalog(self) -> Catalog:
-        """Everything that the server's capabilities say it has."""
+        """Fetch every listing that the server's capabilities declare."""
         for listing in LISTINGS.values():
             if self.session.offers(listing.capability):
                 await self.load(listing)
         return self.catalog
 
     def catalog_gaps(self) -> str:
-        """Which listings were not read to their end, and why. Empty if all were."""
+        """Return which listings were not read to their end, and why. Empty if all were."""
         return "; ".join(
             f"`{listing.method}` "
             + (
@@ -135,7 +137,7 @@ class ProtocolClient:
         progress: bool = False,
         timeout: float | None = None,
     ) -> Exchange:
-        """Send a request and see it through, `input_required` rounds included. Raises NotSent."""
+        """Send a request and wait for its final reply, `input_required` rounds included. Raises NotSent."""
         earlier: tuple[Exchange, ...] = ()
         answers: JsonObject = {}
         retries, over_stdio = 0, self.session.transport is Transport.STDIO
@@ -166,7 +168,7 @@ class ProtocolClient:
         return answers
 
     async def _deserves_a_retry(self, exchange: Exchange, retries: int) -> bool:
-        """Whether HTTP got in the way, in a manner that is no fault and that shows the call did not run."""
+        """Whether the request met a harmless HTTP failure, such as a rate limit, and can safely be sent again."""
         if (pause := requested_pause(exchange)) is not None:
             return pause <= LONGEST_PAUSE and not self.connector.cut_short
         if retries:
@@ -181,14 +183,14 @@ class ProtocolClient:
         return False
 
     def _session_expired(self, exchange: Exchange) -> bool:
-        """A server may end a session whenever it likes, and says so with 404."""
+        """Whether the server answered 404 in a session, which it may end at any time."""
         return exchange.http is not None and exchange.http.status == 404 and self.connection.wire.has_session
 
     def timeout_for(self, exchange: Exchange) -> float:
         return self.server.tool_timeouts.get(exchange.subject or "", self.server.timeout)
 
     def message(self, method: str, params: Json = None, id: Json = None, *, progress: bool = False) -> JsonObject:
-        """A request as this revision writes it."""
+        """Build a request in this revision's form."""
         id = next(self.connector.ids) if id is None else id
         message = {"jsonrpc": "2.0", "id": id, "method": method}
         params = params_for(self.session, params, {"progressToken": f"progress-{id}"} if progress else None)
@@ -289,14 +291,14 @@ class ProtocolClient:
             if exchange.method == "tools/call":
                 self.call_policy.stuck.add(exchange.subject or "")
             with contextlib.suppress(NotSent):
-                # Sent as a mere check, so that a death which only now shows is attributed to the request.
+                # Sent as a liveness check, so that a death which only now shows is attributed to the request.
                 await self.cancel(exchange, _LIVENESS)
-                if await self._check(min(_AFTER_A_HANG, self.server.timeout)) is not None:
+                if await self._check_liveness(min(_AFTER_A_HANG, self.server.timeout)) is not None:
                     await connection.close(at_once=True)
         return exchange
 
     def give_up(self, exchange: Exchange) -> Exchange:
-        """Stop waiting, without calling it a hang."""
+        """Stop waiting for the reply, without reporting a hang."""
         self._release(exchange).report(exchange)
         return exchange
 
@@ -317,7 +319,7 @@ class ProtocolClient:
         """
         connection = self.connection
         if not connection.ended_by:
-            how = await self._check(self.server.timeout) if self._unconfirmed or again else None
+            how = await self._check_liveness(self.server.timeout) if self._unconfirmed or again else None
             self._unconfirmed = False
             if how is None:
                 return True
@@ -336,9 +338,9 @@ class ProtocolClient:
         if self.session.transport is not Transport.STDIO:
             with contextlib.suppress(NotSent):
                 await self.ready()
-                if await self._check(self.server.timeout) is None:
+                if await self._check_liveness(self.server.timeout) is None:
                     death = replace(death, session_only=True)
-        # A 404 is no death even if we may send no more, and so could not try a new session.
+        # A 404 is not a death even if we may send no more, and so could not try a new session.
         expired = "HTTP 404" in how and (
             death.session_only or bool(self.connector.cut_short and not self.connector.lost)
         )
@@ -359,8 +361,8 @@ class ProtocolClient:
     def _items(self, page: Exchange) -> list[JsonObject]:
         return self.catalog.of(LISTINGS[page.method])
 
-    async def _check(self, timeout: float, retry: bool = True) -> str | None:
-        """How the server fails a request that is known to work, or None if it does not."""
+    async def _check_liveness(self, timeout: float, retry: bool = True) -> str | None:
+        """Send a request that is known to work. Returns how it failed, or None if it did not."""
         method, connection = self.known_request, self.connection
         if method in LISTINGS and len(self.walks[LISTINGS[method]].items) > _LONGEST_CHECKED:
             method = "server/discover" if self.session.modern else "ping"
@@ -374,14 +376,14 @@ class ProtocolClient:
         finally:
             for exchange in checks:
                 if exchange.outcome is Outcome.DROPPED:
-                    # It is tried again, or becomes a death. Either way it is no finding of its own.
+                    # It is tried again, or becomes a death. Either way it is not a finding of its own.
                     self._sent_on[exchange].forget(exchange)
                 self.give_up(exchange)
         check = next((exchange for exchange in checks if exchange.outcome is not Outcome.UNAWAITED), None)
         if check is None:
             return "stopped answering"
         if check.outcome is Outcome.DROPPED and retry and not connection.ended_by:
-            return await self._check(timeout, retry=False)
+            return await self._check_liveness(timeout, retry=False)
         if requested_pause(check) is not None:
             return None
         if check.reply is None and not check.http_refused:
@@ -412,7 +414,7 @@ class ProtocolClient:
 
 
 def _was_dropped_in_use(exchange: Exchange, before: Exchange | None) -> bool:
-    """A server may close a connection that is idle, or on which it has just refused a request. No other."""
+    """Whether the server dropped a connection in use. It may close only one that is idle or follows a refusal."""
     if exchange.outcome is not Outcome.DROPPED:
         return False
     is_in_use = before is not None and before.succeeded and exchange.started - before.started - before.elapsed < 0.5

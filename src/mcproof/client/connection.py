@@ -33,7 +33,7 @@ VERSION_HEADER = "MCP-Protocol-Version"
 _PLAIN_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)(?:[!-~](?:[ -~]*[!-~])?)?")
 #: Progress restarts a request's timeout, up to this many times over.
 _PATIENCE_WITH_PROGRESS = 6
-#: How long the right answer has to turn up, once one with a wrong id has.
+#: Seconds to wait for the right reply, after one with a wrong id.
 _STRAY_GRACE = 0.5
 _MESSAGES_KEPT = 1000
 
@@ -50,7 +50,7 @@ class Answers:
         self.script: dict[str, deque[JsonObject]] = {}
 
     def to(self, method: str) -> JsonObject | None:
-        """The result, or None for a method that clients do not serve."""
+        """Return the result, or None for a method that clients do not serve."""
         if scripted := self.script.get(method):
             return scripted.popleft()
         match method:
@@ -66,7 +66,7 @@ class Answers:
 
 
 def params_for(session: Session, params: Json, meta: JsonObject | None = None) -> Json:
-    """The params with the revision's own `_meta`. What the caller put there wins."""
+    """Add the revision's own `_meta` to the params. The caller's members take precedence."""
     if session.modern:
         meta = {
             f"{META_PREFIX}protocolVersion": session.revision,
@@ -81,7 +81,7 @@ def params_for(session: Session, params: Json, meta: JsonObject | None = None) -
 
 
 def headers_for(session: Session, exchange: Exchange) -> dict[str, str]:
-    """The headers that mirror a request's body. In a session with a handshake, the wire adds its own."""
+    """Return the headers that mirror a request's body. In a session with a handshake, the wire adds its own."""
     if session.transport is not Transport.HTTP or not session.modern:
         return {}
     headers = {VERSION_HEADER: session.revision}
@@ -113,6 +113,8 @@ def _header_value(text: str) -> str:
 
 
 class Connection:
+    """Tracks the exchanges in flight on one wire, and answers the server's requests."""
+
     def __init__(
         self,
         wire: Wire,
@@ -137,8 +139,8 @@ class Connection:
         self._on_answer = on_answer
         self._router = Router()
         self._waiters: dict[Exchange, asyncio.Future[None]] = {}
-        self._marks: dict[Exchange, int] = {}
-        self._latest_mark = 0
+        self._stderr_marks: dict[Exchange, int] = {}
+        self._latest_stderr_mark = 0
         self._answers_refused = 0
         self._progressed: dict[Exchange, float] = {}
 
@@ -148,13 +150,13 @@ class Connection:
 
     def send(self, exchange: Exchange, headers: Mapping[str, str] | None = None) -> None:
         exchange.stalled_before, exchange.started = clock.stalled(), time.perf_counter()
-        self._marks[exchange] = self.wire.stderr_mark
+        self._stderr_marks[exchange] = self.wire.stderr_mark
         self._waiters[exchange] = asyncio.get_running_loop().create_future()
         self._router.sent(exchange)
         if self.tap is not None:
             self.tap.sent(exchange)
         if self._router.latest is exchange:
-            self._latest_mark = self._marks[exchange]
+            self._latest_stderr_mark = self._stderr_marks[exchange]
         if self.ended_by:
             exchange.trouble = self.ended_by
             self.ended(exchange, Outcome.CLOSED)
@@ -168,7 +170,7 @@ class Connection:
             raise
 
     async def wait(self, exchanges: list[Exchange], seconds: float) -> None:
-        """Wait until one of the exchanges ends or the time is up. It settles nothing."""
+        """Wait until one of the exchanges ends or the time is up. Unlike `settle`, this times nothing out."""
         waiters = [self._waiters[exchange] for exchange in exchanges if exchange in self._waiters]
         if len(waiters) == len(exchanges):
             await clock.wait(waiters, seconds, asyncio.FIRST_COMPLETED)
@@ -178,7 +180,7 @@ class Connection:
         waiter = self._waiters.get(exchange)
         if waiter is None:
             return
-        # A closure that names itself would be a cycle, and keep the reply alive until the collector's next rare run.
+        # A closure that names itself would be a cycle, and keep the reply alive until the next garbage collection.
         timers: list[clock.Timer] = []
         timers.append(clock.Timer(timeout, self._expire, exchange, timeout, timers))
         try:
@@ -199,23 +201,23 @@ class Connection:
         """Show the exchange to the observer, once. If it is still open, we no longer wait for it."""
         if exchange in self._waiters:
             self.ended(exchange, Outcome.UNAWAITED)
-        if exchange in self._marks:
-            exchange.stderr = self.wire.stderr_since(self._marks.pop(exchange))
+        if exchange in self._stderr_marks:
+            exchange.stderr = self.wire.stderr_since(self._stderr_marks.pop(exchange))
             self.observer.exchange(exchange, self.session)
 
     def forget(self, exchange: Exchange) -> None:
         """Drop an exchange that says nothing about the server, and is about to be tried again."""
-        self._marks.pop(exchange, None)
+        self._stderr_marks.pop(exchange, None)
 
     def recent_stderr(self) -> str:
         """Return the server's stderr since the latest message."""
-        return self.wire.stderr_since(self._latest_mark)
+        return self.wire.stderr_since(self._latest_stderr_mark)
 
     async def close(self, *, at_once: bool = False) -> None:
         self._end_all("we hung up", Outcome.UNAWAITED)
         await self.wire.close(at_once=at_once)
 
-    # The rest is what the wire calls.
+    # The methods of `Receiver`, which the wire calls, and their helpers.
 
     def received(self, frame: Frame) -> None:
         if frame.kind is Kind.BATCH:
@@ -228,16 +230,16 @@ class Connection:
         self._router.route(frame)
         exchange = frame.exchange
         if frame.kind is Kind.RESPONSE and exchange is not None:
-            self._take_response(frame, exchange)
+            self._on_response(frame, exchange)
         elif frame.kind in (Kind.REQUEST, Kind.NOTIFICATION):
-            self._take_message(frame, exchange)
+            self._on_message(frame, exchange)
         elif frame.flaw is Flaw.TOO_LARGE and exchange is not None:
             self.ended(exchange, Outcome.UNAWAITED)
         self.observer.frame(frame, self.session)
 
-    def _take_response(self, frame: Frame, exchange: Exchange) -> None:
+    def _on_response(self, frame: Frame, exchange: Exchange) -> None:
         if frame.match is Match.UNKNOWN:
-            # Taking it for the answer spares a timeout, and a second finding for the same fault.
+            # Treating it as the reply avoids a timeout, and a second finding for the same fault.
             clock.Timer(_STRAY_GRACE, self._answer, exchange, frame.value)
             exchange.misaddressed = frame.value
         elif frame.match is not Match.AFTER_ANSWER:
@@ -248,7 +250,7 @@ class Connection:
             exchange.reply = reply
             self.ended(exchange, Outcome.ANSWERED)
 
-    def _take_message(self, frame: Frame, exchange: Exchange | None) -> None:
+    def _on_message(self, frame: Frame, exchange: Exchange | None) -> None:
         method = as_text(frame.value["method"])
         self.tools_changed |= method == "notifications/tools/list_changed"
         if exchange is not None and exchange in self._waiters:
@@ -270,7 +272,7 @@ class Connection:
             self._send_answer(encode(answer))
 
     def _answer_later(self, data: bytes, pause: float) -> None:
-        """The server was too busy to take our answer, so a call that waits for it has not hung."""
+        """Resend an answer that the server was too busy to accept. A call that waits for it has not hung."""
         self._answers_refused += 1
         if pause > LONGEST_PAUSE or self._answers_refused >= MOST_BUSY_REPLIES:
             for exchange in list(self._waiters):

@@ -1,4 +1,4 @@
-"""Opens connections to one server: finds its transport and revision, shakes hands, and holds what they share."""
+"""Opens connections to one server: detects its transport and revision, and performs the handshake."""
 
 import itertools
 import os
@@ -40,14 +40,14 @@ if TYPE_CHECKING:
 #: Smaller ids are left for probes to choose.
 FIRST_ID = 101
 _START = Intent(phase=Phase.START)
-_ERA = Intent(
+_DISCOVERY = Intent(
     "`server/discover`",
     phase=Phase.ERA,
     fix="Answer a method that you do not know with -32601, also before `initialize`: clients of 2026-07-28 "
     "open with this one. If the server is built on an SDK, upgrade it.",
 )
-#: How long `server/discover` has to itself before `initialize` follows it. A slow start looks like
-#: silence, so both stay open and the answers decide.
+#: Seconds to wait for `server/discover` before also sending `initialize`. A slow start looks like
+#: no reply, so both stay open and the answers decide.
 _HEAD_START = {Transport.STDIO: 0.3, Transport.HTTP: 1.0}
 _LATE_DISCOVERY = 0.2
 _BUSY_RETRIES = 2
@@ -62,7 +62,7 @@ class Judge(Observer, Protocol):
 
 
 class Held:
-    """Keeps a connection's first traffic back until we know which revision to judge it by."""
+    """An observer that buffers a connection's first traffic until the revision to judge it by is known."""
 
     def __init__(self) -> None:
         self.events: list[Frame | Exchange | Death] = []
@@ -107,7 +107,7 @@ class Connector:
         self.signed_out = False
         #: The first call of each tool that got a 401.
         self.turned_away: dict[str, Exchange] = {}
-        #: The status with which HTTP last turned away a call. 0 once any call has succeeded.
+        #: The HTTP status of the latest refused call. 0 once any call has succeeded.
         self.refusal_status: int | None = None
         self.replays = interception.replay_wire is not None
         by_stdio = server.url is None and not self.replays
@@ -119,12 +119,12 @@ class Connector:
         #: Why we stopped sending to a server that is still there, once that has happened.
         self.cut_short = ""
         self._busy_replies = 0
-        self._era_probe: Exchange | None = None
-        self._era_patience = server.start_timeout
+        self._discovery: Exchange | None = None
+        self._discovery_timeout = server.start_timeout
 
     @property
     def restart_patience(self) -> float:
-        """How long a later opening may take. Only a process has to start again."""
+        """The seconds that reconnecting may take: the start timeout only if a process has to start again."""
         return self.server.start_timeout if self.transport is Transport.STDIO else self.server.timeout
 
     def give_up(self, error: StartError) -> NotSent:
@@ -134,7 +134,7 @@ class Connector:
         return NotSent("the server is gone")
 
     async def spend(self) -> None:
-        """Wait for the turn of one message. Raises NotSent."""
+        """Count one message against the limits, and wait until it may be sent. Raises NotSent."""
         try:
             await self.call_policy.spend()
         except NotSent as reason:
@@ -142,7 +142,7 @@ class Connector:
             raise
 
     def _note_status(self, exchange: Exchange) -> None:
-        """Hold back whatever comes next if the server says that it is busy, whichever message caused that."""
+        """Track HTTP refusals, and delay the next message if the server says that it is busy."""
         if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
             self._unauthorized(exchange)
         if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
@@ -176,7 +176,7 @@ class Connector:
 
     @asynccontextmanager
     async def fresh(self, revision: str, capabilities: JsonObject = CAPABILITIES) -> AsyncIterator[Connection]:
-        """A connection on which nothing has been sent. It is closed only if the block raises."""
+        """Yield a connection on which nothing has been sent. It is closed only if the block raises."""
         wire = self._wire()
         session = Session(revision, self.transport, capabilities, secrets=self.secrets, lasting=self.lasting)
         connection = Connection(wire, session, Held(), self.answers, self._note_status, self._interception.tap)
@@ -200,11 +200,11 @@ class Connector:
 
     @property
     def ignored_discovery(self) -> bool:
-        probe = self._era_probe
+        probe = self._discovery
         return probe is not None and probe.outcome is Outcome.UNAWAITED and probe.reply is None
 
     async def first(self) -> Connection:
-        """A connection in the revision asked for, or else the newest one. Raises StartError."""
+        """Open a connection in the revision asked for, or else the newest one. Raises StartError."""
         if self.server.url and self.server.auth.secrets and not is_confidential(self.server.url):
             raise StartError(f"{self.server.address}: {INSECURE}")
         try:
@@ -237,47 +237,47 @@ class Connector:
         if self.transport is Transport.SSE:
             return await self.open(NEWEST_HANDSHAKE)
         try:
-            return await self._find_era()
+            return await self._detect_revision()
         except StartError as failure:
             return await self._without_discovery(failure)
 
-    async def _find_era(self) -> Connection:
+    async def _detect_revision(self) -> Connection:
         async with self.fresh(MODERN) as connection:
-            probe = self._era_probe = await self._discover(connection, _HEAD_START[self.transport])
+            probe = self._discovery = await self._discover(connection, _HEAD_START[self.transport])
             greeting = None
             if not _is_discovery(probe):
                 greeting = await self.greet(connection, NEWEST_HANDSHAKE)
-                await connection.wait([probe], _LATE_DISCOVERY if greeting.succeeded else self._left(probe))
+                await connection.wait([probe], _LATE_DISCOVERY if greeting.succeeded else self._time_left(probe))
             connection.report(probe)
             if greeting is not None and not _is_discovery(probe):
-                if greeting.refused and (implied := await self._undiscovered(connection, probe)):
+                if greeting.refused and (implied := await self._infer_discovery(connection, probe)):
                     return self._adopt(connection, implied)
                 return await self.complete(connection, greeting)
             if greeting is None or greeting.refused:
                 return self._adopt(connection, probe)
-        # It took `initialize` too, which may have switched this process to the old behaviour.
+        # The server accepted `initialize` too, which may have switched this process to the old behaviour.
         await connection.close()
         return await self.open(MODERN)
 
     async def _without_discovery(self, failure: StartError) -> Connection:
-        """A server that starts only when it is not asked `server/discover` has died of being asked.
+        """Retry without `server/discover`. If the server then starts, report that this request ends it.
 
-        It has to do so twice, since a first start may fail for reasons of its own, such as a download.
+        The server has to fail twice, since a first start may fail for reasons of its own, such as a download.
         """
-        probe = self._era_probe
+        probe = self._discovery
         if probe is None or self.transport is not Transport.STDIO or _is_discovery(probe):
             raise failure
-        timed_out = self._left(probe) <= 0
+        timed_out = self._time_left(probe) <= 0
         started = clock.now()
         try:
             patience = min(self.server.timeout, self.server.start_timeout) if timed_out else None
             connection = await self.open(NEWEST_HANDSHAKE, patience=patience)
         except StartError as second:
             raise (failure if timed_out else second) from None
-        self._era_patience = self._like_a_start_of(clock.now() - started)
+        self._discovery_timeout = self._timeout_after_start_of(clock.now() - started)
         await connection.close(at_once=True)
         try:
-            return await self._find_era()
+            return await self._detect_revision()
         except StartError:
             connection = await self.open(NEWEST_HANDSHAKE)
         how = probe.trouble if probe.outcome is Outcome.CLOSED else "would not accept `initialize`"
@@ -285,35 +285,35 @@ class Connector:
         return connection
 
     async def other_era(self, session: Session) -> Connection | None:
-        """A connection in the other protocol generation, if the server speaks that too."""
+        """Open a connection in the other protocol generation, if the server speaks that too."""
         if self.server.protocol is not None:
             return None
         if not session.modern:
-            answered_late = self._era_probe is not None and _is_discovery(self._era_probe)
+            answered_late = self._discovery is not None and _is_discovery(self._discovery)
             return await self.open(MODERN) if answered_late else None
         async with self.fresh(NEWEST_HANDSHAKE) as connection:
-            # Silence is a fair answer here, and must not cost the whole start timeout.
-            patience = self._like_a_start_of(self._era_probe.elapsed if self._era_probe else 0)
+            # The server may rightly not reply here, and that must not cost the whole start timeout.
+            patience = self._timeout_after_start_of(self._discovery.elapsed if self._discovery else 0)
             greeting = await self.greet(connection, NEWEST_HANDSHAKE, Intent("`initialize`", phase=Phase.ERA), patience)
             if greeting.succeeded and not is_modern(as_text(as_object(greeting.result).get("protocolVersion"))):
                 return await self.complete(connection, greeting)
             if greeting.outcome is Outcome.CLOSED:
                 self.observer.death(Death(greeting.trouble, greeting, greeting.stderr), session)
             elif greeting.error is not None and (greeting.http is None or greeting.http.status in (200, 400, 404)):
-                # Only the error is judged: how HTTP carries it is free.
+                # Only the error is judged: any HTTP status may carry it.
                 refusal = Intent("`initialize`", violates_protocol=True, phase=Phase.START)
                 self.observer.exchange(Exchange(greeting.request, refusal, reply=greeting.reply), session)
         await connection.close()
         return None
 
     async def open(self, revision: str, *, exactly: bool = False, patience: float | None = None) -> Connection:
-        """A connection in a revision that is already known. Raises StartError."""
+        """Open a connection in a revision that is already known. Raises StartError."""
         async with self.fresh(revision) as connection:
             if is_modern(revision):
-                probe = await self._discover(connection, self._until(patience))
+                probe = await self._discover(connection, self._timeout_or_default(patience))
                 await connection.settle(probe, 0)
                 connection.report(probe)
-                found = probe if _is_discovery(probe) else await self._undiscovered(connection, probe)
+                found = probe if _is_discovery(probe) else await self._infer_discovery(connection, probe)
                 if found is None:
                     raise self._failure(connection, probe)
                 return self._adopt(connection, found)
@@ -339,9 +339,9 @@ class Connector:
         return exchange
 
     async def _discover(self, connection: Connection, patience: float) -> Exchange:
-        return await self._ask(connection, "server/discover", params_for(connection.session, {}), _ERA, patience)
+        return await self._ask(connection, "server/discover", params_for(connection.session, {}), _DISCOVERY, patience)
 
-    async def _undiscovered(self, connection: Connection, probe: Exchange) -> Exchange | None:
+    async def _infer_discovery(self, connection: Connection, probe: Exchange) -> Exchange | None:
         connection.session.revision = MODERN
         params, patience = params_for(connection.session, {}), min(1.0, self.server.timeout)
 
@@ -363,8 +363,10 @@ class Connector:
             "capabilities": session.client_capabilities,
             "clientInfo": CLIENT_INFO,
         }
-        probe = self._era_probe if connection.latest is self._era_probe else None
-        greeting = await self._ask(connection, "initialize", params, intent, 0 if probe else self._until(patience))
+        probe = self._discovery if connection.latest is self._discovery else None
+        greeting = await self._ask(
+            connection, "initialize", params, intent, 0 if probe else self._timeout_or_default(patience)
+        )
         if probe is not None:
             await self._await_either(connection, probe, greeting)
         await connection.settle(greeting, 0)
@@ -374,18 +376,18 @@ class Connector:
         return greeting
 
     async def _await_either(self, connection: Connection, probe: Exchange, greeting: Exchange) -> None:
-        await connection.wait([probe, greeting], self._left(probe))
+        await connection.wait([probe, greeting], self._time_left(probe))
         # Once discovery has answered, the server is up, and may be one that ignores `initialize`.
-        await connection.wait([greeting], 0.5 if _is_discovery(probe) else self._left(probe))
+        await connection.wait([greeting], 0.5 if _is_discovery(probe) else self._time_left(probe))
 
-    def _until(self, patience: float | None) -> float:
+    def _timeout_or_default(self, patience: float | None) -> float:
         return self.server.start_timeout if patience is None else patience
 
-    def _left(self, exchange: Exchange) -> float:
-        return max(self._era_patience - exchange.age, 0)
+    def _time_left(self, exchange: Exchange) -> float:
+        return max(self._discovery_timeout - exchange.age, 0)
 
-    def _like_a_start_of(self, seconds: float) -> float:
-        """How long an opening may take, now that one is known to have taken this long."""
+    def _timeout_after_start_of(self, seconds: float) -> float:
+        """Return the timeout for connecting, given how long an earlier start took."""
         return min(2 * seconds + self.server.timeout, self.server.start_timeout)
 
     async def complete(self, connection: Connection, greeting: Exchange, judged_as: str = "") -> Connection:
@@ -432,7 +434,7 @@ class Connector:
     def _failure(self, connection: Connection, exchange: Exchange) -> StartError:
         events = connection.observer.events if isinstance(connection.observer, Held) else []
         stray = [event.raw for event in events if isinstance(event, Frame) and event.kind is Kind.OTHER]
-        return start_error(self.server, connection.wire, exchange, stray, self._era_probe)
+        return start_error(self.server, connection.wire, exchange, stray, self._discovery)
 
 
 def _offered(greeting: Exchange) -> str:
@@ -441,7 +443,7 @@ def _offered(greeting: Exchange) -> str:
 
 
 def _is_discovery(exchange: Exchange) -> bool:
-    """Some servers of the older revisions answer any method with an empty result, so a result is not enough."""
+    """Whether the reply is a real discovery. Some older servers answer any method with an empty result."""
     result = as_object(exchange.result)
     if "supportedVersions" in result:
         return MODERN in as_list(result["supportedVersions"])

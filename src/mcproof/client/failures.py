@@ -1,4 +1,4 @@
-"""Reads an exchange that failed: whether to try again, and what to tell the user."""
+"""Interprets a failed exchange: whether to retry it, and which error to report."""
 
 import time
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ MOST_BUSY_REPLIES = 15
 
 
 def requested_pause(exchange: Exchange) -> float | None:
-    """How many seconds the server asked us to wait, if it said that it is busy."""
+    """Return how many seconds the server asked us to wait, if it said that it is busy."""
     http = exchange.http
     if http is None or not (http.status == 429 or (http.status == 503 and "retry-after" in http.headers)):
         return None
@@ -29,7 +29,7 @@ def requested_pause(exchange: Exchange) -> float | None:
 
 
 def delay_in(retry_after: str) -> float | None:
-    """In seconds from now. None if the header is neither a number nor a date."""
+    """Return a Retry-After header as seconds from now, or None if it is neither a number nor a date."""
     header = retry_after.strip()
     if header.replace(".", "", 1).isdecimal():
         return float(header)
@@ -47,13 +47,13 @@ def retry_delay(exchange: Exchange) -> float | None:
 
 
 def start_error(
-    server: Server, wire: Wire, exchange: Exchange, stray: list[bytes], era_probe: Exchange | None
+    server: Server, wire: Wire, exchange: Exchange, stray: list[bytes], discovery: Exchange | None
 ) -> StartError:
-    """Why the opening request, `exchange`, did not succeed. `stray` is output that was no message."""
+    """Return the error for an opening request that failed. `stray` is output that was not a message."""
     if exchange.trouble == UNREAD:
         return StartError(f"in answer to `{exchange.method}`, the server {UNREAD}", stderr=wire.stderr_since(0))
     if server.url is not None and (exchange.http_refused or exchange.outcome is not Outcome.ANSWERED):
-        return _unreachable(server, exchange, era_probe)
+        return _unreachable(server, exchange, discovery)
     output = b"\n".join([*stray[-10:], wire.unread]).decode(errors="replace").strip()
     printed = f"; on stdout it printed {quote(output)}" if output else ""
     stderr = wire.stderr_since(0)
@@ -73,7 +73,7 @@ def start_error(
 
 
 def with_advice(error: StartError, token_provider: "TokenProvider") -> StartError:
-    """A refusal of our credentials, with why we have no better ones."""
+    """Add to a refusal of our credentials why there are no better ones, and what to do."""
     return StartError(
         f"{error}; {token_provider.problem}" if token_provider.problem else str(error), fix=token_provider.advice
     )
@@ -83,13 +83,13 @@ def _revision_advice(server: Server) -> str | None:
     return server.protocol and f"It may not speak {server.protocol}. Leave --protocol out to find what it does."
 
 
-def _unreachable(server: Server, exchange: Exchange, era_probe: Exchange | None) -> StartError:
+def _unreachable(server: Server, exchange: Exchange, discovery: Exchange | None) -> StartError:
     address, http = server.address, exchange.http
     if exchange.outcome in (Outcome.DROPPED, Outcome.CLOSED):
         fix = "Check that the server is running, and the URL's scheme, host and port."
         if "certificate" in exchange.trouble:
             fix = "Name the authority that signed it with --ca-cert FILE."
-        elif era_probe is not None and era_probe.trouble != exchange.trouble:
+        elif discovery is not None and discovery.trouble != exchange.trouble:
             fix = "It was there until it was sent `server/discover`. To leave that out, use --protocol."
         return StartError(f"cannot reach {address}: {exchange.trouble}", fix=fix)
     if http is None or exchange.outcome is Outcome.TIMED_OUT:

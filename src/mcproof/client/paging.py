@@ -10,7 +10,7 @@ from mcproof.model.values import Json, JsonObject, as_object, objects_in, weight
 from mcproof.wire.framing import encode
 
 MOST_PAGES = 1000
-#: A remote server's budget of calls has other things to pay for.
+#: Lower, so that paging does not use up a remote server's budget of calls.
 MOST_REMOTE_PAGES = 25
 #: With this many items, or pages that take this much memory, no further page is asked for.
 MOST_ITEMS = 10_000
@@ -28,6 +28,8 @@ class Ending(Enum):
 
 @dataclass
 class Walk:
+    """The pages and items of one pass through a listing, and why it ended."""
+
     pages: list[Exchange] = field(default_factory=list)
     items: list[JsonObject] = field(default_factory=list)
     #: Each item that an earlier page had too, with the page that repeated it.

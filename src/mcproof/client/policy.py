@@ -69,11 +69,11 @@ class MisspeltSkip(UsageError, CouldNotRun):
 class Access:
     #: Why the tool may not be called. Empty if it may.
     withheld: str = ""
-    #: It may get any number of calls, and not only a handful.
+    #: The tool may get any number of calls, and not only a handful.
     sweep: bool = False
-    #: It may change things, so its arguments must name nothing that already exists.
+    #: The tool may change things, so its arguments must name nothing that already exists.
     writes: bool = True
-    #: It is withheld for lack of a fresh value, but may still be called on something that this run made.
+    #: The tool is withheld for lack of a fresh value, but may still be called on something that this run made.
     takes_own_values: bool = False
 
 
@@ -92,7 +92,7 @@ class CallPolicy:
         self.budget = Budget()
         #: The tools of every server in the run, as far as they are known. A glob may be meant for another server.
         self.known_tools: set[str] = set()
-        #: A peer that the server has connected to, once it has been seen to. Its tools then get only a handful.
+        #: The first network peer that the server was seen to connect to. Each tool then gets only HANDFUL calls.
         self.upstream = ""
         # A disposable instance may have a database beside it, but what is off this machine is not disposable.
         self.network = NetworkWatch(self._limit_calls, counts_loopback=not policy.allow_writes)
@@ -140,9 +140,9 @@ class CallPolicy:
         if as_object(tool.definition.get("execution")).get("taskSupport") == "required":
             return Access(TASK_ONLY)
         marked = tool.hint("readOnlyHint")
-        # Vouching covers unmarked tools. It does not overrule a server that says "this one writes".
+        # `--read-only` covers unmarked tools. It does not overrule a server that says "this one writes".
         vouched = marked is None and tool.hint("destructiveHint") is not True and _matches(tool, policy.read_only)
-        # A glob such as `*` may take in a `reset` that the user never saw, so it does not count as naming.
+        # A glob such as `*` may match a `reset` that the user never saw, so it does not count as naming.
         if vouched and tool.name not in policy.read_only and verb_of(tool.name) in (Verb.CHANGE, Verb.DELETE):
             vouched = False
         if marked is True or vouched:
@@ -199,7 +199,7 @@ class CallPolicy:
             raise NotSent(f"the server opens network connections, so a tool gets only {HANDFUL} calls")
 
     async def spend(self) -> None:
-        """Account for one message, and wait for its turn."""
+        """Count one message, and wait as the rate limit requires. Raises NotSent."""
         self.refuse_if_stopped()
         if self._max_calls is not None and self.sent >= self._max_calls:
             raise NotSent(f"the budget of {self._max_calls} calls is spent; raise --max-calls")

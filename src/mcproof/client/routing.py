@@ -8,21 +8,21 @@ from mcproof.model.protocol import ACKNOWLEDGED, FILTER_KEYS, LISTEN, SUBSCRIPTI
 from mcproof.model.values import Json, as_object, as_text, weight_of
 
 _REMEMBERED = 256
-#: A load may give up on all that it has in flight, and each of those may still be answered.
+#: A load test may abandon all its calls in flight, and each of those may still be answered.
 _UNANSWERED_REMEMBERED = 12_000
 #: How much memory the exchanges that are over may hold between them.
 _REMEMBERED_WEIGHT = 32 * 1024 * 1024
 #: How much a server may send, besides answers, without any exchange beginning or ending. Much of it is kept.
 _MOST_UNASKED = 192 * 1024 * 1024
-#: As many responses to nothing count for as much, since the client waits a while after each for the right one.
+#: This many unmatched responses reach that limit too, since after each the client waits for the right one.
 _MOST_STRAYS = 300
-_LIGHT = 4096
-#: The `trouble` of an exchange that such a frame ends.
+_LARGE_FRAME = 4096
+#: The `trouble` of an exchange that ends because a frame is over these limits.
 UNREAD = "sent more than mcproof reads: too large or too deep a message, or a flood of them"
 
 
 def _key(value: Json) -> str | int | None:
-    """An id or a token as a dictionary key. JSON has one kind of number, so 1.0 is 1."""
+    """Return an id or a token as a dictionary key. JSON has one kind of number, so 1.0 is 1."""
     if type(value) is int or type(value) is str:
         return value
     return int(value) if type(value) is float and value.is_integer() else None
@@ -41,7 +41,7 @@ def _token_of(exchange: Exchange) -> str | int | None:
 class Router:
     def __init__(self) -> None:
         self.pending: dict[Exchange, None] = {}
-        #: The last message sent for its own sake, and so the first to blame for trouble.
+        #: The last message other than a liveness check, and so the first suspect for a failure.
         self.latest: Exchange | None = None
         self._by_id: dict[str | int | None, Exchange] = {}
         self._by_token: dict[str | int | None, Exchange] = {}
@@ -49,7 +49,7 @@ class Router:
         #: Kept apart, since a cancelled or slow request may rightly be answered any number of calls later.
         self._unanswered: deque[Exchange] = deque()
         #: Messages that could cause a response with no id, oldest first.
-        self._loose: deque[Exchange] = deque(maxlen=16)
+        self._without_id: deque[Exchange] = deque(maxlen=16)
         #: The server has answered a message sent at this time, so it has read all before it.
         self._read_until = 0.0
         self._has_listened = False
@@ -60,7 +60,7 @@ class Router:
     def sent(self, exchange: Exchange) -> None:
         self._unasked = 0
         if self._heavy:
-            self._shed()
+            self._forget_large()
         self.pending[exchange] = None
         self._has_listened |= exchange.method == LISTEN
         if (key := _key(exchange.request.get("id"))) is not None:
@@ -68,7 +68,7 @@ class Router:
         if (token := _token_of(exchange)) is not None:
             self._by_token[token] = exchange
         if exchange.is_notification or exchange.intent.unreadable:
-            self._loose.append(exchange)
+            self._without_id.append(exchange)
         if exchange.intent.phase is not Phase.LIVENESS:
             self.latest = exchange
 
@@ -88,8 +88,8 @@ class Router:
             if table.get(key) is exchange:
                 del table[key]
 
-    def _shed(self) -> None:
-        """Let go of large exchanges early. A few hundred screenshots would otherwise fill the memory."""
+    def _forget_large(self) -> None:
+        """Forget large exchanges early. A few hundred screenshots would otherwise fill the memory."""
         over = [exchange for exchange in self._heavy if exchange not in self.pending]
         weight = sum(self._heavy[exchange] for exchange in over)
         for exchange in over:
@@ -100,15 +100,15 @@ class Router:
                 self._finished.remove(exchange)
                 self._forget(exchange)
             else:
-                # Its answer may still come, and must be known for what it is.
+                # Its answer may still come, and must then be recognised.
                 exchange.messages = []
 
     def route(self, frame: Frame) -> None:
-        """Set the frame's `exchange` and `match`. One that is more than we can hold loses its value."""
+        """Set the frame's `exchange` and `match`. A frame over the memory limits loses its value."""
         self._match(frame)
         exchange = frame.exchange
         is_stray = frame.kind is Kind.RESPONSE and frame.match is Match.UNKNOWN
-        if len(frame.raw) >= _LIGHT or is_stray:
+        if len(frame.raw) >= _LARGE_FRAME or is_stray:
             weight = weight_of(frame.raw)
             if frame.kind is not Kind.RESPONSE or frame.match is not Match.OWN:
                 if self._unasked > _MOST_UNASKED:
@@ -144,7 +144,7 @@ class Router:
 
     def _route_response(self, frame: Frame) -> None:
         carrier, id = frame.exchange, frame.value.get("id")
-        if id is None and (loose := self._loose_for(frame)):
+        if id is None and (loose := self._cause_of_idless(frame)):
             frame.exchange, frame.match = loose, Match.ANONYMOUS
         elif carrier is not None and carrier.is_notification:
             frame.match = Match.ANONYMOUS
@@ -153,14 +153,14 @@ class Router:
             if carrier is not None and frame.exchange is not carrier:
                 frame.exchange, frame.match = carrier, Match.UNKNOWN
 
-    def _loose_for(self, frame: Frame) -> Exchange | None:
+    def _cause_of_idless(self, frame: Frame) -> Exchange | None:
         if (carrier := frame.exchange) is not None:
             return carrier if carrier.is_notification or carrier.intent.unreadable else None
-        garbage = [exchange for exchange in reversed(self._loose) if not exchange.is_notification]
+        garbage = [exchange for exchange in reversed(self._without_id) if not exchange.is_notification]
         if garbage and as_object(frame.value.get("error")).get("code") == codes.PARSE_ERROR:
             # Our notifications parse, and one piece of garbage may cause several errors.
             return next((exchange for exchange in garbage if exchange.outcome is Outcome.PENDING), garbage[0])
-        unanswered = [exchange for exchange in reversed(self._loose) if exchange.reply is None]
+        unanswered = [exchange for exchange in reversed(self._without_id) if exchange.reply is None]
         awaited = [exchange for exchange in unanswered if exchange.outcome is Outcome.PENDING]
         if any("id" in exchange.request for exchange in self.pending):
             # A request that is still waiting is a likelier cause than a notification read long ago.
@@ -183,7 +183,7 @@ class Router:
             frame.exchange, frame.match = frame.exchange or self._in_flight(table is self._by_token), Match.UNKNOWN
 
     def _in_flight(self, notification: bool = False) -> Exchange | None:
-        """The request that an unaddressed frame most likely concerns. A subscription's notifications say so."""
+        """Return the request that an unaddressed frame most likely concerns. A subscription's own are tagged."""
         pending = [exchange for exchange in self.pending if not (notification and exchange.method == LISTEN)]
         requests = [exchange for exchange in pending if "id" in exchange.request]
         return self.latest if self.latest in pending and not requests else next(reversed(requests), None)

@@ -27,13 +27,15 @@ from mcproof.model.text import compact, series
 from mcproof.rules.server import SURVIVES
 
 #: A call that was sent more than this many seconds before the last one is not suspected.
-_WINDOW = 1.0
+_SUSPECT_WINDOW = 1.0
 _LONGEST_WAIT = 2.0
 _MOST_WATCHES = 25
 _INTENT = Intent(consent=True, phase=Phase.TEST)
 
 
 class Crash(NamedTuple):
+    """A server's death, and the test and call that caused it."""
+
     test: Test
     call: Exchange
     #: None if the death is no fault: the test waives the rule, or the server exited once, with status 0.
@@ -50,13 +52,8 @@ class CrashTracer:
     async def before_test(self, test: Test, suite_servers: Iterable[SuiteServer]) -> list[Crash]:
         """Watch each server whose latest call cannot be sent again, unless the test calls the same tool."""
         subject = test.steps[0].subject if test.steps else None
-        for suite_server in (
-            watched := [
-                suite_server
-                for suite_server in suite_servers
-                if suite_server.history.calls and suite_server.plan.name == test.server
-            ]
-        ):
+        watched = [each for each in suite_servers if each.history.calls and each.plan.name == test.server]
+        for suite_server in watched:
             last = suite_server.history.calls[-1]
             is_other = last.target not in (None, subject) and suite_server.handle.server.is_local
             if is_other and suite_server.running and not self._can_repeat(suite_server, last) and not last.is_confirmed:
@@ -109,11 +106,11 @@ class CrashTracer:
         return GRACE if self._watches_left >= 0 else 0.0
 
     def _can_repeat(self, suite_server: SuiteServer, call: AnsweredCall) -> bool:
-        """Only a server that the suite starts can be had again."""
+        """Whether the call may be sent to a new process, which needs a server that the suite starts."""
         return call.repeatable and self._suite_env.repeats_calls and bool(suite_server.handle.server.command)
 
     def _grace_after(self, test_run: TestRun, suite_server: SuiteServer) -> float | None:
-        """How long to watch the server after the test. None does not even ask whether it lives."""
+        """Return the seconds to watch the server after the test, or None to skip the liveness check."""
         history = suite_server.history
         if not history.calls or history.calls[-1].test is not test_run.test or not suite_server.handle.server.is_local:
             return None
@@ -132,7 +129,7 @@ class CrashTracer:
         return self._grace() if new else None
 
     async def _trace(self, suite_server: SuiteServer, death: SeenDeath) -> Crash | None:
-        """None leaves the death with the test that was running."""
+        """Find the call that caused a death. Returns None if the running test keeps the blame."""
         last, found = death.finding.exchange, None
         suspects = _suspects(death)
         repeatable = [call for call in suspects if self._can_repeat(suite_server, call)]
@@ -150,7 +147,7 @@ class CrashTracer:
         if suite_server.handle.waives(SURVIVES, culprit.test):
             return Crash(culprit.test, call, None)
         if death.finding.verdict is not Verdict.FAIL and found is None:
-            # A server may leave of its own accord, so an exit with status 0 fails only if it was reproduced.
+            # A server may exit of its own accord, so an exit with status 0 fails only if it was reproduced.
             suite_server.handle.result_builder.add(
                 replace(finding, verdict=Verdict.WARN, exchange=call), suite_server.handle.clients[0].session
             )
@@ -160,12 +157,12 @@ class CrashTracer:
         return Crash(culprit.test, call, (step, finding))
 
     def _uncleared(self, suite_server: SuiteServer, death: SeenDeath) -> list[AnsweredCall]:
-        """The suspects that neither sending them again nor watching the server has cleared, latest first."""
+        """Return the suspects that neither sending them again nor watching the server has cleared, latest first."""
         unwatched = takewhile(lambda call: not call.is_confirmed, reversed(_suspects(death)))
         return [call for call in unwatched if not self._can_repeat(suite_server, call)]
 
     def _clear(self, test_run: TestRun, suite_server: SuiteServer, death: SeenDeath, crash: Crash) -> None:
-        """Take back what the death did to a test that did not cause it."""
+        """Remove a death's failures from a test that did not cause it."""
         test_run.faults = [(step, fault) for step, fault in test_run.faults if fault is not death.finding]
         if test_run.faults:
             return
@@ -179,7 +176,7 @@ class CrashTracer:
 
 def _suspects(death: SeenDeath) -> list[AnsweredCall]:
     last = death.finding.exchange
-    since = (last.started if last else death.at) - _WINDOW
+    since = (last.started if last else death.at) - _SUSPECT_WINDOW
     return [call for call in death.calls if call.started > since and call.test is not death.during]
 
 
@@ -189,23 +186,24 @@ def _other_suspects(calls: list[AnsweredCall], blamed: Test) -> str:
 
 
 async def _reproduced(suite_server: SuiteServer, suspects: list[AnsweredCall], died_at: float) -> AnsweredCall | None:
-    """The call that ends a new process by itself."""
+    """Bisect the suspects, and return the call that alone ends a new process, if there is one."""
     distinct: dict[str, AnsweredCall] = {}
     for call in suspects:
         params = {key: value for key, value in call.request.get("params", {}).items() if key != "_meta"}
         distinct.setdefault(compact([call.request["method"], params]), call)
     calls = list(distinct.values())
-    if not calls or not await _end_the_server(suite_server, calls, died_at):
+    if not calls or not await _crash_recurs(suite_server, calls, died_at):
         return None
-    is_shown = True
+    crashed = True
     while len(calls) > 1:
         half = len(calls) // 2
-        is_shown = await _end_the_server(suite_server, calls[:half], died_at)
-        calls = calls[:half] if is_shown else calls[half:]
-    return calls[0] if is_shown or await _end_the_server(suite_server, calls, died_at) else None
+        crashed = await _crash_recurs(suite_server, calls[:half], died_at)
+        calls = calls[:half] if crashed else calls[half:]
+    return calls[0] if crashed or await _crash_recurs(suite_server, calls, died_at) else None
 
 
-async def _end_the_server(suite_server: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
+async def _crash_recurs(suite_server: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
+    """Send the calls again, and return whether the server dies."""
     client = await suite_server.client()
     await client.ready()
     connection = client.connection

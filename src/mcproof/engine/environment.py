@@ -1,4 +1,4 @@
-"""All that a suite sets up around its tests, and takes down again whatever happens.
+"""Sets up a suite's scratch folder, stubs, commands and servers, and tears them down however the run ends.
 
 `features/recording` has the subclasses that record and replay a run.
 """
@@ -82,30 +82,31 @@ class RecordingHooks:
         return server, LIVE
 
     def running(self, test_run: RunningTest, result: Result) -> AbstractContextManager[None]:
-        """Around one run of one test. Raises Skipped."""
+        """Return a context manager that surrounds one run of one test. Raises Skipped."""
         return _NOTHING
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
-        """The facts to judge the step by."""
+        """Return the facts to judge the step by, wrapped so that reading one records or replays it."""
         return facts
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
-        """Raises Skipped."""
+        """Return the log that records or replays a block's generated cases. Raises Skipped."""
         return CaseLog()
 
     def mark(self) -> int:
+        """Return the current position in the recording, for `forget_since`."""
         return 0
 
     def forget_since(self, mark: int) -> None:
-        """Only the last attempt of a poll counts, and their number differs from run to run."""
+        """Drop the calls recorded since the mark. A poll keeps only its last attempt, since their number varies."""
 
     def strays(self, *, excused: bool) -> list[str]:
-        """How the test has left the recording since this was last asked. If `excused`, that is not held against it."""
+        """Return the test's new departures from the recording. Unless `excused`, they make its failure final."""
         return []
 
 
 def server_from(plan: ServerPlan, settings: JsonObject, environment: Mapping[str, str]) -> Server:
-    """The settings have their variables filled in. Raises StartError."""
+    """Build a Server from settings whose variables are filled in. Raises StartError."""
     folder = plan.place.folder
     paths = {key: folder / as_words(settings[key]) for key in ("cwd", "ca_cert", "scratch") if key in settings}
     policy = {field.name: settings[field.name] for field in fields(Policy) if field.name in settings}
@@ -135,7 +136,7 @@ def server_from(plan: ServerPlan, settings: JsonObject, environment: Mapping[str
 
 
 def _command(words: list[str]) -> tuple[str, ...]:
-    """Our own mock needs no entry on PATH, and stands in for that of mcptest."""
+    """Run `mcproof` with this interpreter, so that it need not be on PATH. It also replaces a missing mcptest mock."""
     if words[:1] == ["mcproof"] or (words[:2] == ["mcptest", "mock"] and shutil.which("mcptest") is None):
         return (sys.executable, "-m", "mcproof", *words[1:])
     return tuple(words)
@@ -167,7 +168,7 @@ def facts_of_process(child: Child, stdout: Output) -> Facts:
 async def run_command(
     command: Command, context: Context, environment: Mapping[str, str], children: list[Child]
 ) -> None:
-    """Raises StartError. What it leaves running in the background lives until `children` are stopped."""
+    """Run a set-up or teardown command. Its background processes last until `children` stop. Raises StartError."""
     try:
         run = fill(command.run, context.variables)
         env = {name: fill_text(value, context.variables) for name, value in command.env.items()}
@@ -182,7 +183,7 @@ async def run_command(
     try:
         ended = await child.close_stdin(command.timeout)
     finally:
-        # Out of time or interrupted, it must not go on building what teardown is taking down.
+        # A command that timed out or was interrupted must not keep running during teardown.
         if not child.exited.done():
             await child.stop(0)
     if not ended:
@@ -196,6 +197,8 @@ async def run_command(
 
 
 class SuiteEnvironment(RecordingHooks):
+    """The variables, stubs and helper processes of one run of a suite."""
+
     def __init__(self, suite: Suite, overrides: Mapping[str, Json] | None = None) -> None:
         """`overrides` replace settings of every server."""
         self.suite = suite
@@ -210,19 +213,19 @@ class SuiteEnvironment(RecordingHooks):
         self._helpers: list[Child] = []
         self._processes: list[ServerProcess] = []
         self._shared: dict[Hashable, Any] = {}
-        self._leaving = AsyncExitStack()
-        self._set_up = False
-        self._is_up = False
+        self._exit_stack = AsyncExitStack()
+        self._set_up_began = False
+        self._set_up_finished = False
         given = Server(command=("-",), env={**suite.environment, **suite.given})
         #: The secrets of the environment, and of every server described so far.
         self._secrets = Secrets()
         self._secrets.learn(given, os.environ)
-        # A name may be made from a variable. Nothing but a certain secret may change an id, though.
+        # A name may be made from a variable. Only a definite secret is masked there, since that changes the id.
         certain = {secret: name for secret, name in secrets_of(given, os.environ).items() if is_distinctive(secret)}
         self.mask_name = Secrets(certain, by_shape=False).mask
 
     async def open(self) -> None:
-        """Raises StartError. `close` must follow in any case."""
+        """Run the suite's set-up. Raises StartError. `close` must follow in any case."""
         self._scratch = Path(tempfile.mkdtemp(prefix="mcproof-")).resolve()
         started_at = datetime.now(UTC)
         self.variables = {"scratch": str(self._scratch), "started_at": started_at.isoformat(), "cell": NO_CELL}
@@ -235,25 +238,25 @@ class SuiteEnvironment(RecordingHooks):
 
             self.stubs = {name: Stub() for name in self.suite.stubs}
         self.variables["stubs"] = {name: {"url": stub.url, "port": stub.port} for name, stub in self.stubs.items()}
-        self._set_up = True
-        await self._first_behaviour()
+        self._set_up_began = True
+        await self._start_stubs()
         for command in self.suite.setup:
             await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
         try:
             await self.set_stubs({}, self.variables)
         except Missing as missing:
             raise StartError(f"{self.suite.path}: in `stubs`: {missing}") from None
-        self._is_up = True
+        self._set_up_finished = True
         self._learn_secrets()
 
     def _learn_secrets(self) -> None:
-        """A test of one server may show the secret of another that has not started yet."""
+        """Collect every server's secrets now: a test of one may show the secret of another that has not started."""
         for plan in (*self.suite.servers.values(), *(cell.server for cell in self.suite.cells)):
             for identity in (None, *self.suite.identities.values()):
                 self.outline(plan, identity)
 
-    async def _first_behaviour(self) -> None:
-        """Stubs serve during set-up too, unless their routes need what set-up is yet to capture."""
+    async def _start_stubs(self) -> None:
+        """Let the stubs serve during set-up, except those whose routes need a value that set-up will capture."""
         for name, stub in self.stubs.items():
             try:
                 await stub.behave(fill(self.suite.stubs[name], self.variables))
@@ -269,20 +272,21 @@ class SuiteEnvironment(RecordingHooks):
             await stub.behave({"routes": routes, "fault": None if fault == "none" else fault})
 
     async def shared(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[Any]]) -> Any:
+        """Return the resource with this key. It is made on first use, and closed with the suite."""
         if key not in self._shared:
-            self._shared[key] = await self._leaving.enter_async_context(make())
+            self._shared[key] = await self._exit_stack.enter_async_context(make())
         return self._shared[key]
 
     async def close(self) -> None:
         try:
-            await self._leaving.aclose()
+            await self._exit_stack.aclose()
             await asyncio.gather(*(process.stop() for process in self._processes))
-            for command in self.suite.teardown if self._set_up else ():
+            for command in self.suite.teardown if self._set_up_began else ():
                 try:
                     await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
                 except StartError as error:
                     # There is nothing to take down if set-up never got as far as making it.
-                    if self._is_up or not isinstance(error.__cause__, Unset):
+                    if self._set_up_finished or not isinstance(error.__cause__, Unset):
                         self.failures.append(error)
         finally:
             await asyncio.gather(*(child.stop(0) for child in self._helpers))
@@ -292,19 +296,19 @@ class SuiteEnvironment(RecordingHooks):
                 shutil.rmtree(self._scratch, ignore_errors=True)
 
     def scrub(self, text: str) -> str:
-        """The text without the folder and ports that only this run has."""
+        """Replace this run's scratch folder and stub URLs with placeholders."""
         for name, stub in self.variables.get("stubs", {}).items():
             text = text.replace(stub["url"], f"<stubs.{name}.url>")
         return text.replace(str(self._scratch), "<scratch>")
 
     def secrets(self, captured: Mapping[str, Json] | None = None) -> Secrets:
-        """The secrets among the variables, and among what the servers are given."""
+        """Return the secrets in the variables and in the servers' settings."""
         variables = {**self.variables, **(captured or {})}
         texts = {name: value for name, value in variables.items() if isinstance(value, str)}
         return Secrets(self._secrets.names | secrets_of(Server(env=texts), {}))
 
     def outline(self, plan: ServerPlan, changes: JsonObject | None = None) -> Server:
-        """As much of the server as is known, for reporting that it did not start."""
+        """Like `describe`, but falls back on partial settings, which suffice to report a failed start."""
         try:
             return self.describe(plan, changes)[0]
         except StartError:
@@ -312,7 +316,7 @@ class SuiteEnvironment(RecordingHooks):
             return Server(name=plan.name, url="http://" if "url" in plan.settings else None, command=("-",), env=env)
 
     def describe(self, plan: ServerPlan, changes: JsonObject | None = None) -> tuple[Server, Context]:
-        """The server with its variables filled in, and not started. Raises StartError."""
+        """Return the server's settings with their variables filled in, and start nothing. Raises StartError."""
         settings = merged_settings(plan.settings, self._overrides, changes or {})
         context = Context({"port": _free_port() if "url" in settings else 0, **self.variables, **plan.variables})
         try:
@@ -350,9 +354,9 @@ class SuiteEnvironment(RecordingHooks):
 
 
 def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = warnings.warn) -> Server:
-    """One of a suite's servers for another command, with the suite's set-up and teardown around it.
+    """Return a suite's server for use by another command, with the suite's set-up and teardown around it.
 
-    `warn` is called for each teardown command that fails. That is no fault of the server's, so it is no finding.
+    `warn` is called for each teardown command that fails. That is not the server's fault, so it is not a finding.
     """
 
     plan = suite.servers[name]

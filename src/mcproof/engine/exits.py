@@ -8,16 +8,16 @@ from mcproof.wire.process import Child
 
 #: Seconds that a server gets to exit.
 PATIENCE = 5.0
-_STILL_THERE = Intent(phase=Phase.LIVENESS)
+_LIVENESS = Intent(phase=Phase.LIVENESS)
 #: Seconds between the signal and the first request after it. Each later pause is twice as long.
 _FIRST_PAUSE = 0.1
 
 
 async def leaves_stdio(client: ProtocolClient, child: Child) -> bool:
-    """Whether a server that has had a signal is gone in time.
+    """Whether a stdio server exits in time after a signal.
 
-    The Python SDK reads stdin on a thread that no signal interrupts, and leaves only when a line comes.
-    The same requests show whether a server has outlived its launcher.
+    The Python SDK reads stdin on a thread that no signal interrupts, and exits only on the next line.
+    So requests are sent, which also show whether a server has outlived its launcher.
     """
     deadline, pause = clock.now() + PATIENCE, _FIRST_PAUSE
     ends = [child.exited, child.stdout_closed]
@@ -26,18 +26,18 @@ async def leaves_stdio(client: ProtocolClient, child: Child) -> bool:
         if (left := deadline - clock.now()) <= 0:
             return False
         orphaned, pause = child.exited.done(), pause * 2
-        request = await client.begin(client.known_request, intent=_STILL_THERE)
+        request = await client.begin(client.known_request, intent=_LIVENESS)
         if orphaned:
             await client.connection.wait([request], min(left, 1.0))
         await clock.wait(ends, timeout=min(pause, left))
-        # What holds stdout open and answers nothing is some helper, and not the server.
+        # A process that holds stdout open and answers nothing is a helper, and not the server.
         if client.give_up(request).reply is None and orphaned:
             break
     return True
 
 
 async def leaves_http(server: Server, child: Child) -> bool:
-    """Whether a server that has had a signal is gone in time. Its launcher may go without it."""
+    """Whether an HTTP server exits in time after a signal. Its launcher may exit and leave it running."""
     from mcproof.wire.http_session import Unreachable, fetch
 
     deadline = clock.now() + PATIENCE

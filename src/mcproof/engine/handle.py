@@ -1,4 +1,4 @@
-"""One server's part in a run: its process, its clients, the rules that watch them, and what they found."""
+"""Starts, restarts and stops one server, and holds its clients and the findings of the passive rules."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ class ServerHandle:
         process: ServerProcess | None = None,
         interception: Interception = LIVE,
     ) -> None:
-        """`process` is for handles that share one command behind a URL. Whoever passes it in stops it."""
+        """`process` is for handles that share one command behind a URL. The caller then stops it."""
         self.process = process or ServerProcess()
         #: The tools of the other servers in the run. Set it before `connect`.
         self.known_tools: Collection[str] = ()
@@ -54,9 +54,9 @@ class ServerHandle:
         self._configure(server)
         self.result_builder = ResultBuilder()
         self.clients: list[ProtocolClient] = []
-        self._provided = AsyncExitStack()
+        self._provider_stack = AsyncExitStack()
         self.start_error: StartError | None = None
-        #: Our own failures, each with its revision. They are reported whichever rules are selected.
+        #: Internal errors of mcproof, each with its revision. They are reported whichever rules are selected.
         self.errors: list[tuple[Finding, str]] = []
 
     def _configure(self, server: Server) -> None:
@@ -80,7 +80,7 @@ class ServerHandle:
             for client in self.clients:
                 await client.close(at_once=at_once)
         finally:
-            await self._provided.aclose()
+            await self._provider_stack.aclose()
 
     @property
     def name(self) -> str:
@@ -88,19 +88,21 @@ class ServerHandle:
         return self.redactor.text(self.server.name or own or self.server.fallback_name)[:100]
 
     def observer(self) -> Monitor:
+        """Return the monitor for this server's traffic. A subclass may supply its own."""
         return Monitor(self.record)
 
     def record(self, finding: Finding, session: Session) -> None:
+        """Keep a finding for the report. A death is ignored once our credentials have been refused."""
         if finding.rule is not SURVIVES or not self.connector.signed_out:
             self.result_builder.add(finding, session)
 
     async def connect(self) -> ProtocolClient:
-        """Raises StartError, which is also kept for the report."""
+        """Start the server and return its first client. Raises StartError, which is also kept for the report."""
         try:
             if self.server.provider is not None:
-                self._configure(await self._provided.enter_async_context(self.server.provider(self.process)))
+                self._configure(await self._provider_stack.enter_async_context(self.server.provider(self.process)))
             self.connector.call_policy.known_tools.update(self.known_tools)
-            return self._adopt(await self.connector.first())
+            return self._add_client(await self.connector.first())
         except NotSent as reason:
             self.start_error = StartError(f"the server was not reached: {reason}")
         except StartError as error:
@@ -117,6 +119,7 @@ class ServerHandle:
         return client
 
     async def connect_in_other_era(self) -> ProtocolClient | None:
+        """Return a client in the other protocol generation, or None if the server does not speak it."""
         try:
             connection = await self.connector.other_era(self.clients[0].session)
         except NotSent:
@@ -124,9 +127,9 @@ class ServerHandle:
         except StartError as error:
             self.connector.give_up(error)
             return None
-        return None if connection is None else self._adopt(connection)
+        return None if connection is None else self._add_client(connection)
 
-    def _adopt(self, connection: Connection) -> ProtocolClient:
+    def _add_client(self, connection: Connection) -> ProtocolClient:
         self.record(STARTS.held, connection.session)
         self.clients.append(ProtocolClient(self.connector, connection))
         return self.clients[-1]
@@ -154,7 +157,7 @@ class ServerHandle:
             )
 
     def why_untested(self) -> str:
-        """The cause and the next step, if no call could get through or the tools could not even be listed."""
+        """Return the cause and the next step if every call was refused or the tools could not be listed."""
         if status := self.connector.refusal_status:
             return f"No call to {self.name} succeeded: they were refused with HTTP {status}. {advice_for(status)}"
         listings = [client.walks[TOOLS] for client in self.clients if TOOLS in client.walks]
@@ -163,7 +166,7 @@ class ServerHandle:
         return ""
 
     def results(self, rules: Collection[Rule], untested: str | None) -> Iterator[Result]:
-        """`untested` is why a rule may have no verdict. None leaves such rules out."""
+        """Yield the server's results. `untested` is the reason for a rule with no verdict; None omits such rules."""
         if self.start_error is not None:
             yield self.start_result(self.start_error, "", None)
         for session in self._sessions():
@@ -178,6 +181,7 @@ class ServerHandle:
         return [sessions[revision] for revision in sorted(sessions, reverse=True)]
 
     def start_result(self, error: StartError, preface: str, revision: str | None) -> Result:
+        """Return the result for a failed start. With a `revision`, it was a restart that failed."""
         verdict, cause = (Verdict.ERROR, "again") if revision else (Verdict.FAIL, "")
         finding = Finding(STARTS, verdict, f"{preface}{error}", cause=cause, fix=error.fix, stderr=error.stderr)
         return self.result_builder.result(finding, self.name, revision, None)

@@ -28,7 +28,7 @@ class TestFilter:
     files: tuple[str, ...] = ()
     #: Such as `transport=http`, or just `http`. Those of one dimension are alternatives.
     cells: tuple[str, ...] = ()
-    #: Exact ids. None takes any.
+    #: Exact ids. None matches any.
     ids: frozenset[str] | None = None
 
     def has(self, test: Test) -> bool:
@@ -73,7 +73,7 @@ class RunOptions:
 
 
 def selected(suite: Suite, options: RunOptions) -> list[Test]:
-    """A shard has all the cells of its tests, so that their results can be compared."""
+    """Return the tests to run. A shard gets all the cells of its tests, so that their results can be compared."""
     cells, shard = selected_cells(suite, options), options.shard
     return [
         test
@@ -102,6 +102,7 @@ def _fits(pair: tuple[str, str], glob: str) -> bool:
 
 
 def nothing_selected(suites: Sequence[Suite], options: RunOptions) -> NothingSelected:
+    """Return the error for an empty selection, with a hint at a misspelt tag or cell."""
     tests = [test for suite in suites for test in suite.tests]
     if not tests:
         return NothingSelected("There are no tests.")

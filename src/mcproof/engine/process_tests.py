@@ -27,7 +27,7 @@ from mcproof.wire.platform import describe_exit, why_not_signal
 from mcproof.wire.process import Child
 from mcproof.wire.stdio import StdioWire
 
-_GREETING = {
+_INITIALIZE = {
     "jsonrpc": "2.0",
     "id": 1,
     "method": "initialize",
@@ -61,7 +61,7 @@ async def call_through_shutdown(
             raise Undecided(f"the call was over in {call.elapsed * 1000:.0f} ms, before the shutdown; use a slower one")
         return call
     event = shutdown.by if by_signal else "the end of stdin"
-    # From here on the server's end is our doing, and no crash.
+    # From here on we cause the server's exit, so it is not a crash.
     connection.on_death = lambda _: None
     if isinstance(log, StdioWire):
         log.expect_exit()
@@ -75,7 +75,7 @@ async def call_through_shutdown(
             connection.forget(call)
         if client.give_up(call).reply is None:
             raise Missing(f"the call that was in flight at {event} got no answer")
-        if not await _leaves(client, child, by_signal):
+        if not await _exits_in_time(client, child, by_signal):
             raise Missing(f"after {event} the server answered, but was still running {exits.PATIENCE:g} s later")
         return call
     finally:
@@ -92,7 +92,7 @@ async def _await_answer(client: ProtocolClient, call: Exchange, child: Child, ti
         answered.cancel()
 
 
-async def _leaves(client: ProtocolClient, child: Child, by_signal: bool) -> bool:
+async def _exits_in_time(client: ProtocolClient, child: Child, by_signal: bool) -> bool:
     if not by_signal:
         return await child.close_stdin(exits.PATIENCE)
     if client.server.url is not None:
@@ -105,7 +105,7 @@ async def _leaves(client: ProtocolClient, child: Child, by_signal: bool) -> bool
 async def check_refusal(
     server: Server, refusal: StartupRefusal, place: Place, context: Context
 ) -> tuple[list[Shortfall], str]:
-    """The shortfalls, and the server's stderr. Raises Missing, or StartError if there is no such program."""
+    """Return how the server failed to refuse, and its stderr. Raises Missing, or StartError for a missing program."""
     seen = await context.outside("refusal", {"server": server.name}, partial(_try_to_start, server))
     stdout, stderr = seen["stdout"], seen["stderr"]
     if "problem" in seen:
@@ -129,8 +129,8 @@ async def _try_to_start(server: Server) -> JsonObject:
     child = await Child.start_server(server, stdout)
     try:
         if server.url is None:
-            child.write(encode(_GREETING) + b"\n")
-        problem = await _still_there(child, stdout, server)
+            child.write(encode(_INITIALIZE) + b"\n")
+        problem = await _why_no_refusal(child, stdout, server)
         await child.last_words(0 if problem else 0.5)
     finally:
         await child.stop(0)
@@ -138,7 +138,7 @@ async def _try_to_start(server: Server) -> JsonObject:
     return {**end, "stdout": stdout.text, "stderr": child.stderr_since(0)}
 
 
-async def _still_there(child: Child, stdout: Output, server: Server) -> str:
+async def _why_no_refusal(child: Child, stdout: Output, server: Server) -> str:
     """Wait for the server to exit, and say what it did instead if it does not."""
     with contextlib.suppress(TimeoutError):
         async with clock.timeout(server.start_timeout):

@@ -21,7 +21,7 @@ _NOT_UP = (502, 503, 504)
 
 
 async def wait_until_ready(server: Server, readiness: Readiness, context: Context, child: Child | None) -> None:
-    """Raises StartError, with the last reason why the server was not ready."""
+    """Poll the server until it is ready. Raises StartError, with the last reason why it was not."""
     url = _address(server, readiness, context)
     deadline, pause = clock.now() + readiness.timeout, 0.02
     while True:
@@ -55,7 +55,7 @@ def _address(server: Server, readiness: Readiness, context: Context) -> str:
 
 
 async def _why_not_ready(server: Server, url: str, readiness: Readiness, context: Context, timeout: float) -> str:
-    """Returns why the server is not ready, or nothing if it is."""
+    """Returns why the server is not ready, or "" if it is."""
     try:
         # With no health URL any answer will do, and OPTIONS opens no session or stream.
         reply = await fetch(server, "GET" if readiness.url else "OPTIONS", url, timeout)

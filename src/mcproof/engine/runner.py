@@ -1,6 +1,6 @@
-"""The one runner. Each command builds tasks, and the runner schedules them and assembles their report.
+"""Schedules the tasks that a command builds, and assembles their report.
 
-It owns what every command needs: `--jobs`, cancellation, timing, masking, and the wording of internal errors.
+This gives every command `--jobs`, cancellation, timing, masking, and the wording of internal errors.
 """
 
 import asyncio

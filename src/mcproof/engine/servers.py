@@ -1,4 +1,4 @@
-"""A suite's servers while it runs: one for each server, cell and identity, started when first needed."""
+"""A suite's running servers: one for each server, matrix cell and identity, started when first needed."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,7 @@ class Observation:
     """A server's notifications, stderr and failures while one test runs."""
 
     test: Test
-    #: Where its stderr comes from, and how much of it there had been when the test began.
+    #: The source of the server's stderr, and its length when the test began.
     log: Wire | Child
     mark: int
     faults: list[Finding] = field(default_factory=list)
@@ -46,13 +46,15 @@ class Observation:
 
 @dataclass(slots=True)
 class AnsweredCall:
+    """A test's call that got a reply, kept in case the server dies soon after it."""
+
     test: Test
     target: str | None
     request: JsonObject
     started: float
     #: The call only reads, so sending it again does no harm.
     repeatable: bool
-    #: The server was seen to live for a moment after it.
+    #: The server was still alive a moment after the reply.
     is_confirmed: bool = False
 
 
@@ -76,6 +78,7 @@ class History:
 
 
 def only_reads(exchange: Exchange, session: Session) -> bool:
+    """Whether the request is known to change nothing on the server."""
     if exchange.method != "tools/call":
         return exchange.method in ("resources/read", "prompts/get", "ping", *LISTINGS)
     tool = session.tool_of(exchange)
@@ -83,6 +86,8 @@ def only_reads(exchange: Exchange, session: Session) -> bool:
 
 
 class _SuiteMonitor(Monitor):
+    """Also keeps the notifications and the answered calls of the running test."""
+
     def __init__(self, handle: "SuiteHandle") -> None:
         super().__init__(handle.record)
         self._handle = handle
@@ -111,7 +116,7 @@ class _SuiteMonitor(Monitor):
 
 
 class _ReplayMonitor(_SuiteMonitor):
-    """In a replay the rules' findings are those that were recorded. They judge only for a technique that asks."""
+    """Reports the recorded findings. The rules are applied afresh only while a technique collects findings."""
 
     def frame(self, frame: Frame, session: Session) -> None:
         if self.withheld is not None:
@@ -131,7 +136,7 @@ class _ReplayMonitor(_SuiteMonitor):
 
 
 class SuiteHandle(ServerHandle):
-    """A passive `fail` goes to the test that is running. With none, as at start-up, it becomes a result of its own."""
+    """Attributes a passive rule's failure to the running test. Outside a test, it becomes a result of its own."""
 
     def __init__(
         self,
@@ -151,6 +156,7 @@ class SuiteHandle(ServerHandle):
         return _ReplayMonitor(self) if self.interception.replay_wire else _SuiteMonitor(self)
 
     def waives(self, rule: Rule, test: Test | None = None) -> bool:
+        """Whether the suite, the server or the test (by default the running one) waives the rule."""
         test = test or (self.observation.test if self.observation else None)
         waived = (*self._waive, *(test.waive if test else ()))
         return any(fnmatchcase(rule.id, glob) for glob in waived)
@@ -171,24 +177,24 @@ class SuiteHandle(ServerHandle):
             return False
         enforced = any(fnmatchcase(finding.rule.id, glob) for glob in self.observation.test.enforce)
         if fails := enforced or as_binding(finding, session).verdict is Verdict.FAIL:
-            self._note(finding)
+            self._note_finding(finding)
         return fails
 
     def record(self, finding: Finding, session: Session) -> None:
         if finding.verdict is Verdict.PASS:
             return
-        is_left_to_the_tracer = self._note(finding) and self.observation is None
+        is_left_to_the_tracer = self._note_finding(finding) and self.observation is None
         if finding.verdict.is_finding and not self.waives(finding.rule) and not is_left_to_the_tracer:
             super().record(finding, session)
 
-    def _note(self, finding: Finding) -> bool:
+    def _note_finding(self, finding: Finding) -> bool:
         """Give the finding to any recording, and keep a death for tracing. Returns whether one was kept."""
         if finding.verdict.is_finding:
             self.interception.on_finding(finding)
         return finding.rule is SURVIVES and self._keep_death(finding)
 
     def _keep_death(self, finding: Finding) -> bool:
-        """Returns whether an answered call may have caused it. A lost session, which is a warning, is not traced."""
+        """Keep a death if an answered call may have caused it, and return whether so. A lost session is not kept."""
         if not self.history.calls or finding.verdict is Verdict.WARN or self.connector.signed_out:
             return False
         during = self.observation.test if self.observation else None
@@ -210,7 +216,7 @@ class SuiteServer:
         identity: str = "",
         owner: "SuiteServer | None" = None,
     ) -> None:
-        """The `owner` has the process behind the URL, which its identities share."""
+        """For an identity, `owner` is the default identity's server, whose process behind the URL it shares."""
         self.cell = cell
         self.surface = cell.surface if cell else None
         self.identity = identity
@@ -249,7 +255,7 @@ class SuiteServer:
         return self.running.process if self.running else self._group.process.child
 
     async def client(self) -> ProtocolClient:
-        """Raises StartError, and at once if it has failed to start before."""
+        """Return a client, starting or restarting the server. Raises StartError, at once after an earlier failure."""
         if self._handles and self.handle.start_error is not None:
             raise self.handle.start_error
         await self._group.stop_if_down()
@@ -299,6 +305,8 @@ class SuiteServer:
 
 
 class ServerPool:
+    """Creates the SuiteServer that a test asks for, shares it between tests, and closes it."""
+
     def __init__(self, suite_env: SuiteEnvironment, redactor: Redactor) -> None:
         #: Every server that was asked for, for the report.
         self.suite_servers: list[SuiteServer] = []
@@ -328,7 +336,7 @@ class ServerPool:
         return self._open[key]
 
     def in_the_way_of(self, test: Test, servers: set[str]) -> list[SuiteServer]:
-        """The servers of another cell. One cell runs at a time, since two may want the same port or files."""
+        """Return the open servers of other cells, which must close first: two cells may use one port or file."""
         return [
             suite_server
             for (server, _, fresh), suite_server in self._open.items()
@@ -349,7 +357,7 @@ class ServerPool:
             key: suite_server for key, suite_server in self._open.items() if suite_server not in suite_servers
         }
         try:
-            # Identities leave first, while the process that they share is still there.
+            # Identities disconnect first, while the process that they share is still running.
             await asyncio.gather(
                 *(suite_server.close(at_once=at_once) for suite_server in suite_servers if suite_server.identity)
             )

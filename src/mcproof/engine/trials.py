@@ -14,7 +14,7 @@ from mcproof.model.text import count
 
 
 def _at_least(passed: int, runs: int, rate: float) -> float:
-    """The chance of so many passes or more, at this true rate."""
+    """Return the probability of at least `passed` passes, given the true pass rate."""
     if passed <= 0 or rate >= 1:
         return 1.0 if passed <= runs else 0.0
     if rate <= 0:
@@ -28,6 +28,8 @@ def _at_least(passed: int, runs: int, rate: float) -> float:
 
 
 def interval(passed: int, runs: int, confidence_pct: float) -> tuple[float, float]:
+    """Return the bounds of the confidence interval around the pass rate."""
+
     def lowest(hits: int) -> float:
         low, high = 0.0, 1.0
         for _ in range(40 if hits else 0):
@@ -56,22 +58,22 @@ def decide(passed: int, runs: int, rate: float, policy: ThirdVerdict) -> Verdict
 async def repeat(
     run_once: Callable[[], Awaitable[tuple[Result, bool]]], trials: Trials, policy: ThirdVerdict
 ) -> Result:
-    """`run_once` also says whether its failure stands by itself, as a crash does."""
+    """Run the trials and combine their results. `run_once` also returns whether a failure is final, like a crash."""
     most, rate = max(trials.runs, policy.min_trials), trials.pass_rate
     passes = [n for n in range(most + 1) if decide(n, most, rate, policy) is Verdict.PASS]
     fails = [n for n in range(most + 1) if decide(n, most, rate, policy) is Verdict.FAIL]
     enough, too_few = min(passes, default=most + 1), max(fails, default=-1)
-    shown: dict[Verdict, Result] = {}
+    examples: dict[Verdict, Result] = {}
     runs = passed = 0
     seconds = 0.0
     while runs < most and (runs < policy.min_trials or (passed < enough and passed + most - runs > too_few)):
-        result, stands = await run_once()
+        result, is_final = await run_once()
         runs, seconds = runs + 1, seconds + (result.seconds or 0)
-        if result.verdict not in (Verdict.PASS, Verdict.FAIL) or (stands and result.verdict is Verdict.FAIL):
+        if result.verdict not in (Verdict.PASS, Verdict.FAIL) or (is_final and result.verdict is Verdict.FAIL):
             preface = "" if result.verdict is Verdict.SKIP else f"in trial {runs}: "
             return replace(result, message=preface + result.message, seconds=round(seconds, 4))
         passed += result.verdict is Verdict.PASS
-        shown.setdefault(result.verdict, result)
+        examples.setdefault(result.verdict, result)
     verdict = (
         Verdict.PASS if passed >= enough else Verdict.FAIL if passed + most - runs <= too_few else Verdict.INCONCLUSIVE
     )
@@ -85,7 +87,7 @@ async def repeat(
         message += f", which takes at least {needed} trials to show"
     if verdict is Verdict.INCONCLUSIVE and policy.treat_as == "fail":
         verdict, message = Verdict.FAIL, f"inconclusive, which `treat_as` makes a failure: {message}"
-    result = shown[Verdict.PASS] if verdict is Verdict.PASS else shown.get(Verdict.FAIL) or shown[Verdict.PASS]
+    result = examples[Verdict.PASS] if verdict is Verdict.PASS else examples.get(Verdict.FAIL) or examples[Verdict.PASS]
     measured = {"runs": runs, "passed": passed, "rate": passed / runs, "low": round(low, 4), "high": round(high, 4)}
     if result.failures:
         first = replace(result.failures[0], message=message, excerpt=(), diff=(), rule=None)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 async def login(server: Server, browser: "Browser", challenge: Mapping[str, str] | None = None) -> store.Grant:
-    """Without a `challenge` to answer, it gets one from the server. Raises AuthError and UsageError."""
+    """Sign in and store the grant. With no `challenge`, get one from the server. Raises AuthError or UsageError."""
     from mcproof.client.auth.login import authorize
 
     if server.url is None or server.provider is not None:

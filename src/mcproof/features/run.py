@@ -10,7 +10,7 @@ from mcproof.model.results import Report
 
 
 async def run(suites: Sequence[Suite], options: RunOptions) -> Report:
-    """If it is cancelled, it cleans up and returns what it has so far. Raises NothingSelected or UsageError."""
+    """Run the suites. If cancelled, clean up and return a partial report. Raises NothingSelected or UsageError."""
     if options.record is None and options.replay is None:
         return await run_in([SuiteEnvironment(suite, options.overrides) for suite in suites], options)
     from mcproof.features.recording.run import run_with_recording

@@ -22,7 +22,7 @@ async def run_in(suite_envs: Sequence[SuiteEnvironment], options: RunOptions) ->
     runner = Runner(options.privacy, options.jobs or 1)
     schedule = _Schedule(runner, options)
     tasks = [_SuiteTask(schedule, suite_env) for suite_env in suite_envs]
-    # A shard may happen to get no test, which is no mistake.
+    # A shard may happen to get no test, which is not an error.
     if not any(task.tests for task in tasks) and not any(selected(s, replace(options, shard=None)) for s in suites):
         raise nothing_selected(suites, options)
     return await runner.run([task for task in tasks if task.tests or options.coverage], report, by_test)
@@ -90,7 +90,7 @@ class _SuiteTask(Task):
 
 
 def _lanes_of(suite: Suite, tests: list[Test]) -> list[list[Test]]:
-    """Return groups of tests that share no server. All share the stubs, and a test that picks its own may pick any."""
+    """Return groups of tests that share no server. Stubs, or a test that picks its server, force a single group."""
     servers = [{step.server for step in t.all_steps()} | {t.server} for t in tests]
     if suite.stubs or any("" in used for used in servers):
         return [tests]

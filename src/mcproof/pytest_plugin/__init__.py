@@ -16,7 +16,7 @@ import pytest
 if TYPE_CHECKING:
     from mcproof.api import AsyncClient, Client, ServerLike
     from mcproof.pytest_plugin.outcomes import Completeness
-    from mcproof.pytest_plugin.pool import Loans, Pool
+    from mcproof.pytest_plugin.pool import Pool, ServersInUse
 
 #: The title of the part of a test's report that holds remarks, which is how they get out of an xdist worker.
 REMARKS = "mcproof remarks"
@@ -39,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 
 def _spare_from_rewriting(hook: Any) -> None:
-    """pytest would compile each of our modules afresh to rewrite its `assert`s, and has no public way to say no."""
+    """Stop pytest from recompiling our modules to rewrite their `assert`s. It has no public way to do so."""
     with contextlib.suppress(AttributeError):
         hook._must_rewrite.discard("mcproof")
 
@@ -110,28 +110,28 @@ def _mcproof_pool(pytestconfig: pytest.Config) -> Iterator[Pool]:
 
 
 @pytest.fixture
-def _mcproof_loans(_mcproof_pool: Pool, request: pytest.FixtureRequest) -> Iterator[Loans]:
+def _mcproof_servers(_mcproof_pool: Pool, request: pytest.FixtureRequest) -> Iterator[ServersInUse]:
     __tracebackhide__ = True
-    from mcproof.pytest_plugin.pool import Loans
+    from mcproof.pytest_plugin.pool import ServersInUse
 
-    loans = Loans(_mcproof_pool, request.node)
-    yield loans
-    loans.give_back()
+    servers = ServersInUse(_mcproof_pool, request.node)
+    yield servers
+    servers.release()
 
 
 @pytest.fixture
-def mcproof_client(mcproof_server: ServerLike, _mcproof_loans: Loans) -> Client:
+def mcproof_client(mcproof_server: ServerLike, _mcproof_servers: ServersInUse) -> Client:
     """A client of `mcproof_server`, with the passive rules on. The tests of a worker share the server."""
-    return _mcproof_loans.client(mcproof_server)
+    return _mcproof_servers.client(mcproof_server)
 
 
 @pytest.fixture
-def mcproof_async_client(mcproof_server: ServerLike, _mcproof_loans: Loans) -> AsyncClient:
-    """The same for asyncio. It works on any event loop, and needs no async fixture."""
-    return _mcproof_loans.async_client(mcproof_server)
+def mcproof_async_client(mcproof_server: ServerLike, _mcproof_servers: ServersInUse) -> AsyncClient:
+    """Like `mcproof_client`, for asyncio. It works on any event loop, and needs no async fixture."""
+    return _mcproof_servers.async_client(mcproof_server)
 
 
 @pytest.fixture
-def mcproof_connect(_mcproof_loans: Loans) -> Callable[[ServerLike], Client]:
-    """A function that gives such a client of any server."""
-    return _mcproof_loans.client
+def mcproof_connect(_mcproof_servers: ServersInUse) -> Callable[[ServerLike], Client]:
+    """A function that returns a client like `mcproof_client` for any server."""
+    return _mcproof_servers.client

@@ -1,4 +1,4 @@
-"""The servers behind the fixtures. Each starts when a test first needs it, and serves the rest of the worker's."""
+"""The servers behind the fixtures. Each starts when a test first needs it, and a worker's tests then share it."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, config: pytest.Config) -> None:
         stop_servers_on_signals()
         self.waive = tuple(config.getini("mcproof_waive"))
-        #: A Server holds dictionaries, so it can be no key. Text says why it did not start.
+        #: A list, since a Server is not hashable. A string in place of a session says why it did not start.
         self._shared: list[tuple[Server, ClientSession | str]] = []
         self._retired: list[Result] = []
 
@@ -45,7 +45,7 @@ class Pool:
         return text_of(failures) if failures else session
 
     def shared(self, server: Server) -> ClientSession | str:
-        """A server that did not start is not tried again, which could cost each test the start timeout."""
+        """Return the shared session, or why it did not start. A retry could cost each test the start timeout."""
         for index, (known, session) in enumerate(self._shared):
             if known == server:
                 if isinstance(session, str) or session.connector.lost is None:
@@ -62,7 +62,7 @@ class Pool:
         report_to_pytest([*self._retired, *found], OUTSIDE_CALLS)
 
 
-class Loans:
+class ServersInUse:
     """The servers that one test uses. Findings from outside its calls are reported as it ends."""
 
     def __init__(self, pool: Pool, item: pytest.Item) -> None:
@@ -76,20 +76,20 @@ class Loans:
             self._waive += globs(marker.kwargs.get("waive", ()))
 
     def client(self, server: ServerLike) -> Client:
-        return Client._sharing(self._borrow(server))
+        return Client._sharing(self._session_for(server))
 
     def async_client(self, server: ServerLike) -> AsyncClient:
-        return AsyncClient._sharing(self._borrow(server))
+        return AsyncClient._sharing(self._session_for(server))
 
-    def _borrow(self, named: ServerLike) -> ClientSession:
+    def _session_for(self, named: ServerLike) -> ClientSession:
         try:
             server = server_of(named)
         except UsageError as error:
             fail(str(error))
-        for known, borrowed in self._sessions:
+        for known, used in self._sessions:
             if known == server:
-                return borrowed
-        # What a shared server does as it starts is not for one test to waive.
+                return used
+        # One test's waivers do not apply to the start-up of a shared server.
         session = self._pool.open(server, self._waive) if self._fresh else self._pool.shared(server)
         if isinstance(session, str):
             fail(session)
@@ -97,7 +97,7 @@ class Loans:
         self._sessions.append((server, session))
         return session
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         found: list[Result] = []
         for _, session in reversed(self._sessions):
             found += background.run(session.finish() if self._fresh else session.collect()).findings

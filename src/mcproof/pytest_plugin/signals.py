@@ -1,4 +1,4 @@
-"""A signal that ended pytest on the spot would skip each suite's teardown, and could leave servers running."""
+"""Handles stop signals, which would otherwise end pytest with no teardown and could leave servers running."""
 
 import atexit
 import os
@@ -25,16 +25,16 @@ def stop_servers_on_signals() -> None:
 
 
 def _interrupt(number: int, frame: object) -> None:
-    """pytest tears down as after Ctrl-C, and then dies of the signal. A second one ends it at once."""
-    signal.signal(number, _leave)
-    atexit.register(_leave, number, None)
+    """Make pytest tear down as after Ctrl-C, and then exit by the signal. A second signal ends it at once."""
+    signal.signal(number, _kill_and_exit)
+    atexit.register(_kill_and_exit, number, None)
     timer = threading.Timer(_GRACE, os.kill, [os.getpid(), number])
     timer.daemon = True
     timer.start()
     raise KeyboardInterrupt
 
 
-def _leave(number: int, frame: object) -> None:
+def _kill_and_exit(number: int, frame: object) -> None:
     kill_all()
     with suppress(OSError, ValueError, RuntimeError):
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""A suite is a file of pytest's, and each of its tests an item. Its servers are up from its first to its last."""
+"""Collects each suite as a pytest file, and its tests as items. Its servers run from its first test to its last."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ _IsSuite: TypeAlias = Callable[[Path, pytest.Config], bool]
 
 
 class Loader:
-    """Reads suites one file at a time, as pytest collects them. It is registered as a plugin at the first."""
+    """Reads suites one file at a time, as pytest collects them. It is registered as a plugin on first use."""
 
     def __init__(self, config: pytest.Config, is_suite: _IsSuite, remarks_title: str) -> None:
         """Raises UsageError."""
@@ -50,7 +50,7 @@ class Loader:
         self._asked_for = [identity(start / argument.partition("::")[0]) for argument in config.args]
 
     def load(self, path: Path) -> Suite | None:
-        """None for a part of another suite, unless it was named by itself. Raises UsageError."""
+        """Load a suite. Returns None for a file that another imports, unless it was named itself. Raises UsageError."""
         if identity(path) in self._parts and identity(path) not in self._asked_for:
             return None
         names = Sources(path, self._variables).names_in_use() if self._variables else set()
@@ -59,7 +59,7 @@ class Loader:
 
     @cached_property
     def _parts(self) -> set[Path]:
-        """Files that import each other are not parts, or their cycle would go unreported."""
+        """The files that other suites import, except those in an import cycle, which would go unreported."""
         imports: dict[Path, set[Path]] = {}
         for asked in self._asked_for:
             with contextlib.suppress(UsageError):
@@ -172,7 +172,7 @@ class SuiteTest(pytest.Item):
             self.file.loader.remarks.append(f"{self.nodeid}: {escape(result.message)}")
 
     def _run_first_cell(self) -> None:
-        """This cell's replies are compared with those of the first, which another worker may have been given."""
+        """Run the test's first matrix cell, whose replies this one is compared with. Another worker may have got it."""
         if self.test.id not in self.file.tried:
             tests = (item.test for item in self.session.items if isinstance(item, SuiteTest) and item.file is self.file)
             first = next(test for test in tests if test.id == self.test.id)

@@ -36,10 +36,12 @@ class Receiver(Protocol):
         """Nothing more will come for this exchange."""
 
     def closed(self, how: str, *, orderly: bool = False) -> None:
-        """Nothing more will come at all, and not because we hung up."""
+        """Nothing more will come at all, and not because we closed the connection."""
 
 
 class Wire(ABC):
+    """One connection over one transport. It sends bytes, and passes what arrives to a Receiver."""
+
     transport: Transport
     #: The GET that asked for the stream of messages that answer no POST.
     listening: Exchange | None = None
@@ -58,7 +60,7 @@ class Wire(ABC):
     async def close(self, *, at_once: bool = False) -> None:
         """Release everything. It may be called twice, and after a failed `open`.
 
-        `at_once` does not wait for the server to leave by itself.
+        `at_once` does not wait for the server to exit by itself.
         """
 
     async def delivered(self, exchange: Exchange, timeout: float) -> None:
@@ -75,11 +77,11 @@ class Wire(ABC):
         return
 
     async def listen(self) -> None:
-        """Open the way for messages that answer no request, if the transport needs one."""
+        """Open the stream for messages that answer no request, if the transport needs one."""
         return
 
     def abandon(self, exchange: Exchange) -> None:
-        """Hang up on this exchange's own response stream, if it has one."""
+        """Close this exchange's own response stream, if it has one."""
         return
 
     @property
@@ -113,7 +115,7 @@ class Tap(Protocol):
     def sent(self, exchange: Exchange) -> None: ...
 
     def opened(self, opening: Exchange, session: Session) -> None:
-        """This is the exchange that settled the revision."""
+        """Receive the exchange that settled the revision."""
 
     def received(self, frame: Frame) -> None:
         """A request or a notification of the server's, once it has been routed."""

@@ -110,7 +110,7 @@ class LineReader:
     """Splits a child's stdout into frames."""
 
     def __init__(self, limit: int = MAX_MESSAGE, most_strays: float = math.inf) -> None:
-        """Of lines that are no message, `most_strays` in a row become frames. The rest are dropped."""
+        """After `most_strays` lines in a row that are not messages, further such lines are dropped."""
         self._limit = limit
         self._most_strays = most_strays
         self._strays = 0

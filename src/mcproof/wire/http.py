@@ -87,7 +87,7 @@ class HttpWire(Wire):
         for name, value in change.headers.items():
             presented[name.title()] = None
             presented[name if change.as_spelt else name.title()] = value
-        # A connection of its own: a server that refuses on sight may take the unread body for the next request.
+        # A connection of its own: a server that refuses early may mistake the unread body for the next request.
         http = HttpSession(self._server)
         try:
             with presenting(presented):
@@ -100,11 +100,11 @@ class HttpWire(Wire):
         finally:
             await http.close()
 
-    async def _glance(self, headers: Mapping[str, str], exchange: Exchange) -> None:
+    async def _send_for_status(self, headers: Mapping[str, str], exchange: Exchange) -> None:
         """Sends a GET or a DELETE, for its status. A stream that it opens is closed at once."""
         async with self._changed(self._http.url, headers, b"", exchange) as response:
             if exchange.http_refused:
-                await self._take_refusal(response, exchange)
+                await self._read_refusal(response, exchange)
         self._receiver.ended(exchange, Outcome.NO_ANSWER)
 
     def _begin_listening(self) -> Exchange:
@@ -133,8 +133,8 @@ class HttpWire(Wire):
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _take_refusal(self, response: aiohttp.ClientResponse, exchange: Exchange) -> None:
-        """A refusal's body is no message, but a JSON-RPC error in it still says why."""
+    async def _read_refusal(self, response: aiohttp.ClientResponse, exchange: Exchange) -> None:
+        """Read a refusal's body. It is not judged as a message, but a JSON-RPC error in it becomes the reply."""
         assert exchange.http is not None
         exchange.http.body = await read_body(response, _REFUSAL_KEPT)
         frame = decode(exchange.http.body)
@@ -144,7 +144,7 @@ class HttpWire(Wire):
         self._receiver.ended(exchange, Outcome.ANSWERED if answered else Outcome.NO_ANSWER)
 
     def _note_answer(self, response: aiohttp.ClientResponse, data: bytes) -> None:
-        """Our answer to a server's request has no exchange, but its sender has to know if it was refused."""
+        """Keep the response to our answer to a server's request, and notify the receiver if it was refused."""
         self.latest_answer = Exchange({}, ANSWERING, data, http=reply_of(response))
         if response.status >= 300:
             self._receiver.ended(self.latest_answer, Outcome.NO_ANSWER)

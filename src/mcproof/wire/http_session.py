@@ -166,7 +166,7 @@ def reply_of(response: aiohttp.ClientResponse) -> HttpReply:
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """Stops soon after the limit, so the result is longer than it only if the body was."""
+    """Reads a body, stopping soon after the limit. The result exceeds the limit only if the body did."""
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
@@ -176,7 +176,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 def describe(error: Exception) -> str:
-    """Words one of NETWORK_ERRORS for a message about the server."""
+    """Describes one of NETWORK_ERRORS for a message about the server."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
         return f"its TLS certificate is not trusted ({reason})"
@@ -206,7 +206,7 @@ def _tls(server: Server) -> ssl.SSLContext | bool:
 
 
 def _proxy_for(url: URL) -> str | None:
-    """The environment's proxy. aiohttp's own look-up would also send credentials from `.netrc`."""
+    """Returns the environment's proxy. aiohttp's own look-up would also send credentials from `.netrc`."""
     host = url.host or ""
     if is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
         return None

@@ -1,12 +1,6 @@
-"""All that differs between operating systems: starting a process tree, and ending the whole of it.
-
-It waits for the end of its stdin, which the kernel closes however we die. It then kills the process groups that it was
-last sent, and every process that inherited our marker variable, which finds a daemon that has left its group.
-PR_SET_PDEATHSIG would reach only a direct child, and would fire when the thread that started it ends.
-"""
+"""All that differs between operating systems: starting a process tree, and ending the whole of it."""
 
 import atexit
-import contextlib
 import os
 import shlex
 import signal
@@ -18,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-# On Linux, a small shell kills what we started once we are gone, even if SIGKILL ended us.
 # A process may fork between the search and the kill, so the search is repeated.
 _SCRIPT = """
 trap '' HUP INT QUIT TERM
@@ -34,6 +27,13 @@ _MARKER = "MCPROOF_OWNER"
 
 
 class _Watchdog:
+    """On Linux, a small shell that kills what we started once we are gone, even if SIGKILL ended us.
+
+    The shell waits for the end of its stdin, which the kernel closes however we die. It then kills the process groups
+    that it was last sent, and every process that inherited our marker variable, which finds a daemon that has left its
+    group. PR_SET_PDEATHSIG would reach only a direct child, and would fire when the thread that started it ends.
+    """
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._shell: subprocess.Popen[bytes] | None = None
@@ -41,7 +41,7 @@ class _Watchdog:
         self._groups: set[int] = set()
 
     def marker(self) -> dict[str, str]:
-        """The variable for a new process. The first call starts the shell."""
+        """Return the marker variable for a new process. The first call starts the shell."""
         with self._lock:
             if not self._id and sys.platform == "linux":
                 self._id = os.urandom(8).hex()
@@ -60,7 +60,7 @@ class _Watchdog:
         return {_MARKER: self._id} if self._shell else {}
 
     def update(self, *, add: Iterable[int] = (), remove: Iterable[int] = ()) -> None:
-        """No lock is taken, since a signal handler calls this too. A line that is out of date is soon replaced."""
+        """Send the shell the groups to kill. It takes no lock, since a signal handler calls it too."""
         self._groups.update(add)
         self._groups.difference_update(remove)
         if self._shell and self._shell.stdin:
@@ -68,13 +68,13 @@ class _Watchdog:
                 self._shell.stdin.write(" ".join(f"-{group}" for group in list(self._groups)).encode() + b"\n")
 
     def finish(self) -> None:
-        """At a normal exit we wait for it, so that nothing outlives us."""
+        """Wait for the shell at a normal exit, so that nothing outlives us."""
         if self._shell:
             with suppress(subprocess.TimeoutExpired):
                 self._shell.communicate(timeout=2)
 
     def forget(self) -> None:
-        """In a forked child, whose copy of the pipe would keep the parent's shell waiting."""
+        """Drop the shell in a forked child, whose copy of the pipe would keep the parent's shell waiting."""
         if self._shell:
             # With no child of that id to wait for, this marks it as ended.
             self._shell.poll()
@@ -159,12 +159,12 @@ else:
             """Note the descendants now: once their parents exit, nothing links them to the child."""
             parents, known = [self._pid], len(self._groups)
             while parents:
-                with contextlib.suppress(OSError):
+                with suppress(OSError):
                     pid = parents.pop()
                     self._groups.add(os.getpgid(pid))
                     for thread in Path(f"/proc/{pid}/task").iterdir():
                         # A thread that has just ended must not hide the children of the others.
-                        with contextlib.suppress(OSError):
+                        with suppress(OSError):
                             parents += map(int, (thread / "children").read_text().split())
             self._groups.discard(os.getpgrp())
             if len(self._groups) > known:
@@ -180,7 +180,7 @@ else:
 
         def send(self, number: int) -> None:
             for group in self._groups:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
+                with suppress(ProcessLookupError, PermissionError):
                     os.killpg(group, number)
 
     def locate(program: str, search_path: str | None) -> str:
@@ -203,7 +203,7 @@ def describe_exit(status: int) -> str:
 
 
 def why_not_signal(name: str) -> str:
-    """Why a child's reaction to the signal would say nothing about it. Empty if it would."""
+    """Return why a child's reaction to the signal would say nothing about it. Empty if it would."""
     if os.name == "nt":
         return f"Windows has no {name} to send"
     if signal.getsignal(signal.Signals[name]) is signal.SIG_IGN:

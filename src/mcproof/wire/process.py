@@ -1,4 +1,4 @@
-"""Starts a child process on the event loop, and sees to it that none outlives mcproof."""
+"""Starts a child process on the event loop, and ensures that none outlives mcproof."""
 
 import asyncio
 import atexit
@@ -19,7 +19,7 @@ from mcproof.model.shielding import run_uncancellable
 from mcproof.wire.platform import SPAWN_OPTIONS, WATCHDOG, Popen, ProcessTree, locate, unread_in
 
 STDERR_KEPT = 64 * 1024
-#: Seconds between looks at what the child has started since.
+#: Seconds between scans for new descendants of the child.
 _SURVEY_INTERVAL = 0.2
 _IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
 
@@ -66,7 +66,7 @@ _running: set[Process] = set()
 
 @atexit.register
 def kill_all() -> None:
-    """The last resort, for ways out that leave no time to stop each child in turn."""
+    """Kill every child at once, for exits that leave no time to stop each in turn."""
     while _running:
         process = _running.pop()
         process.tree.survey()
@@ -146,7 +146,7 @@ class Child:
         cwd: Path | None,
         on_stdout: Callable[[bytes], None] | None = None,
     ) -> Self:
-        """With no `on_stdout`, stdout is kept along with stderr. Raises StartError."""
+        """Start a command. With no `on_stdout`, stdout is kept along with stderr. Raises StartError."""
         child = cls(Process(command, env, cwd), on_stdout)
         try:
             await child._connect()
@@ -170,7 +170,7 @@ class Child:
         return child
 
     async def _connect(self) -> None:
-        """stdout comes last, so that the first reader of its output already has the child."""
+        """Connect the pipes. stdout comes last, so that the first reader of its output already has the child."""
         loop, popen = asyncio.get_running_loop(), self._process.popen
         threading.Thread(target=self._await_exit, args=(loop,), name=f"mcproof-wait-{popen.pid}", daemon=True).start()
         self._keep_surveying()
@@ -201,7 +201,7 @@ class Child:
 
     def _receive(self, data: bytes) -> None:
         if not self._has_written:
-            # By now it has started its helpers, which a crash would cut loose.
+            # By now it has started its helpers, which a crash would orphan.
             self._has_written = True
             self.survey()
         self._on_stdout(data)
@@ -255,7 +255,7 @@ class Child:
         await clock.wait([self.exited, self.stdout_closed, self._stderr_closed], timeout=patience)
 
     async def stop(self, patience: float = 1.0) -> None:
-        """End the whole tree: by closing stdin, then by asking, then by force."""
+        """End the whole tree: close stdin, then terminate, then kill."""
         try:
             if not self._process.is_killed:
                 await self._end_tree(patience)
@@ -302,7 +302,7 @@ class ServerProcess:
         except BaseException:
             await self.stop()
             raise
-        # By now it has started its helpers, which a crash would cut loose.
+        # By now it has started its helpers, which a crash would orphan.
         child.survey()
         return child
 

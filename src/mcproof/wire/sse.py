@@ -75,12 +75,12 @@ class SseWire(HttpWire):
     async def _send_changed(self, data: bytes, exchange: Exchange, headers: Mapping[str, str]) -> None:
         assert exchange.change is not None
         if exchange.change.method != "POST":
-            await self._glance({"Accept": EVENT_STREAM}, exchange)
+            await self._send_for_status({"Accept": EVENT_STREAM}, exchange)
             return
         headers = {"Content-Type": "application/json", **headers}
         async with self._changed(self._endpoint.result(), headers, data, exchange) as response:
             if exchange.http_refused:
-                await self._take_refusal(response, exchange)
+                await self._read_refusal(response, exchange)
 
     def _resolve(self, reference: str) -> URL:
         endpoint = same_origin(self._http.url, reference.strip())
@@ -100,6 +100,6 @@ class SseWire(HttpWire):
             else:
                 exchange.http = reply_of(response)
                 if exchange.http_refused:
-                    await self._take_refusal(response, exchange)
+                    await self._read_refusal(response, exchange)
                     return
             await read_body(response, 1024)

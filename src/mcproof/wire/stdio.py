@@ -15,7 +15,7 @@ from mcproof.wire.process import Child
 
 _MOST_STRAYS = 200
 #: Enough to save most of the writes, and few enough that the server works while we make the next.
-_GROUP = 16
+_MESSAGES_A_WRITE = 16
 
 
 class StdioWire(Wire):
@@ -25,7 +25,7 @@ class StdioWire(Wire):
     def __init__(self, server: Server) -> None:
         self._server = server
         self._watcher: asyncio.Task[None] | None = None
-        self._leaving = False
+        self._exit_expected = False
         self._backlog = b""
         self._burst: list[bytes] | None = None
         #: The latest messages, each with its offset in the server's stdin.
@@ -46,11 +46,11 @@ class StdioWire(Wire):
         await asyncio.wait([child.exited, child.stdout_closed], return_when=asyncio.FIRST_COMPLETED)
         await child.last_words(1.0)
         status = child.exited.result() if child.exited.done() else None
-        # A message that we cut short, by ending the process or by telling it to go, is not the server's fault.
-        if not self._leaving or (status == 0 and not self._reader.is_mid_message):
+        # A message that we cut short, by ending the process or by asking it to exit, is not the server's fault.
+        if not self._exit_expected or (status == 0 and not self._reader.is_mid_message):
             for frame in self._reader.finish():
                 self._receiver.received(frame)
-        if not self._leaving:
+        if not self._exit_expected:
             for exchange, offset in self._latest:
                 exchange.unread = child.read_at_most <= offset
             how = "closed its stdout" if status is None else describe_exit(status)
@@ -65,7 +65,7 @@ class StdioWire(Wire):
             self._backlog += data + b"\n"
         elif self._burst is not None:
             self._burst.append(data)
-            if len(self._burst) == _GROUP:
+            if len(self._burst) == _MESSAGES_A_WRITE:
                 self._write_burst(self._burst)
         elif exchange is not None and exchange.split_at:
             self.child.write(data[: exchange.split_at])
@@ -93,16 +93,16 @@ class StdioWire(Wire):
 
     async def hang_up(self, patience: float) -> bool:
         """Close stdin, and return whether the server then exits in time."""
-        self._leaving = True
+        self._exit_expected = True
         return await self.child.close_stdin(patience)
 
     def expect_exit(self) -> None:
-        """We are about to bring the server's end about, so it is no crash."""
-        self._leaving = True
+        """Note that we are about to end the server, so that its exit is not reported as a crash."""
+        self._exit_expected = True
 
     async def close(self, *, at_once: bool = False) -> None:
         if self._watcher is not None:
-            asked_before, self._leaving = self._leaving, True
+            asked_before, self._exit_expected = self._exit_expected, True
             await self.child.stop(0 if at_once or asked_before else 1.0)
             await clock.wait([self._watcher], 1.5)
 

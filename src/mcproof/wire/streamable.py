@@ -36,7 +36,7 @@ class StreamableWire(HttpWire):
                 return
             exchange.http = reply_of(response)
             if exchange.http_refused:
-                await self._take_refusal(response, exchange)
+                await self._read_refusal(response, exchange)
                 return
             if exchange.method == "initialize" and _SESSION in response.headers:
                 self._session[_SESSION] = response.headers[_SESSION]
@@ -49,7 +49,7 @@ class StreamableWire(HttpWire):
                     raise
             else:
                 exchange.http.body = await read_body(response, MAX_MESSAGE)
-                # Some servers say "Accepted" beside a 202. That is no attempt at a message.
+                # Some servers say "Accepted" beside a 202. That is not meant as a message.
                 if "json" in response.content_type or exchange.http.body.lstrip().startswith(b"{"):
                     self._deliver(exchange.http.body, exchange)
         self._receiver.ended(exchange, Outcome.NO_ANSWER)
@@ -57,18 +57,18 @@ class StreamableWire(HttpWire):
     async def _send_changed(self, data: bytes, exchange: Exchange, headers: Mapping[str, str]) -> None:
         assert exchange.change is not None
         if exchange.change.method != "POST":
-            await self._glance({"Accept": EVENT_STREAM, **self._session, **headers}, exchange)
+            await self._send_for_status({"Accept": EVENT_STREAM, **self._session, **headers}, exchange)
             return
         headers = {**_POST_HEADERS, **self._session, **headers}
         async with self._changed(self._http.url, headers, data, exchange) as response:
             if exchange.http_refused:
-                await self._take_refusal(response, exchange)
+                await self._read_refusal(response, exchange)
                 return
             if response.content_type != EVENT_STREAM:
-                _take_response(await read_body(response, MAX_MESSAGE), exchange)
+                _accept_response(await read_body(response, MAX_MESSAGE), exchange)
             elif not exchange.is_notification:
                 async for event, _ in self._events(response, EventReader(), exchange):
-                    if _take_response(event.data, exchange):
+                    if _accept_response(event.data, exchange):
                         break
         self._receiver.ended(exchange, Outcome.NO_ANSWER if exchange.reply is None else Outcome.ANSWERED)
 
@@ -150,7 +150,7 @@ class StreamableWire(HttpWire):
             await super().close()
 
 
-def _take_response(data: bytes, exchange: Exchange) -> bool:
+def _accept_response(data: bytes, exchange: Exchange) -> bool:
     """Accepts a response as the exchange's answer, without showing it to the rules."""
     frame = decode(data)
     if frame.kind is Kind.RESPONSE:

@@ -1,1 +1,1 @@
-"""Signing in to protected servers. Only `keeper` and `store` load without the HTTP and OAuth libraries."""
+"""Signing in to protected servers. Only `tokens` and `store` load without the HTTP and OAuth libraries."""

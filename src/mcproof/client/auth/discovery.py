@@ -40,7 +40,7 @@ class Authority:
 
 
 def objection(server: Server, url: str) -> str:
-    """Returns why a URL that a server named must not be fetched, or nothing if it may be."""
+    """Returns why a URL that a server named must not be fetched, or "" if it may be."""
     try:
         host = urlsplit(url).hostname
     except ValueError:
@@ -106,7 +106,7 @@ class Discovery:
             raise AuthError(f"cannot reach {fence(url)}: {error}") from None
 
     async def _first(self, urls: Iterable[str], *members: str) -> MetadataDocument:
-        """The first JSON object with one of the `members`, since some servers answer any path with something."""
+        """Return the first JSON object with one of the `members`, since some servers answer any path with something."""
         misses = []
         for url in dict.fromkeys(urls):
             try:
@@ -140,7 +140,7 @@ class Discovery:
         return found
 
     async def own_issuer(self) -> MetadataDocument:
-        """In 2025-03-26 a server's own origin is its authorization server."""
+        """Fetch the metadata at the server's own origin, which in 2025-03-26 is its authorization server."""
         return await self._first([f"{origin_of(self.url)}{_OAUTH}"], "issuer", "token_endpoint")
 
     async def authority(self, challenge: Mapping[str, str]) -> Authority:

@@ -39,7 +39,7 @@ class Grants:
         endpoint = as_text(authority.metadata.get("registration_endpoint"))
         if not endpoint:
             raise AuthError("the authorization server does not register clients; name one with --client-id")
-        wish = {
+        registration = {
             "client_name": "mcproof",
             "application_type": "native",
             "redirect_uris": [redirect],
@@ -49,7 +49,7 @@ class Grants:
             **({"scope": scope} if scope else {}),
         }
         headers = {"Content-Type": "application/json"}
-        reply = await self._discovery.request("POST", endpoint, headers, json.dumps(wish).encode())
+        reply = await self._discovery.request("POST", endpoint, headers, json.dumps(registration).encode())
         id, secret, method = (
             as_text(json_of(reply).get(key)) for key in ("client_id", "client_secret", "token_endpoint_auth_method")
         )
@@ -59,7 +59,7 @@ class Grants:
 
     async def for_client(self, client: OAuthClient, scope: str) -> Grant:
         body = BackendApplicationClient(client.id).prepare_request_body(scope=scope or None, resource=client.resource)
-        return await self._ask(client, body, scope)
+        return await self._request_token(client, body, scope)
 
     async def for_code(self, client: OAuthClient, code: str, verifier: str, redirect: str, scope: str) -> Grant:
         self._hide(code, "the authorization code")
@@ -67,14 +67,16 @@ class Grants:
         body = WebApplicationClient(client.id).prepare_request_body(
             code, redirect, include_client_id=False, code_verifier=verifier, resource=client.resource
         )
-        return await self._ask(client, body, scope)
+        return await self._request_token(client, body, scope)
 
     async def refresh(self, grant: Grant) -> Grant:
         client, token = grant.client, grant.refresh_token
         body = WebApplicationClient(client.id).prepare_refresh_body(refresh_token=token, resource=client.resource)
-        return await self._ask(client, body, grant.scope, token)
+        return await self._request_token(client, body, grant.scope, token)
 
-    async def _ask(self, client: OAuthClient, body: str, scope: str, refresh_token: str | None = None) -> Grant:
+    async def _request_token(
+        self, client: OAuthClient, body: str, scope: str, refresh_token: str | None = None
+    ) -> Grant:
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         # The header alone should do, but some servers look for the id in the form in any case.
         identity = {"client_id": client.id}
@@ -112,6 +114,6 @@ def _method(authority: Authority, *preferred: str) -> str:
 
 
 def _refusal(what: str, endpoint: str, reply: HttpReply) -> AuthError:
-    """Only the members that explain an error are shown, since the rest of a reply may hold tokens."""
+    """Return the error for a refusal. It shows only the error members, since the rest may hold tokens."""
     said = ": ".join(filter(None, (as_text(json_of(reply).get(key)) for key in ("error", "error_description"))))
     return AuthError(f"{fence(endpoint)} {what} (HTTP {reply.status}{f', {fence(said)}' if said else ''})")

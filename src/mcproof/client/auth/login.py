@@ -22,6 +22,8 @@ from mcproof.wire.serving import SERVER_SETTINGS
 
 @dataclass(frozen=True, kw_only=True)
 class Browser:
+    """How the user is sent to the sign-in page, and awaited."""
+
     #: Takes the user to a URL. It need not wait for them.
     open_url: Callable[[str], Awaitable[None]]
     #: Where we listen for their return. Zero is any free port.
@@ -76,7 +78,7 @@ async def authorize(
 
 
 def _scope(authority: Authority, earlier: Grant | None) -> str:
-    """A challenge names only what one request lacked, so what was granted before is asked for again."""
+    """Return the scope to request, with the earlier grant's: a challenge names only what one request lacked."""
     before = earlier.scope.split() if earlier and earlier.client.issuer == authority.issuer else []
     scopes = [*before, *authority.scope.split()]
     if scopes and "offline_access" in as_list(authority.metadata.get("scopes_supported")):

@@ -215,7 +215,7 @@ def _catalog(written: JsonObject) -> MockCatalog:
         definition.setdefault("inputSchema", {"type": "object"})
         last = {key: tool[key] for key in _SAVED_ANSWER if key in tool}
         if "error" not in last:
-            last.setdefault("response", _stand_in(definition))
+            last.setdefault("response", _default_result(definition))
         choices = [
             {**choice, "response": _camel(choice.get("response", {}))} for choice in (*tool.get("responses", ()), last)
         ]
@@ -230,7 +230,7 @@ def _catalog(written: JsonObject) -> MockCatalog:
     return catalog
 
 
-def _stand_in(definition: JsonObject) -> JsonObject:
+def _default_result(definition: JsonObject) -> JsonObject:
     """Generates a result for a tool that has none. It fits the output schema, if there is one."""
     schema = definition.get("outputSchema")
     if not isinstance(schema, dict):

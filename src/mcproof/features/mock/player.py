@@ -56,7 +56,7 @@ class RecordedServer:
         ]
         self.index = Index({**line, "server": self.name, "params": _comparable(line.get("params"))} for line in lines)
         self._openings = [line for line in lines if "revision" in line and succeeded(line)] or [opening_among(lines)]
-        #: The server sent requests, which 2026-07-28 has no room for.
+        #: The server sent requests, which 2026-07-28 does not allow.
         self._sent_requests = any("answer" in message for line in lines for message in messages_in(line))
 
     @property
@@ -64,7 +64,7 @@ class RecordedServer:
         result = self._openings[0]["result"]
         return result.get("serverInfo") or as_object(result.get("_meta")).get(SERVER_INFO)
 
-    def greeting(self, asked: Json) -> Line:
+    def initialize_line(self, asked: Json) -> Line:
         """Returns the line for `initialize`. A client disconnects from a revision that is newer than it knows."""
         recorded = [line for line in self._openings if line["method"] == "initialize"]
         if line := next((line for line in recorded if line["revision"] == asked), None):
@@ -129,9 +129,9 @@ class Player:
     def _line_for(self, request: JsonObject, channel: Channel) -> Line:
         method, params = request["method"], as_object(request.get("params"))
         if method == "initialize":
-            greeting = self.server.greeting(params.get("protocolVersion"))
-            self._played, self._after_handshake = set(), greeting.get("after")
-            return outcome_of(greeting)
+            initialize_line = self.server.initialize_line(params.get("protocolVersion"))
+            self._played, self._after_handshake = set(), initialize_line.get("after")
+            return outcome_of(initialize_line)
         if method == "server/discover":
             self._played = set()
             return self.server.discovery() or _refusal(codes.METHOD_NOT_FOUND, "Method not found")
@@ -151,7 +151,7 @@ class Player:
         return self.refuse_unrecorded(never_recorded(asked, self.server.index.lines))
 
     def _next_of(self, lines: list[Line]) -> Line | None:
-        """Repeats of one call are played in turn, and the last of them for ever."""
+        """Returns the next unplayed line of a repeated call, or the last one once all have been played."""
         lines = [line for line in lines if not was_turned_away(line)] or lines
         line = next((line for line in lines if id(line) not in self._played), lines[-1] if lines else None)
         self._played.add(id(line))

@@ -63,7 +63,7 @@ NO_REPLY = MockReply(None)
 
 
 class Channel(Protocol):
-    """Where a transport takes the replies to one message of the client's."""
+    """The transport's destination for the replies to one client message."""
 
     def send(self, message: JsonObject) -> None:
         """Sends a message ahead of the response."""
@@ -80,7 +80,7 @@ class MockError(Exception):
 class Peer:
     """The mock's state for one client."""
 
-    #: Agreed by `initialize`. None until then, and for ever in 2026-07-28.
+    #: Agreed by `initialize`. None until then, and always in 2026-07-28.
     revision: str | None = None
 
 

@@ -1,1 +1,1 @@
-"""Passes a host's traffic to its server, judges it, and records it."""
+"""Passes an MCP host's traffic to its server, judges it, and records it."""

@@ -119,12 +119,12 @@ class Conversation(Recorder):
     def _begin(self, exchange: Exchange, line: Line) -> None:
         self._unwritten[exchange] = line
 
-    def _aside(self, message: JsonObject) -> None:
+    def _on_unrelated_message(self, message: JsonObject) -> None:
         if "answer" in message:
             self._unanswered.append(message)
         else:
-            # In turn with a reply that came just before it.
-            asyncio.get_running_loop().call_soon(self._write, {**self.whom, "message": message})
+            # Deferred, so that it is written after a reply that came just before it.
+            asyncio.get_running_loop().call_soon(self._write, {**self.server_fields, "message": message})
 
     def received(self, frame: Frame) -> None:
         super().received(frame)
@@ -198,11 +198,11 @@ class Conversation(Recorder):
     def _write_requests(self, *, all_of_them: bool = False) -> None:
         for request in [each for each in self._unanswered if all_of_them or each["answer"] is not None]:
             self._unanswered = [each for each in self._unanswered if each is not request]
-            self._write({**self.whom, "message": request})
+            self._write({**self.server_fields, "message": request})
 
     def _write(self, line: Line) -> None:
-        if self._traffic.journal is not None:
-            self._traffic.journal.write(line)
+        if self._traffic.recording_writer is not None:
+            self._traffic.recording_writer.write(line)
 
 
 def _claimed(message: JsonObject) -> str:

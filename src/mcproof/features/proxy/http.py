@@ -37,7 +37,7 @@ async def relay_http(server: Server, traffic: ProxyTraffic, port: int, on_ready:
         return
     relay = _Relay(server, upstream, traffic)
     try:
-        await serve(relay.handle, port, lambda origin: on_ready(origin + relay.home.raw_path))
+        await serve(relay.handle, port, lambda origin: on_ready(origin + relay.server_url.raw_path))
     finally:
         relay.conversations.close()
         await upstream.close()
@@ -45,7 +45,7 @@ async def relay_http(server: Server, traffic: ProxyTraffic, port: int, on_ready:
 
 class _Relay:
     def __init__(self, server: Server, upstream: HttpSession, traffic: ProxyTraffic) -> None:
-        self.home = upstream.url
+        self.server_url = upstream.url
         self.conversations = Conversations(traffic)
         self._address = server.address
         self._upstream = upstream
@@ -83,10 +83,12 @@ class _Relay:
     def _target(self, request: web.Request) -> URL:
         """Returns the upstream URL. The user's query may hold a key, which the host need not know."""
         query = request.rel_url.raw_query_string
-        if request.rel_url.raw_path == self.home.raw_path:
-            query = "&".join(filter(None, (self.home.raw_query_string, query)))
-        authority, path = self.home.raw_authority, request.rel_url.raw_path
-        return URL.build(scheme=self.home.scheme, authority=authority, path=path, query_string=query, encoded=True)
+        if request.rel_url.raw_path == self.server_url.raw_path:
+            query = "&".join(filter(None, (self.server_url.raw_query_string, query)))
+        authority, path = self.server_url.raw_authority, request.rel_url.raw_path
+        return URL.build(
+            scheme=self.server_url.scheme, authority=authority, path=path, query_string=query, encoded=True
+        )
 
     async def _pass_on(
         self, upstream: aiohttp.ClientResponse, request: web.Request, relayed: RelayedRequest
@@ -95,7 +97,7 @@ class _Relay:
         unpacked = "Content-Encoding" in upstream.headers
         for name, value in upstream.headers.items():
             if name.lower() == "location":
-                value = value.replace(str(self.home.origin()), str(request.url.origin()), 1)
+                value = value.replace(str(self.server_url.origin()), str(request.url.origin()), 1)
             if name.lower() not in (*_HOP_BY_HOP, "content-encoding"):
                 response.headers.add(name, value)
         response.content_length = None if unpacked else upstream.content_length
@@ -103,7 +105,7 @@ class _Relay:
         if not await _reached_the_host(response.prepare(request)):
             raise asyncio.CancelledError
         async for chunk in upstream.content.iter_any():
-            # The chunk is followed first, since the host's next request may overtake the end of this one.
+            # The chunk is parsed first, since the host's next request may overtake the end of this one.
             self.conversations.on_chunk(relayed, chunk)
             if not await _reached_the_host(response.write(chunk)):
                 raise asyncio.CancelledError

@@ -24,6 +24,8 @@ _Result = TypeVar("_Result")
 
 
 class _Relayed(Child):
+    """A child whose stdout and stderr are also copied to ours."""
+
     def _receive(self, data: bytes) -> None:
         _pass_on(_STDOUT, data)
         super()._receive(data)
@@ -83,7 +85,7 @@ async def relay_stdio(server: Server, traffic: ProxyTraffic) -> None:
 def _read_stdin(loop: asyncio.AbstractEventLoop, on_data: Callable[[bytes], None]) -> None:
     """Runs in a thread, since stdin may be a file or a console. Empty bytes say that it has ended."""
     data = b"-"
-    # The loop closes first if the server leaves before the host does.
+    # The loop closes first if the server exits before the host does.
     with contextlib.suppress(RuntimeError):
         while data:
             try:
@@ -102,7 +104,7 @@ def _pass_on(fd: int, data: bytes) -> None:
 
 
 def _retry_if_blocked(transfer: Callable[[], _Result]) -> _Result:
-    """A host may have left our end of a pipe non-blocking."""
+    """Retries a read or write until it succeeds, since the host may have made the pipe non-blocking."""
     while True:
         try:
             return transfer()

@@ -1,4 +1,4 @@
-"""All that a proxy has seen of one server: its findings, and its recording."""
+"""Collects the findings about a proxied server, and writes its recording."""
 
 import os
 import re
@@ -69,7 +69,7 @@ class RecordingWriter:
         self._head = {"proxy": name, **{key: value for key, value in settings.items() if value}}
 
     def write(self, line: Line) -> None:
-        """An error in writing ends the recording, and never the host's session."""
+        """Appends a line. A write error ends the recording, and never the host's session."""
         if self.trouble:
             return
         self._unwritten += self._masker.lines([line])
@@ -108,7 +108,7 @@ class RecordingWriter:
 
 
 def _progress(line: Line) -> int:
-    """0 with no reply, 1 for the opening, 2 for a listing or the like, and 3 for a tool, a resource or a prompt."""
+    """Ranks a line: 0 with no reply, 1 for the opening, 2 for a listing or the like, and 3 for a call."""
     if "result" not in line and "error" not in line:
         return 0
     return 3 if line.get("method") in _CALLS else 1 if "revision" in line or "error" in line else 2
@@ -121,11 +121,11 @@ class ProxyTraffic:
         self,
         privacy: Privacy,
         selection: Selection,
-        journal: RecordingWriter | None,
+        recording_writer: RecordingWriter | None,
         on_failure: Callable[[Result], None],
     ) -> None:
         """`on_failure` is called at once, since the proxy may never get to give its report."""
-        self.journal = journal
+        self.recording_writer = recording_writer
         self.name = ""
         #: The name of each secret, by its value.
         self.secrets: dict[str, str] = {}
@@ -153,15 +153,15 @@ class ProxyTraffic:
         # A URL's port may differ from one day to the next.
         self.name = name or server.name or (own if server.url is None and own else "server")
         self._transport = "stdio" if server.url is None else "http"
-        if self.journal is not None:
-            self.journal.describe(server, self.name)
+        if self.recording_writer is not None:
+            self.recording_writer.describe(server, self.name)
 
     def hide(self, secret: str, name: str) -> None:
         if secret not in self.secrets:
             self.secrets[secret] = name
             self._redactor.secrets.add(secret, name)
-            if self.journal is not None:
-                self.journal.aliases.add_secrets({secret: name})
+            if self.recording_writer is not None:
+                self.recording_writer.aliases.add_secrets({secret: name})
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -203,6 +203,8 @@ class ProxyTraffic:
                     id="proxy.follows", name=name, verdict=Verdict.ERROR, server=self.name, message=self._internal_error
                 )
             )
-        if self.journal is not None and self.journal.calls:
-            report.remarks.append(f"{count(self.journal.calls, 'call')} recorded in {self.journal.path}")
+        if self.recording_writer is not None and self.recording_writer.calls:
+            report.remarks.append(
+                f"{count(self.recording_writer.calls, 'call')} recorded in {self.recording_writer.path}"
+            )
         return self._redactor.report(report)

@@ -1,6 +1,6 @@
 """A recording's file and its lines. docs/recordings.md describes the format.
 
-The file is JSON Lines, in sections that each begin with a line that says whose calls follow.
+The file is JSON Lines, in sections that each begin with a line that names a suite, a test or a proxy.
 
 A call's line holds one message of the client's and all that came back for it, without the ids and tokens that
 differ from run to run. So the same calls give the same lines, whichever client made them.
@@ -118,12 +118,12 @@ def message_of(message: JsonObject) -> JsonObject:
 
 
 def outcome_of(response: JsonObject) -> JsonObject:
-    """The `result` or the `error` of a response, or of a line. Empty if it has neither."""
+    """Returns the `result` or the `error` of a response, or of a line. Empty if it has neither."""
     return {key: response[key] for key in ("result", "error") if key in response}
 
 
 def opening_among(lines: Iterable[Line]) -> Line:
-    """The line that settled the revision. A client of 2026-07-28 need send none, so one may have to be made up."""
+    """Returns the line that settled the revision, or makes one up: a client of 2026-07-28 need send none."""
     capabilities: JsonObject = {}
     for line in filter(succeeded, lines):
         if "revision" in line:

@@ -120,7 +120,7 @@ class Aliases:
         return not (found.secret in self._names and is_a_word(found.secret) and re.search(r"\w", around))
 
     def _alias(self, text: str, found: Found) -> str:
-        """A spelling that a replay cannot make is given the nearest one that it can."""
+        """Returns the `${name}` for a secret, in the nearest encoding that a replay can produce."""
         if found.secret is None or found.secret not in self._names:
             return MASK
         spelt = text[found.start : found.end]
@@ -183,6 +183,8 @@ def _as_text(value: Json, indent: int | None) -> str:
 
 
 class Masker:
+    """Masks lines, both at the `--redact` paths and by the aliases."""
+
     def __init__(self, aliases: Aliases, paths: Iterable[JsonPath]) -> None:
         self._aliases = aliases
         self._paths = tuple(paths)
@@ -216,7 +218,7 @@ class Masker:
         return masked | ({"answer": self._message(masked["answer"])} if "answer" in masked else {})
 
     def _response(self, response: Json) -> Json:
-        """Notifications that a test looked at are messages, and a page has the targets `http`, `text` and `json`."""
+        """Masks an outside response: a list of notifications, or a page with `http`, `text` and `json`."""
         if isinstance(response, list):
             return [self._message(item) for item in response]
         masked = self._message(response)
@@ -232,7 +234,7 @@ class Masker:
         return MASK
 
     def _note_headers(self, value: Json) -> None:
-        """A cookie that a server sets, or a key that it sends to a stub, is a secret that no setting declares."""
+        """Learns secrets that no setting declares: a cookie that a server sets, or a key that it sends to a stub."""
         headers = as_object(as_object(value).get("headers"))
         texts = {name: text for name, text in headers.items() if isinstance(text, str)}
         if texts:

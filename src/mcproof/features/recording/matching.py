@@ -22,7 +22,7 @@ _MOST_COMPARED = 500
 
 
 class Index:
-    """Lines by their content. An `asked` is a line with only the members that say what is asked, and of whom."""
+    """Lines by their content. An `asked` is a line with only the members that name the request and its server."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self._exact: defaultdict[str, list[Line]] = defaultdict(list)
@@ -147,7 +147,7 @@ class Playback:
         return self._lent_until if section is None else self._ends[section]
 
     def former_test_of(self, line: Line | None) -> Section | None:
-        """The section that holds a lent line, if it is that of a test which has since been renamed."""
+        """Returns the section of a line from `lend`, if its test has since been renamed."""
         tests = (section for section in self._orphans if "test" in section.head)
         return next((section for section in tests if any(each is line for each in section.lines)), None)
 
@@ -178,7 +178,7 @@ class ReplayCursor:
     def __init__(self, playback: Playback, section: Section | None, *, may_borrow: bool, may_repeat: bool) -> None:
         """With `may_repeat`, the latest call can be made again, as by a technique that watches for a set time."""
         self.section = section
-        #: Lines to give in the place of others, by the `id` of those.
+        #: Replacement lines, by the `id` of the line that each replaces.
         self.altered: dict[int, Line] = {}
         self._playback = playback
         self._own = {id(line) for line in section.lines} if section else set()
@@ -189,11 +189,11 @@ class ReplayCursor:
         self._shared: set[int] = set()
 
     def source(self) -> Section | None:
-        """The section that this test was recorded in, also under a former name."""
+        """Returns the section that this test was recorded in, also under a former name."""
         return self.section or self._playback.former_test_of(self._latest)
 
     def upcoming(self, section: Section) -> Iterator[Line]:
-        """The section's tool calls after the latest one that was answered."""
+        """Returns the section's tool calls after the latest one that was answered."""
         position = self._playback.position
         start = position[id(section.lines[0])] if section.lines else 0
         now = position[id(self._latest)] + 1 - start if self._latest else 0

@@ -92,6 +92,7 @@ def why_unreplayable(test: Test) -> str:
 
 
 def name_of(suite: Suite, recording: Path) -> str:
+    """Return the suite's name in a recording: its path relative to that file."""
     try:
         return Path(os.path.relpath(suite.path.resolve(), recording.resolve().parent)).as_posix()
     except ValueError:
@@ -100,11 +101,12 @@ def name_of(suite: Suite, recording: Path) -> str:
 
 
 def is_routine(exchange: Exchange) -> bool:
+    """Whether our client sent the request of its own accord, and not for a test."""
     return exchange.intent.test is None and exchange.intent.phase not in (Phase.TEST, Phase.CLEAN_UP)
 
 
-def whom_of(server: str, cell: str, identity: str, *, fresh: bool) -> JsonObject:
-    """The members of a line that say which connection it passed on."""
+def server_fields_of(server: str, cell: str, identity: str, *, fresh: bool) -> JsonObject:
+    """Return the members of a line that name its server, matrix cell and identity."""
     label = " ".join(filter(None, (cell, identity and f"identity={identity}", "fresh" * fresh)))
     return {"server": server, **({"as": label} if label else {})}
 
@@ -130,8 +132,8 @@ def aliases_of(suite_env: SuiteEnvironment, secrets: dict[str, str]) -> Aliases:
     return aliases
 
 
-class Heads:
-    """Names each run of each test."""
+class SectionHeads:
+    """Makes the first line of the section for each run of each test."""
 
     def __init__(self, suite_env: SuiteEnvironment, suite: str) -> None:
         self._suite = suite

@@ -23,7 +23,7 @@ from mcproof.features.recording.format import (
     outcome_of,
     own_params,
 )
-from mcproof.features.recording.observations import RAISED, Heads, is_routine, whom_of
+from mcproof.features.recording.observations import RAISED, SectionHeads, is_routine, server_fields_of
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase, Session
 from mcproof.model.protocol import ACKNOWLEDGED, LISTEN, MODERN
 from mcproof.model.results import Result, Verdict
@@ -44,22 +44,22 @@ _STDERR_KEPT = 6000
 class Recorder(ABC):
     """A Tap that turns one connection's traffic into lines. It does no I/O: a subclass stores them."""
 
-    def __init__(self, whom: JsonObject) -> None:
-        """`whom` has the members that name the server."""
-        self.whom = whom
+    def __init__(self, server_fields: JsonObject) -> None:
+        """`server_fields` has the members that name the server."""
+        self.server_fields = server_fields
         self._pending: dict[Exchange, Line] = {}
-        self._questions: dict[str, JsonObject] = {}
+        self._server_requests: dict[str, JsonObject] = {}
 
     @abstractmethod
     def _begin(self, exchange: Exchange, line: Line) -> None:
-        """The line is filled in until its exchange ends."""
+        """Store a new line, which is filled in until its exchange ends."""
 
     @abstractmethod
-    def _aside(self, message: JsonObject) -> None:
-        """A message of the server's that belongs to no request in flight."""
+    def _on_unrelated_message(self, message: JsonObject) -> None:
+        """Store a message of the server's that belongs to no request in flight."""
 
     def sent(self, exchange: Exchange) -> None:
-        line = self._pending[exchange] = {**self.whom, "method": exchange.method}
+        line = self._pending[exchange] = {**self.server_fields, "method": exchange.method}
         if (params := own_params(exchange.method, exchange.request.get("params"))) is not None:
             line["params"] = params
         if exchange.is_notification:
@@ -76,18 +76,18 @@ class Recorder(ABC):
     def received(self, frame: Frame) -> None:
         message = message_of(frame.value)
         if frame.kind is Kind.REQUEST:
-            self._questions[compact(frame.value["id"])] = message
+            self._server_requests[compact(frame.value["id"])] = message
         line = self._pending.get(frame.exchange) if frame.exchange else None
-        # A subscription's notices are kept with the calls that brought them about.
+        # A subscription's notifications are kept with the calls that caused them.
         if line is not None and line["method"] == LISTEN and message["method"] != ACKNOWLEDGED:
             line = next((line for line in reversed(self._pending.values()) if line["method"] != LISTEN), None)
         if line is None or line.get("notification") or line.get("routine"):
-            self._aside(message)
+            self._on_unrelated_message(message)
         else:
             add_message(line, "before", message)
 
     def answered(self, answer: JsonObject) -> None:
-        if (question := self._questions.pop(compact(answer.get("id")), None)) is not None:
+        if (question := self._server_requests.pop(compact(answer.get("id")), None)) is not None:
             question["answer"] = outcome_of(answer)
 
     def ended(self, exchange: Exchange) -> None:
@@ -146,16 +146,16 @@ _RECORDED_TEST: ContextVar[RecordedTest | None] = ContextVar("recorded_test", de
 class _ServerRecorder(Recorder):
     """Records one server's connections, which come one after another or, in a technique, side by side."""
 
-    def __init__(self, whom: JsonObject, rest: RecordedTest) -> None:
-        super().__init__(whom)
-        self._rest = self._test_record = rest
+    def __init__(self, server_fields: JsonObject, outside_tests: RecordedTest) -> None:
+        super().__init__(server_fields)
+        self._outside_tests = self._test_record = outside_tests
         #: Where messages and findings go that belong to no call in flight.
         self._latest: tuple[Line, RecordedTest] | None = None
         self._opening: Line | None = None
         self._lines: dict[Exchange, tuple[Line, RecordedTest]] = {}
 
     def _begin(self, exchange: Exchange, line: Line) -> None:
-        test_record = _RECORDED_TEST.get() or self._rest
+        test_record = _RECORDED_TEST.get() or self._outside_tests
         if test_record is not self._test_record:
             self._test_record, self._lines = test_record, {}
         if "skip" in test_record.section.head and not is_routine(exchange):
@@ -181,17 +181,21 @@ class _ServerRecorder(Recorder):
             self._lines[exchange][1].in_flight.pop(exchange, None)
 
     def opened(self, opening: Exchange, session: Session) -> None:
-        test_record = _RECORDED_TEST.get() or self._rest
+        test_record = _RECORDED_TEST.get() or self._outside_tests
         # A server that lacks `server/discover` has had one made up for it.
         made_up = {"result": {"supportedVersions": [MODERN], **as_object(opening.result)}}
-        line = self._lines[opening][0] if opening in self._lines else {**self.whom, "method": opening.method, **made_up}
+        line = (
+            self._lines[opening][0]
+            if opening in self._lines
+            else {**self.server_fields, "method": opening.method, **made_up}
+        )
         mark_opening(line, opening, session)
         line.pop("routine", None)
         self._opening = self._opening or line
         self._latest = line, test_record
         test_record.section.lines.append(line)
 
-    def _aside(self, message: JsonObject) -> None:
+    def _on_unrelated_message(self, message: JsonObject) -> None:
         if self._latest is not None and not self._latest[1].is_over:
             add_message(self._latest[0], "after", message)
 
@@ -220,10 +224,10 @@ class RecordingEnvironment(SuiteEnvironment):
         self.name = name
         self.test_records: list[RecordedTest] = []
         #: The requests made outside any test.
-        self.rest = RecordedTest(None, Section({}))
+        self.outside_tests = RecordedTest(None, Section({}))
         self.captured_secrets: dict[str, str] = {}
         self.ports: list[int] = []
-        self.heads = Heads(self, name)
+        self.heads = SectionHeads(self, name)
         self.outside = self._ask
 
     async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
@@ -231,7 +235,7 @@ class RecordingEnvironment(SuiteEnvironment):
         return await super().start(plan, server, context, process)
 
     def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
-        recorder = _ServerRecorder(whom_of(server.name or "", cell, identity, fresh=fresh), self.rest)
+        recorder = _ServerRecorder(server_fields_of(server.name or "", cell, identity, fresh=fresh), self.outside_tests)
         return server, Interception(tap=recorder, on_finding=recorder.note)
 
     @contextmanager
@@ -247,22 +251,20 @@ class RecordingEnvironment(SuiteEnvironment):
             _RECORDED_TEST.reset(before)
             for log in test_record.case_logs:
                 log.finish()
-            test_record.is_over, test_record.has_traffic = (
-                True,
-                bool(test_record.section.lines or test_run.has_connected),
-            )
+            test_record.is_over = True
+            test_record.has_traffic = bool(test_record.section.lines or test_run.has_connected)
             self.captured_secrets |= self.secrets(test_run.captured).names if test_run.captured else {}
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
-        test_record = _RECORDED_TEST.get() or self.rest
+        test_record = _RECORDED_TEST.get() or self.outside_tests
         test_record.case_logs.append(log := RecordingCaseLog(test_record.section, block, settings))
         return log
 
     def mark(self) -> int:
-        return len((_RECORDED_TEST.get() or self.rest).section.lines)
+        return len((_RECORDED_TEST.get() or self.outside_tests).section.lines)
 
     def forget_since(self, mark: int) -> None:
-        lines = (_RECORDED_TEST.get() or self.rest).section.lines
+        lines = (_RECORDED_TEST.get() or self.outside_tests).section.lines
         lines[mark:] = [line for line in lines[mark:] if line.get("routine") or "revision" in line]
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
@@ -270,12 +272,12 @@ class RecordingEnvironment(SuiteEnvironment):
         for request in observations.requests_of(step, test_record.test) if test_record and test_record.test else ():
             if test_record is not None and request["target"] in facts:
                 line = {"outside": observations.KIND, "request": request}
-                watched[request["target"]] = partial(_noted, facts[request["target"]], line, test_record.section)
+                watched[request["target"]] = partial(_record_fact, facts[request["target"]], line, test_record.section)
         return watched
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
         # A caller may go on adding to what it has passed, as to a conversation.
-        line, test_record = {"outside": kind, "request": _copy(request)}, _RECORDED_TEST.get() or self.rest
+        line, test_record = {"outside": kind, "request": _copy(request)}, _RECORDED_TEST.get() or self.outside_tests
         test_record.section.lines.append(line)
         try:
             response = await live()
@@ -287,7 +289,7 @@ class RecordingEnvironment(SuiteEnvironment):
         return response
 
 
-def _noted(fact: Callable[[], Json], line: Line, section: Section) -> Json:
+def _record_fact(fact: Callable[[], Json], line: Line, section: Section) -> Json:
     """Return the fact, and record it. A later reading replaces this one, since the last decides the step."""
     value = fact()
     if "response" not in line:

@@ -24,7 +24,7 @@ from mcproof.features.recording.format import (
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Playback, ReplayCursor, fits, never_recorded
-from mcproof.features.recording.observations import RAISED, Heads, aliases_of, is_routine, whom_of
+from mcproof.features.recording.observations import RAISED, SectionHeads, aliases_of, is_routine, server_fields_of
 from mcproof.features.recording.wire import ReplayWire
 from mcproof.model.errors import Skipped
 from mcproof.model.exchange import Exchange, Phase
@@ -37,7 +37,7 @@ from mcproof.rules import RULES
 from mcproof.wire.base import Interception, NotRecorded
 from mcproof.wire.process import ServerProcess
 
-_AGAIN = "Record it again"
+_RECORD_AGAIN = "Record it again"
 _NO_LIMIT = 10**9
 
 
@@ -60,19 +60,19 @@ _REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
 class _Source:
     """Finds the recorded answers of one server."""
 
-    def __init__(self, whom: JsonObject, opening: Line, rest: Replay) -> None:
-        self._whom = whom
+    def __init__(self, server_fields: JsonObject, opening: Line, outside_tests: Replay) -> None:
+        self._server_fields = server_fields
         self._opening = opening
-        self._rest = rest
+        self._outside_tests = outside_tests
         self._findings: dict[Exchange, list[JsonObject]] = {}
         self._reported: set[int] = set()
 
     def line_for(self, exchange: Exchange) -> Line:
-        replay = _REPLAY.get() or self._rest
-        asked = {**self._whom, "method": exchange.method}
+        replay = _REPLAY.get() or self._outside_tests
+        asked = {**self._server_fields, "method": exchange.method}
         asked["params"] = own_params(exchange.method, exchange.request.get("params"))
         if not is_routine(exchange):
-            line = replay.lines[exchange] = _asked_of(replay, asked)
+            line = replay.lines[exchange] = _recorded_answer(replay, asked)
         elif found := replay.cursor.routine(asked):
             line = found
         elif exchange.intent.phase is Phase.LIVENESS or exchange.is_notification:
@@ -85,7 +85,7 @@ class _Source:
         return line
 
     def report_unrecorded(self, how: str) -> None:
-        (_REPLAY.get() or self._rest).strays.append(how)
+        (_REPLAY.get() or self._outside_tests).strays.append(how)
 
     def findings_of(self, exchange: Exchange) -> Iterator[Finding]:
         kept = self._findings.pop(exchange, ())
@@ -107,7 +107,7 @@ class ReplayEnvironment(SuiteEnvironment):
         super().__init__(suite, overrides)
         #: Report what the passive rules found when the recording was made.
         self.with_findings = True
-        #: Lines to give in the place of others, by the `id` of those.
+        #: Replacement lines, by the `id` of the line that each replaces.
         self.altered: dict[int, Line] = {}
         #: Called for each run of a test as it ends, with its section's head.
         self.on_run: Callable[[JsonObject, Replay, Result], None] = lambda *_: None
@@ -115,14 +115,14 @@ class ReplayEnvironment(SuiteEnvironment):
         self.outside = self._ask
         self._name = _name_in(sections, name)
         self._sections = sections
-        self._heads = Heads(self, self._name)
+        self._heads = SectionHeads(self, self._name)
 
     async def _set_up_all(self) -> None:
-        """Addresses that lead nowhere stand in for the stubs'."""
+        """Load the recording instead of running set-up. The stubs get placeholder addresses."""
         ports = enumerate(self.suite.stubs, 1)
         self.variables["stubs"] = {name: {"url": f"http://127.0.0.1:{port}", "port": port} for port, name in ports}
-        home = next((s.head for s in self._sections if s.key[:2] == (self._name, None)), {})
-        self.variables |= aliases_of(self, self.secrets().names).reveal(home.get("variables", {}))
+        suite_head = next((s.head for s in self._sections if s.key[:2] == (self._name, None)), {})
+        self.variables |= aliases_of(self, self.secrets().names).reveal(suite_head.get("variables", {}))
         self._learn_secrets()
         self.aliases = aliases_of(self, self.secrets().names)
         self._load(self.aliases.reveal)
@@ -144,25 +144,32 @@ class ReplayEnvironment(SuiteEnvironment):
         tests = {key_of(self._heads.of(test))[:2] for test in self.suite.tests}
         orphans = [s for s in sections if "proxy" in s.head or ("test" in s.head and s.key[:2] not in tests)]
         self._playback = Playback(sections, orphans)
-        self._rest = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
+        self._outside_tests = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
 
     async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
         return server
 
     def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
-        whom, replay = whom_of(server.name or "", cell, identity, fresh=fresh), _REPLAY.get() or self._rest
+        server_fields, replay = (
+            server_fields_of(server.name or "", cell, identity, fresh=fresh),
+            _REPLAY.get() or self._outside_tests,
+        )
         own = replay.cursor.section.lines if fresh and replay.cursor.section else self._playback.index.lines
         lines = [
-            line for line in own if "method" in line and [line["server"], line.get("as")] == [*whom.values(), None][:2]
+            line
+            for line in own
+            if "method" in line and [line["server"], line.get("as")] == [*server_fields.values(), None][:2]
         ]
         if not lines:
             known = dict.fromkeys(_label(line) for line in self._playback.index.lines if "method" in line)
             has = f" It has {series(list(known))}." if known else ""
-            raise NotRecorded(f"the server {_label(whom)} was never recorded{' for this test' * fresh}.{has}")
+            raise NotRecorded(f"the server {_label(server_fields)} was never recorded{' for this test' * fresh}.{has}")
         opening = opening_among(lines)
         if server.protocol not in (None, opening["revision"]):
-            raise NotRecorded(f"the server {_label(whom)} was recorded in {opening['revision']}, not {server.protocol}")
-        source = _Source(whom, opening, self._rest)
+            raise NotRecorded(
+                f"the server {_label(server_fields)} was recorded in {opening['revision']}, not {server.protocol}"
+            )
+        source = _Source(server_fields, opening, self._outside_tests)
         policy = replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)
         transport, revision = Transport(opening["transport"]), opening["revision"]
         return replace(server, transport=transport, protocol=revision, auth=Auth(), policy=policy), Interception(
@@ -191,22 +198,22 @@ class ReplayEnvironment(SuiteEnvironment):
         if reason := observations.why_unreplayable(test) or (first.head.get("skip") if first else ""):
             raise Skipped(f"not replayed: {reason}")
         if section is not None and not fits(section.head.get("apart", {}), setting):
-            raise Skipped(f"not replayed: its `fresh` or `stubs` are not those that were recorded. {_AGAIN}")
+            raise Skipped(f"not replayed: its `fresh` or `stubs` are not those that were recorded. {_RECORD_AGAIN}")
         has_blocks = any(step.blocks for step in flattened(test.steps))
         return ReplayCursor(self._playback, section, may_borrow=not setting and not test.trials, may_repeat=has_blocks)
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
-        return ReplayCaseLog((_REPLAY.get() or self._rest).cursor, block, settings)
+        return ReplayCaseLog((_REPLAY.get() or self._outside_tests).cursor, block, settings)
 
     def strays(self, *, excused: bool) -> list[str]:
-        replay = _REPLAY.get() or self._rest
+        replay = _REPLAY.get() or self._outside_tests
         strays, replay.strays = replay.strays, []
         if strays and not excused and replay.test_run is not None:
             replay.has_strayed = replay.test_run.decisive = True
         return strays
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
-        replay, replayed = _REPLAY.get() or self._rest, dict(facts)
+        replay, replayed = _REPLAY.get() or self._outside_tests, dict(facts)
         for request in observations.requests_of(step, replay.test_run.test) if replay.test_run else ():
             line = replay.cursor.seen({"outside": observations.KIND, "request": request})
             # Notifications are also in the lines of the calls.
@@ -215,14 +222,14 @@ class ReplayEnvironment(SuiteEnvironment):
         return replayed
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
-        line = _asked_of(_REPLAY.get() or self._rest, {"outside": kind, "request": request})
+        line = _recorded_answer(_REPLAY.get() or self._outside_tests, {"outside": kind, "request": request})
         if raised := RAISED.get(line.get("raised", "")):
             raise raised(line.get("trouble", ""))
         return copy.deepcopy(line.get("response"))
 
 
-def _asked_of(replay: Replay, asked: Line) -> Line:
-    """A technique may take the error for the server's, so it is also noted for the step to report."""
+def _recorded_answer(replay: Replay, asked: Line) -> Line:
+    """Return the line for a call. NotRecorded is also noted for the step, as a technique may blame the server."""
     try:
         return replay.cursor.call(asked)
     except NotRecorded as error:
@@ -237,18 +244,18 @@ def _as_seen(root: str, fact: Callable[[], Json], line: Line | None) -> Json:
     live = fact()
     if line is None:
         what = "those headers" if root == "http" else f"`{root}`"
-        raise Skipped(f"not replayed: this step did not look at {what} when it was recorded. {_AGAIN}")
+        raise Skipped(f"not replayed: this step did not look at {what} when it was recorded. {_RECORD_AGAIN}")
     if root != "http":
         return line.get("response")
     return {**live, "headers": {**live["headers"], **as_object(as_object(line.get("response")).get("headers"))}}
 
 
-def _label(whom: JsonObject) -> str:
-    return f"`{whom['server']}`" + (f" ({whom['as']})" if "as" in whom else "")
+def _label(server_fields: JsonObject) -> str:
+    return f"`{server_fields['server']}`" + (f" ({server_fields['as']})" if "as" in server_fields else "")
 
 
 def _name_in(sections: list[Section], name: str) -> str:
-    """A recording that was moved has another path to the suite, which still ends in the same file name."""
+    """Return the suite's name in the recording. If the recording was moved, match by the file name."""
     known = {section.head["suite"] for section in sections if "suite" in section.head}
     alike = [other for other in known if PurePosixPath(other).name == PurePosixPath(name).name]
     return str(alike[0]) if name not in known and len(alike) == 1 else name

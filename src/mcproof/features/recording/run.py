@@ -20,7 +20,7 @@ from mcproof.features.recording.masking import MASKED, Aliases
 from mcproof.features.recording.observations import name_of
 from mcproof.features.recording.recorder import RecordingEnvironment
 from mcproof.features.recording.replayer import Replay, ReplayEnvironment
-from mcproof.features.recording.sections import has_a_verdict, home_of, sections_of
+from mcproof.features.recording.sections import has_a_verdict, sections_of, suite_section_of
 from mcproof.features.suites import run_in
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked
@@ -30,7 +30,7 @@ from mcproof.model.values import Json, JsonObject
 
 
 async def run_with_recording(suites: Sequence[Suite], options: RunOptions) -> Report:
-    """Raises NothingSelected or UsageError."""
+    """Record or replay the suites, as the options ask. Raises NothingSelected or UsageError."""
     if options.record is not None and options.replay is not None:
         raise UsageError("A run can record or replay, but not both.")
     if options.record is not None:
@@ -49,7 +49,7 @@ def replaying(suite: Suite, options: RunOptions, sections: list[Section], path: 
 async def record(
     suites: Sequence[Suite], options: RunOptions, path: Path, *, save: bool = True
 ) -> tuple[Report, list[Section]]:
-    """Tests and suites that did not run keep what the file had for them."""
+    """Run the suites and record them. Tests and suites that did not run keep what the file had for them."""
     old = read_if_there(path) if save else []
     suite_envs = [RecordingEnvironment(suite, options.overrides, name_of(suite, path)) for suite in suites]
     report = await run_in(suite_envs, options)
@@ -58,15 +58,15 @@ async def record(
         why = "the run was interrupted" if report.interrupted else "no test got as far as a verdict"
         report.remarks += [f"{path} was not written, since {why}."] if save else []
         return report, []
-    homes = {suite_env: home_of(suite_env, options.privacy) for suite_env in recorded}
-    for suite_env, home in homes.items():
-        await _rehearse(suite_env, sections_of(suite_env, home, old), options)
-    sections = _merged(homes, old)
+    suite_sections = {suite_env: suite_section_of(suite_env, options.privacy) for suite_env in recorded}
+    for suite_env, suite_section in suite_sections.items():
+        await _verify_replay(suite_env, sections_of(suite_env, suite_section, old), options)
+    sections = _merged(suite_sections, old)
     if save:
         try:
             with locked(path):
                 # Another shard may have recorded its tests meanwhile.
-                sections = _merged(homes, read_if_there(path))
+                sections = _merged(suite_sections, read_if_there(path))
                 write_recording(path, sections)
         except UsageError as error:
             name = "the recording is saved"
@@ -77,10 +77,14 @@ async def record(
     return report, sections
 
 
-def _merged(homes: dict[RecordingEnvironment, Section], stored: list[Section]) -> list[Section]:
-    names = {suite_env.name for suite_env in homes}
+def _merged(suite_sections: dict[RecordingEnvironment, Section], stored: list[Section]) -> list[Section]:
+    names = {suite_env.name for suite_env in suite_sections}
     sections = [section for section in stored if section.head.get("suite") not in names]
-    sections += [section for suite_env, home in homes.items() for section in sections_of(suite_env, home, stored)]
+    sections += [
+        section
+        for suite_env, suite_section in suite_sections.items()
+        for section in sections_of(suite_env, suite_section, stored)
+    ]
     return sorted(sections, key=lambda section: section.head.get("suite", ""))
 
 
@@ -96,7 +100,7 @@ def _remarks(suite_envs: list[RecordingEnvironment], sections: list[Section], pa
         yield f"A replay will skip `{head['test']}`{' in ' * ('cell' in head)}{head.get('cell', '')}: {head['skip']}"
 
 
-async def _rehearse(live: RecordingEnvironment, sections: list[Section], options: RunOptions) -> None:
+async def _verify_replay(live: RecordingEnvironment, sections: list[Section], options: RunOptions) -> None:
     """Replay what was just recorded, and mark each test that it would give another verdict."""
     suite_env = ReplayEnvironment(live.suite, options.overrides, sections, live.name)
     replayed: dict[tuple[Json, ...], tuple[Replay, Result]] = {}
@@ -132,8 +136,8 @@ async def _rehearse(live: RecordingEnvironment, sections: list[Section], options
 
 
 @contextmanager
-def standing_in(path: Path) -> Iterator[None]:
-    """While suites are loaded for a replay, the secrets that they were recorded with need not be set.
+def placeholder_secrets(path: Path) -> Iterator[None]:
+    """Set placeholders for a recording's unset secret variables, so that its suites can be loaded for a replay.
 
     Raises UsageError.
     """
