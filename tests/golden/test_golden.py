@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from mcproof.report import REPORTERS as KINDS
+
 from support.pinned import SERVER, edit, mcproof, report_of
 from support.pinned import stored as stored
 
@@ -18,12 +20,7 @@ REPORTERS = {
     "text.txt": (),
     "text-v.txt": ("-v",),
     "text-vv.txt": ("-vv",),
-    "json.txt": ("--reporter", "json"),
-    "junit.txt": ("--reporter", "junit"),
-    "sarif.txt": ("--reporter", "sarif"),
-    "markdown.txt": ("--reporter", "markdown"),
-    "github.txt": ("--reporter", "github"),
-    "html.txt": ("--reporter", "html"),
+    **{f"{kind}.txt": ("--reporter", kind) for kind in KINDS if kind != "text"},
 }
 COMMANDS = {
     "lint": ("lint", "--catalog", "catalog.json", "-v"),
@@ -46,7 +43,7 @@ def assert_golden(name, text):
     if os.environ.get("MCPROOF_UPDATE"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="\n")
-    assert text == path.read_text(encoding="utf-8")
+    assert text == path.read_text(encoding="utf-8"), f"If {name} is meant to change, run with MCPROOF_UPDATE=1"
 
 
 def transcript(*arguments):

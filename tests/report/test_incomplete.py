@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from mcproof import api
+from mcproof.report import REPORTERS
 
 from support.plain import cli
 from support.suites import suite as suite
@@ -108,7 +109,7 @@ def test_the_bar_is_one_tool_of_those_not_left_out_and_can_be_moved(tmp_path, to
 
 
 def test_every_format_says_so_and_a_saved_report_is_judged_alike(tmp_path):
-    kinds = ("json", "junit", "sarif", "markdown", "github", "html")
+    kinds = tuple(REPORTERS)
     assert check(tmp_path, REFUSES, *(f"--reporter={kind}={tmp_path / kind}" for kind in kinds)).returncode == 7
     texts = {kind: (tmp_path / kind).read_text(encoding="utf-8") for kind in kinds}
 

@@ -136,6 +136,13 @@ def test_a_warning_fails_only_a_test_that_enforces_its_rule(suite):
     assert verdicts(suite.run(text % f", enforce: {warning.id}")) == ["fail"]
 
 
+def test_a_note_fails_only_a_test_that_enforces_its_rule_by_its_id(suite):
+    text = "tools: [{name: a, tool: reply, args: {content: [], _meta: {example.com/key: 1}}%s}]"
+    assert verdicts(suite.run(text % "")) == ["pass"]
+    assert verdicts(suite.run(text % ", enforce: 'meta.*'")) == ["pass"]
+    assert verdicts(suite.run(text % ", enforce: meta.reverse-dns")) == ["fail"]
+
+
 def test_cases_come_from_the_suite_or_from_json_files_with_their_types(suite):
     (suite.folder / "vectors").mkdir()
     (suite.folder / "vectors" / "good.json").write_text('{"sent": ["${x}", null], "got": ["${x}", null]}')

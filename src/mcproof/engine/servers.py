@@ -173,24 +173,27 @@ class SuiteHandle(ServerHandle):
                 self.observation = None
 
     def _fails_the_test(self, finding: Finding, session: Session) -> bool:
-        if self.observation is None or not finding.verdict.is_finding or self.waives(finding.rule):
+        if self.observation is None or self.waives(finding.rule):
             return False
-        enforced = any(fnmatchcase(finding.rule.id, glob) for glob in self.observation.test.enforce)
+        enforce = self.observation.test.enforce
+        if finding.verdict is Verdict.NOTE:
+            enforced = finding.rule.id in enforce
+        else:
+            enforced = finding.verdict.is_finding and any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
         if fails := enforced or as_binding(finding, session).verdict is Verdict.FAIL:
             self._note_finding(finding)
         return fails
 
     def record(self, finding: Finding, session: Session) -> None:
-        if finding.verdict is Verdict.PASS:
+        if not finding.verdict.is_finding:
             return
         is_left_to_the_tracer = self._note_finding(finding) and self.observation is None
-        if finding.verdict.is_finding and not self.waives(finding.rule) and not is_left_to_the_tracer:
+        if not self.waives(finding.rule) and not is_left_to_the_tracer:
             super().record(finding, session)
 
     def _note_finding(self, finding: Finding) -> bool:
         """Give the finding to any recording, and keep a death for tracing. Returns whether one was kept."""
-        if finding.verdict.is_finding:
-            self.interception.on_finding(finding)
+        self.interception.on_finding(finding)
         return finding.rule is SURVIVES and self._keep_death(finding)
 
     def _keep_death(self, finding: Finding) -> bool:

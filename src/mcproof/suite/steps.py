@@ -147,6 +147,7 @@ PROMPT_KEYS = {
     "unlisted": _UNLISTED,
 }
 METHOD_KEYS = {"method": Field(LATE_TEXT, "Any method."), "params": Field(Value(), "Its params.")}
+#: For every step, and every test of an MCP call. An `http` test takes only those in `_PLAIN` of loader/sections.py.
 CALL_KEYS = {
     "expect": replace(EXPECT, help="Assertions, all of which must hold. With none, the call must succeed."),
     "answers": Field(Then(_ANSWERS, _answers), "What to answer when the server asks. It must ask."),
