@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.expect.assertions import Assertion, Context
+from mcproof.expect.assertions import Assertion, AssertionContext
 from mcproof.expect.targets import Target
 from mcproof.model.paths import Missing
 from mcproof.model.source import Place, Source
@@ -29,8 +29,8 @@ FACTS = {
 
 def problem(target, matcher=None, exists=None):
     assertion = Assertion(Place(Source(Path("s.yml"), ""), 1, 1), Target(target), matcher or {}, exists)
-    shortfall = assertion.check(FACTS, Context())
-    return shortfall and QUOTED.sub(r"\1", shortfall.message)
+    failure = assertion.check(FACTS, AssertionContext())
+    return failure and QUOTED.sub(r"\1", failure.message)
 
 
 @pytest.mark.parametrize(

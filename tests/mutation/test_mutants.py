@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcproof.expect.assertions import Assertion, Context
+from mcproof.expect.assertions import Assertion, AssertionContext
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
 from mcproof.features.mutation.mutants import mutants_of
@@ -31,7 +31,7 @@ REPLIES = [
 def holds(written, reply):
     matcher = dict(written["matcher"])
     assertion = Assertion(None, Target(written["target"]), matcher, matcher.pop("exists", None))
-    return assertion.check(facts_of_exchange(Exchange({}, Intent(), reply=reply)), Context()) is None
+    return assertion.check(facts_of_exchange(Exchange({}, Intent(), reply=reply)), AssertionContext()) is None
 
 
 @pytest.mark.parametrize("reply", REPLIES)

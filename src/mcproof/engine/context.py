@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
-from mcproof.expect.assertions import Context
+from mcproof.expect.assertions import AssertionContext
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Shard
@@ -52,7 +52,7 @@ class RunningTest(Protocol):
 
     seed: int
     intent: Intent
-    context: Context
+    assertion_context: AssertionContext
     #: The test's earlier calls, and what it has captured.
     exchanges: list[Exchange]
     captured: dict[str, Json]
@@ -113,7 +113,7 @@ class TechniqueContext:
     #: Learnt by earlier probes: arguments, at least one, for each prompt that could be fetched.
     working_prompts: dict[str, JsonObject] = field(default_factory=dict)
 
-    #: None outside a suite, where the members below it keep their defaults.
+    #: None outside a suite, where the next four members keep their defaults.
     running_test: RunningTest | None = None
     #: The suite's names for the step's server and identity.
     server: str = ""

@@ -1,11 +1,10 @@
-"""Turns findings and failed assertions into results with their evidence, and groups results into a report."""
+"""Turns findings into results with their evidence, and groups results into a report."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from mcproof.client.connector import FIRST_ID
 from mcproof.engine.plan import Step
-from mcproof.expect.assertions import Shortfall
 from mcproof.expect.compare import diff
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import parsed
@@ -151,7 +150,7 @@ def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
 def record_failure(
     result: Result,
     redactor: Redactor,
-    shortfalls: Iterable[Shortfall],
+    findings: Iterable[Finding],
     faults: Iterable[tuple[Step, Finding]] = (),
     exchanges: Iterable[Exchange] = (),
     stderr: str = "",
@@ -160,6 +159,7 @@ def record_failure(
 ) -> None:
     """Make the result of a test a failure, with its evidence.
 
+    `findings` come from its assertions and blocks, and have their `place`. `faults` come from the passive rules.
     `messages` are all that the assertions could see, for `--redact` to find its paths in.
     """
     together = set(map(id, overlapping))
@@ -174,10 +174,10 @@ def record_failure(
         Failure(
             location=str(each.place),
             message=each.message,
-            excerpt=tuple(each.place.excerpt()),
+            excerpt=tuple(each.place.excerpt()) if each.place else (),
             diff=_diff(*each.sides, redactor) if each.sides else (),
         )
-        for each in shortfalls
+        for each in findings
     ]
     for step, fault in {(f.rule, f.cause): (step, f) for step, f in reversed(list(faults))}.values():
         message = f"{fault.rule.id}: {fault.message}"

@@ -1,13 +1,13 @@
 """Compares a test's replies in each cell of a matrix with those in the first."""
 
 from mcproof.engine.test_run import TestRun
-from mcproof.expect.assertions import Shortfall
 from mcproof.expect.compare import difference
 from mcproof.expect.facts import without_envelope
 from mcproof.expect.snapshots import plain_path, steady
 from mcproof.expect.targets import paths_in_reply
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import show_path
+from mcproof.model.rule import Finding
 from mcproof.model.values import Json, JsonObject, as_object
 
 #: Older revisions have no `structuredContent`.
@@ -19,22 +19,22 @@ class Sameness:
         #: For each test: the first cell in which it passed, that cell's revision, and its replies there.
         self._first: dict[str, tuple[str, str, list[JsonObject]]] = {}
 
-    def compare(self, test_run: TestRun) -> list[Shortfall]:
+    def compare(self, test_run: TestRun) -> list[Finding]:
         test = test_run.test
         assert test.cell is not None and test.same_but_for is not None
         mask = tuple(paths_in_reply(test.same_but_for))
-        ours = [steady(_view(call), mask, test_run.context.scrub) for _, call in test_run.answers]
+        ours = [steady(_view(call), mask, test_run.assertion_context.scrub) for _, call in test_run.answers]
         revision = (test_run.suite_server and test_run.suite_server.revision) or ""
         cell, their_revision, theirs = self._first.setdefault(test.id, (test.cell.label, revision, ours))
-        shortfalls = []
+        failures = []
         for (step, _), *sides in zip(test_run.answers, theirs, ours, strict=False):
             if min(revision, their_revision) < _STRUCTURED_SINCE:
                 sides = [_unstructured(side) for side in sides]
             if found := difference(*sides):
                 where = f"{step.name}: " * bool(step.name) + show_path(plain_path(found[0]))
                 message = f"{where} differs from the cell `{cell}`: {found[1]}"
-                shortfalls.append(Shortfall(step.place, message, (sides[0], sides[1])))
-        return shortfalls
+                failures.append(Finding.failed(message, place=step.place, sides=(sides[0], sides[1])))
+        return failures
 
 
 def _view(call: Exchange) -> JsonObject:

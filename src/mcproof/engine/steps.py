@@ -14,7 +14,7 @@ from mcproof.engine.process_tests import call_through_shutdown
 from mcproof.engine.surroundings import LAGGING, constant, facts_of_surroundings, no_stderr
 from mcproof.engine.technique import findings_to_report
 from mcproof.engine.test_run import Reached, TestRun
-from mcproof.expect.assertions import Assertion, Context, Shortfall, capture_all, check_all, judge_all
+from mcproof.expect.assertions import Assertion, AssertionContext, capture_all, check_all, judge_all
 from mcproof.expect.expected_failure import ADVICE, CONTENT, expects_failure
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import FAILURE, STALL_MS, Facts, available
@@ -23,6 +23,7 @@ from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Unde
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.paths import Missing
 from mcproof.model.replies import classify
+from mcproof.model.rule import Finding
 from mcproof.model.shielding import run_uncancellable
 from mcproof.model.source import Place
 from mcproof.model.templates import Unset, fill
@@ -41,34 +42,34 @@ _OF_THE_CALL = _OF_THE_REPLY | LAGGING | {"latency_ms", "progress", "asked"}
 class Judge:
     """Checks a step's facts against its assertions, and makes its captures."""
 
-    def __init__(self, context: Context, captured: dict[str, Json], suite_env: SuiteEnvironment) -> None:
+    def __init__(self, context: AssertionContext, captured: dict[str, Json], suite_env: SuiteEnvironment) -> None:
         """`captured` is filled a moment early, so that a secret stays out of the same step's snapshot."""
         self._context = context
         self._captured = captured
         self._suite_env = suite_env
 
-    async def judge(self, step: Step, facts: Facts) -> list[Shortfall]:
+    async def judge(self, step: Step, facts: Facts) -> list[Finding]:
         facts = self._suite_env.looked_at(step, facts)
         lagging = [each for each in step.expect if each.target.root in LAGGING] if self._suite_env.waits else []
         if lagging and not step.blocks and self._claims_absence(lagging):
             await asyncio.sleep(_QUIET)
         if step.capture:
-            capture_all(step.capture, facts, Context(self._captured))
-        shortfalls = check_all(step.expect, facts, self._context)
-        if shortfalls and step.poll is None:
+            capture_all(step.capture, facts, AssertionContext(self._captured))
+        failures = check_all(step.expect, facts, self._context)
+        if failures and step.poll is None:
             places, deadline = {assertion.place for assertion in lagging}, clock.now() + _LAG
-            while shortfalls and all(s.place in places for s in shortfalls) and clock.now() < deadline:
+            while failures and all(each.place in places for each in failures) and clock.now() < deadline:
                 await asyncio.sleep(0.02)
-                shortfalls = check_all(step.expect, facts, self._context)
+                failures = check_all(step.expect, facts, self._context)
         uncaptured = self.capture(step, facts) if step.capture else []
-        shortfalls = [*self._unexpected_failure(step, facts, shortfalls), *shortfalls]
+        failures = [*self._unexpected_failure(step, facts, failures), *failures]
         undecided = self._spoilt_by_stall(step, facts)
-        shortfalls = [shortfall for shortfall in shortfalls if shortfall.place not in undecided]
-        if undecided and not (shortfalls or uncaptured):
+        failures = [failure for failure in failures if failure.place not in undecided]
+        if undecided and not (failures or uncaptured):
             raise Undecided(f"the latency is unknown: mcproof itself was stalled for {facts[STALL_MS]():.0f} ms")
-        return shortfalls or uncaptured or await judge_all(step.expect, facts, self._context)
+        return failures or uncaptured or await judge_all(step.expect, facts, self._context)
 
-    def _unexpected_failure(self, step: Step, facts: Facts, shortfalls: list[Shortfall]) -> list[Shortfall]:
+    def _unexpected_failure(self, step: Step, facts: Facts, failures: list[Finding]) -> list[Finding]:
         """A call must succeed unless an assertion expects it to fail."""
         if FAILURE not in facts or not (failure := facts[FAILURE]()) or step.action is Action.PINS_HOST:
             return []
@@ -77,25 +78,27 @@ class Judge:
             return []
         # A failed assertion on the reply already shows what came back.
         on_reply = {each.place for each in step.expect if each.target.root in _OF_THE_REPLY}
-        if any(s.place in on_reply for s in shortfalls) or expects_failure(step.expect, facts, self._context.variables):
+        is_shown = any(each.place in on_reply for each in failures)
+        if is_shown or expects_failure(step.expect, facts, self._context.variables):
             return []
-        return [Shortfall(step.place, f"{failure}. {ADVICE}")]
+        return [Finding.failed(f"{failure}. {ADVICE}", place=step.place)]
 
     def _spoilt_by_stall(self, step: Step, facts: Facts) -> set[Place]:
         """The assertions whose verdict depends on when, during a stall of mcproof, the answer came."""
         timed = [each for each in step.expect if each.target.root == "latency_ms"]
         if not (timed and self._suite_env.waits and STALL_MS in facts and (stall := facts[STALL_MS]())):
             return set()
-        latest, context = {"latency_ms": constant(facts["latency_ms"]() + stall)}, Context(self._context.variables)
+        latest = {"latency_ms": constant(facts["latency_ms"]() + stall)}
+        context = AssertionContext(self._context.variables)
         return {each.place for each in timed if bool(each.check(facts, context)) != bool(each.check(latest, context))}
 
     def _claims_absence(self, assertions: list[Assertion]) -> bool:
         """Whether one of them would hold merely because nothing has arrived yet."""
         stubs: JsonObject = {name: {"requests": []} for name in self._suite_env.stubs}
         nothing = {"notifications": constant([]), "stderr": constant(""), "stubs": constant(stubs)}
-        return len(check_all(assertions, nothing, Context(self._context.variables))) < len(assertions)
+        return len(check_all(assertions, nothing, AssertionContext(self._context.variables))) < len(assertions)
 
-    def capture(self, step: Step, facts: Facts) -> list[Shortfall]:
+    def capture(self, step: Step, facts: Facts) -> list[Finding]:
         """Even a step that failed may have made something that the clean-up needs the name of."""
         variables = self._context.variables
         uncaptured = capture_all(step.capture, facts, self._context)
@@ -108,8 +111,8 @@ class Steps:
         self._test_run = test_run
         self._test = test_run.test
         self._suite_env = test_run.suite_env
-        self._variables = test_run.context.variables
-        self._judge = Judge(test_run.context, test_run.captured, test_run.suite_env)
+        self._variables = test_run.assertion_context.variables
+        self._judge = Judge(test_run.assertion_context, test_run.captured, test_run.suite_env)
         self._stub_changes: JsonObject = {}
         self._phase = Phase.TEST
 
@@ -143,7 +146,7 @@ class Steps:
             try:
                 await self._step(step, step.stubs, optional=not finished or test_run.failed)
             except (StartError, NotSent, Undecided, Skipped, CouldNotRun) as reason:
-                test_run.shortfalls.append(Shortfall(step.place, f"clean-up: it could not be done: {reason}"))
+                test_run.failures.append(Finding.failed(f"clean-up: it could not be done: {reason}", place=step.place))
         await self._restore_stubs()
 
     async def _restore_stubs(self) -> None:
@@ -178,10 +181,10 @@ class Steps:
                 observation.faults.clear()
         # What assertions made of a reply that was meant for something else is beside the point.
         if strays := self._suite_env.strays(excused=optional):
-            members, outcomes = (step,), [[] if optional else [Shortfall(step.place, strays[0])]]
-        for member, shortfalls in zip(members, outcomes, strict=False):
+            members, outcomes = (step,), [[] if optional else [Finding.failed(strays[0], place=step.place)]]
+        for member, failures in zip(members, outcomes, strict=False):
             label = "clean-up" if self._phase is Phase.CLEAN_UP else member.name
-            test_run.shortfalls += [s._replace(message=f"{label}: {s.message}") if label else s for s in shortfalls]
+            test_run.failures += [each.prefixed(f"{label}: ") if label else each for each in failures]
         if first_failure and (self._phase is Phase.TEST or test_run.failed):
             culprit = next((at for at, failed in zip(reached, outcomes, strict=False) if failed), None)
             at = culprit or next(iter(reached), None)
@@ -191,7 +194,7 @@ class Steps:
                 observation = test_run.observations[test_run.suite_server]
                 test_run.stderr = observation.log.stderr_since(observation.mark)
 
-    async def _together(self, step: Step, reached: list[Reached | None], optional: bool) -> list[list[Shortfall]]:
+    async def _together(self, step: Step, reached: list[Reached | None], optional: bool) -> list[list[Finding]]:
         """Every call is seen to its end, so that none is still in flight when the next step starts."""
         test_run = self._test_run
         answered, order = len(test_run.answers), [id(member) for member in step.together]
@@ -210,14 +213,14 @@ class Steps:
             test_run.overlapping += sent[1:]
         return outcomes
 
-    async def _settle(self, step: Step, at: Reached | None, optional: bool) -> list[Shortfall]:
+    async def _settle(self, step: Step, at: Reached | None, optional: bool) -> list[Finding]:
         waits = self._suite_env.waits
         try:
             return await (self._attempt(step, at) if step.poll is None or not waits else self._until_it_holds(step, at))
         except Missing as missing:
             return _unless_optional(step, missing, optional)
 
-    async def _until_it_holds(self, step: Step, at: Reached | None) -> list[Shortfall]:
+    async def _until_it_holds(self, step: Step, at: Reached | None) -> list[Finding]:
         assert step.poll is not None
         test_run, started, tries = self._test_run, clock.now(), 0
         kept, calls, answers = len(test_run.exchanges), len(test_run.calls), len(test_run.answers)
@@ -225,11 +228,11 @@ class Steps:
         while True:
             self._suite_env.forget_since(mark)
             del test_run.exchanges[kept:], test_run.calls[calls:], test_run.answers[answers:]
-            shortfalls, tries = await self._attempt(step, at), tries + 1
+            failures, tries = await self._attempt(step, at), tries + 1
             left = started + step.poll.timeout - clock.now()
-            if not shortfalls or (at and at.observation.faults) or left <= 0:
+            if not failures or (at and at.observation.faults) or left <= 0:
                 preface = f"after {count(tries, 'attempt')} in {clock.now() - started:.1f} s, "
-                return [shortfall._replace(message=preface + shortfall.message) for shortfall in shortfalls]
+                return [failure.prefixed(preface) for failure in failures]
             await asyncio.sleep(min(step.poll.every, left))
 
     def _surroundings(self, step: Step, at: Reached | None) -> Facts:
@@ -261,7 +264,7 @@ class Steps:
             identity=step.identity,
         )
 
-    async def _attempt(self, step: Step, at: Reached | None) -> list[Shortfall]:
+    async def _attempt(self, step: Step, at: Reached | None) -> list[Finding]:
         contexts = [self._technique_context(step, at) for _ in step.blocks]
         for block, context in zip(step.blocks, contexts, strict=True):
             await block.prepare(context, fill(block.settings, self._variables))
@@ -275,23 +278,22 @@ class Steps:
         try:
             exchange, unasked = await self._call(step, at)
         except NotListed as missing:
-            return [Shortfall(step.place, str(missing))]
+            return [Finding.failed(str(missing), place=step.place)]
         if requested_pause(exchange) is not None and not any(a.target.root == "http" for a in step.expect):
             raise Undecided(f"the server is busy: {classify(exchange).reason}")
         if exchange.is_notification:
             if exchange.refused:
-                return [Shortfall(step.place, classify(exchange).reason)]
+                return [Finding.failed(classify(exchange).reason, place=step.place)]
             return await self._judge.judge(step, facts)
         if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
             explained = any(fault.rule in (SURVIVES, RESPONDS) for fault in at.observation.faults)
-            return [] if explained else [Shortfall(step.place, classify(exchange).reason)]
+            return [] if explained else [Finding.failed(classify(exchange).reason, place=step.place)]
         facts = {**facts_of_exchange(exchange), **facts}
         if unasked:
             self._judge.capture(step, facts)
             why = "" if exchange.succeeded else f": {classify(exchange).reason}"
-            return [
-                Shortfall(step.place, f"an answer to {series(unasked)} is scripted, but the server never asked{why}")
-            ]
+            message = f"an answer to {series(unasked)} is scripted, but the server never asked{why}"
+            return [Finding.failed(message, place=step.place)]
         return await self._apply_blocks(step, contexts, exchange, facts)
 
     async def _call(self, step: Step, at: Reached) -> tuple[Exchange, list[str]]:
@@ -314,7 +316,7 @@ class Steps:
             test_run.answers.append((step, exchange))
         return exchange, unasked
 
-    async def _attempt_over_http(self, step: Step, at: Reached, facts: Facts) -> list[Shortfall]:
+    async def _attempt_over_http(self, step: Step, at: Reached, facts: Facts) -> list[Finding]:
         # Imported late: aiohttp takes longer to load than most suites over stdio take to run.
         from mcproof.engine.http_steps import page_for
 
@@ -330,7 +332,7 @@ class Steps:
 
     async def _apply_blocks(
         self, step: Step, contexts: list[TechniqueContext], call: Exchange | None, facts: Facts
-    ) -> list[Shortfall]:
+    ) -> list[Finding]:
         if not step.blocks:
             return await self._judge.judge(step, facts)
         # What the call itself caused is read now, before the blocks' calls add to it.
@@ -356,18 +358,18 @@ class Steps:
                 raise
             failed = []
         findings = [
-            (block.place, finding)
+            replace(finding, place=block.place)
             for block, outcome in outcomes
             for finding in findings_to_report(outcome, step.expect, failed)
         ]
         # Their messages quote these replies, so `--redact` has to see them all.
-        test_run.calls += [exchange for _, finding in findings for exchange in finding.exchanges]
+        test_run.calls += [exchange for finding in findings for exchange in finding.exchanges]
         # An assertion on the test's own reply needs that call as its evidence.
         own = {assertion.place for assertion in step.expect if assertion.target.root not in test_run.measures}
-        if findings and findings[0][1].exchanges and not (call and any(s.place in own for s in failed)):
-            test_run.exchanges = list(findings[0][1].exchanges)
-        return [*failed, *(Shortfall(place, finding.message, finding.sides) for place, finding in findings)]
+        if findings and findings[0].exchanges and not (call and any(each.place in own for each in failed)):
+            test_run.exchanges = list(findings[0].exchanges)
+        return [*failed, *findings]
 
 
-def _unless_optional(step: Step, missing: Missing, optional: bool) -> list[Shortfall]:
-    return [] if optional and isinstance(missing, Unset) else [Shortfall(step.place, str(missing))]
+def _unless_optional(step: Step, missing: Missing, optional: bool) -> list[Finding]:
+    return [] if optional and isinstance(missing, Unset) else [Finding.failed(str(missing), place=step.place)]

@@ -19,7 +19,7 @@ from mcproof.engine.servers import ServerPool, SuiteServer
 from mcproof.engine.steps import Steps
 from mcproof.engine.test_run import TestRun
 from mcproof.engine.trials import repeat
-from mcproof.expect.assertions import Context, Shortfall
+from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.snapshots import Scrub, Snapshots, unscrubbed
 from mcproof.model.completeness import TURNED_AWAY, turned_away
 from mcproof.model.coverage import Coverage
@@ -27,6 +27,7 @@ from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Usag
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
 from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.rule import Finding
 from mcproof.model.shielding import run_uncancellable
 from mcproof.model.text import count
 from mcproof.model.values import Json
@@ -142,7 +143,9 @@ class SuiteRun:
             self._suite_env,
             {**self._suite_env.variables, **(test.cell.server.variables if test.cell else {})},
         )
-        context = Context(variables, snapshots, unscrubbed, suite_env.outside, self.suite.settings, self._environment)
+        context = AssertionContext(
+            variables, snapshots, unscrubbed, suite_env.outside, self.suite.settings, self._environment
+        )
         test_run = TestRun(test, suite_env, self.pool, context, self._options.seed)
         context.scrub = self._scrubber(test_run.captured)
         try:
@@ -179,7 +182,7 @@ class SuiteRun:
             if not test_run.failed:
                 raise
         except asyncio.CancelledError:
-            self._report.remarks += [f"{s.place}: {s.message}" for s in test_run.shortfalls]
+            self._report.remarks += [f"{each.place}: {each.message}" for each in test_run.failures]
             raise
         finally:
             if test_run.captured or test_run.failed:
@@ -187,7 +190,7 @@ class SuiteRun:
             if test.fresh is not None:
                 await run_uncancellable(self.pool.close(self.pool.fresh_for(test)))
         if test.same_but_for is not None and not (test_run.failed or test_run.undecided):
-            test_run.shortfalls += self._sameness.compare(test_run)
+            test_run.failures += self._sameness.compare(test_run)
         result.revision = test_run.suite_server.revision if test_run.suite_server else None
         result.measures = test_run.measures
         if status := _turned_away(test_run):
@@ -197,7 +200,7 @@ class SuiteRun:
             result.message = "; ".join([*test_run.undecided, *test_run.remarks])
         if test_run.failed:
             evidence = test_run.exchanges, test_run.stderr, test_run.messages(), test_run.overlapping
-            record_failure(result, self._redactor, test_run.shortfalls, test_run.faults, *evidence)
+            record_failure(result, self._redactor, test_run.failures, test_run.faults, *evidence)
 
     def _scrubber(self, captured: Mapping[str, Json]) -> Scrub:
         """For snapshots, which must not depend on `--redact` or on which other tests ran."""
@@ -213,20 +216,20 @@ class SuiteRun:
         return scrub
 
     async def _run_refusal(self, test_run: TestRun, result: Result) -> None:
-        test, context = test_run.test, test_run.context
+        test, context = test_run.test, test_run.assertion_context
         assert test.refusal is not None
         server, own = self._suite_env.describe(self.pool.plan_of(test, test.server), test.fresh)
         context.variables = own.variables
         await self._suite_env.set_stubs(test.stubs, context.variables)
         try:
-            shortfalls, stderr = await check_refusal(server, test.refusal, test.place, context)
+            failures, stderr = await check_refusal(server, test.refusal, test.place, context)
         except Missing as missing:
-            shortfalls, stderr = [Shortfall(test.place, str(missing))], ""
+            failures, stderr = [Finding.failed(str(missing), place=test.place)], ""
         finally:
             await self._suite_env.set_stubs({}, context.variables)
         self._suite_env.strays(excused=False)
-        if shortfalls:
-            record_failure(result, self._redactor, shortfalls, stderr=stderr)
+        if failures:
+            record_failure(result, self._redactor, failures, stderr=stderr)
 
     async def finish_tests(self) -> None:
         """After the last test, see that the servers survived it, and find out what there was to cover."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from mcproof.engine.context import CaseLog as CaseLog
 from mcproof.engine.context import TechniqueContext
-from mcproof.expect.assertions import Assertion, Shortfall
+from mcproof.expect.assertions import Assertion
 from mcproof.model.exchange import Exchange
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
@@ -115,9 +115,7 @@ _AMOUNTS = frozenset({"relations_checked", "checks_run", "cases_run", "succeeded
 _AMOUNTS |= {"load", "rate_limit"}
 
 
-def findings_to_report(
-    outcome: BlockOutcome, expect: Sequence[Assertion], failed: Sequence[Shortfall]
-) -> list[Finding]:
+def findings_to_report(outcome: BlockOutcome, expect: Sequence[Assertion], failed: Sequence[Finding]) -> list[Finding]:
     """A block's problems fail the test, unless the test sets limits of its own on them and keeps within those."""
     if outcome.firm:
         return [*outcome.problems, *outcome.details] if failed or outcome.problems else []
@@ -127,7 +125,7 @@ def findings_to_report(
         if assertion.target.root in outcome.measures
         and _AMOUNTS.isdisjoint((assertion.target.root, *assertion.target.path[:2]))
     }
-    if any(shortfall.place in limits for shortfall in failed):
+    if any(failure.place in limits for failure in failed):
         return [*outcome.problems, *outcome.details]
     limited = set(limits.values())
     return [

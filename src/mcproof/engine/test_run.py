@@ -11,7 +11,7 @@ from mcproof.engine.context import CaseLog
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Step, Test
 from mcproof.engine.servers import Observation, ServerPool, SuiteServer
-from mcproof.expect.assertions import Context, Shortfall
+from mcproof.expect.assertions import AssertionContext
 from mcproof.model.exchange import Exchange, Intent, Phase
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import Json, JsonObject
@@ -27,13 +27,16 @@ class Reached(NamedTuple):
 class TestRun:
     """Also serves as the `RunningTest` of the test's blocks."""
 
-    def __init__(self, test: Test, suite_env: SuiteEnvironment, pool: ServerPool, context: Context, seed: int) -> None:
+    def __init__(
+        self, test: Test, suite_env: SuiteEnvironment, pool: ServerPool, assertion_context: AssertionContext, seed: int
+    ) -> None:
         self.test = test
         self.suite_env = suite_env
-        self.context = context
+        self.assertion_context = assertion_context
         self.seed = seed
         self.intent = Intent(consent=True, phase=Phase.TEST, test=test.id)
-        self.shortfalls: list[Shortfall] = []
+        #: From its assertions and blocks.
+        self.failures: list[Finding] = []
         #: Each passive `fail`, with the step that caused it.
         self.faults: list[tuple[Step, Finding]] = []
         #: The calls up to the first that failed, and the server of the last of them.
@@ -73,7 +76,7 @@ class TestRun:
 
     @property
     def failed(self) -> bool:
-        return bool(self.shortfalls or self.faults)
+        return bool(self.failures or self.faults)
 
     def messages(self) -> Iterator[Json]:
         """All that its assertions could see."""
@@ -125,5 +128,7 @@ class TestRun:
     async def call(self, written: Mapping[str, Json], server: str = "", identity: str = "") -> Exchange:
         suite_server, client, _ = await self.connect(self.suite_server_of(server, identity))
         step = replace(step_for(written, suite_server), unlisted=bool(written.get("unlisted")))
-        self.calls.append(exchange := await send(step, suite_server, client, self.intent, self.context.variables))
+        self.calls.append(
+            exchange := await send(step, suite_server, client, self.intent, self.assertion_context.variables)
+        )
         return exchange

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from mcproof.expect.facts import without_envelope
 from mcproof.expect.matchers import Mismatch, Unfit, match
@@ -11,6 +11,7 @@ from mcproof.expect.snapshots import Scrub, Snapshot, Snapshots, unscrubbed
 from mcproof.expect.targets import Facts, Target
 from mcproof.model.errors import Skipped
 from mcproof.model.paths import Missing, show_path
+from mcproof.model.rule import Finding
 from mcproof.model.source import Place
 from mcproof.model.templates import as_words, fill, fill_text, is_fixed
 from mcproof.model.text import quote
@@ -18,14 +19,6 @@ from mcproof.model.values import Json, JsonObject, as_object, is_number
 
 #: On a query, these say the same as `exists: false`.
 _EMPTY: tuple[JsonObject, ...] = ({"length": 0}, {"length": {"max": 0}}, {"exact": []})
-
-
-class Shortfall(NamedTuple):
-    """One reason that a test failed, before secrets are masked."""
-
-    place: Place
-    message: str
-    sides: tuple[Json, Json] | None = None
 
 
 class Outside(Protocol):
@@ -39,7 +32,7 @@ def ask_live(kind: str, request: Json, live: Callable[[], Awaitable[Json]]) -> A
 
 
 @dataclass
-class Context:
+class AssertionContext:
     """The state of the run that assertions use."""
 
     variables: dict[str, Json] = field(default_factory=dict)
@@ -61,13 +54,13 @@ class Assertion:
     snapshot: Snapshot | None = None
     message: Json = None
     #: A matcher that has to wait for its answer. It is asked once, after the others have held.
-    judge: Callable[[Json, Context], Awaitable[Mismatch | None]] | None = None
+    judge: Callable[[Json, AssertionContext], Awaitable[Mismatch | None]] | None = None
 
-    def check(self, facts: Facts, context: Context) -> Shortfall | None:
+    def check(self, facts: Facts, context: AssertionContext) -> Finding | None:
         try:
             mismatch = self._mismatch(facts, context)
         except Missing as missing:
-            return self.shortfall(str(missing), context)
+            return self.failure(str(missing), context)
         except Unfit as unfit:
             mismatch = Mismatch(str(unfit))
         except (RecursionError, OverflowError):
@@ -75,9 +68,9 @@ class Assertion:
         if mismatch is None:
             return None
         inner = show_path(("_", *mismatch.path))[1:]
-        return self.shortfall(f"{self.target.text}{inner}: {mismatch.problem}", context, mismatch.sides)
+        return self.failure(f"{self.target.text}{inner}: {mismatch.problem}", context, mismatch.sides)
 
-    def _mismatch(self, facts: Facts, context: Context) -> Mismatch | None:
+    def _mismatch(self, facts: Facts, context: AssertionContext) -> Mismatch | None:
         target = self.target
         if self.exists is False:
             if target.is_absent(facts):
@@ -98,12 +91,12 @@ class Assertion:
             )
         return mismatch
 
-    def shortfall(self, problem: str, context: Context, sides: tuple[Json, Json] | None = None) -> Shortfall:
+    def failure(self, problem: str, context: AssertionContext, sides: tuple[Json, Json] | None = None) -> Finding:
         try:
             own = "" if self.message is None else f"{fill_text(self.message, context.variables)}: "
         except Missing:
             own = ""
-        return Shortfall(self.place, own + problem, sides)
+        return Finding.failed(own + problem, place=self.place, sides=sides)
 
 
 def _wants_a_number(matcher: JsonObject) -> bool:
@@ -113,27 +106,27 @@ def _wants_a_number(matcher: JsonObject) -> bool:
     return "range" in matcher or any(map(is_number, operands))
 
 
-def check_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -> list[Shortfall]:
+def check_all(assertions: Iterable[Assertion], facts: Facts, context: AssertionContext) -> list[Finding]:
     """Raises Skipped if one of them cannot be judged, as in a replay, unless another fails."""
-    shortfalls: list[Shortfall] = []
+    failures: list[Finding] = []
     skipped = None
     for assertion in assertions:
         try:
-            shortfalls += filter(None, [assertion.check(facts, context)])
+            failures += filter(None, [assertion.check(facts, context)])
         except Skipped as reason:
             skipped = reason
-    if skipped is not None and not shortfalls:
+    if skipped is not None and not failures:
         raise skipped
-    return shortfalls
+    return failures
 
 
-async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Context) -> list[Shortfall]:
+async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: AssertionContext) -> list[Finding]:
     """Run the asynchronous matchers of assertions that `check_all` has passed."""
-    shortfalls = []
+    failures = []
     for each in assertions:
         if each.judge is not None and (mismatch := await each.judge(each.target.find(facts), context)):
-            shortfalls.append(each.shortfall(f"{each.target.text}: {mismatch.problem}", context, mismatch.sides))
-    return shortfalls
+            failures.append(each.failure(f"{each.target.text}: {mismatch.problem}", context, mismatch.sides))
+    return failures
 
 
 @dataclass(frozen=True)
@@ -154,9 +147,9 @@ def _converted(value: Json, kind: str) -> Json:
     return int(value)
 
 
-def capture_all(captures: Mapping[str, Capture], facts: Facts, context: Context) -> list[Shortfall]:
+def capture_all(captures: Mapping[str, Capture], facts: Facts, context: AssertionContext) -> list[Finding]:
     """Set each variable that can be set."""
-    shortfalls = []
+    failures = []
     for name, capture in captures.items():
         try:
             value = capture.target.find(facts)
@@ -166,7 +159,7 @@ def capture_all(captures: Mapping[str, Capture], facts: Facts, context: Context)
                 value = found[1] if capture.regex.groups else found[0]
             value = _converted(value, capture.kind)
         except Missing as missing:
-            shortfalls.append(Shortfall(capture.place, f"cannot capture `{name}`: {missing}"))
+            failures.append(Finding.failed(f"cannot capture `{name}`: {missing}", place=capture.place))
         else:
             context.variables[name] = value
-    return shortfalls
+    return failures

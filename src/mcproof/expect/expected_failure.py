@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from mcproof.expect.assertions import Assertion, Context
+from mcproof.expect.assertions import Assertion, AssertionContext
 from mcproof.expect.targets import Facts, available
 from mcproof.model.paths import JsonPath
 from mcproof.model.values import Json, JsonObject, as_object, is_number, objects_in
@@ -24,7 +24,7 @@ _NEXT_CHARACTER = {old: new for a in _ALPHABETS for old, new in zip(a, a[1:] + a
 
 def expects_failure(assertions: Iterable[Assertion], facts: Facts, variables: dict[str, Json]) -> bool:
     """`facts` are those of a call that failed. Whether the assertions hold is for the caller to check."""
-    failed, context = available(facts), Context(variables)
+    failed, context = available(facts), AssertionContext(variables)
     signals, as_success, reworded = _signals(failed), _as_success(failed), _reworded(failed)
 
     def holds(assertion: Assertion, values: JsonObject) -> bool:

@@ -42,7 +42,7 @@ _STEP = step_form(scenarios.STEP_BLOCKS, scenarios.GOES_WITH)
 #: The sections whose tests say in their own way which servers they use, if any.
 SELF_CONTAINED = {"agents": agents.SECTION, "evals": evals.SECTION, "transcripts": transcripts.section(_STEP)}
 _FEATURE_SECTIONS = {"tool_quality": lint.SECTION, "catalog": catalog.SECTION, "load": load.SECTION, **SELF_CONTAINED}
-#: Top-level keys that hold no tests. Each reaches its feature through `Context.settings`.
+#: Top-level keys that hold no tests. Each reaches its feature through `AssertionContext.settings`.
 FEATURE_SETTINGS = {"models": MODELS}
 
 _REFUSAL = Record(

@@ -1,6 +1,6 @@
 """Sends a test's requests to a model, and implements the `llm-judge` matcher.
 
-Requests go through `Context.outside`, so that each turn can be recorded and replayed.
+Requests go through `AssertionContext.outside`, so that each turn can be recorded and replayed.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from typing import cast
 
-from mcproof.expect.assertions import Context
+from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.matchers import Mismatch
 from mcproof.features.agents import models
 from mcproof.features.agents.models import UNKNOWN, Model, ModelReply, model_named
@@ -55,7 +55,7 @@ def json_in(answer: str, *, alone: bool = False) -> Json:
     return None
 
 
-def find_model(name: str, context: Context) -> Model:
+def find_model(name: str, context: AssertionContext) -> Model:
     """Raises CouldNotRun, or Missing for a variable that was never captured."""
     declared = context.settings.get("models", {})
     model = model_named(name, {name: fill(declared[name], context.variables)} if name in declared else {})
@@ -65,7 +65,12 @@ def find_model(name: str, context: Context) -> Model:
 
 
 async def ask_model(
-    context: Context, model: Model, system: str, messages: list[JsonObject], tools: list[JsonObject], room: int = 1
+    context: AssertionContext,
+    model: Model,
+    system: str,
+    messages: list[JsonObject],
+    tools: list[JsonObject],
+    room: int = 1,
 ) -> ModelReply:
     """`room` multiplies the model's output tokens. Raises Skipped or CouldNotRun."""
     # All that shapes the reply is in the request, so that a replay notices a change. The address and the key are not.
@@ -95,7 +100,7 @@ class Rubric:
     threshold: float = 0.7
     model: str = ""
 
-    async def __call__(self, actual: Json, context: Context) -> Mismatch | None:
+    async def __call__(self, actual: Json, context: AssertionContext) -> Mismatch | None:
         """Have a model score the value. Raises Skipped or CouldNotRun."""
         name = self.model or ("judge" if "judge" in context.settings.get("models", {}) else _DEFAULT_JUDGE)
         model = find_model(name, context)

@@ -84,7 +84,9 @@ class Run:
             transcript.stop = str(stopped)
 
     def _model_of(self, agent: str) -> Model:
-        return find_model(self._team[agent].get("model") or self._settings["model"], self._context.test.context)
+        return find_model(
+            self._team[agent].get("model") or self._settings["model"], self._context.test.assertion_context
+        )
 
     async def _converse(self, chain: tuple[str, ...], prompt: str) -> str:
         """Return the answer of the last agent in the delegation `chain`, which cannot delegate to an earlier one."""
@@ -111,7 +113,9 @@ class Run:
         model, transcript = self._model_of(agent), self._transcript
         system = "\n\n".join(filter(None, [as_words(self._team[agent].get("system", "")), *toolbox.instructions]))
         for factor in _TOKEN_FACTORS:
-            reply = await ask_model(self._context.test.context, model, system, messages, toolbox.definitions(), factor)
+            reply = await ask_model(
+                self._context.test.assertion_context, model, system, messages, toolbox.definitions(), factor
+            )
             stop = reply["stop"]
             usable, will_retry = False, stop in ("cut", "invalid") and factor != _TOKEN_FACTORS[-1]
             try:

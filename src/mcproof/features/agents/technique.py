@@ -6,7 +6,7 @@ from operator import getitem
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
-from mcproof.expect.assertions import Assertion, Context, check_all
+from mcproof.expect.assertions import Assertion, AssertionContext, check_all
 from mcproof.expect.targets import Facts
 from mcproof.features.agents.judge import json_in
 from mcproof.features.agents.loop import Run, Transcript, names_a_tool
@@ -28,10 +28,10 @@ _LIMIT_KEYS = {"tokens": "max_total_tokens", "cost_usd": "max_cost_usd"}
 class Limits:
     """The test's own assertions. Each replaces the default requirement on its measure."""
 
-    def __init__(self, expect: Sequence[Assertion], measures: JsonObject, context: Context) -> None:
+    def __init__(self, expect: Sequence[Assertion], measures: JsonObject, context: AssertionContext) -> None:
         self._expect = expect
         self._facts = facts_of(measures)
-        self._context = Context(context.variables)
+        self._context = AssertionContext(context.variables)
 
     def excuse(self, *path: str) -> bool:
         """Whether the test has assertions on exactly this measure, and they hold."""
@@ -45,7 +45,7 @@ def facts_of(values: JsonObject) -> Facts:
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     transcript = await run_agent(context, settings, as_words(settings["prompt"]), settings["expect"])
-    yield outcome_of(transcript, settings, settings["expect"], context.test.context)
+    yield outcome_of(transcript, settings, settings["expect"], context.test.assertion_context)
 
 
 async def run_agent(
@@ -73,7 +73,7 @@ def _measure_of(assertion: Assertion) -> object:
 
 
 def outcome_of(
-    transcript: Transcript, settings: JsonObject, expect: Sequence[Assertion], context: Context
+    transcript: Transcript, settings: JsonObject, expect: Sequence[Assertion], context: AssertionContext
 ) -> BlockOutcome:
     """Judge a transcript. Raises Undecided if the provider ended the run."""
     measures = {"turns": transcript.turns, "stop": transcript.stop, **transcript.spending.measures()}
@@ -116,7 +116,11 @@ def _why_unanswered(transcript: Transcript, settings: JsonObject) -> str:
 
 
 def _judge_edges(
-    transcript: Transcript, wanted: JsonObject, outcome: BlockOutcome, expect: Sequence[Assertion], context: Context
+    transcript: Transcript,
+    wanted: JsonObject,
+    outcome: BlockOutcome,
+    expect: Sequence[Assertion],
+    context: AssertionContext,
 ) -> None:
     """Add the measures of `tool_edges` to the outcome, with the problems that the assertions do not excuse."""
     unused = _unused_tools(wanted, transcript.calls)

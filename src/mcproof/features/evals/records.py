@@ -9,7 +9,7 @@ from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.results import record_failure
 from mcproof.engine.technique import findings_to_report
-from mcproof.expect.assertions import Context, Shortfall, check_all
+from mcproof.expect.assertions import AssertionContext, check_all
 from mcproof.expect.compare import difference
 from mcproof.expect.snapshots import Snapshots
 from mcproof.features.agents.technique import facts_of
@@ -19,6 +19,7 @@ from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_json, write_atomically
 from mcproof.model.paths import show_path
 from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.rule import Finding
 from mcproof.model.text import QUOTED, clip, series
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 from mcproof.redaction.results import Privacy, Redactor
@@ -111,7 +112,7 @@ def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = F
     for suite in suites:
         suite_env = SuiteEnvironment(suite)
         redactor.secrets.update(suite_env.secrets().names)
-        context = Context(snapshots=Snapshots(suite.path, update=False, in_ci=True))
+        context = AssertionContext(snapshots=Snapshots(suite.path, update=False, in_ci=True))
         # In a matrix, the cells of a test share its record.
         for test in {test.id: test for test in suite.tests}.values():
             for block in (block for step in test.steps for block in step.blocks if block.technique is EVALUATION):
@@ -124,7 +125,7 @@ def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = F
     return redactor.report(report)
 
 
-def _check(test: Test, settings: JsonObject, context: Context, redactor: Redactor, update: bool) -> Result:
+def _check(test: Test, settings: JsonObject, context: AssertionContext, redactor: Redactor, update: bool) -> Result:
     result = Result(id=test.id, name=test.name, verdict=Verdict.PASS, server=test.server, location=str(test.place))
     if test.skip or "record" not in settings:
         result.verdict, result.message = Verdict.SKIP, test.skip or "it has no `record`"
@@ -132,18 +133,19 @@ def _check(test: Test, settings: JsonObject, context: Context, redactor: Redacto
     path = settings["record"]
     rows, stated = read_record(path) if path.exists() else ([], None)
     if gaps := gaps_in(rows, settings) if path.exists() else [f"there is no {path.name}"]:
-        record_failure(result, redactor, [Shortfall(test.place, f"{gap}. {_RUN_AGAIN}") for gap in gaps])
+        record_failure(result, redactor, [Finding.failed(f"{gap}. {_RUN_AGAIN}", place=test.place) for gap in gaps])
         return result
     outcome = outcome_of(rows, settings, context)
     failed = check_all(settings["expect"], facts_of(outcome.measures), context)
-    problems = [finding.message for finding in findings_to_report(outcome, settings["expect"], failed)]
+    problems = findings_to_report(outcome, settings["expect"], failed)
     if (misstated := misstatement(rows, stated, settings)) and update:
         write_record(path, rows, settings, redactor.secrets.mask_stably)
         outcome.remarks.append(f"its scores were written to {path.name} again")
     elif misstated:
-        problems.insert(0, f"{misstated}. If only the cases' `fields`, `tags` or `scoring` changed, use --update")
+        advice = "If only the cases' `fields`, `tags` or `scoring` changed, use --update"
+        problems.insert(0, Finding.failed(f"{misstated}. {advice}"))
     result.measures, result.message = outcome.measures, "; ".join(outcome.remarks)
     if failed or problems:
-        shortfalls = [*failed, *(Shortfall(test.place, problem) for problem in problems)]
-        record_failure(result, redactor, shortfalls, messages=[{"json": row.get("output")} for row in rows])
+        failures = [*failed, *(replace(problem, place=test.place) for problem in problems)]
+        record_failure(result, redactor, failures, messages=[{"json": row.get("output")} for row in rows])
     return result

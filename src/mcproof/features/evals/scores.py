@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcproof.engine.technique import BlockOutcome
-from mcproof.expect.assertions import Context
+from mcproof.expect.assertions import AssertionContext
 from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.technique import Limits
 from mcproof.features.evals.grading import MARKS, Grade, grade
@@ -122,7 +122,7 @@ def _share(part: float, whole: int) -> float | None:
     return round(part / whole, 6) if whole else None
 
 
-def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: Context) -> BlockOutcome:
+def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: AssertionContext) -> BlockOutcome:
     """Judge an evaluation. Every case must succeed, unless the test puts its own limits on the scores."""
     graded, expect = _graded(rows, settings), settings["expect"]
     scores = _scores(graded)

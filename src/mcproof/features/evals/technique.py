@@ -24,7 +24,7 @@ _DEEPEST = 60
 
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
-    evaluation, assertion_context = _Evaluation(context, settings), context.test.context
+    evaluation, assertion_context = _Evaluation(context, settings), context.test.assertion_context
     try:
         # Case by case, so that a model with no key is found before the others have spent much.
         for case in settings["corpus"]:
@@ -50,7 +50,7 @@ class _Evaluation:
     def __init__(self, context: TechniqueContext, settings: JsonObject) -> None:
         self._context = context
         self._settings = settings
-        self._assertion_context = context.test.context
+        self._assertion_context = context.test.assertion_context
         self.rows: list[JsonObject] = []
         self.exercised: list[tuple[str, Exchange]] = []
 
@@ -59,9 +59,9 @@ class _Evaluation:
         self.rows.append(row)
         expect = [*self._settings.get("each", ()), *case.get("expect", ())]
         facts, problems, calls = await (self._ask_model(case, expect, row) if model else self._call_tool(case, expect))
-        problems += [shortfall.message for shortfall in check_all(expect, facts, self._assertion_context)]
+        problems += [failure.message for failure in check_all(expect, facts, self._assertion_context)]
         if not problems:
-            problems += [shortfall.message for shortfall in await judge_all(expect, facts, self._assertion_context)]
+            problems += [failure.message for failure in await judge_all(expect, facts, self._assertion_context)]
         if "fields" in case:
             try:
                 row["output"] = self._output(facts)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.technique import BlockOutcome
-from mcproof.expect.assertions import Assertion, Context, check_all
+from mcproof.expect.assertions import Assertion, AssertionContext, check_all
 from mcproof.features.load.driver import Driver, LoadCall, Pace
 from mcproof.features.load.statistics import ClientSaturation, FailureKind, Memory, total_of
 from mcproof.model.errors import NotSent
@@ -34,7 +34,7 @@ class Load:
     pid: int | None = None
     #: The test's assertions on the measures.
     gates: Sequence[Assertion] = ()
-    context: Context = field(default_factory=Context)
+    assertion_context: AssertionContext = field(default_factory=AssertionContext)
     on_progress: Callable[[str], None] = lambda _: None
 
 
@@ -112,7 +112,7 @@ def _figures(driver: Driver, pace: Pace, saturation: ClientSaturation) -> JsonOb
 def _judge_errors(load: Load, driver: Driver, outcome: Measured) -> None:
     """Report failed calls as problems, except those that one of the test's own limits allows."""
     about_errors = [gate for gate in load.gates if _ERROR_MEASURES.intersection(_measure_path(gate))]
-    missed = {shortfall.place for shortfall in check_all(about_errors, _facts(outcome), load.context)}
+    missed = {failure.place for failure in check_all(about_errors, _facts(outcome), load.assertion_context)}
     for name, counts in driver.counts.items():
         for kind, number in counts.failed.items():
             first, limits = counts.first[kind], [gate for gate in about_errors if _covers(gate, name, kind)]
@@ -196,12 +196,12 @@ def _judge_tester(load: Load, driver: Driver, outcome: Measured) -> None:
     # A load that was cut short or held back may miss a count, and has no times if nothing got through.
     if outcome.problems or not (slowed or outcome.undecided or (load.client.call_policy.rate and not load.pace.rate)):
         return
-    missed = [gate for gate in load.gates if check_all([gate], _facts(outcome), load.context)]
+    missed = [gate for gate in load.gates if check_all([gate], _facts(outcome), load.assertion_context)]
     times_too = slowed or "p50_ms" not in figures
     words = [(_measure_path(gate) or [""])[0] for gate in missed]
     if missed and all(word in _SPEED_MEASURES or (times_too and word.endswith("_ms")) for word in words):
-        shortfalls = [shortfall.message for shortfall in check_all(missed, _facts(outcome), load.context)]
-        outcome.excuse = f"not held against the server: {'; '.join(shortfalls)}"
+        failures = [failure.message for failure in check_all(missed, _facts(outcome), load.assertion_context)]
+        outcome.excuse = f"not held against the server: {'; '.join(failures)}"
 
 
 def _facts(outcome: Measured) -> dict[str, Callable[[], JsonObject]]:

@@ -14,7 +14,7 @@ from mcproof.engine.results import by_rule, reply_of, repro_of
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.surroundings import constant
 from mcproof.engine.technique import BlockOutcome
-from mcproof.expect.assertions import Assertion, Context, check_all
+from mcproof.expect.assertions import Assertion, AssertionContext, check_all
 from mcproof.expect.targets import Target
 from mcproof.features.load.driver import Limit, LoadCall, Pace
 from mcproof.features.load.measuring import Load, measure
@@ -230,8 +230,10 @@ class _LoadTask(ServerTask):
         self._conclude("load.rate-limit", name, outcome, self._gates)
 
     def _conclude(self, id: str, name: str, outcome: BlockOutcome, gates: list[Assertion]) -> None:
-        missed = check_all(gates, {root: constant(value) for root, value in outcome.measures.items()}, Context())
-        failures = [*(shortfall.message for shortfall in missed), *(finding.message for finding in outcome.problems)]
+        missed = check_all(
+            gates, {root: constant(value) for root, value in outcome.measures.items()}, AssertionContext()
+        )
+        failures = [*(failure.message for failure in missed), *(finding.message for finding in outcome.problems)]
         verdict = Verdict.FAIL if failures else Verdict.INCONCLUSIVE if outcome.undecided else Verdict.PASS
         evidence = next((finding.exchanges[0] for finding in outcome.problems if finding.exchanges), None)
         # The message quotes these replies, so `--redact` has to see them all.

@@ -32,7 +32,7 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
             intent=context.intent,
             pid=process.pid if process else None,
             gates=settings["gates"],
-            context=test.context,
+            assertion_context=test.assertion_context,
         )
     )
     if outcome.interrupted:
@@ -43,7 +43,7 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
 
 async def _call(context: TechniqueContext, written: JsonObject) -> LoadCall:
     """Prepare one of the load's calls. Raises Missing, before any load, for an unknown tool or variable."""
-    client, variables = context.client, dict(context.test.context.variables)
+    client, variables = context.client, dict(context.test.assertion_context.variables)
     fill: Callable[[Mapping[str, Json]], JsonObject] = written["params"]
 
     def params(number: int) -> JsonObject:

@@ -23,7 +23,7 @@ class ServerSubject:
         """Choose each message's call and identity. Raises SubjectError, before anything is sent, if one has none."""
         self._context = context
         self._mapped = mapped
-        self._variables = context.test.context.variables
+        self._variables = context.test.assertion_context.variables
         self._routes = {message.number: (self._call_for(message), self._identity_of(message)) for message in messages}
         self.exchanges: list[Exchange] = []
 
@@ -101,7 +101,7 @@ class ServerSubject:
 
     def _capture(self, call: MappedCall, exchange: Exchange, purpose: str) -> None:
         test = self._context.test
-        uncaptured = capture_all(call.capture, facts_of_exchange(exchange), test.context)
+        uncaptured = capture_all(call.capture, facts_of_exchange(exchange), test.assertion_context)
         test.captured |= {name: self._variables[name] for name in call.capture.keys() & self._variables}
         if uncaptured:
             raise SubjectError(f"{purpose}: {uncaptured[0].message}")

@@ -65,7 +65,7 @@ def _trimmed_to(wanted: Json, actual: Json) -> Json:
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     plan: TranscriptPlan = settings["replay"]
-    variables, file, outcome = context.test.context.variables, plan.fixture.file, BlockOutcome()
+    variables, file, outcome = context.test.assertion_context.variables, plan.fixture.file, BlockOutcome()
     # The same in every run but for `run_id`, so that a recording of one fits the next.
     name = f"{context.intent.test}/{variables['cell']['name']}"
     # Trials replay a fixture again, on the same server.
@@ -105,7 +105,7 @@ def _note_gaps(plan: TranscriptPlan, outcome: BlockOutcome) -> None:
 
 
 async def _through_adapter(context: TechniqueContext, adapter: Adapter, run: "_TranscriptRun") -> None:
-    start = partial(adapter_process, adapter, context.test.context.environment)
+    start = partial(adapter_process, adapter, context.test.assertion_context.environment)
     async with AsyncExitStack() as stack:
         process = await (stack.enter_async_context(start()) if adapter.fresh else context.test.shared(adapter, start))
         await stack.enter_async_context(process.lock)
