@@ -14,11 +14,12 @@ from mcproof.api.servers import ServerLike, globs, server_of
 from mcproof.api.session import CallResult, ClientSession
 from mcproof.client.client import ProtocolClient as Protocol
 from mcproof.display.terminal import escape
-from mcproof.expect.facts import facts_of_exchange, failure_of
+from mcproof.expect.facts import facts_of_exchange
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Listing
 from mcproof.model.errors import StartError, UsageError
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.paths import Missing
+from mcproof.model.replies import classify
 from mcproof.model.text import clip, compact, fence
 from mcproof.model.values import Json, JsonObject, as_object
 
@@ -38,7 +39,7 @@ class Reply:
         self._mask = mask
 
     def __repr__(self) -> str:
-        said = fence(compact(self._exchange.result)) if self.ok else failure_of(self._exchange)
+        said = fence(compact(self._exchange.result)) if self.ok else classify(self._exchange).reason
         return f"<Reply {clip(escape(self._mask(said)), 300)}>"
 
     @property
@@ -157,7 +158,7 @@ class _Base:
                 for asked in answers or ():
                     script.pop(asked, None)
             if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
-                raise Missing(f"`{method}`: {failure_of(exchange)}")
+                raise Missing(f"`{method}`: {classify(exchange).reason}")
             return Reply(exchange, self._session.redactor.prose)
 
         return self._session.call(work)

@@ -79,6 +79,10 @@ class ProtocolClient:
         """Collect what the passive rules find on this server during a block. See `Monitor.findings`."""
         return self.connector.observer.findings(claims)
 
+    def pass_on(self, finding: Finding) -> None:
+        """Report a finding that `findings` withheld, as the passive rules would have."""
+        self.connector.observer.sink(finding, self.session)
+
     async def close(self, *, at_once: bool = False) -> None:
         """Close the connection. The next request connects again."""
         self._report_lost_stream()

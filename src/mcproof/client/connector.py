@@ -60,6 +60,8 @@ class Judge(Observer, Protocol):
         self, claims: Callable[[Finding, Session], bool] | None = None
     ) -> AbstractContextManager[list[Finding]]: ...
 
+    def sink(self, finding: Finding, session: Session) -> None: ...
+
 
 class Held:
     """An observer that buffers a connection's first traffic until the revision to judge it by is known."""

@@ -166,7 +166,7 @@ class CrashTracer:
         test_run.faults = [(step, fault) for step, fault in test_run.faults if fault is not death.finding]
         if test_run.faults:
             return
-        test_run.shortfalls.clear()
+        test_run.failures.clear()
         test_run.undecided.append(f"the server ended during this test, because of the test `{crash.test.name}`")
         session = suite_server.handle.clients[0].session if suite_server.running else None
         test_run.runs_again = self._suite_env.repeats_calls and all(

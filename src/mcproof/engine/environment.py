@@ -25,9 +25,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from mcproof.engine.context import CaseLog
 from mcproof.engine.plan import NO_CELL, Command, Readiness, ServerPlan, Step, Suite, Test, merged_settings
-from mcproof.engine.technique import CaseLog
-from mcproof.expect.assertions import Context, Outside, ask_live, capture_all
+from mcproof.expect.assertions import AssertionContext, Outside, ask_live, capture_all
 from mcproof.expect.targets import Facts
 from mcproof.heuristics.secrets import is_distinctive, secrets_of
 from mcproof.model import clock
@@ -55,11 +55,11 @@ _STDOUT_KEPT = 16 * 1024 * 1024
 Adjust: TypeAlias = Callable[[Server], Server]
 
 
-class RunningTest(Protocol):
+class RecordableTest(Protocol):
     """The part of a `TestRun` that recording and replaying use."""
 
     test: Test
-    context: Context
+    assertion_context: AssertionContext
     captured: dict[str, Json]
     answers: list[tuple[Step, Exchange]]
     seen: list[Json]
@@ -81,7 +81,7 @@ class RecordingHooks:
         """Return the settings to connect with, and how to record or replay the connections. Raises NotRecorded."""
         return server, LIVE
 
-    def running(self, test_run: RunningTest, result: Result) -> AbstractContextManager[None]:
+    def running(self, test_run: RecordableTest, result: Result) -> AbstractContextManager[None]:
         """Return a context manager that surrounds one run of one test. Raises Skipped."""
         return _NOTHING
 
@@ -166,7 +166,7 @@ def facts_of_process(child: Child, stdout: Output) -> Facts:
 
 
 async def run_command(
-    command: Command, context: Context, environment: Mapping[str, str], children: list[Child]
+    command: Command, context: AssertionContext, environment: Mapping[str, str], children: list[Child]
 ) -> None:
     """Run a set-up or teardown command. Its background processes last until `children` stop. Raises StartError."""
     try:
@@ -192,8 +192,8 @@ async def run_command(
     if status := child.exited.result():
         await child.last_words(0.2)
         raise StartError(f"{what} {describe_exit(status)}", stderr=child.stderr_since(0) or stdout.text)
-    for shortfall in capture_all(command.capture, facts_of_process(child, stdout), context):
-        raise StartError(f"{shortfall.place}: {shortfall.message}")
+    for failure in capture_all(command.capture, facts_of_process(child, stdout), context):
+        raise StartError(f"{failure.place}: {failure.message}")
 
 
 class SuiteEnvironment(RecordingHooks):
@@ -241,7 +241,7 @@ class SuiteEnvironment(RecordingHooks):
         self._set_up_began = True
         await self._start_stubs()
         for command in self.suite.setup:
-            await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
+            await run_command(command, AssertionContext(self.variables), self.suite.environment, self._helpers)
         try:
             await self.set_stubs({}, self.variables)
         except Missing as missing:
@@ -283,7 +283,7 @@ class SuiteEnvironment(RecordingHooks):
             await asyncio.gather(*(process.stop() for process in self._processes))
             for command in self.suite.teardown if self._set_up_began else ():
                 try:
-                    await run_command(command, Context(self.variables), self.suite.environment, self._helpers)
+                    await run_command(command, AssertionContext(self.variables), self.suite.environment, self._helpers)
                 except StartError as error:
                     # There is nothing to take down if set-up never got as far as making it.
                     if self._set_up_finished or not isinstance(error.__cause__, Unset):
@@ -315,10 +315,12 @@ class SuiteEnvironment(RecordingHooks):
             env = {name: value for name, value in plan.settings.get("env", {}).items() if isinstance(value, str)}
             return Server(name=plan.name, url="http://" if "url" in plan.settings else None, command=("-",), env=env)
 
-    def describe(self, plan: ServerPlan, changes: JsonObject | None = None) -> tuple[Server, Context]:
+    def describe(self, plan: ServerPlan, changes: JsonObject | None = None) -> tuple[Server, AssertionContext]:
         """Return the server's settings with their variables filled in, and start nothing. Raises StartError."""
         settings = merged_settings(plan.settings, self._overrides, changes or {})
-        context = Context({"port": _free_port() if "url" in settings else 0, **self.variables, **plan.variables})
+        context = AssertionContext(
+            {"port": _free_port() if "url" in settings else 0, **self.variables, **plan.variables}
+        )
         try:
             server = server_from(plan, fill(settings, context.variables), self.suite.environment)
         except Missing as missing:
@@ -327,7 +329,9 @@ class SuiteEnvironment(RecordingHooks):
         auth = replace(server.auth, on_secret=self._secrets.add)
         return replace(server, auth=auth, launch_wrappers=self.launch_wrappers), context
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
+    async def start(
+        self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
+    ) -> Server:
         """Make a described server reachable: run any command behind its URL in `process`, and wait until it is ready.
 
         Raises StartError.

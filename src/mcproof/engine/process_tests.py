@@ -11,12 +11,13 @@ from mcproof.engine import exits
 from mcproof.engine.environment import Output
 from mcproof.engine.plan import Shutdown, StartupRefusal
 from mcproof.engine.surroundings import constant
-from mcproof.expect.assertions import Context, Shortfall, check_all, judge_all
+from mcproof.expect.assertions import AssertionContext, check_all, judge_all
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange, Intent, Kind, Outcome
 from mcproof.model.paths import Missing, parsed
 from mcproof.model.protocol import NEWEST_HANDSHAKE
+from mcproof.model.rule import Finding
 from mcproof.model.server import Server
 from mcproof.model.source import Place
 from mcproof.model.templates import fill_text
@@ -103,24 +104,24 @@ async def _exits_in_time(client: ProtocolClient, child: Child, by_signal: bool) 
 
 
 async def check_refusal(
-    server: Server, refusal: StartupRefusal, place: Place, context: Context
-) -> tuple[list[Shortfall], str]:
+    server: Server, refusal: StartupRefusal, place: Place, context: AssertionContext
+) -> tuple[list[Finding], str]:
     """Return how the server failed to refuse, and its stderr. Raises Missing, or StartError for a missing program."""
     seen = await context.outside("refusal", {"server": server.name}, partial(_try_to_start, server))
     stdout, stderr = seen["stdout"], seen["stderr"]
     if "problem" in seen:
-        return [Shortfall(place, seen["problem"])], stderr
-    status, shortfalls = seen["exit_code"], []
+        return [Finding.failed(seen["problem"], place=place)], stderr
+    status, failures = seen["exit_code"], []
     if status <= 0 if refusal.exit_code is None else status != refusal.exit_code:
         wanted = "a status above 0" if refusal.exit_code is None else f"status {refusal.exit_code}"
-        shortfalls.append(Shortfall(place, f"the server {describe_exit(status)}; expected {wanted}"))
+        failures.append(Finding.failed(f"the server {describe_exit(status)}; expected {wanted}", place=place))
     if refusal.message is not None:
         message = fill_text(refusal.message, context.variables)
         if message not in stderr and message not in stdout:
-            shortfalls.append(Shortfall(place, f"{quote(message)} is not in what the server printed"))
+            failures.append(Finding.failed(f"{quote(message)} is not in what the server printed", place=place))
     facts = {name: constant(value) for name, value in {**seen, "json": parsed(stdout)}.items()}
-    shortfalls += check_all(refusal.expect, facts, context)
-    return shortfalls or await judge_all(refusal.expect, facts, context), stderr
+    failures += check_all(refusal.expect, facts, context)
+    return failures or await judge_all(refusal.expect, facts, context), stderr
 
 
 async def _try_to_start(server: Server) -> JsonObject:

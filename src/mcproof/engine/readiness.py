@@ -5,7 +5,7 @@ from dataclasses import replace
 from urllib.parse import urljoin
 
 from mcproof.engine.plan import Readiness
-from mcproof.expect.assertions import Context, check_all
+from mcproof.expect.assertions import AssertionContext, check_all
 from mcproof.expect.targets import Facts
 from mcproof.model import clock
 from mcproof.model.errors import StartError
@@ -20,7 +20,9 @@ from mcproof.wire.process import Child
 _NOT_UP = (502, 503, 504)
 
 
-async def wait_until_ready(server: Server, readiness: Readiness, context: Context, child: Child | None) -> None:
+async def wait_until_ready(
+    server: Server, readiness: Readiness, context: AssertionContext, child: Child | None
+) -> None:
     """Poll the server until it is ready. Raises StartError, with the last reason why it was not."""
     url = _address(server, readiness, context)
     deadline, pause = clock.now() + readiness.timeout, 0.02
@@ -43,18 +45,20 @@ async def wait_until_ready(server: Server, readiness: Readiness, context: Contex
         pause = min(pause * 1.5, 0.2 if server.is_local else 2.0)
 
 
-async def require_vacant(server: Server, readiness: Readiness, context: Context) -> None:
+async def require_vacant(server: Server, readiness: Readiness, context: AssertionContext) -> None:
     """Raises StartError if something is ready before the server is started: the tests would go to that."""
     if not await _why_not_ready(server, _address(server, readiness, context), readiness, context, 1.0):
         fix = "Stop it, or use ${port} in the command and the URL."
         raise StartError(f"something already answers at {server.address}", fix=fix)
 
 
-def _address(server: Server, readiness: Readiness, context: Context) -> str:
+def _address(server: Server, readiness: Readiness, context: AssertionContext) -> str:
     return urljoin(server.url or "", fill_text(readiness.url or "", context.variables))
 
 
-async def _why_not_ready(server: Server, url: str, readiness: Readiness, context: Context, timeout: float) -> str:
+async def _why_not_ready(
+    server: Server, url: str, readiness: Readiness, context: AssertionContext, timeout: float
+) -> str:
     """Returns why the server is not ready, or "" if it is."""
     try:
         # With no health URL any answer will do, and OPTIONS opens no session or stream.
@@ -70,4 +74,4 @@ async def _why_not_ready(server: Server, url: str, readiness: Readiness, context
         "text": lambda: text,
         "json": lambda: parsed(text),
     }
-    return "; ".join(shortfall.message for shortfall in check_all(readiness.expect, facts, context))
+    return "; ".join(failure.message for failure in check_all(readiness.expect, facts, context))

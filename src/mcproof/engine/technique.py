@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import NamedTuple, TypeAlias
 
-from mcproof.engine.context import CaseLog as CaseLog
 from mcproof.engine.context import TechniqueContext
 from mcproof.expect.assertions import Assertion
 from mcproof.model.exchange import Exchange
@@ -88,10 +87,6 @@ class Block(NamedTuple):
     place: Place
     #: As written in the suite. They may hold Templates.
     settings: JsonObject
-
-    @property
-    def module(self) -> str:
-        return self.technique.key
 
     @property
     def identities(self) -> Sequence[str]:

@@ -90,7 +90,3 @@ def _questions(exchange: Exchange) -> list[JsonObject]:
     requests = [message for message in exchange.messages if "id" in message and message["method"] != "ping"]
     requests += objects_in(list(as_object(as_object(exchange.result).get("inputRequests")).values()))
     return [{"method": request.get("method"), "params": request.get("params", {})} for request in requests]
-
-
-def failure_of(exchange: Exchange) -> str:
-    return classify(exchange).reason

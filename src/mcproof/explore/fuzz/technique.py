@@ -19,7 +19,6 @@ from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments, server, tools
-from mcproof.rules.monitor import Monitor
 from mcproof.schema.build import Unbuildable
 
 #: The cases for each tool in `check`. They are limited by count and not by time, so that runs are repeatable.
@@ -153,15 +152,13 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
     yield BlockOutcome({"fuzz": measures})
     if log.is_inferred and settings.keys() & {"seed", "budget"}:
         yield BlockOutcome(remarks=["the recording does not say which `seed` or `budget` its cases were made with"])
-    monitor = client.connector.observer
-    assert isinstance(monitor, Monitor)
     for finding in findings:
         rule, verdict = finding.rule, finding.verdict
         if verdict is Verdict.FAIL or (verdict is Verdict.INCONCLUSIVE and rule in (server.SURVIVES, server.RESPONDS)):
             counted = replace(finding, measure=_MEASURES.get(rule, _OTHER_MEASURE))
             yield counted.prefixed(f"fuzz ({origin}): {rule.id}: ")
         else:
-            monitor.sink(finding, client.session)
+            client.pass_on(finding)
     if source.fixed:
         names = series([f"`{name}`" for name in source.fixed])
         message = f"fuzz did not vary {names}: no other value is known to be harmless"

@@ -22,7 +22,6 @@ from mcproof.model.text import series
 from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
 from mcproof.rules import state
-from mcproof.rules.monitor import Monitor
 from mcproof.rules.state import IDEMPOTENT, NO_LOST_WRITE, READ_ONLY, ROUND_TRIP
 
 _MOST_ENTITIES = 4
@@ -32,8 +31,6 @@ _SHARE_OF_TIME = 0.5
 
 
 async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
-    monitor = context.client.connector.observer
-    assert isinstance(monitor, Monitor)
     with context.client.findings() as caused:
         explorer = Explorer(context.client, context.seed, caused)
         examination = _Examination(context, explorer)
@@ -45,7 +42,7 @@ async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
                 explorer.samples.remove()
             # Findings that there was no time to confirm are still reported.
             for finding in [*caused, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
-                monitor.sink(finding, context.client.session)
+                context.client.pass_on(finding)
 
 
 class _Examination:

@@ -7,7 +7,7 @@ case by its index among the test's tool calls, so that no arguments are stored t
 from collections.abc import Callable
 from itertools import takewhile
 
-from mcproof.engine.technique import CaseLog
+from mcproof.engine.context import CaseLog
 from mcproof.features.recording.format import Line, Section
 from mcproof.features.recording.matching import ReplayCursor, fits, is_tool_call
 from mcproof.features.recording.observations import as_written

@@ -86,8 +86,9 @@ def why_unreplayable(test: Test) -> str:
     for step in test.all_steps():
         if step.shutdown is not None:
             return "it stops the server's process, which a recording cannot stand in for"
-        if any(block.module.partition(".")[0] == "load" for block in step.blocks):
-            return "it measures a live server under load"
+        for block in step.blocks:
+            if block.technique.unreplayable:
+                return block.technique.unreplayable
     return ""
 
 

@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 
-from mcproof.engine.environment import RunningTest, SuiteEnvironment
+from mcproof.engine.context import CaseLog
+from mcproof.engine.environment import RecordableTest, SuiteEnvironment
 from mcproof.engine.plan import ServerPlan, Step, Suite, Test
-from mcproof.engine.technique import CaseLog
-from mcproof.expect.assertions import Context
+from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
 from mcproof.features.recording.cases import RecordingCaseLog
@@ -230,7 +230,9 @@ class RecordingEnvironment(SuiteEnvironment):
         self.heads = SectionHeads(self, name)
         self.outside = self._ask
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
+    async def start(
+        self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
+    ) -> Server:
         self.ports += [context.variables["port"]] if f":{context.variables['port']}" in (server.url or "") else []
         return await super().start(plan, server, context, process)
 
@@ -239,7 +241,7 @@ class RecordingEnvironment(SuiteEnvironment):
         return server, Interception(tap=recorder, on_finding=recorder.note)
 
     @contextmanager
-    def running(self, test_run: RunningTest, result: Result) -> Iterator[None]:
+    def running(self, test_run: RecordableTest, result: Result) -> Iterator[None]:
         head, test = self.heads.next_of(test_run.test), test_run.test
         head |= {"apart": setting} if (setting := observations.setting_of(test)) else {}
         head |= {"skip": reason} if (reason := observations.why_unreplayable(test)) else {}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
 
-from mcproof.engine.environment import RunningTest, SuiteEnvironment
+from mcproof.engine.context import CaseLog
+from mcproof.engine.environment import RecordableTest, SuiteEnvironment
 from mcproof.engine.plan import ServerPlan, Step, Suite, Test, flattened
-from mcproof.engine.technique import CaseLog
-from mcproof.expect.assertions import Context
+from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
 from mcproof.features.recording.cases import ReplayCaseLog
@@ -46,7 +46,7 @@ class Replay:
     """One run of one test."""
 
     cursor: ReplayCursor
-    test_run: RunningTest | None = None
+    test_run: RecordableTest | None = None
     #: How the test has departed from the recording since its last step, and whether that ever failed it.
     strays: list[str] = field(default_factory=list)
     has_strayed: bool = False
@@ -146,7 +146,9 @@ class ReplayEnvironment(SuiteEnvironment):
         self._playback = Playback(sections, orphans)
         self._outside_tests = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
 
-    async def start(self, plan: ServerPlan, server: Server, context: Context, process: ServerProcess) -> Server:
+    async def start(
+        self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
+    ) -> Server:
         return server
 
     def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
@@ -178,12 +180,12 @@ class ReplayEnvironment(SuiteEnvironment):
         )
 
     @contextmanager
-    def running(self, test_run: RunningTest, result: Result) -> Iterator[None]:
+    def running(self, test_run: RecordableTest, result: Result) -> Iterator[None]:
         head = self._heads.next_of(test_run.test)
         replay = Replay(self._cursor_for(test_run.test, head), test_run)
         replay.cursor.altered = self.altered
         if replay.cursor.section is not None:
-            test_run.context.variables |= replay.cursor.section.head.get("variables", {})
+            test_run.assertion_context.variables |= replay.cursor.section.head.get("variables", {})
         before = _REPLAY.set(replay)
         try:
             yield
