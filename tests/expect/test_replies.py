@@ -1,6 +1,7 @@
 import pytest
 
 from mcproof.model.exchange import Exchange, HttpReply, Intent, Outcome
+from mcproof.model.paths import look_up
 from mcproof.model.replies import ReplyKind, classify, payload
 
 
@@ -28,3 +29,19 @@ def test_json_text_that_an_sdk_wrapped_is_parsed():
     text = '{"id": 7}'
     result = {"content": [{"type": "text", "text": text}], "structuredContent": {"result": text}}
     assert payload(result) == (("json",), {"id": 7})
+
+
+@pytest.mark.parametrize(
+    ("result", "where"),
+    [
+        ({"content": [{"type": "image"}, {"text": "Made:"}, {"text": '{"id": 7}'}]}, (2, "text", "id")),
+        (
+            {"messages": [{"content": {"text": "Made:"}}, {"content": {"text": '{"id": 7}'}}]},
+            (1, "content", "text", "id"),
+        ),
+    ],
+)
+def test_a_value_in_one_of_several_blocks_has_the_same_path_in_the_payload_as_in_the_reply(result, where):
+    root, data = payload(result)
+
+    assert look_up({"data": data}, ("data", *where)) == look_up({"result": result}, (*root, *where)) == 7

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.paths import JsonPath, parsed
 from mcproof.model.text import quote
-from mcproof.model.values import Json, JsonObject, as_object, objects_in
+from mcproof.model.values import Json, JsonObject, as_list, as_object, objects_in
 
 
 class ReplyKind(Enum):
@@ -86,11 +86,20 @@ def payload(result: Json) -> Payload:
     if values != texts and len(values) == 1:
         return Payload(("json",), values[0])
     if values != texts:
-        blocks = [{"text": value} for value in values]
-        return Payload(("result", "contents" if "contents" in result else "content"), blocks)
+        member = next(name for name in ("contents", "content", "messages") if name in result)
+        return Payload(("result", member), list(map(_parsed_text, as_list(result[member]))))
     if texts:
         return Payload(("text",), "\n".join(texts))
     return Payload(("result",), {key: value for key, value in result.items() if key not in ("_meta", "ttlMs")})
+
+
+def _parsed_text(block: Json) -> JsonObject:
+    """Return only the text of a block or a prompt's message, parsed. One with no text stays, to keep the indexes."""
+    block = as_object(block)
+    if isinstance(block.get("text"), str):
+        return {"text": parsed(block["text"])}
+    text = as_object(block.get("content")).get("text")
+    return {"content": {"text": parsed(text)}} if isinstance(text, str) else {}
 
 
 def texts_of(result: JsonObject) -> list[str]:
