@@ -38,7 +38,7 @@ class Fault:
             for result in report.results
             if (result.id, result.cause) == (self.rule, self.cause)
             and self.subject in (None, result.subject)
-            and result.verdict.is_finding
+            and result.verdict.is_fail_or_warn
         ]
 
 
@@ -91,6 +91,6 @@ def check_release(fault: Fault, packages: list[str], scratch: Path) -> Report:
     policy = Policy(allow_writes=fault.allow_writes, skip_tools=skipped, scratch=scratch)
     report = check(Server(command=command, cwd=scratch, policy=policy))
     # `-rP` shows everything that the release was faulted for.
-    print(*described(result for result in report.results if result.verdict.is_finding), sep="\n")
+    print(*described(result for result in report.results if result.verdict.is_fail_or_warn), sep="\n")
     assert described(r for r in report.results if r.verdict == "error" and r.id != "server.starts") == []
     return report

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.engine.handle import tidied
+from mcproof.engine.handle import cleaning_scratch
 from mcproof.explore.fuzz.cases import Cases
 from mcproof.model.catalog import Tool
 from mcproof.schema.build import TOKEN
@@ -78,7 +78,7 @@ def test_tidying_takes_only_what_is_new_and_named_by_us(tmp_path):
         folder.mkdir()
         (folder / "mcproof-0000000000").touch()
 
-    with tidied(scratch):
+    with cleaning_scratch(scratch):
         (scratch / "mcproof-1111111111" / "inner").mkdir(parents=True)
         (scratch / "mcproof-2222222222.txt").touch()
         (scratch / "mcproof-3333333333").symlink_to(outside)

@@ -10,7 +10,7 @@ import pytest
 
 from mcproof import api
 from mcproof.features.mock.http import replay_http
-from mcproof.features.mock.player import Player, RecordedServer
+from mcproof.features.mock.player import RecordedServer, ReplaySession
 
 from support.recordings import GREETING, INFO, call, invoke, write
 from support.suites import passed
@@ -116,7 +116,7 @@ def test_bad_usage_is_named(suite, arguments, problem):
 
 async def served(tape, use):
     ready = asyncio.get_running_loop().create_future()
-    new_player = partial(Player, RecordedServer(tape, None), lambda _: None, lambda _: None)
+    new_player = partial(ReplaySession, RecordedServer(tape, None), lambda _: None, lambda _: None)
     task = asyncio.create_task(replay_http(new_player, 0, ready.set_result))
     try:
         return await use(await ready)

@@ -169,7 +169,7 @@ def test_a_model_is_not_asked_again(suite, monkeypatch):
           - {name: a, model: m, prompt: Look., expect: {target: answer, matcher: {contains: saw}}}
     """
     live = suite.run(text, record=TAPE, overrides={"allow_writes": True})
-    monkeypatch.delattr("mcproof.features.agents.models.ask")
+    monkeypatch.delattr("mcproof.features.agents.models.ask_scripted")
 
     assert passed(live) and passed(replayed(suite, overrides={"allow_writes": True}))
     assert "never recorded" in replayed(suite, text.replace("Look.", "Peek.")).results[0].message

@@ -102,7 +102,9 @@ def test_no_official_example_of_what_a_server_sends_draws_a_fail_or_a_warning():
         for script in scripts_for(path.parent.name, json.loads(path.read_bytes())):
             judged += 1
             talk = play(script, revision=MODERN, **DECLARED, **OVER_HTTP)
-            blamed += [(path.name, found.rule.id, found.message) for found in talk.findings if found.verdict.is_finding]
+            blamed += [
+                (path.name, found.rule.id, found.message) for found in talk.findings if found.verdict.is_fail_or_warn
+            ]
     excused = {
         # It leaves out two fields that the official schema itself requires.
         ("read-resource-result-response.json", "caching.hints-present"),

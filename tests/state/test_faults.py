@@ -24,7 +24,7 @@ def findings(report):
     return {
         (result.verdict.value, result.id, result.subject): [step["params"]["name"] for step in result.repro]
         for result in report.results
-        if result.verdict.is_finding
+        if result.verdict.is_fail_or_warn
     }
 
 
@@ -124,7 +124,7 @@ def test_a_list_that_an_earlier_probes_write_had_broken_is_told_with_a_write(mon
 def test_what_only_overlapping_calls_draw_is_told_with_them_together(monkeypatch):
     report = check_with_passive_rules(notebook("throws-when-busy", "list-only"), monkeypatch)
 
-    [thrown] = [result for result in report.results if result.verdict.is_finding]
+    [thrown] = [result for result in report.results if result.verdict.is_fail_or_warn]
     assert [step.get("parallel", False) for step in thrown.repro] == [False, True, True, True, True]
     assert "(together with the one before)" in "".join(evidence_lines(thrown, View()))
 

@@ -20,7 +20,7 @@ def heard_after_hanging_up(text):
     async def handle():
         wire, heard = StdioWire(Server(command=(sys.executable, "-S", "-c", LEAVES, text))), Heard()
         await wire.open(heard)
-        assert await wire.hang_up(30)
+        assert await wire.close_stdin(30)
         await wire.close()
         return heard
 

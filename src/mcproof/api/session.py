@@ -62,7 +62,7 @@ class ClientSession(ServerHandle):
         return CallResult()
 
     def _is_reportable(self, finding: Finding) -> bool:
-        return finding.verdict.is_finding and not any(fnmatchcase(finding.rule.id, glob) for glob in self.waive)
+        return finding.verdict.is_fail_or_warn and not any(fnmatchcase(finding.rule.id, glob) for glob in self.waive)
 
     def record(self, finding: Finding, session: Session) -> None:
         if self._is_reportable(finding):

@@ -95,14 +95,14 @@ def fixtures(**options: Any) -> None:
       mcproof audit fixtures tests/conformance ../spec/conformance --include '*.json'
     """
     from mcproof.features.audit.fixtures import CHECKS, audit_fixtures
-    from mcproof.features.findings import without
+    from mcproof.features.findings import apply_ignores
 
     destinations, paths = Destinations(options), options["paths"]
     if len(paths) % 2:
         raise click.UsageError("Paths go in pairs: ours, and then the canonical one.")
     pairs = list(zip(paths[::2], paths[1::2], strict=True))
     report = audit_fixtures(pairs, options["include"], options["exclude"], sync=options["sync"])
-    sys.exit(destinations.deliver(without(report, options["ignore"], CHECKS)))
+    sys.exit(destinations.deliver(apply_ignores(report, options["ignore"], CHECKS)))
 
 
 @audit_command.command("openapi", cls=ServerCommand, short_help="Match an API's operations with a server's tools.")
@@ -123,13 +123,13 @@ def openapi(**options: Any) -> None:
     """
     from mcproof.features.audit.names import read_mapping, read_reasons
     from mcproof.features.audit.openapi import CHECKS, audit_openapi, read_operations
-    from mcproof.features.findings import without
+    from mcproof.features.findings import apply_ignores
 
     destinations, operations = Destinations(options), read_operations(options["spec"])
     mapping, excuses = read_mapping(options["mapping"]), read_reasons(options["excuses"])
     catalog = catalog_of(options, options["target"], destinations)
     report = audit_openapi(options["spec"], operations, catalog, mapping, excuses, options["action_argument"])
-    sys.exit(destinations.deliver(without(report, options["ignore"], CHECKS)))
+    sys.exit(destinations.deliver(apply_ignores(report, options["ignore"], CHECKS)))
 
 
 @audit_command.command("docs", cls=FilesThenServer, short_help="Find stale tool names and counts in documents.")
@@ -150,7 +150,7 @@ def docs(**options: Any) -> None:
     """
     from mcproof.features.audit.docs import CHECKS, audit_docs, read_documents
     from mcproof.features.audit.names import read_reasons
-    from mcproof.features.findings import without
+    from mcproof.features.findings import apply_ignores
 
     destinations, files, target = Destinations(options), [options["first"], *options["target"]], options["command"]
     is_named = target or any(options[key] for key in (*NAMING, "catalog"))
@@ -159,7 +159,7 @@ def docs(**options: Any) -> None:
     documents, allowlist = read_documents(list(map(Path, files))), read_reasons(options["allowlist"])
     catalog = catalog_of(options, target, destinations)
     report = audit_docs(documents, catalog, options["allow"], allowlist, options["action_argument"])
-    sys.exit(destinations.deliver(without(report, options["ignore"], CHECKS)))
+    sys.exit(destinations.deliver(apply_ignores(report, options["ignore"], CHECKS)))
 
 
 @click.command("diff", cls=FilesThenServer)
@@ -179,7 +179,7 @@ def diff_command(**options: Any) -> None:
     """
     from mcproof.features.diff.catalogs import diff
     from mcproof.features.diff.schemas import CHECKS
-    from mcproof.features.findings import without
+    from mcproof.features.findings import apply_ignores
 
     destinations, words = Destinations(options), options["target"]
     by_option = options["server_command"] is not None or options["server"] is not None
@@ -196,7 +196,7 @@ def diff_command(**options: Any) -> None:
             side.update(_FOR_COMMANDS if is_url else _FOR_URLS)
     sources = [source_of(side, side["target"]) for side in sides]
     old, new = (fetched(source, options, destinations) for source in sources)
-    report = without(diff(old, new), options["ignore"], CHECKS)
+    report = apply_ignores(diff(old, new), options["ignore"], CHECKS)
     for result in report.results if options["no_bodies"] else ():
         result.reply, result.measures = None, {}
     sys.exit(destinations.deliver(report))

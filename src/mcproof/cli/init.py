@@ -38,7 +38,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
       mcproof init --from session.jsonl
     """
     from mcproof.client.policy import NOT_READ_ONLY
-    from mcproof.engine.handle import tidied
+    from mcproof.engine.handle import cleaning_scratch
     from mcproof.features.authoring.starter import Starter
     from mcproof.features.authoring.survey import survey
 
@@ -49,7 +49,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     server = one_server_of(options)
     if server.provider is not None:
         raise UsageError("That server is in a suite already. Name it by its command or URL.")
-    with tidied(server.policy.scratch):
+    with cleaning_scratch(server.policy.scratch):
         found, look = run(survey(server, DEFAULT_SEED))
     if found is None:
         sys.exit(conclude(look, failed=True))

@@ -90,9 +90,9 @@ def _serve_file(file: Path, revisions: tuple[str, ...], fault: Fault, port: int 
 
 
 def _replay(file: Path, name: str | None, port: int | None, note: _CallLog) -> None:
-    from mcproof.features.mock.player import Player, RecordedServer
+    from mcproof.features.mock.player import RecordedServer, ReplaySession
 
-    new_player = partial(Player, RecordedServer(file, name), note, complain)
+    new_player = partial(ReplaySession, RecordedServer(file, name), note, complain)
     if port is None:
         from mcproof.features.mock.stdio import replay_stdio
 

@@ -21,7 +21,7 @@ from mcproof.client.policy import CallPolicy
 from mcproof.heuristics.secrets import secrets_of
 from mcproof.model import clock, codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS
-from mcproof.model.completeness import turned_away
+from mcproof.model.completeness import rejected_status
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
 from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
@@ -108,7 +108,7 @@ class Connector:
         #: The server has stopped accepting our credentials, which is no fault of its own.
         self.signed_out = False
         #: The first call of each tool that got a 401.
-        self.turned_away: dict[str, Exchange] = {}
+        self.rejected_calls: dict[str, Exchange] = {}
         #: The HTTP status of the latest refused call. 0 once any call has succeeded.
         self.refusal_status: int | None = None
         self.replays = interception.replay_wire is not None
@@ -148,7 +148,7 @@ class Connector:
         if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
             self._unauthorized(exchange)
         if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
-            self.refusal_status = 0 if exchange.succeeded else turned_away(exchange) or self.refusal_status
+            self.refusal_status = 0 if exchange.succeeded else rejected_status(exchange) or self.refusal_status
         pause = requested_pause(exchange)
         self._busy_replies = 0 if pause is None or exchange.intent.pressing else self._busy_replies + 1
         if pause is None:
@@ -164,7 +164,7 @@ class Connector:
 
     def _unauthorized(self, exchange: Exchange) -> None:
         if exchange.method == "tools/call" and exchange.subject:
-            self.turned_away.setdefault(exchange.subject, exchange)
+            self.rejected_calls.setdefault(exchange.subject, exchange)
         elif (
             exchange.intent.phase is Phase.LIVENESS
             and self.token_provider is not None
@@ -248,7 +248,7 @@ class Connector:
             probe = self._discovery = await self._discover(connection, _HEAD_START[self.transport])
             greeting = None
             if not _is_discovery(probe):
-                greeting = await self.greet(connection, NEWEST_HANDSHAKE)
+                greeting = await self.send_initialize(connection, NEWEST_HANDSHAKE)
                 await connection.wait([probe], _LATE_DISCOVERY if greeting.succeeded else self._time_left(probe))
             connection.report(probe)
             if greeting is not None and not _is_discovery(probe):
@@ -296,7 +296,9 @@ class Connector:
         async with self.fresh(NEWEST_HANDSHAKE) as connection:
             # The server may rightly not reply here, and that must not cost the whole start timeout.
             patience = self._timeout_after_start_of(self._discovery.elapsed if self._discovery else 0)
-            greeting = await self.greet(connection, NEWEST_HANDSHAKE, Intent("`initialize`", phase=Phase.ERA), patience)
+            greeting = await self.send_initialize(
+                connection, NEWEST_HANDSHAKE, Intent("`initialize`", phase=Phase.ERA), patience
+            )
             if greeting.succeeded and not is_modern(as_text(as_object(greeting.result).get("protocolVersion"))):
                 return await self.complete(connection, greeting)
             if greeting.outcome is Outcome.CLOSED:
@@ -319,7 +321,7 @@ class Connector:
                 if found is None:
                     raise self._failure(connection, probe)
                 return self._adopt(connection, found)
-            greeting = await self.greet(connection, revision, patience=patience)
+            greeting = await self.send_initialize(connection, revision, patience=patience)
             offered = as_object(greeting.result).get("protocolVersion", revision)
             if exactly and offered != revision:
                 message = f"the server does not speak {revision}: it offers {quote(offered)}"
@@ -354,7 +356,7 @@ class Connector:
 
         return await _implied_discovery(probe, ask)
 
-    async def greet(
+    async def send_initialize(
         self, connection: Connection, version: str, intent: Intent = _START, patience: float | None = None
     ) -> Exchange:
         """Send `initialize`, and wait for the answer."""
@@ -393,7 +395,7 @@ class Connector:
         return min(2 * seconds + self.server.timeout, self.server.start_timeout)
 
     async def complete(self, connection: Connection, greeting: Exchange, judged_as: str = "") -> Connection:
-        """Finish the handshake that `greet` began. Raises StartError if it was not accepted."""
+        """Finish the handshake that `send_initialize` began. Raises StartError if it was not accepted."""
         if not greeting.succeeded:
             raise self._failure(connection, greeting)
         offered = min(_offered(greeting) or connection.session.revision, NEWEST_HANDSHAKE)

@@ -142,7 +142,7 @@ def _command(words: list[str]) -> tuple[str, ...]:
     return tuple(words)
 
 
-class Output:
+class CapturedStdout:
     """A child's stdout, up to a limit."""
 
     def __init__(self) -> None:
@@ -156,7 +156,7 @@ class Output:
         return self._data.decode(errors="replace").replace("\r\n", "\n").strip()
 
 
-def facts_of_process(child: Child, stdout: Output) -> Facts:
+def facts_of_process(child: Child, stdout: CapturedStdout) -> Facts:
     return {
         "exit_code": child.exited.result,
         "stdout": lambda: stdout.text,
@@ -177,7 +177,7 @@ async def run_command(
         raise StartError(f"{command.place}: {missing}") from missing
     words = [as_words(word) for word in run] if isinstance(run, list) else shell_command(as_words(run))
     what = f"{command.place}: `{shlex.join(words) if isinstance(run, list) else run}`"
-    stdout = Output()
+    stdout = CapturedStdout()
     child = await Child.start(words, {**environment, **env}, cwd, stdout)
     children.append(child)
     try:
@@ -190,7 +190,7 @@ async def run_command(
         raise StartError(f"{what} did not end in {command.timeout:g} s", stderr=child.stderr_since(0))
     await clock.wait([child.stdout_closed], 0.2)
     if status := child.exited.result():
-        await child.last_words(0.2)
+        await child.wait_for_output(0.2)
         raise StartError(f"{what} {describe_exit(status)}", stderr=child.stderr_since(0) or stdout.text)
     for failure in capture_all(command.capture, facts_of_process(child, stdout), context):
         raise StartError(f"{failure.place}: {failure.message}")

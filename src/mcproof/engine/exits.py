@@ -13,7 +13,7 @@ _LIVENESS = Intent(phase=Phase.LIVENESS)
 _FIRST_PAUSE = 0.1
 
 
-async def leaves_stdio(client: ProtocolClient, child: Child) -> bool:
+async def exits_stdio(client: ProtocolClient, child: Child) -> bool:
     """Whether a stdio server exits in time after a signal.
 
     The Python SDK reads stdin on a thread that no signal interrupts, and exits only on the next line.
@@ -36,7 +36,7 @@ async def leaves_stdio(client: ProtocolClient, child: Child) -> bool:
     return True
 
 
-async def leaves_http(server: Server, child: Child) -> bool:
+async def exits_http(server: Server, child: Child) -> bool:
     """Whether an HTTP server exits in time after a signal. Its launcher may exit and leave it running."""
     from mcproof.wire.http_session import Unreachable, fetch
 

@@ -256,7 +256,7 @@ async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None
 
 
 @contextlib.contextmanager
-def tidied(folder: Path | None) -> Iterator[None]:
+def cleaning_scratch(folder: Path | None) -> Iterator[None]:
     """Remove what the block made in the user's scratch folder, and nothing else.
 
     Every path that we give a tool starts with a token, so a new entry with such a name is ours.

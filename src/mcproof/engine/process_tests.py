@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import CLIENT_INFO
 from mcproof.engine import exits
-from mcproof.engine.environment import Output
+from mcproof.engine.environment import CapturedStdout
 from mcproof.engine.plan import Shutdown, StartupRefusal
 from mcproof.engine.surroundings import constant
 from mcproof.expect.assertions import AssertionContext, check_all, judge_all
@@ -98,9 +98,9 @@ async def _exits_in_time(client: ProtocolClient, child: Child, by_signal: bool) 
         return await child.close_stdin(exits.PATIENCE)
     if client.server.url is not None:
         await client.close(at_once=True)
-        return await exits.leaves_http(client.server, child)
+        return await exits.exits_http(client.server, child)
     with client.findings():
-        return await exits.leaves_stdio(client, child)
+        return await exits.exits_stdio(client, child)
 
 
 async def check_refusal(
@@ -126,20 +126,20 @@ async def check_refusal(
 
 async def _try_to_start(server: Server) -> JsonObject:
     """Return what the server printed, and its `exit_code` or else the `problem`."""
-    stdout = Output()
+    stdout = CapturedStdout()
     child = await Child.start_server(server, stdout)
     try:
         if server.url is None:
             child.write(encode(_INITIALIZE) + b"\n")
         problem = await _why_no_refusal(child, stdout, server)
-        await child.last_words(0 if problem else 0.5)
+        await child.wait_for_output(0 if problem else 0.5)
     finally:
         await child.stop(0)
     end = {"problem": problem} if problem else {"exit_code": child.exited.result()}
     return {**end, "stdout": stdout.text, "stderr": child.stderr_since(0)}
 
 
-async def _why_no_refusal(child: Child, stdout: Output, server: Server) -> str:
+async def _why_no_refusal(child: Child, stdout: CapturedStdout, server: Server) -> str:
     """Wait for the server to exit, and say what it did instead if it does not."""
     with contextlib.suppress(TimeoutError):
         async with clock.timeout(server.start_timeout):
@@ -152,7 +152,7 @@ async def _why_no_refusal(child: Child, stdout: Output, server: Server) -> str:
     return f"the server was still running after {server.start_timeout:g} s"
 
 
-async def _is_serving(stdout: Output, server: Server) -> bool:
+async def _is_serving(stdout: CapturedStdout, server: Server) -> bool:
     if server.url is None:
         return any(decode(line.encode()).kind is Kind.RESPONSE for line in stdout.text.split("\n")[-100:])
     parts = urlsplit(server.url)

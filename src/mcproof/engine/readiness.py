@@ -31,7 +31,7 @@ async def wait_until_ready(
         stderr = child.stderr_since(0) if child else ""
         # With status 0 it may be a launcher, such as `docker compose up -d`, whose server is yet to come up.
         if child is not None and child.exited.done() and child.exited.result():
-            await child.last_words()
+            await child.wait_for_output()
             message = f"the server {describe_exit(child.exited.result())} before it was ready"
             raise StartError(message, stderr=child.stderr_since(0), fix="Run the command by itself.")
         if not reason:

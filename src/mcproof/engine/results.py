@@ -86,7 +86,7 @@ class ResultBuilder:
             finding = replace(finding, cause="undecided")
         subject = exchange.subject if finding.subject is None and exchange else finding.subject or None
         causes = self._found.setdefault((session.revision, rule), {}).setdefault(subject, {})
-        if exchange and exchange.intent.plain_call and finding.verdict.is_finding:
+        if exchange and exchange.intent.plain_call and finding.verdict.is_fail_or_warn:
             self._on_plain_call.add((session.revision, rule, subject, finding.cause))
         known = causes.get(finding.cause)
         if _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:

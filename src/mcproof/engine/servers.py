@@ -179,13 +179,13 @@ class SuiteHandle(ServerHandle):
         if finding.verdict is Verdict.NOTE:
             enforced = finding.rule.id in enforce
         else:
-            enforced = finding.verdict.is_finding and any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
+            enforced = finding.verdict.is_fail_or_warn and any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
         if fails := enforced or as_binding(finding, session).verdict is Verdict.FAIL:
             self._note_finding(finding)
         return fails
 
     def record(self, finding: Finding, session: Session) -> None:
-        if not finding.verdict.is_finding:
+        if not finding.verdict.is_fail_or_warn:
             return
         is_left_to_the_tracer = self._note_finding(finding) and self.observation is None
         if not self.waives(finding.rule) and not is_left_to_the_tracer:

@@ -39,7 +39,7 @@ _OF_THE_REPLY = CONTENT | {"outcome", "error", "http"}
 _OF_THE_CALL = _OF_THE_REPLY | LAGGING | {"latency_ms", "progress", "asked"}
 
 
-class Judge:
+class StepChecker:
     """Checks a step's facts against its assertions, and makes its captures."""
 
     def __init__(self, context: AssertionContext, captured: dict[str, Json], suite_env: SuiteEnvironment) -> None:
@@ -112,7 +112,7 @@ class Steps:
         self._test = test_run.test
         self._suite_env = test_run.suite_env
         self._variables = test_run.assertion_context.variables
-        self._judge = Judge(test_run.assertion_context, test_run.captured, test_run.suite_env)
+        self._judge = StepChecker(test_run.assertion_context, test_run.captured, test_run.suite_env)
         self._stub_changes: JsonObject = {}
         self._phase = Phase.TEST
 

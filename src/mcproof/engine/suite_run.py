@@ -21,7 +21,7 @@ from mcproof.engine.test_run import TestRun
 from mcproof.engine.trials import repeat
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.snapshots import Scrub, Snapshots, unscrubbed
-from mcproof.model.completeness import TURNED_AWAY, turned_away
+from mcproof.model.completeness import TURNED_AWAY, rejected_status
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Exchange
@@ -193,7 +193,7 @@ class SuiteRun:
             test_run.failures += self._sameness.compare(test_run)
         result.revision = test_run.suite_server.revision if test_run.suite_server else None
         result.measures = test_run.measures
-        if status := _turned_away(test_run):
+        if status := _rejected_status(test_run):
             result.measures = {**result.measures, TURNED_AWAY: status}
         if test_run.undecided or test_run.remarks:
             result.verdict = Verdict.INCONCLUSIVE if test_run.undecided else Verdict.PASS
@@ -313,10 +313,12 @@ class SuiteRun:
         return result
 
 
-def _turned_away(test_run: TestRun) -> int | None:
+def _rejected_status(test_run: TestRun) -> int | None:
     """The status, if HTTP turned away every call of a test that is not about HTTP or about who is calling."""
-    if not test_run.calls or not all(map(turned_away, test_run.calls)):
+    if not test_run.calls or not all(map(rejected_status, test_run.calls)):
         return None
     test = test_run.test
     is_the_point = any(each.target.root == "http" for each in test.assertions())
-    return None if is_the_point or any(step.identity for step in test.all_steps()) else turned_away(test_run.calls[0])
+    return (
+        None if is_the_point or any(step.identity for step in test.all_steps()) else rejected_status(test_run.calls[0])
+    )

@@ -23,7 +23,7 @@ class Check:
     ) -> Result:
         result = Result(id=self.id, name=self.name, verdict=verdict, server="", subject=subject, message=message)
         result.cause, result.location = message, location
-        result.fix = self.fix if verdict.is_finding else None
+        result.fix = self.fix if verdict.is_fail_or_warn else None
         return result
 
     def broken(self, subject: str | None, message: str, location: str | None = None) -> Result:
@@ -33,7 +33,7 @@ class Check:
 def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
     """Build a report in which each `tested` check passes unless it has a finding."""
     found = list({(result.location, result.key): result for result in results}.values())
-    with_findings = {result.id for result in found if result.verdict.is_finding}
+    with_findings = {result.id for result in found if result.verdict.is_fail_or_warn}
     found += [check.result(Verdict.PASS) for check in tested if check.id not in with_findings]
     return Report(
         is_audit=True,
@@ -44,7 +44,7 @@ def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], re
     )
 
 
-def without(report: Report, globs: Sequence[str], checks: Sequence[Check]) -> Report:
+def apply_ignores(report: Report, globs: Sequence[str], checks: Sequence[Check]) -> Report:
     """Replace the results of the checks that `--ignore` names with skips. Raises UsageError."""
     for glob in globs:
         if not any(fnmatchcase(check.id, glob) for check in checks):

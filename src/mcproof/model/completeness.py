@@ -73,7 +73,7 @@ def needed(minimum: str | None, total: int) -> int:
     return max(math.ceil(share * total / 100 - 1e-9), 1) if share else 0
 
 
-def turned_away(exchange: "Exchange") -> int | None:
+def rejected_status(exchange: "Exchange") -> int | None:
     """The HTTP status, if it kept a call from reaching the server's own code."""
     status = exchange.http.status if exchange.http else 0
     return status if status in (401, 429) or status >= 500 else None

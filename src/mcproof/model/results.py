@@ -55,7 +55,7 @@ class Verdict(StrEnum):
         return _BY_SEVERITY.index(self)
 
     @property
-    def is_finding(self) -> bool:
+    def is_fail_or_warn(self) -> bool:
         return self in (Verdict.FAIL, Verdict.WARN)
 
 

@@ -92,7 +92,7 @@ async def pages(context: TechniqueContext) -> Findings:
     for listing, found in paged.items():
         finding = _judge_paging(listing, found)
         # Pages may overlap while the list changes, so a fault counts only if it recurs.
-        yield _judge_paging(listing, await client.load(listing)) if finding.verdict.is_finding else finding
+        yield _judge_paging(listing, await client.load(listing)) if finding.verdict.is_fail_or_warn else finding
         if found.pages[1].succeeded:
             yield await _judge_reused_cursor(client, listing, found)
 

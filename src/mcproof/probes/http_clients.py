@@ -73,7 +73,7 @@ async def clients_with_the_same_ids(context: TechniqueContext) -> Findings:
             with client.findings() as passive:
                 for pair in _pairs(context):
                     findings += await _collide((client, other), pair)
-                    if mixed := any(finding.verdict.is_finding for finding in findings):
+                    if mixed := any(finding.verdict.is_fail_or_warn for finding in findings):
                         # An answer to another request breaks many rules, all for this one cause.
                         passive.clear()
                         break
@@ -116,7 +116,7 @@ async def _collide(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair) 
     sent = await _overlap(clients, pair, (next(ids),) * 2)
     findings = _judge_both(clients[0], sent)
     lost = next((exchange for exchange in sent if _is_lost(exchange)), None)
-    if mixed := next((finding for finding in findings if finding.verdict.is_finding), None):
+    if mixed := next((finding for finding in findings if finding.verdict.is_fail_or_warn), None):
         # What a tool stores may show in another's answer, but does not explain an answer that never comes.
         at_most = Verdict.FAIL if lost else mixed.verdict
         message = "two clients sent overlapping requests with the same id, and one got the other's answer"
@@ -153,7 +153,7 @@ async def _overlap(clients: tuple[ProtocolClient, ProtocolClient], pair: _Pair, 
             waits.append(asyncio.create_task(client.connection.wait([exchange], client.timeout_for(exchange))))
         started = clock.now()
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        mixed = any(finding.verdict.is_finding for finding in _judge_both(clients[0], sent))
+        mixed = any(finding.verdict.is_fail_or_warn for finding in _judge_both(clients[0], sent))
         await clock.wait(waits, timeout=clock.now() - started + 0.3 if mixed else None)
     finally:
         for client, exchange, wait in zip(clients, sent, waits, strict=False):

@@ -59,7 +59,7 @@ async def end_of_stdin(context: TechniqueContext) -> Findings:
     await client.ready()
     wire = client.connection.wire
     assert isinstance(wire, StdioWire)
-    exited = await wire.hang_up(_EXIT_PATIENCE)
+    exited = await wire.close_stdin(_EXIT_PATIENCE)
     await client.close()
     if exited:
         yield transports.EXIT_ON_EOF.held
@@ -123,7 +123,7 @@ async def _initialize(client: ProtocolClient, version: str, label: str, call: Ex
         await client.close()
     try:
         async with connector.fresh(client.session.revision, capabilities={}) as connection:
-            handshake = await connector.greet(connection, version, Intent(label), connector.restart_patience)
+            handshake = await connector.send_initialize(connection, version, Intent(label), connector.restart_patience)
             if handshake.succeeded:
                 await asyncio.sleep(_PAUSE)
                 await connector.complete(connection, handshake, judged_as=client.session.revision)

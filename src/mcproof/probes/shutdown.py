@@ -73,7 +73,7 @@ async def _over_stdio(client: ProtocolClient) -> Findings:
             try:
                 wire.expect_exit()
                 wire.child.signal(name)
-                finding = _verdict(name, await exits.leaves_stdio(client, wire.child), wire.child, mark)
+                finding = _verdict(name, await exits.exits_stdio(client, wire.child), wire.child, mark)
             finally:
                 await client.close(at_once=True)
         yield finding
@@ -96,4 +96,4 @@ async def _over_http(clients: list[ProtocolClient]) -> Findings:
                 return
         mark, used = child.stderr_mark, True
         child.signal(name)
-        yield _verdict(name, await exits.leaves_http(server, child), child, mark)
+        yield _verdict(name, await exits.exits_http(server, child), child, mark)

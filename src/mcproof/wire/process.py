@@ -250,7 +250,7 @@ class Child:
         self.survey()
         self._tree.send(Signals[name])
 
-    async def last_words(self, patience: float = 0.5) -> None:
+    async def wait_for_output(self, patience: float = 0.5) -> None:
         """Wait for the exit status and the rest of the output. A grandchild may hold the pipes open."""
         await clock.wait([self.exited, self.stdout_closed, self._stderr_closed], timeout=patience)
 
@@ -269,7 +269,7 @@ class Child:
             await self.close_stdin(patience)
             self._tree.terminate()
             await clock.wait([self.exited], timeout=2.0)
-            await self.last_words(0.2)
+            await self.wait_for_output(0.2)
         finally:
             self._process.kill()
             await clock.wait([self.exited], timeout=2.0)

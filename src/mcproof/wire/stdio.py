@@ -44,7 +44,7 @@ class StdioWire(Wire):
     async def _watch(self) -> None:
         child = self.child
         await asyncio.wait([child.exited, child.stdout_closed], return_when=asyncio.FIRST_COMPLETED)
-        await child.last_words(1.0)
+        await child.wait_for_output(1.0)
         status = child.exited.result() if child.exited.done() else None
         # A message that we cut short, by ending the process or by asking it to exit, is not the server's fault.
         if not self._exit_expected or (status == 0 and not self._reader.is_mid_message):
@@ -91,7 +91,7 @@ class StdioWire(Wire):
         self.child.write(self._backlog)
         self._backlog = b""
 
-    async def hang_up(self, patience: float) -> bool:
+    async def close_stdin(self, patience: float) -> bool:
         """Close stdin, and return whether the server then exits in time."""
         self._exit_expected = True
         return await self.child.close_stdin(patience)

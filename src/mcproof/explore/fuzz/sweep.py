@@ -202,7 +202,7 @@ class Sweeper:
         for finding in fresh:
             self._keep(finding)
         for finding in fresh:
-            if self._recent and (finding.verdict.is_finding or finding.rule is SURVIVES):
+            if self._recent and (finding.verdict.is_fail_or_warn or finding.rule is SURVIVES):
                 self.sweep.findings[finding.rule, finding.cause] = await self._confirm(finding)
 
     async def _confirm(self, finding: Finding) -> Finding:

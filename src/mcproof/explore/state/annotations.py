@@ -186,7 +186,7 @@ async def of_new_entities(explorer: Explorer, write: Write) -> AsyncIterator[Fin
         watched = {read: call for read, call in first.items() if can_watch(read)}
         async for finding in _read_again(read_set, attempt, watched, aim, order):
             yield finding
-            if finding.verdict.is_finding:
+            if finding.verdict.is_fail_or_warn:
                 return
 
 

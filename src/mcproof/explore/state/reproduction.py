@@ -30,7 +30,7 @@ async def confirmed(explorer: Explorer, graph: ToolGraph, done: set[object]) -> 
         blamed = next((at for at, call in enumerate(calls) if call.exchange is finding.exchange), len(calls) - 1)
         while blamed + 1 < len(calls) and calls[blamed + 1].overlaps:
             blamed += 1
-        if not calls or not (finding.verdict.is_finding or finding.rule is SURVIVES):
+        if not calls or not (finding.verdict.is_fail_or_warn or finding.rule is SURVIVES):
             yield finding
             continue
         reproduction = _Reproduction(explorer, finding, calls[: blamed + 1])
@@ -130,7 +130,7 @@ class _Reproduction:
                     await attempt.together([s for s in steps if s in self._racing and s.parents == step.parents])
                 await attempt.do(step)
         await attempt.confirm_alive()
-        alike = [f for f in attempt.findings if identity_of(f)[:3] == wanted and f.verdict.is_finding]
+        alike = [f for f in attempt.findings if identity_of(f)[:3] == wanted and f.verdict.is_fail_or_warn]
         if not alike:
             return None
         self._calls = list(attempt.calls.values())

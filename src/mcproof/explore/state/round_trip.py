@@ -89,7 +89,7 @@ async def round_trips(explorer: Explorer, graph: ToolGraph, write: Write) -> Asy
             if trip and middle is _LONG:
                 # Every later read of a list would have to carry it.
                 await graph.undo(trip.attempt)
-            if finding and finding.verdict.is_finding:
+            if finding and finding.verdict.is_fail_or_warn:
                 await explorer.restart()
                 again = _judge(graph, trip) if (trip := await _trip(explorer, write, text, views)) else None
                 finding = again if again and again.cause == finding.cause else None

@@ -149,7 +149,7 @@ class _Examination:
                         skips.setdefault(name, finding)
                         continue
                     decided.add(name)
-                    if finding.verdict.is_finding:
+                    if finding.verdict.is_fail_or_warn:
                         faulted.add(finding.subject)
                     yield finding
         for name in skips:

@@ -82,7 +82,9 @@ async def ask_model(
         request["script"] = hashlib.sha256(compact(written).encode(errors="replace")).hexdigest()[:12]
 
     async def ask() -> ModelReply:
-        return models.ask(model, request) if model.script else await live.ask(model, request, context.environment)
+        return (
+            models.ask_scripted(model, request) if model.script else await live.ask(model, request, context.environment)
+        )
 
     return cast(ModelReply, await context.outside("model", request, ask))
 

@@ -117,7 +117,7 @@ def model_named(name: str, declared: Mapping[str, Json]) -> Model | None:
     return Model(**{**settings, "name": name, "provider": provider, "id": id})
 
 
-def ask(model: Model, request: JsonObject) -> ModelReply:
+def ask_scripted(model: Model, request: JsonObject) -> ModelReply:
     """Return a scripted model's next turn. Each conversation starts the script again. Raises CouldNotRun."""
     messages = request["messages"]
     turns = [turn for turn in model.script if as_words(turn.get("when", "")) in messages[0]["text"]]

@@ -11,7 +11,7 @@ _LABELS = {"fixtures.drift": "DRIFT", "fixtures.extra": "EXTRA"}
 
 
 def render_files(report: Report, view: View) -> str:
-    shown = [r for r in report.results if r.verdict is not Verdict.PASS and (r.subject or r.verdict.is_finding)]
+    shown = [r for r in report.results if r.verdict is not Verdict.PASS and (r.subject or r.verdict.is_fail_or_warn)]
     fixes = dict.fromkeys(result.fix for result in shown if result.fix)
     parts = [
         [line for result in shown for line in _problem(result, view)],

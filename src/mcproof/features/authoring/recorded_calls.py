@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
-from mcproof.features.recording.format import Line, succeeded, was_turned_away
+from mcproof.features.recording.format import Line, succeeded, was_rejected
 from mcproof.features.recording.masking import ALIAS, MASKED
 from mcproof.heuristics.parameters import is_a_cursor, is_id
 from mcproof.heuristics.volatility import has_volatile_text, is_volatile
@@ -60,7 +60,7 @@ def calls_in(lines: Iterable[Line]) -> list[RecordedCall]:
     """Returns the calls that were answered. The rounds of a call that asked for input count as one."""
     calls: list[RecordedCall] = []
     rounds: dict[str, list[Json]] = {}
-    for line in filterfalse(was_turned_away, lines):
+    for line in filterfalse(was_rejected, lines):
         params = as_object(line.get("params"))
         kind, key = _KINDS.get(line["method"], ("", ""))
         if not isinstance(params.get(key), str) or not (isinstance(line.get("result"), dict) or "error" in line):

@@ -32,7 +32,7 @@ def savable(report: Report) -> list[Result]:
     found = {
         (result.id, result.subject, result.cause): result
         for result in reversed(report.results)
-        if result.verdict.is_finding and not result.sdk and result.subject is not None and _can_be_tested(result)
+        if result.verdict.is_fail_or_warn and not result.sdk and result.subject is not None and _can_be_tested(result)
     }
     return list(reversed(found.values()))
 

@@ -63,7 +63,7 @@ class Baseline:
     def apply(self, report: Report) -> None:
         for result in report.results:
             is_worse = result.verdict is Verdict.FAIL and result.key in self._warnings
-            result.baselined = result.verdict.is_finding and result.key in self._accepted and not is_worse
+            result.baselined = result.verdict.is_fail_or_warn and result.key in self._accepted and not is_worse
             if not (result.baselined and result.on_plain_call):
                 continue
             allowed = self._accepted[result.key]
@@ -96,7 +96,7 @@ class Baseline:
             del self._accepted[key]
         for result in report.results:
             # The plain call may be another shard's work.
-            if result.verdict.is_finding and not (report.shard and self._accepted.get(result.key) == _ANY):
+            if result.verdict.is_fail_or_warn and not (report.shard and self._accepted.get(result.key) == _ANY):
                 self._accepted[result.key] = _input_of(result)
         self._warnings |= {result.key for result in report.results if result.verdict is Verdict.WARN}
         self._warnings -= {result.key for result in report.results if result.verdict is Verdict.FAIL}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from mcproof.client.policy import refuse_misspelt_skips, unmatched
 from mcproof.engine.context import Effort, TechniqueContext
-from mcproof.engine.handle import ServerHandle, tidied
+from mcproof.engine.handle import ServerHandle, cleaning_scratch
 from mcproof.engine.results import ResultBuilder, by_rule
 from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, describe_internal_error
 from mcproof.model.catalog import TOOLS
@@ -137,7 +137,7 @@ class _CheckTask(ServerTask):
         self._without_credentials = Report()
 
     async def run(self) -> None:
-        with tidied(self.handle.server.policy.scratch):
+        with cleaning_scratch(self.handle.server.policy.scratch):
             await super().run()
 
     async def work(self) -> None:

@@ -32,7 +32,7 @@ def _lines(results: list[Result], view: View) -> Iterator[str]:
         shared.setdefault(result.message + (compact(result.measures) if view.verbosity else ""), []).append(result)
     for first, *others in shared.values():
         subjects = [clip(result.subject, 80) for result in (first, *others) if result.subject]
-        who = f"{series(subjects, len(subjects) if view.verbosity or first.verdict.is_finding else 4)}: "
+        who = f"{series(subjects, len(subjects) if view.verbosity or first.verdict.is_fail_or_warn else 4)}: "
         head, *rest = view.wrap(escape((who if subjects else "") + first.message), 6)
         yield from (f"  {head}", *(f"    {line}" for line in rest))
         longest, of = 4000 if view.verbosity else 200, f"{first.subject} " if others else ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
 from mcproof.engine.context import TechniqueContext
-from mcproof.engine.handle import ServerHandle, confirm_survival, tidied
+from mcproof.engine.handle import ServerHandle, cleaning_scratch, confirm_survival
 from mcproof.engine.results import by_rule, reply_of, repro_of
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.surroundings import constant
@@ -95,7 +95,7 @@ class _LoadTask(ServerTask):
         self._other: ServerHandle | None = None
 
     async def run(self) -> None:
-        with tidied(self.handle.server.policy.scratch):
+        with cleaning_scratch(self.handle.server.policy.scratch):
             await super().run()
 
     def report(self) -> Report:

@@ -11,7 +11,7 @@ from functools import partial
 from aiohttp import web
 
 from mcproof.client.connection import VERSION_HEADER
-from mcproof.features.mock.player import Player
+from mcproof.features.mock.player import ReplaySession
 from mcproof.features.mock.server import NO_REPLY, VERSION_KEY, MockReply, MockServer, Peer, error_reply
 from mcproof.features.recording.format import SESSION_HEADER
 from mcproof.features.recording.player import meta_of
@@ -39,7 +39,7 @@ async def serve_http(server: MockServer, port: int, on_ready: Callable[[str], No
     await _Endpoint(lambda: partial(_answer_from_file, server), has_sessions=False).serve(port, on_ready)
 
 
-async def replay_http(new_player: Callable[[], Player], port: int, on_ready: Callable[[str], None]) -> None:
+async def replay_http(new_player: Callable[[], ReplaySession], port: int, on_ready: Callable[[str], None]) -> None:
     """Serves a recording, from its start to each session, until cancelled. Raises UsageError."""
     await _Endpoint(lambda: partial(_answer_from_recording, new_player()), has_sessions=True).serve(port, on_ready)
 
@@ -167,7 +167,7 @@ def _json_response(body: Json, status: int, headers: dict[str, str]) -> web.Resp
     return web.Response(status=status, body=encode(body), content_type="application/json", headers=headers)
 
 
-def _answer_from_recording(player: Player, request: web.Request, message: Json, post: _Post) -> int:
+def _answer_from_recording(player: ReplaySession, request: web.Request, message: Json, post: _Post) -> int:
     player.receive(message, post)
     if as_object(post.reply.body).get("id") is None:
         return 400

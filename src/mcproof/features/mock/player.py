@@ -15,7 +15,7 @@ from mcproof.features.recording.format import (
     own_params,
     read_recording,
     succeeded,
-    was_turned_away,
+    was_rejected,
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Index, never_recorded
@@ -92,7 +92,7 @@ def _comparable(params: Json) -> Json:
     return {**params, "inputResponses": {key: it if "action" in as_object(it) else {} for key, it in given.items()}}
 
 
-class Player:
+class ReplaySession:
     """Serves a recording to one client: chooses the line for each message, and has a LinePlayer play it."""
 
     def __init__(
@@ -152,7 +152,7 @@ class Player:
 
     def _next_of(self, lines: list[Line]) -> Line | None:
         """Returns the next unplayed line of a repeated call, or the last one once all have been played."""
-        lines = [line for line in lines if not was_turned_away(line)] or lines
+        lines = [line for line in lines if not was_rejected(line)] or lines
         line = next((line for line in lines if id(line) not in self._played), lines[-1] if lines else None)
         self._played.add(id(line))
         return line
@@ -168,7 +168,7 @@ class Player:
 class _ToChannel:
     """The LinePlayer's output for one request."""
 
-    player: Player
+    player: ReplaySession
     request: JsonObject
     channel: Channel
 

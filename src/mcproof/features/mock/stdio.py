@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mcproof.features.mock.player import Player
+from mcproof.features.mock.player import ReplaySession
 from mcproof.features.mock.server import NO_REPLY, Channel, MockReply, MockServer, Peer, error_reply
 from mcproof.model import codes
 from mcproof.model.exchange import Kind
@@ -27,7 +27,7 @@ def serve_stdio(server: MockServer) -> None:
     _serve(lambda message, channel: channel.finish(server.respond(message, peer) or NO_REPLY), split_batches=False)
 
 
-def replay_stdio(player: Player) -> None:
+def replay_stdio(player: ReplaySession) -> None:
     """Serves a recording until stdin ends, or until the point where the recorded server exited."""
     _serve(player.receive, split_batches=True)
 

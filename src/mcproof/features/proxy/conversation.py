@@ -186,7 +186,7 @@ class Conversation(Recorder):
         if finding.verdict is not Verdict.PASS or session.capabilities is not _ASSUMED:
             self._traffic.record(finding, session)
         lines = self._unwritten
-        if finding.verdict.is_finding and lines:
+        if finding.verdict.is_fail_or_warn and lines:
             add_finding(lines[finding.exchange if finding.exchange in lines else next(reversed(lines))], finding)
 
     def _settle(self, exchange: Exchange) -> None:

@@ -67,7 +67,7 @@ async def relay_stdio(server: Server, traffic: ProxyTraffic) -> None:
     threading.Thread(target=_read_stdin, args=[loop, from_host], daemon=True).start()
     try:
         await asyncio.wait([child.exited, child.stdout_closed], return_when=asyncio.FIRST_COMPLETED)
-        await child.last_words(1.0)
+        await child.wait_for_output(1.0)
         status = child.exited.result() if child.exited.done() else None
         how = "closed its stdout" if status is None else describe_exit(status)
         with traffic.guarded():

@@ -140,7 +140,7 @@ def gist_of_answer(result: Json) -> Json:
     return {key: value for key, value in as_object(result).items() if key in ("action", "content")}
 
 
-def was_turned_away(line: Line) -> bool:
+def was_rejected(line: Line) -> bool:
     """Whether the request had to be sent again, because of a missing token, a lost session or a rate limit."""
     return as_object(line.get("http")).get("status") in (401, 404, 429)
 

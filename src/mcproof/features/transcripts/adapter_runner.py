@@ -28,7 +28,7 @@ class BadAdapter(Exception):
     """The adapter lacks the required class or methods."""
 
 
-class Runner:
+class AdapterRunner:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._adapter: Any = None
@@ -110,7 +110,7 @@ def _plain(value: Any) -> Any:
 
 
 def serve(file: Path, requests: BinaryIO, replies: BinaryIO) -> None:
-    runner = Runner(file)
+    runner = AdapterRunner(file)
     for request in requests:
         replies.write(runner.answer(request).encode() + b"\n")
         replies.flush()

@@ -59,7 +59,7 @@ class AdapterProcess:
                 self._answered.set_result(last)
 
     async def ask(self, method: str, argument: Json = None, *, timeout: float | None = None) -> Json:
-        """Call a method of `adapter_runner.Runner`, and return its value. Raises SubjectError."""
+        """Call a method of `adapter_runner.AdapterRunner`, and return its value. Raises SubjectError."""
         child, timeout = self._child, timeout or self._adapter.timeout
         assert child is not None
         answered = self._answered = asyncio.get_running_loop().create_future()
@@ -90,7 +90,7 @@ class AdapterProcess:
 async def _why_no_reply(child: Child, timeout: float) -> str:
     if not child.stdout_closed.done():
         return f"the adapter gave no answer in {timeout:g} s"
-    await child.last_words()
+    await child.wait_for_output()
     how = describe_exit(child.exited.result()) if child.exited.done() else "closed its output"
     last = child.stderr_since(0).strip().rpartition("\n")[2]
     return f"the adapter {how}" + (f": {fence(last)}" if last else "")

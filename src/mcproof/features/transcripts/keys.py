@@ -85,7 +85,7 @@ class _Transcripts(TestRecord):
 
 
 def _subject(found: dict[str, Any], place: Place) -> Any:
-    from mcproof.features.transcripts.plan import Adapter, Mapped, MappedCall
+    from mcproof.features.transcripts.plan import Adapter, MappedCall, ServerMapping
 
     def call(written: dict[str, Any]) -> MappedCall:
         return MappedCall(
@@ -93,7 +93,7 @@ def _subject(found: dict[str, Any], place: Place) -> Any:
         )
 
     if "adapter" not in found:
-        return Mapped(
+        return ServerMapping(
             start=tuple(map(call, found.get("start", ()))),
             messages={kind: call(written) for kind, written in found["messages"].items()},
             by=found.get("by"),

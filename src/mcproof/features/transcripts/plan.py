@@ -54,7 +54,7 @@ class MappedCall(NamedTuple):
     capture: Mapping[str, Capture]
 
 
-class Mapped(NamedTuple):
+class ServerMapping(NamedTuple):
     """The calls that make an MCP server the subject."""
 
     start: tuple[MappedCall, ...]
@@ -79,7 +79,7 @@ class Adapter(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class TranscriptPlan:
     fixture: Fixture
-    subject: Mapped | Adapter
+    subject: ServerMapping | Adapter
     accepted_only: bool
     redeliver: bool
     require_codes: bool

@@ -4,7 +4,7 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.expect.assertions import capture_all
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target
-from mcproof.features.transcripts.plan import KIND_KEYS, Answer, Mapped, MappedCall, Message, SubjectError
+from mcproof.features.transcripts.plan import KIND_KEYS, Answer, MappedCall, Message, ServerMapping, SubjectError
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, look_up, parsed
@@ -19,7 +19,7 @@ _DENIALS = (401, 403)
 
 
 class ServerSubject:
-    def __init__(self, context: TechniqueContext, mapped: Mapped, messages: list[Message]) -> None:
+    def __init__(self, context: TechniqueContext, mapped: ServerMapping, messages: list[Message]) -> None:
         """Choose each message's call and identity. Raises SubjectError, before anything is sent, if one has none."""
         self._context = context
         self._mapped = mapped

@@ -54,7 +54,7 @@ async def protection(context: TechniqueContext) -> Findings:
 
 def _unauthorized(context: TechniqueContext) -> tuple[list[Exchange], list[Exchange]]:
     pages = [found.pages[0] for found in context.client.walks.values() if status_of(found.pages[0]) == 401]
-    return pages, list(context.client.connector.turned_away.values())
+    return pages, list(context.client.connector.rejected_calls.values())
 
 
 def locked_out(context: TechniqueContext) -> StartError | None:
