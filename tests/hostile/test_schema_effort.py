@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcproof.schema import effort, validate
+from mcproof.schema import cost, validate
 from mcproof.schema.cost import ValidationCost
 from mcproof.schema.validate import UnusableSchema, Validator
 
@@ -88,7 +88,7 @@ def test_a_value_with_countless_faults_gets_the_first_or_in_a_union_the_bare_ver
 
 
 def test_a_value_too_large_to_count_is_set_aside_only_where_it_has_to_be_counted(monkeypatch):
-    monkeypatch.setattr(effort, "MOST_VISITS", 50)
+    monkeypatch.setattr(cost, "MOST_VISITS", 50)
     assert Validator({"items": {"type": "string"}}).violations(["a"] * 100) == []
     with pytest.raises(UnusableSchema, match="too large"):
         Validator(ANY_JSON).violations(["a"] * 100)

@@ -316,3 +316,8 @@ def test_a_block_is_replayed_but_one_that_measures_load_is_neither_recorded_nor_
     """
     assert passed(suite.run(text, record=TAPE))
     assert verdicts(replayed(suite)) == ["pass", "skip"] and "heavy" not in TAPE.read_text()
+
+
+def test_an_enforced_note_fails_a_replay_as_it_did_the_live_run(suite):
+    text = "tools: [{name: a, tool: reply, args: {content: [], _meta: {a.com/k: 1}}, enforce: meta.reverse-dns}]"
+    assert both(suite, text) == ["fail"]

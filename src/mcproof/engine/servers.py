@@ -185,15 +185,16 @@ class SuiteHandle(ServerHandle):
         return fails
 
     def record(self, finding: Finding, session: Session) -> None:
-        if not finding.verdict.is_fail_or_warn:
+        if finding.verdict in (Verdict.PASS, Verdict.NOTE):
             return
         is_left_to_the_tracer = self._note_finding(finding) and self.observation is None
-        if not self.waives(finding.rule) and not is_left_to_the_tracer:
+        if finding.verdict.is_fail_or_warn and not self.waives(finding.rule) and not is_left_to_the_tracer:
             super().record(finding, session)
 
     def _note_finding(self, finding: Finding) -> bool:
         """Give the finding to any recording, and keep a death for tracing. Returns whether one was kept."""
-        self.interception.on_finding(finding)
+        if finding.verdict.is_fail_or_warn or finding.verdict is Verdict.NOTE:
+            self.interception.on_finding(finding)
         return finding.rule is SURVIVES and self._keep_death(finding)
 
     def _keep_death(self, finding: Finding) -> bool:
