@@ -2,6 +2,7 @@
 
 import pytest
 
+from mcproof import api
 from mcproof.client.connection import Connection
 
 from support.plain import HANDSHAKE, MODERN
@@ -176,3 +177,8 @@ def test_timeouts_above_a_minute_reach_the_request_and_the_nearest_one_wins(suit
     settings = f"command: '${{puppet}}', timeout: 2m, tool_timeouts: {{count: 3m, where: 1s}}{address}"
     assert passed(suite.run(text, servers=f"servers: {{p: {{{settings}}}}}"))
     assert (waits["mirror"], waits["count"], waits["where"]) == (120, 180, 240)
+
+
+def test_a_suite_is_loaded_from_a_path_given_as_text(suite):
+    suite.write("tools: [{name: a, tool: count}]")
+    assert [test.name for test in api.load_suites([str(suite.path)])[0].tests] == ["a"]

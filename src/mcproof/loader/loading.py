@@ -17,15 +17,16 @@ from mcproof.model.text import did_you_mean
 from mcproof.model.values import as_list, as_object
 
 
-def load_suites(paths: Sequence[Path], variables: Mapping[str, str] | None = None) -> list[Suite]:
+def load_suites(paths: Sequence[Path | str], variables: Mapping[str, str] | None = None) -> list[Suite]:
     """The suites at the paths. Raises UsageError, with every problem of every file."""
-    files, overrides = find_suites(paths), variables or {}
+    named = [Path(path) for path in paths]
+    files, overrides = find_suites(named), variables or {}
     root = id_root(files)
     with _collector_paused():
         found = [Sources(file, overrides) for file in files]
         # A file that another one imports is a part of that suite, unless it was named by itself.
         parts = _parts_among(found)
-        found = [sources for sources in found if sources.path in paths or identity(sources.path) not in parts]
+        found = [sources for sources in found if sources.path in named or identity(sources.path) not in parts]
         suites = [suite for sources in found if (suite := _load(sources, root))]
     problems = [problem for sources in found for problem in sources.problems]
     if not problems:
