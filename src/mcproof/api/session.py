@@ -56,7 +56,9 @@ class ClientSession(ServerHandle):
             await self.close(at_once=True)
             if not isinstance(error, StartError | NotSent):
                 raise
-            failure = error if isinstance(error, StartError) else self.connector.lost or StartError(str(error))
+            failure = (
+                error if isinstance(error, StartError) else self.connector.availability.lost or StartError(str(error))
+            )
             return CallResult(findings=[self.redactor.result(self.start_result(failure, "", None))])
         self._is_open = True
         return CallResult()
@@ -86,7 +88,7 @@ class ClientSession(ServerHandle):
                 outcome.value = await work(client, intent)
             self._called.add(client.connection.latest.target if client.connection.latest else None)
         except (Missing, NotSent) as reason:
-            lost = self.connector.lost
+            lost = self.connector.availability.lost
             outcome.problem = self.redactor.prose(f"{reason}: {lost}" if lost else str(reason))
         result_builder = ResultBuilder()
         for finding in found:

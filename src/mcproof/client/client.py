@@ -174,7 +174,7 @@ class ProtocolClient:
     async def _deserves_a_retry(self, exchange: Exchange, retries: int) -> bool:
         """Whether the request met a harmless HTTP failure, such as a rate limit, and can safely be sent again."""
         if (pause := requested_pause(exchange)) is not None:
-            return pause <= LONGEST_PAUSE and not self.connector.cut_short
+            return pause <= LONGEST_PAUSE and not self.connector.availability.cut_short
         if retries:
             return False
         if exchange.outcome is Outcome.DROPPED:
@@ -227,7 +227,7 @@ class ProtocolClient:
             self.call_policy.budget.refuse_if_spent()
             self.call_policy.budget.start(exchange)
         try:
-            await self.connector.spend()
+            await self.connector.availability.spend()
             await self.ready()
         except NotSent:
             self.call_policy.budget.stop(exchange)
@@ -266,7 +266,7 @@ class ProtocolClient:
             expired = self.connection
             await self.close()
             await self.ready()
-            await self.connector.spend()
+            await self.connector.availability.spend()
             expired.forget(exchange)
             exchange.outcome, exchange.reply, exchange.http = Outcome.PENDING, None, None
             self._sent_on[exchange] = self.connection
@@ -346,7 +346,7 @@ class ProtocolClient:
                     death = replace(death, session_only=True)
         # A 404 is not a death even if we may send no more, and so could not try a new session.
         expired = "HTTP 404" in how and (
-            death.session_only or bool(self.connector.cut_short and not self.connector.lost)
+            death.session_only or bool(self.connector.availability.cut_short and not self.connector.availability.lost)
         )
         if not expired:
             self.connector.observer.death(death, connection.session)
@@ -412,7 +412,7 @@ class ProtocolClient:
                 self._use(await self.connector.open(old.session.revision, patience=self.connector.restart_patience))
             except StartError as error:
                 self._report_lost_stream()
-                raise self.connector.give_up(error) from None
+                raise self.connector.availability.give_up(error) from None
             self._report_lost_stream(session_only=True)
             self.session.tools = old.session.tools
 

@@ -8,11 +8,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
+from mcproof.client.availability import Availability
 from mcproof.client.connection import CAPABILITIES, CLIENT_INFO, VERSION_HEADER, Answers, Connection, params_for
 from mcproof.client.failures import (
-    LONGEST_PAUSE,
-    MOST_BUSY_REPLIES,
-    requested_pause,
     retry_delay,
     start_error,
     with_advice,
@@ -21,15 +19,14 @@ from mcproof.client.policy import CallPolicy
 from mcproof.heuristics.secrets import secrets_of
 from mcproof.model import clock, codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS
-from mcproof.model.completeness import rejected_status
-from mcproof.model.errors import NotSent, StartError
+from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
 from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
 from mcproof.model.rule import Finding
 from mcproof.model.server import INSECURE, Server, Transport, is_confidential
 from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_list, as_object, as_text
-from mcproof.wire.base import LIVE, PRESENTED, Interception, Wire
+from mcproof.wire.base import LIVE, Interception, Wire
 from mcproof.wire.process import ServerProcess
 from mcproof.wire.stdio import StdioWire
 
@@ -88,7 +85,7 @@ class Held:
 
 
 class Connector:
-    """Opens connections to one server, and holds what they share: credentials, the budget, and whether to go on."""
+    """Opens connections to one server, and holds what they share, such as credentials and the call policy."""
 
     def __init__(
         self, server: Server, observer: Judge, process: ServerProcess | None = None, interception: Interception = LIVE
@@ -105,22 +102,12 @@ class Connector:
         self.secrets = secrets_of(server, os.environ)
         if self.token_provider is not None:
             self.token_provider.on_secret(self.secrets.__setitem__)
-        #: The server has stopped accepting our credentials, which is no fault of its own.
-        self.signed_out = False
-        #: The first call of each tool that got a 401.
-        self.rejected_calls: dict[str, Exchange] = {}
-        #: The HTTP status of the latest refused call. 0 once any call has succeeded.
-        self.refusal_status: int | None = None
         self.replays = interception.replay_wire is not None
         by_stdio = server.url is None and not self.replays
         self.transport = Transport.STDIO if by_stdio else server.transport or Transport.HTTP
         self.ids = itertools.count(FIRST_ID)
         self.lasting: dict[str, object] = {}
-        #: Why the server could not be started or reached again, once that has happened.
-        self.lost: StartError | None = None
-        #: Why we stopped sending to a server that is still there, once that has happened.
-        self.cut_short = ""
-        self._busy_replies = 0
+        self.availability = Availability(self.call_policy, self.token_provider, replays=self.replays)
         self._discovery: Exchange | None = None
         self._discovery_timeout = server.start_timeout
 
@@ -129,59 +116,14 @@ class Connector:
         """The seconds that reconnecting may take: the start timeout only if a process has to start again."""
         return self.server.start_timeout if self.transport is Transport.STDIO else self.server.timeout
 
-    def give_up(self, error: StartError) -> NotSent:
-        """Record that the server cannot be reached any more, and return what to raise."""
-        self.lost = error
-        self.call_policy.stop("the server is gone")
-        return NotSent("the server is gone")
-
-    async def spend(self) -> None:
-        """Count one message against the limits, and wait until it may be sent. Raises NotSent."""
-        try:
-            await self.call_policy.spend()
-        except NotSent as reason:
-            self.cut_short = self.cut_short or str(reason)
-            raise
-
-    def _note_status(self, exchange: Exchange) -> None:
-        """Track HTTP refusals, and delay the next message if the server says that it is busy."""
-        if exchange.http is not None and exchange.http.status == 401 and PRESENTED.get() is None:
-            self._unauthorized(exchange)
-        if exchange.http is not None and exchange.subject and self.refusal_status != 0 and PRESENTED.get() is None:
-            self.refusal_status = 0 if exchange.succeeded else rejected_status(exchange) or self.refusal_status
-        pause = requested_pause(exchange)
-        self._busy_replies = 0 if pause is None or exchange.intent.pressing else self._busy_replies + 1
-        if pause is None:
-            return
-        if pause > LONGEST_PAUSE:
-            self.cut_short = f"the server asked us to wait {pause:.0f} s"
-        elif self._busy_replies >= MOST_BUSY_REPLIES:
-            self.cut_short = f"the server said {self._busy_replies} times in a row that it is busy; lower --rate"
-        else:
-            self.call_policy.hold_off(0 if self.replays else pause)
-            return
-        self.call_policy.stop(self.cut_short)
-
-    def _unauthorized(self, exchange: Exchange) -> None:
-        if exchange.method == "tools/call" and exchange.subject:
-            self.rejected_calls.setdefault(exchange.subject, exchange)
-        elif (
-            exchange.intent.phase is Phase.LIVENESS
-            and self.token_provider is not None
-            and self.token_provider.has_credentials
-        ):
-            self.signed_out = True
-            self.lost = with_advice(
-                StartError("the server stopped accepting the credentials (HTTP 401)"), self.token_provider
-            )
-            self.call_policy.stop("the credentials are no longer accepted")
-
     @asynccontextmanager
     async def fresh(self, revision: str, capabilities: JsonObject = CAPABILITIES) -> AsyncIterator[Connection]:
         """Yield a connection on which nothing has been sent. It is closed only if the block raises."""
         wire = self._wire()
         session = Session(revision, self.transport, capabilities, secrets=self.secrets, lasting=self.lasting)
-        connection = Connection(wire, session, Held(), self.answers, self._note_status, self._interception.tap)
+        connection = Connection(
+            wire, session, Held(), self.answers, self.availability.note_status, self._interception.tap
+        )
         try:
             await wire.open(connection)
             yield connection
@@ -332,7 +274,7 @@ class Connector:
         self, connection: Connection, method: str, params: JsonObject, intent: Intent, patience: float
     ) -> Exchange:
         for retries_left in range(_BUSY_RETRIES, -1, -1):
-            await self.spend()
+            await self.availability.spend()
             request = {"jsonrpc": "2.0", "id": next(self.ids), "method": method, "params": params}
             exchange = Exchange(request, intent)
             connection.send(exchange)
@@ -405,7 +347,7 @@ class Connector:
         self._release(connection, greeting, result.get("serverInfo"))
         connection.wire.adopt({VERSION_HEADER: _offered(greeting) or connection.session.revision})
         for _ in range(_BUSY_RETRIES + 1):
-            await self.spend()
+            await self.availability.spend()
             initialized = Exchange({"jsonrpc": "2.0", "method": "notifications/initialized"}, _START)
             connection.send(initialized)
             connection.session.initialized = True

@@ -225,12 +225,16 @@ class CallPolicy:
 
 
 def _matches(tool: Tool, globs: tuple[str, ...]) -> bool:
-    return any(tool.name == glob or fnmatchcase(tool.name, glob) for glob in globs)
+    return any(_covers(glob, tool.name) for glob in globs)
+
+
+def _covers(glob: str, name: str) -> bool:
+    return name == glob or fnmatchcase(name, glob)
 
 
 def unmatched(globs: Iterable[str], names: Collection[str]) -> list[str]:
     """Return the globs that match none of the tools. With no tools there is nothing to misspell."""
-    return [glob for glob in globs if names and glob not in names and not any(fnmatchcase(n, glob) for n in names)]
+    return [glob for glob in globs if names and not any(_covers(glob, name) for name in names)]
 
 
 def refuse_misspelt_skips(policy: Policy, names: Collection[str]) -> None:

@@ -93,7 +93,7 @@ class ServerHandle:
 
     def record(self, finding: Finding, session: Session) -> None:
         """Keep a finding for the report. A death is ignored once our credentials have been refused."""
-        if finding.rule is not SURVIVES or not self.connector.signed_out:
+        if finding.rule is not SURVIVES or not self.connector.availability.signed_out:
             self.result_builder.add(finding, session)
 
     async def connect(self) -> ProtocolClient:
@@ -125,7 +125,7 @@ class ServerHandle:
         except NotSent:
             return None
         except StartError as error:
-            self.connector.give_up(error)
+            self.connector.availability.give_up(error)
             return None
         return None if connection is None else self._add_client(connection)
 
@@ -158,7 +158,7 @@ class ServerHandle:
 
     def why_untested(self) -> str:
         """Return the cause and the next step if every call was refused or the tools could not be listed."""
-        if status := self.connector.refusal_status:
+        if status := self.connector.availability.refusal_status:
             return f"No call to {self.name} succeeded: they were refused with HTTP {status}. {advice_for(status)}"
         listings = [client.walks[TOOLS] for client in self.clients if TOOLS in client.walks]
         if listings and not any(listing.pages[0].succeeded for listing in listings):
@@ -173,8 +173,10 @@ class ServerHandle:
             applicable = [rule for rule in rules if rule.applies(session)]
             yield from self.result_builder.results(self.name, session.revision, applicable, untested)
         yield from (self.result_builder.result(error, self.name, revision, None) for error, revision in self.errors)
-        if self.connector.lost is not None and self.clients:
-            yield self.start_result(self.connector.lost, "the run was cut short: ", self.clients[-1].session.revision)
+        if self.connector.availability.lost is not None and self.clients:
+            yield self.start_result(
+                self.connector.availability.lost, "the run was cut short: ", self.clients[-1].session.revision
+            )
 
     def _sessions(self) -> list[Session]:
         sessions = {client.session.revision: client.session for client in self.clients}
@@ -224,7 +226,7 @@ class HandleGroup:
                 self._detached = not clients or await clients[0].confirm_alive(again=True)
         for client in (client for client in clients if client.connection.ended_by):
             # The crash or the hang has its finding, and is no reason to give up on the run.
-            client.connector.lost = None
+            client.connector.availability.lost = None
         return any(client.connection.ended_by for client in clients)
 
     async def stop_if_down(self) -> None:

@@ -105,7 +105,7 @@ async def _send(client: ProtocolClient, request: JsonObject, timeout: float | No
     headers = {name: as_words(value) for name, value in merged.items() if value is not None}
     tokens = None if "Authorization" in given else server.tokens
     timeout = timeout or server.timeout
-    await client.connector.spend()
+    await client.connector.availability.spend()
     started, stalled = clock.now(), clock.stalled()
     try:
         home = URL(server.url or "")

@@ -199,7 +199,7 @@ class SuiteHandle(ServerHandle):
 
     def _keep_death(self, finding: Finding) -> bool:
         """Keep a death if an answered call may have caused it, and return whether so. A lost session is not kept."""
-        if not self.history.calls or finding.verdict is Verdict.WARN or self.connector.signed_out:
+        if not self.history.calls or finding.verdict is Verdict.WARN or self.connector.availability.signed_out:
             return False
         during = self.observation.test if self.observation else None
         self.history.deaths.append(SeenDeath(finding, time.perf_counter(), list(self.history.calls), during))

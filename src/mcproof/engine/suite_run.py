@@ -318,7 +318,6 @@ def _rejected_status(test_run: TestRun) -> int | None:
     if not test_run.calls or not all(map(rejected_status, test_run.calls)):
         return None
     test = test_run.test
-    is_the_point = any(each.target.root == "http" for each in test.assertions())
-    return (
-        None if is_the_point or any(step.identity for step in test.all_steps()) else rejected_status(test_run.calls[0])
-    )
+    if any(each.target.root == "http" for each in test.assertions()) or any(step.identity for step in test.all_steps()):
+        return None
+    return rejected_status(test_run.calls[0])

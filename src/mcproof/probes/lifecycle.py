@@ -132,7 +132,7 @@ async def _initialize(client: ProtocolClient, version: str, label: str, call: Ex
                     await _repeat(call, ProtocolClient(connector, connection), client)
             await connection.close(at_once=True)
     except StartError as error:
-        raise connector.give_up(error) from None
+        raise connector.availability.give_up(error) from None
     if client.session.transport is not Transport.STDIO and handshake.outcome in (Outcome.DROPPED, Outcome.CLOSED):
         await client.confirm_alive(again=True, suspect=handshake)
     elif handshake.outcome is Outcome.CLOSED and await _starts_again(client):

@@ -48,7 +48,7 @@ class Pool:
         """Return the shared session, or why it did not start. A retry could cost each test the start timeout."""
         for index, (known, session) in enumerate(self._shared):
             if known == server:
-                if isinstance(session, str) or session.connector.lost is None:
+                if isinstance(session, str) or session.connector.availability.lost is None:
                     return session
                 self._retired += background.run(session.finish(at_once=True)).findings
                 del self._shared[index]

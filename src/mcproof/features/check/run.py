@@ -157,9 +157,9 @@ class _CheckTask(ServerTask):
         report.untested = handle.why_untested()
         report.remarks += [*self._effort.remarks, *self._without_credentials.remarks]
         report.remarks += [*_unknown_tools(handle), *connector.call_policy.remarks(handle.name)]
-        if connector.cut_short and handle.clients and not connector.lost:
+        if connector.availability.cut_short and handle.clients and not connector.availability.lost:
             # Otherwise the run would look clean, with the reason hidden among the skips.
-            report.remarks.append(f"The check of {handle.name} was cut short: {connector.cut_short}.")
+            report.remarks.append(f"The check of {handle.name} was cut short: {connector.availability.cut_short}.")
         return report
 
     async def _run_probes(self) -> None:

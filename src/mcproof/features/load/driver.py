@@ -200,7 +200,7 @@ class Driver:
         elif kind is FailureKind.RATE_LIMITED:
             self._paused_until = max(self._paused_until, now + (requested_pause(exchange) or 0))
             # A pause too long to wait for has ended the run.
-            self.stopped = self.stopped or self._client.connector.cut_short
+            self.stopped = self.stopped or self._client.connector.availability.cut_short
         elif kind is FailureKind.TIMEOUT:
             self._timeouts.append(now)
             if self._is_overloaded:

@@ -54,7 +54,7 @@ async def protection(context: TechniqueContext) -> Findings:
 
 def _unauthorized(context: TechniqueContext) -> tuple[list[Exchange], list[Exchange]]:
     pages = [found.pages[0] for found in context.client.walks.values() if status_of(found.pages[0]) == 401]
-    return pages, list(context.client.connector.rejected_calls.values())
+    return pages, list(context.client.connector.availability.rejected_calls.values())
 
 
 def locked_out(context: TechniqueContext) -> StartError | None:
@@ -101,7 +101,7 @@ async def examine(
     from mcproof.client.auth.discovery import Discovery
     from mcproof.probes.auth import metadata
 
-    discovery = Discovery(connector.server, connector.spend)
+    discovery = Discovery(connector.server, connector.availability.spend)
     refusal = tokenless[refused[0]].http
     published = await metadata.Published.by(discovery, bearer_challenge(refusal.headers if refusal else {}))
     if published.only_the_old_way and guessing:

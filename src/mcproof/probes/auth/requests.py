@@ -56,7 +56,7 @@ def opening(connector: Connector, revision: str) -> ProtectedRequest:
     method = "server/discover" if is_modern(revision) else "initialize"
 
     async def send(label: str, credentials: Credentials) -> Exchange:
-        await connector.spend()
+        await connector.availability.spend()
         async with connector.fresh(revision) as connection:
             session = connection.session
             greeting = {"protocolVersion": revision, "capabilities": {}, "clientInfo": CLIENT_INFO}
@@ -79,7 +79,7 @@ def repeating(client: ProtocolClient, model: Exchange) -> ProtectedRequest:
         tool = client.session.tool_of(model)
         if tool and not client.call_policy.can_spare(tool, 1):
             raise NotSent(f"`{tool.name}` may not be called again")
-        await client.connector.spend()
+        await client.connector.availability.spend()
         await client.ready()
         exchange = Exchange(client.message(model.method, params), Intent(label))
         await _exchange(client.connection, exchange, credentials, client.timeout_for(exchange))
@@ -102,7 +102,7 @@ async def _exchange(connection: Connection, exchange: Exchange, credentials: Cre
 async def _get_stream(connector: Connector, label: str, credentials: Credentials) -> Exchange:
     from mcproof.wire.http_session import Unreachable, fetch
 
-    await connector.spend()
+    await connector.availability.spend()
     server, accept = connector.server, {"Accept": "text/event-stream"}
     exchange = Exchange({}, Intent(label), raw=b"GET", outcome=Outcome.NO_ANSWER)
     try:
