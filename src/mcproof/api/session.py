@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.handle import GRACE, ServerHandle, confirm_survival
-from mcproof.engine.results import ResultBuilder
+from mcproof.engine.results import ResultBuilder, start_failure
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase, Session
 from mcproof.model.paths import Missing
@@ -59,7 +59,7 @@ class ClientSession(ServerHandle):
             failure = (
                 error if isinstance(error, StartError) else self.connector.availability.lost or StartError(str(error))
             )
-            return CallResult(findings=[self.redactor.result(self.start_result(failure, "", None))])
+            return CallResult(findings=[self.redactor.result(start_failure(failure, self.name))])
         self._is_open = True
         return CallResult()
 

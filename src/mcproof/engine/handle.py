@@ -15,12 +15,12 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import Connection
 from mcproof.client.connector import Connector
 from mcproof.client.policy import LEFT_OUT
-from mcproof.engine.results import ResultBuilder
+from mcproof.engine.results import ResultBuilder, restart_failure, result_of, start_failure
 from mcproof.model.catalog import TOOLS
 from mcproof.model.completeness import advice_for
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Session
-from mcproof.model.results import Result, ServerSummary, Verdict
+from mcproof.model.results import Result, ServerSummary
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
 from mcproof.model.values import as_text
@@ -168,25 +168,17 @@ class ServerHandle:
     def results(self, rules: Collection[Rule], untested: str | None) -> Iterator[Result]:
         """Yield the server's results. `untested` is the reason for a rule with no verdict; None omits such rules."""
         if self.start_error is not None:
-            yield self.start_result(self.start_error, "", None)
+            yield start_failure(self.start_error, self.name)
         for session in self._sessions():
             applicable = [rule for rule in rules if rule.applies(session)]
             yield from self.result_builder.results(self.name, session.revision, applicable, untested)
-        yield from (self.result_builder.result(error, self.name, revision, None) for error, revision in self.errors)
-        if self.connector.availability.lost is not None and self.clients:
-            yield self.start_result(
-                self.connector.availability.lost, "the run was cut short: ", self.clients[-1].session.revision
-            )
+        yield from (result_of(error, self.name, revision) for error, revision in self.errors)
+        if (lost := self.connector.availability.lost) is not None and self.clients:
+            yield restart_failure(lost, self.name, self.clients[-1].session.revision)
 
     def _sessions(self) -> list[Session]:
         sessions = {client.session.revision: client.session for client in self.clients}
         return [sessions[revision] for revision in sorted(sessions, reverse=True)]
-
-    def start_result(self, error: StartError, preface: str, revision: str | None) -> Result:
-        """Return the result for a failed start. With a `revision`, it was a restart that failed."""
-        verdict, cause = (Verdict.ERROR, "again") if revision else (Verdict.FAIL, "")
-        finding = Finding(STARTS, verdict, f"{preface}{error}", cause=cause, fix=error.fix, stderr=error.stderr)
-        return self.result_builder.result(finding, self.name, revision, None)
 
 
 class HandleGroup:

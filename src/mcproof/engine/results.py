@@ -1,11 +1,12 @@
 """Turns findings into results with their evidence, and groups results into a report."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from mcproof.client.connector import FIRST_ID
-from mcproof.engine.plan import Step
+from mcproof.engine.plan import Action, Step, Test
 from mcproof.expect.compare import diff
+from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import parsed
 from mcproof.model.protocol import META_PREFIX
@@ -14,6 +15,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.redaction.results import Redactor
+from mcproof.rules.server import STARTS
 
 #: A server can make up causes without end, as with a new property name in every reply.
 _MOST_CAUSES = 10
@@ -111,21 +113,84 @@ class ResultBuilder:
             yield from (self.result(finding, server, revision, subject) for subject, finding in found)
 
     def result(self, finding: Finding, server: str, revision: str | None, subject: str | None) -> Result:
-        rule, exchange = finding.rule, finding.exchange
-        result = Result(id=rule.id, name=rule.name, verdict=finding.verdict, server=server, revision=revision)
-        result.spec = rule.url(revision)
-        if finding.verdict is Verdict.PASS:
-            return result
-        result.on_plain_call = (revision, rule, subject, finding.cause) in self._on_plain_call
-        if finding.verdict not in (Verdict.SKIP, Verdict.INCONCLUSIVE):
-            result.fix, result.sdk = finding.fix or rule.fix, finding.sdk
-        result.repro, result.subject = _steps_of(finding), subject
-        result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
-        result.stderr = finding.stderr or (exchange.stderr if exchange else "")
-        result.cause, result.message = finding.cause, finding.message
-        if finding.sdk:
-            result.message += Result.SDK_REMARK
+        result = result_of(finding, server, revision, subject)
+        if finding.verdict is not Verdict.PASS:
+            result.on_plain_call = (revision, finding.rule, subject, finding.cause) in self._on_plain_call
         return result
+
+
+def result_of(finding: Finding, server: str, revision: str | None = None, subject: str | None = None) -> Result:
+    """Return the result of one finding of a rule."""
+    rule, exchange = finding.rule, finding.exchange
+    result = Result(id=rule.id, name=rule.name, verdict=finding.verdict, server=server, revision=revision)
+    result.spec = rule.url(revision)
+    if finding.verdict is Verdict.PASS:
+        return result
+    if finding.verdict not in (Verdict.SKIP, Verdict.INCONCLUSIVE):
+        result.fix, result.sdk = finding.fix or rule.fix, finding.sdk
+    result.repro, result.subject = _steps_of(finding), subject
+    result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
+    result.stderr = finding.stderr or (exchange.stderr if exchange else "")
+    result.cause, result.message = finding.cause, finding.message
+    if finding.sdk:
+        result.message += Result.SDK_REMARK
+    return result
+
+
+def start_failure(error: StartError, server: str) -> Result:
+    """Return the result of a server that never started."""
+    return result_of(Finding(STARTS, Verdict.FAIL, str(error), fix=error.fix, stderr=error.stderr), server)
+
+
+def restart_failure(error: StartError, server: str, revision: str) -> Result:
+    """Return the result of a server that could not be started or reached again."""
+    message = f"the run was cut short: {error}"
+    finding = Finding(STARTS, Verdict.ERROR, message, cause="again", fix=error.fix, stderr=error.stderr)
+    return result_of(finding, server, revision)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A statement that a command judges by itself. Unlike a rule, it is in no table and has no page to cite."""
+
+    id: str
+    #: The statement that holds when the check passes.
+    name: str
+    #: The usual fix, which a failure or a warning shows.
+    fix: str | None = None
+
+    def result(
+        self,
+        verdict: Verdict,
+        message: str = "",
+        *,
+        server: str = "",
+        revision: str | None = None,
+        subject: str | None = None,
+        cause: str = "",
+        location: str | None = None,
+        fix: str | None = None,
+    ) -> Result:
+        result = Result(id=self.id, name=self.name, verdict=verdict, server=server, revision=revision, message=message)
+        result.subject, result.cause, result.location = subject, cause, location
+        result.fix = fix or (self.fix if verdict.is_fail_or_warn else None)
+        return result
+
+
+def result_of_test(test: Test, verdict: Verdict, message: str, mask_name: Callable[[str], str]) -> Result:
+    """Return the result of a suite's test. `record_failure` adds the evidence of a failure."""
+    step = test.steps[0] if len(test.steps) == 1 else None
+    named = step.subject if step and step.action is not Action.METHOD else None
+    return Result(
+        id=mask_name(test.id),
+        name=mask_name(test.name),
+        verdict=verdict,
+        server=test.server,
+        cell=test.cell.label if test.cell else None,
+        subject=mask_name(named) if isinstance(named, str) else None,
+        message=message,
+        location=str(test.place),
+    )
 
 
 def as_binding(finding: Finding, session: Session) -> Finding:

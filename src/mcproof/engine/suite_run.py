@@ -5,14 +5,15 @@ import os
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 from mcproof.engine.crashes import Crash, CrashTracer
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.options import RunOptions, selected
-from mcproof.engine.plan import Action, Suite, Test
+from mcproof.engine.plan import Suite, Test
 from mcproof.engine.process_tests import check_refusal
-from mcproof.engine.results import SETUP_ID, record_failure
+from mcproof.engine.results import SETUP_ID, Check, record_failure, result_of_test
 from mcproof.engine.runner import describe_internal_error
 from mcproof.engine.sameness import Sameness
 from mcproof.engine.servers import ServerPool, SuiteServer
@@ -33,6 +34,14 @@ from mcproof.model.text import count
 from mcproof.model.values import Json
 from mcproof.redaction.results import Redactor
 from mcproof.redaction.secrets import Secrets
+
+_SET_UP = Check(SETUP_ID, "the suite is set up")
+_TAKEN_DOWN = Check("suite.teardown", "the suite is taken down")
+_LISTED = Check("coverage.listed", "all can be listed")
+_SNAPSHOTS_SAVED = Check("snapshot.written", "snapshots are saved")
+_SNAPSHOTS_USED = Check(
+    "snapshot.used", "every stored snapshot belongs to a test", "Run --update-snapshots to remove it."
+)
 
 
 class CoverageSink(Protocol):
@@ -89,7 +98,7 @@ class SuiteRun:
         try:
             await self._suite_env.open()
         except StartError as error:
-            self.set_up_failure = self._own_failure(SETUP_ID, "the suite is set up", error)
+            self.set_up_failure = self._own_failure(_SET_UP, error)
             self._report.results.append(self._masked(self.set_up_failure))
 
     async def run_test(self, test: Test) -> Result:
@@ -236,7 +245,7 @@ class SuiteRun:
         await self._confirm_survival(self.pool.shared())
         if self.coverage and not self.set_up_failure:
             self._report.coverage, problems = await self.coverage.finish(self._suite_env.secrets().mask_stably)
-            self._report.results += [self._own_failure("coverage.listed", "all can be listed", p) for p in problems]
+            self._report.results += [self._own_failure(_LISTED, p) for p in problems]
 
     async def close(self, *, at_once: bool = False) -> Report:
         """Take the suite down, and return what was found outside any test. A cancellation only marks the report."""
@@ -256,9 +265,7 @@ class SuiteRun:
         for result in (result for suite_server in suite_servers for result in suite_server.results()):
             found.setdefault(result.key, result)
         report.results += found.values()
-        report.results += [
-            self._own_failure("suite.teardown", "the suite is taken down", e) for e in self._suite_env.failures
-        ]
+        report.results += [self._own_failure(_TAKEN_DOWN, e) for e in self._suite_env.failures]
         self._finish_snapshots()
         self._learn_secrets()
         return self._redactor.report(report)
@@ -275,42 +282,21 @@ class SuiteRun:
         try:
             unused = snapshots.finish(declared)
         except UsageError as error:
-            report.results.append(self._own_failure("snapshot.written", "snapshots are saved", StartError(str(error))))
+            report.results.append(self._own_failure(_SNAPSHOTS_SAVED, StartError(str(error))))
             return
-        report.results += [
-            Result(
-                id="snapshot.used",
-                name="every stored snapshot belongs to a test",
-                verdict=Verdict.WARN,
-                server=str(self.suite.path),
-                subject=key,
-                message=f"{snapshots.path} has an unused snapshot",
-                fix="Run --update-snapshots to remove it.",
-            )
-            for key in unused
-        ]
+        message, where = f"{snapshots.path} has an unused snapshot", str(self.suite.path)
+        report.results += [_SNAPSHOTS_USED.result(Verdict.WARN, message, server=where, subject=key) for key in unused]
         for number, what in ((len(snapshots.written), "written to"), (snapshots.removed, "removed from")):
             if number:
                 report.remarks.append(f"{count(number, 'snapshot')} {what} {snapshots.path}")
 
     def result(self, test: Test, verdict: Verdict, message: str = "") -> Result:
-        step = test.steps[0] if len(test.steps) == 1 else None
-        named = step.subject if step and step.action is not Action.METHOD else None
-        return Result(
-            id=self.mask_name(test.id),
-            name=self.mask_name(test.name),
-            verdict=verdict,
-            server=test.server,
-            cell=test.cell.label if test.cell else None,
-            subject=self.mask_name(named) if isinstance(named, str) else None,
-            message=message,
-            location=str(test.place),
-        )
+        return result_of_test(test, verdict, message, self.mask_name)
 
-    def _own_failure(self, id: str, name: str, error: StartError) -> Result:
-        result = Result(id=id, name=name, verdict=Verdict.ERROR, server=str(self.suite.path), message=str(error))
-        result.cause, result.fix, result.stderr = str(error).partition(": ")[0], error.fix, error.stderr
-        return result
+    def _own_failure(self, check: Check, error: StartError) -> Result:
+        cause = str(error).partition(": ")[0]
+        result = check.result(Verdict.ERROR, str(error), server=str(self.suite.path), cause=cause, fix=error.fix)
+        return replace(result, stderr=error.stderr)
 
 
 def _rejected_status(test_run: TestRun) -> int | None:
