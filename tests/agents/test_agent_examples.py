@@ -4,7 +4,7 @@ import asyncio
 import sys
 
 from mcproof import api
-from mcproof.features.evals.records import check_records
+from mcproof.features.evals.scores import check_records
 from mcproof.redaction.results import Privacy
 
 from support.providers import Says

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from mcproof.features.agents.loop import safe_names, text_of
 from mcproof.features.agents.models import model_named, usage_of
 from mcproof.features.agents.spending import cost_of
-from mcproof.features.agents.toolbox import safe_names, text_of
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.redaction.secrets import Secrets
 

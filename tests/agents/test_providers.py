@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from mcproof.features.agents.models import model_named
-from mcproof.features.agents.providers import live
-from mcproof.features.agents.providers.endpoints import endpoint_of
+from mcproof.features.agents.providers import ask as ask_provider
+from mcproof.features.agents.providers import endpoint_of
 from mcproof.model.errors import CouldNotRun, Skipped
 
 from support.providers import APIS, Fails, Says, Sends
@@ -29,7 +29,7 @@ def ask(provider, api, *messages, environment=None, **written):
         "max_output_tokens": 50,
         "messages": [{"role": "user", "text": "Hi"}, *messages],
     }
-    return asyncio.run(live.ask(model, request, environment or {}))
+    return asyncio.run(ask_provider(model, request, environment or {}))
 
 
 def agent(suite, provider, api, more="", model=""):

@@ -10,7 +10,7 @@ import pytest
 
 from mcproof import api
 from mcproof.features.mock.http import replay_http
-from mcproof.features.mock.player import RecordedServer, ReplaySession
+from mcproof.features.mock.replay import RecordedServer, ReplaySession
 
 from support.recordings import GREETING, INFO, call, invoke, write
 from support.suites import passed

@@ -11,7 +11,7 @@ import pytest
 from mcproof.api import Server
 from mcproof.display.terminal import View, duration, escape
 from mcproof.report import render
-from mcproof.report.latency import timings
+from mcproof.report.outline import timings
 
 from support.readers import Page
 from support.real import SERVERS, _needs, check

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mcproof.features.check.baseline import Baseline
     from mcproof.features.check.run import CheckOptions, check
     from mcproof.features.run import run
-    from mcproof.features.verify.run import VERIFY_PROBES, ProbeResult, Verification, verify
+    from mcproof.features.verify import VERIFY_PROBES, ProbeResult, Verification, verify
     from mcproof.loader.loading import load_suites
     from mcproof.model.errors import McproofError, NothingSelected, StartError, UsageError
     from mcproof.model.results import ExitStatus, Report, Result, Verdict
@@ -85,7 +85,7 @@ _NAMES_BY_MODULE = {
     "features.catalog.look": "Look call catalog rehearsal",
     "features.check.baseline": "Baseline",
     "features.check.run": "CheckOptions check",
-    "features.verify.run": "VERIFY_PROBES ProbeResult Verification verify",
+    "features.verify": "VERIFY_PROBES ProbeResult Verification verify",
     "loader.loading": "load_suites",
     "model.errors": "McproofError NothingSelected StartError UsageError",
     "model.results": "ExitStatus Report Result Verdict",

@@ -121,9 +121,9 @@ def openapi(**options: Any) -> None:
       mcproof audit openapi openapi.yaml -- python server.py
       mcproof audit openapi openapi.json catalog.json --mapping names.yml --excuses left-out.yml
     """
-    from mcproof.features.audit.names import read_mapping, read_reasons
     from mcproof.features.audit.openapi import CHECKS, audit_openapi, read_operations
     from mcproof.features.findings import apply_ignores
+    from mcproof.features.list_files import read_mapping, read_reasons
 
     destinations, operations = Destinations(options), read_operations(options["spec"])
     mapping, excuses = read_mapping(options["mapping"]), read_reasons(options["excuses"])
@@ -149,8 +149,8 @@ def docs(**options: Any) -> None:
       mcproof audit docs README.md server.json --catalog catalog.json
     """
     from mcproof.features.audit.docs import CHECKS, audit_docs, read_documents
-    from mcproof.features.audit.names import read_reasons
     from mcproof.features.findings import apply_ignores
+    from mcproof.features.list_files import read_reasons
 
     destinations, files, target = Destinations(options), [options["first"], *options["target"]], options["command"]
     is_named = target or any(options[key] for key in (*NAMING, "catalog"))
@@ -177,8 +177,7 @@ def diff_command(**options: Any) -> None:
       mcproof diff catalog.json -- python server.py
       mcproof diff 'npx -y my-server@1' 'npx -y my-server@2'
     """
-    from mcproof.features.diff.catalogs import diff
-    from mcproof.features.diff.schemas import CHECKS
+    from mcproof.features.diff.changes import CHECKS, diff
     from mcproof.features.findings import apply_ignores
 
     destinations, words = Destinations(options), options["target"]

@@ -40,9 +40,7 @@ def coverage_command(**options: Any) -> None:
       mcproof coverage mcproof.yml --record
       mcproof coverage mcproof.yml --check
     """
-    from mcproof.features.coverage import gate as excuses
-    from mcproof.features.coverage import record
-    from mcproof.features.coverage.gate import CoverageGate
+    from mcproof.features.coverage.gate import RECORD_NAME, UNTESTED_NAMES, CoverageGate, read_excuses
 
     records = options["record"] or options["ratchet"]
     filtered = options["protocol"] or any(options[key] for key in FILTERS)
@@ -54,13 +52,13 @@ def coverage_command(**options: Any) -> None:
         raise click.UsageError("Here --record takes no file. --record-file names the record; `run` makes recordings.")
     destinations, suites = Destinations(options), suites_of(options)
     folder = _shared_folder([suite.path for suite in suites])
-    untested = options["untested"] or next((folder / n for n in excuses.NAMES if (folder / n).exists()), None)
+    untested = options["untested"] or next((folder / n for n in UNTESTED_NAMES if (folder / n).exists()), None)
     if not options["record_file"]:
-        claim_output(folder / record.NAME, "the coverage record", updates=True)
+        claim_output(folder / RECORD_NAME, "the coverage record", updates=True)
     gate = CoverageGate(
         suites,
-        options["record_file"] or folder / record.NAME,
-        excuses.read_excuses(untested) if untested else [],
+        options["record_file"] or folder / RECORD_NAME,
+        read_excuses(untested) if untested else [],
         {figure: options[key] for figure, key in _FLOORS.items() if options[key] is not None},
     )
     if options["check"]:

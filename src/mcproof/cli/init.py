@@ -39,8 +39,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     """
     from mcproof.client.policy import NOT_READ_ONLY
     from mcproof.engine.handle import cleaning_scratch
-    from mcproof.features.authoring.starter import Starter
-    from mcproof.features.authoring.survey import survey
+    from mcproof.features.authoring.starter import Starter, survey
 
     _refuse_to_overwrite(output)
     if recording is not None:

@@ -125,7 +125,7 @@ def verify_command(
       mcproof verify --tool divide --args '{"by": 0}' -- python server.py
     """
     from mcproof import api
-    from mcproof.features.verify.text import render_verification
+    from mcproof.features.verify import render_verification
 
     if arguments and not tool:
         raise click.UsageError("--args needs --tool.")

@@ -113,7 +113,7 @@ def scores_command(**options: Any) -> None:
     \b
       mcproof scores evals/
     """
-    from mcproof.features.evals.records import check_records
+    from mcproof.features.evals.scores import check_records
 
     destinations = Destinations(options)
     sys.exit(destinations.deliver(check_records(suites_of(options), privacy_of(options), update=options["update"])))

@@ -90,7 +90,7 @@ def _serve_file(file: Path, revisions: tuple[str, ...], fault: Fault, port: int 
 
 
 def _replay(file: Path, name: str | None, port: int | None, note: _CallLog) -> None:
-    from mcproof.features.mock.player import RecordedServer, ReplaySession
+    from mcproof.features.mock.replay import RecordedServer, ReplaySession
 
     new_player = partial(ReplaySession, RecordedServer(file, name), note, complain)
     if port is None:

@@ -48,5 +48,15 @@ def read_list(path: Path | None, item: Form, shape: str) -> dict[str, ListEntry]
     return {} if path is None else read_literal_file(path, form)
 
 
+def read_reasons(path: Path | None) -> dict[str, ListEntry]:
+    """Read a file of names, each with a reason. Raises UsageError."""
+    return read_list(path, REASON, "NAME: the reason")
+
+
+def read_mapping(path: Path | None) -> dict[str, ListEntry]:
+    """Read a file of operations, each with a list of tool names. Raises UsageError."""
+    return read_list(path, NAME_LIST, "OPERATION: TOOL")
+
+
 def _one_line(text: str) -> str:
     return " ".join(text.split())

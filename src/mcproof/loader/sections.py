@@ -9,7 +9,7 @@ from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
 from mcproof.engine.plan import StartupRefusal
 from mcproof.features.agents import keys as agents
-from mcproof.features.agents.model_keys import JUDGE, MODELS
+from mcproof.features.agents.keys import JUDGE, MODELS
 from mcproof.features.catalog import keys as catalog
 from mcproof.features.evals import keys as evals
 from mcproof.features.exploration import keys as exploration

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mcproof.display.terminal import View
 from mcproof.features.audit import docs, fixtures, openapi
 from mcproof.features.coverage import gate
-from mcproof.features.diff import schemas
+from mcproof.features.diff import changes
 from mcproof.features.findings import Check
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.rule import Rule
@@ -37,7 +37,7 @@ def _of(command: str, page: str, *checks: Check) -> dict[str, Other]:
 
 
 OTHERS = {
-    **_of("diff", "diff.md", *schemas.CHECKS),
+    **_of("diff", "diff.md", *changes.CHECKS),
     **_of("audit docs", "audit.md", *docs.CHECKS),
     **_of("audit openapi", "audit.md", *openapi.CHECKS),
     **_of("audit fixtures", "audit.md", *fixtures.CHECKS),

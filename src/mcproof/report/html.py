@@ -16,7 +16,7 @@ from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json
-from mcproof.report import latency, outline
+from mcproof.report import outline
 
 _PAGE = Path(__file__).with_name("page")
 _LONGEST = 20_000
@@ -29,8 +29,8 @@ def render(report: Report, view: View) -> str:
         report=report,
         outline=outline.Outline(report, view),
         counts=_counts(report),
-        timings=latency.timings(report),
-        loads=latency.loads(report),
+        timings=outline.timings(report),
+        loads=outline.loads(report),
         version=__version__,
         style=Markup(style),
         script=Markup(script),

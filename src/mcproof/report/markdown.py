@@ -12,8 +12,7 @@ from mcproof.display.terminal import View, duration, escape
 from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
-from mcproof.report.latency import loads
-from mcproof.report.outline import Outline, about_server, block_explanation, is_link, subjects_of, title_of
+from mcproof.report.outline import Outline, about_server, block_explanation, is_link, loads, subjects_of, title_of
 
 _MARKS = {
     Verdict.PASS: "✅",

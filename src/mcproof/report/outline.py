@@ -1,7 +1,9 @@
-"""The parts that the formats for CI and browsers share: the order of results, their titles and their evidence."""
+"""The parts that the formats for CI and browsers share: the order of results, their titles, evidence and timings."""
 
+import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from mcproof.display.terminal import View, escape
 from mcproof.model.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
+from mcproof.model.values import Json, as_object, is_number
 
 _OUTCOMES = {
     ExitStatus.OK: "Passed",
@@ -19,6 +22,9 @@ _OUTCOMES = {
     ExitStatus.INCOMPLETE: "INCOMPLETE",
     ExitStatus.INTERRUPTED: "Interrupted: this report is partial",
 }
+
+_SLOWEST = 12
+_PERCENTILES = ("p50", "p90", "p95", "p99", "max")
 
 
 class Outline:
@@ -152,3 +158,46 @@ def in_checkout(file: str) -> Path:
     """Make a path relative to the root of the checkout, from where CI services look for files."""
     path, root = Path(os.path.normpath(Path(file).absolute())), Path(os.environ.get("GITHUB_WORKSPACE", "")).absolute()
     return path.relative_to(root) if path.is_relative_to(root) else Path(file)
+
+
+class Timings(NamedTuple):
+    tests: int
+    #: In milliseconds, like every time in this module.
+    median: float
+    p95: float
+    slowest: list[tuple[Result, float]]
+
+
+class LoadFigures(NamedTuple):
+    result: Result
+    #: For each tool, its calls and its percentiles.
+    tools: list[tuple[str, int, dict[str, float]]]
+    longest: float
+
+
+def timings(report: Report) -> Timings | None:
+    """Summarise the tests' durations. Load tests are left out, since a setting decides how long they last."""
+    timed = [(r, r.seconds * 1000) for r in report.results if r.seconds is not None and "load" not in r.measures]
+    timed.sort(key=lambda pair: pair[1])
+    if not timed:
+        return None
+    median, p95 = (timed[math.ceil(len(timed) * share) - 1][1] for share in (0.5, 0.95))
+    return Timings(len(timed), median, p95, timed[: -_SLOWEST - 1 : -1])
+
+
+def loads(report: Report) -> list[LoadFigures]:
+    found = []
+    for result in report.results:
+        tools = []
+        for name, measures in as_object(as_object(result.measures.get("load")).get("tools")).items():
+            calls, *times = map(as_object(measures).get, ("calls", *(f"{key}_ms" for key in _PERCENTILES)))
+            # A tool that never answered has no percentiles.
+            if all(map(_is_amount, (calls, *times))):
+                tools.append((name, int(measures["calls"]), {key: measures[f"{key}_ms"] for key in _PERCENTILES}))
+        if tools:
+            found.append(LoadFigures(result, tools, max(max(times.values()) for _, _, times in tools)))
+    return found
+
+
+def _is_amount(value: Json) -> bool:
+    return is_number(value) and 0 <= value <= sys.maxsize

@@ -11,9 +11,8 @@ from typing import cast
 
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.matchers import Mismatch
-from mcproof.features.agents import models
+from mcproof.features.agents import models, providers
 from mcproof.features.agents.models import UNKNOWN, Model, ModelReply, model_named
-from mcproof.features.agents.providers import live
 from mcproof.model.errors import CouldNotRun
 from mcproof.model.templates import as_words, fill, fill_text
 from mcproof.model.text import compact, fence, quote
@@ -82,9 +81,9 @@ async def ask_model(
         request["script"] = hashlib.sha256(compact(written).encode(errors="replace")).hexdigest()[:12]
 
     async def ask() -> ModelReply:
-        return (
-            models.ask_scripted(model, request) if model.script else await live.ask(model, request, context.environment)
-        )
+        if model.script:
+            return models.ask_scripted(model, request)
+        return await providers.ask(model, request, context.environment)
 
     return cast(ModelReply, await context.outside("model", request, ask))
 

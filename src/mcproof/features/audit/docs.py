@@ -6,9 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcproof.features.audit.counts import wrong_counts
-from mcproof.features.audit.names import CatalogNames
-from mcproof.features.audit.prose import is_conditional, lines_of
+from mcproof.features.audit.prose import CatalogNames, is_conditional, lines_of, wrong_counts
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import Check, report_of
 from mcproof.features.list_files import ListEntry

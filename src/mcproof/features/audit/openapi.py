@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from mcproof.config.yaml import Map, read_yaml
-from mcproof.features.audit.names import prefixes_of
+from mcproof.features.audit.prose import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import Check, report_of
 from mcproof.features.list_files import ListEntry

@@ -1,19 +1,147 @@
-"""Makes the first suite that `init` writes, from a survey of a live server."""
+"""The first suite that `init` writes: it tries what a server offers, within the call policy, to see what passes."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcproof.client.client import ProtocolClient
+from mcproof.engine.context import TechniqueContext
+from mcproof.engine.handle import ServerHandle, confirm_survival
+from mcproof.engine.runner import Runner
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
-from mcproof.features.authoring.survey import Sample, Survey
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text
+from mcproof.features.catalog.look import Look, look_at
+from mcproof.heuristics.error_text import says_no_matches
+from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
+from mcproof.model.errors import NotSent
+from mcproof.model.exchange import Exchange
+from mcproof.model.paths import parsed
+from mcproof.model.replies import classify, texts_of
+from mcproof.model.results import Result
 from mcproof.model.server import Server
-from mcproof.model.text import clip
-from mcproof.model.values import JsonObject
+from mcproof.model.text import clip, quote
+from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
+from mcproof.rules import reply_errors
+from mcproof.schema.build import Unbuildable
+
+_MOST_RESOURCES = 10
 
 _HEADER = "Run it with `mcproof run`. `mcproof schema` prints a JSON Schema for your editor."
 _TOOL_ADVICE = "With no `expect`, a test asserts that the call succeeded. Put in real arguments."
 _VERBS = {"tool": "works", "resource": "can be read", "prompt": "can be fetched"}
 _NO_ERROR: JsonObject = {"target": "result.isError", "matcher": {"exact": False}}
 _HAS_TEXT: JsonObject = {"target": "text", "matcher": {"length": {"min": 1}}}
+
+
+@dataclass
+class Sample:
+    #: `tool`, `resource` or `prompt`.
+    kind: str
+    name: str
+    arguments: JsonObject = field(default_factory=dict)
+    #: Why a test of it would not pass. Empty if it would.
+    problem: str = ""
+    has_text: bool = False
+    #: The call succeeded with no data, as a search with made-up arguments does.
+    is_empty: bool = False
+    #: The rules that its call fails, which its own test waives.
+    broken_rules: list[str] = field(default_factory=list)
+
+    def note(self, exchange: Exchange) -> None:
+        self.problem = classify(exchange).reason
+        if exchange.succeeded and self.kind == "tool" and reply_errors.came_to_nothing(exchange):
+            self.problem = f"the call found nothing, or failed without saying so: {quote(exchange.texts[0])}"
+        result = as_object(exchange.result)
+        self.is_empty = _is_empty([result.get("structuredContent"), *map(parsed, exchange.texts)]) and all(
+            block.get("type") == "text" for block in objects_in(result.get("content"))
+        )
+        # The assertions on text come with one on `isError`, which a `null` there would fail.
+        self.has_text = any(texts_of(result)) and result.get("isError", False) is False
+
+
+@dataclass
+class Survey:
+    name: str = ""
+    known_request: str = ""
+    #: The tools of the first page, which is all that one `tools/list` gives.
+    tool_names: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    #: The rules that the server fails outside any call, as at start-up. The suite will fail for these.
+    broken_rules: list[str] = field(default_factory=list)
+
+
+async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
+    runner = Runner()
+    found: Survey | None = None
+
+    async def work(handle: ServerHandle, _: Look) -> None:
+        nonlocal found
+        client = await handle.connect()
+        await client.load_catalog()
+        first_page = as_object(client.walks[TOOLS].pages[0].result) if TOOLS in client.walks else {}
+        names = [tool["name"] for tool in objects_in(first_page.get("tools")) if isinstance(tool.get("name"), str)]
+        found = Survey(handle.name, client.known_request, list(dict.fromkeys(names)))
+        context = TechniqueContext(client, seed)
+        for tool in list(client.session.tools.values()):
+            found.samples.append(await _try_tool(context, tool))
+        await _try_the_rest(client, found.samples)
+
+    look = await look_at(server, runner, work)
+    if found is not None:
+        tried = {sample.name for sample in found.samples}
+        found.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) not in tried})
+        for sample in found.samples:
+            sample.problem = runner.redactor.prose(sample.problem)
+            sample.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) == sample.name})
+    return found, look
+
+
+def _is_empty(value: Json) -> bool:
+    """An object that has lists is judged by them, since the rest is mostly counts and the query sent back."""
+    if isinstance(value, dict):
+        lists = [item for item in value.values() if isinstance(item, list)]
+        return not any(lists) if lists else _is_empty(list(value.values()))
+    if isinstance(value, str):
+        return value in ("", "null") or says_no_matches(value)
+    return all(map(_is_empty, value)) if isinstance(value, list) else not value
+
+
+def _call_of(result: Result) -> str:
+    """The tool, resource or prompt whose call caused the finding."""
+    params = as_object(result.repro[-1].get("params")) if result.repro else {}
+    return as_text(params.get("name", params.get("uri")))
+
+
+async def _try_tool(context: TechniqueContext, tool: Tool) -> Sample:
+    sample, client = Sample("tool", tool.name), context.client
+    try:
+        sample.arguments = context.arguments(tool).valid()
+        sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
+        # A test has to pass more than once, and making the same thing twice often does not.
+        if not sample.problem and client.call_policy.access(tool).writes:
+            sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
+        await confirm_survival(client)
+        if client.connection.ended_by and not sample.problem:
+            sample.problem = f"the server {client.connection.ended_by} just after it had answered"
+    except (NotSent, Unbuildable) as reason:
+        sample.problem = str(reason)
+    return sample
+
+
+async def _try_the_rest(client: ProtocolClient, samples: list[Sample]) -> None:
+    uris = [uri for uri in client.catalog.named(RESOURCES) if not uri.startswith(("http:", "https:"))]
+    calls: list[tuple[Sample, str, JsonObject]] = [
+        (Sample("resource", uri), "resources/read", {"uri": uri}) for uri in uris[:_MOST_RESOURCES]
+    ]
+    for name, prompt in client.catalog.named(PROMPTS).items():
+        required = [str(item.get("name")) for item in objects_in(prompt.get("arguments")) if item.get("required")]
+        sample = Sample("prompt", name, dict.fromkeys(required, "example"))
+        calls.append((sample, "prompts/get", {"name": name, "arguments": sample.arguments}))
+    for sample, method, params in calls:
+        samples.append(sample)
+        try:
+            sample.note(await client.request(method, params))
+        except NotSent as reason:
+            sample.problem = str(reason)
 
 
 class Starter:

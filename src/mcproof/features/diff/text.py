@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mcproof.display.groups import paragraphs
 from mcproof.display.terminal import View, escape
-from mcproof.features.diff.schemas import COMPATIBLE, WORDING
+from mcproof.features.diff.changes import COMPATIBLE, WORDING
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import clip, compact, series
 

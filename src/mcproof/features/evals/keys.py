@@ -16,8 +16,7 @@ from mcproof.config.yaml import List, Map, read_yaml
 from mcproof.engine.technique import Block, Technique
 from mcproof.expect.assertions import Assertion
 from mcproof.expect.targets import Target
-from mcproof.features.agents.keys import AGENT_KEYS, MODEL_KEYS, WithServers, agent_settings
-from mcproof.features.agents.model_keys import SHARE
+from mcproof.features.agents.keys import AGENT_KEYS, MODEL_KEYS, SHARE, WithServers, agent_settings
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text
 from mcproof.model.source import Place, Source, noting

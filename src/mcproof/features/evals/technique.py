@@ -11,8 +11,7 @@ from mcproof.expect.expected_failure import expects_failure
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Facts, target_of
 from mcproof.features.agents import technique as agents
-from mcproof.features.evals.records import write_record
-from mcproof.features.evals.scores import outcome_of
+from mcproof.features.evals.scores import outcome_of, write_record
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, Undecided, UsageError
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed

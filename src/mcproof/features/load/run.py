@@ -17,8 +17,8 @@ from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, AssertionContext, check_all
 from mcproof.expect.targets import Target
 from mcproof.features.load.driver import Limit, LoadCall, Pace
-from mcproof.features.load.measuring import Load, measure
 from mcproof.features.load.rate_limit import RateLimitCheck
+from mcproof.features.load.technique import Load, measure
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NothingSelected, NotSent, Skipped, StartError, UsageError

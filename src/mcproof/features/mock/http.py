@@ -11,7 +11,7 @@ from functools import partial
 from aiohttp import web
 
 from mcproof.client.connection import VERSION_HEADER
-from mcproof.features.mock.player import ReplaySession
+from mcproof.features.mock.replay import ReplaySession
 from mcproof.features.mock.server import NO_REPLY, VERSION_KEY, MockReply, MockServer, Peer, error_reply
 from mcproof.features.recording.format import SESSION_HEADER
 from mcproof.features.recording.player import meta_of

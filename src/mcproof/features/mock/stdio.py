@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mcproof.features.mock.player import ReplaySession
+from mcproof.features.mock.replay import ReplaySession
 from mcproof.features.mock.server import NO_REPLY, Channel, MockReply, MockServer, Peer, error_reply
 from mcproof.model import codes
 from mcproof.model.exchange import Kind

@@ -1,20 +1,30 @@
-"""Relays between HTTP clients and a URL. Bodies pass as they are, and streams piece by piece."""
+"""Relays between HTTP clients and a URL, and works out which conversation each request is part of.
+
+Bodies pass as they are, and streams piece by piece.
+"""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
 from mcproof.client.auth.tokens import TokenProvider
-from mcproof.features.proxy.http_conversations import Conversations, RelayedRequest
+from mcproof.client.connection import VERSION_HEADER
+from mcproof.features.proxy.conversation import Conversation
 from mcproof.features.proxy.traffic import ProxyTraffic
+from mcproof.features.recording.format import OPENINGS, SESSION_HEADER
 from mcproof.heuristics.secrets import secrets_of
 from mcproof.model.errors import StartError
-from mcproof.model.server import Server
+from mcproof.model.exchange import Exchange, HttpReply, Kind, Outcome, Session
+from mcproof.model.protocol import is_modern
+from mcproof.model.server import Server, Transport
+from mcproof.model.values import as_object
+from mcproof.wire.framing import MAX_MESSAGE, Event, EventReader, EventTooLarge, decode
+from mcproof.wire.http import EVENT_STREAM
 from mcproof.wire.http_session import NETWORK_ERRORS, HttpSession, describe, reply_of
 from mcproof.wire.serving import is_foreign, serve
 
@@ -23,6 +33,27 @@ _HOP_BY_HOP = frozenset(
     """connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding
     upgrade expect host content-length accept-encoding""".split()  # noqa: SIM905
 )
+
+#: The revision of a client that sends no version header.
+_ASSUMED = "2025-03-26"
+
+
+@dataclass(eq=False)
+class RelayedRequest:
+    """One request, and as much of its response as has come."""
+
+    method: str
+    conversation: Conversation | None = None
+    exchanges: list[Exchange] = field(default_factory=list)
+    #: The name that its conversation is kept under. Empty for one that ends with the request.
+    key: str = ""
+    reply: HttpReply | None = None
+    reader: EventReader | None = None
+    body: bytearray = field(default_factory=bytearray)
+
+    @property
+    def has_response(self) -> bool:
+        return self.reply is not None
 
 
 async def relay_http(server: Server, traffic: ProxyTraffic, port: int, on_ready: Callable[[str], None]) -> None:
@@ -117,3 +148,127 @@ async def _reached_the_host(writing: Awaitable[object]) -> bool:
         await writing
         return True
     return False
+
+
+class Conversations:
+    def __init__(self, traffic: ProxyTraffic) -> None:
+        self._traffic = traffic
+        #: By session id or, over HTTP+SSE, by the endpoint to POST to.
+        self._with_session: dict[str, Conversation] = {}
+        self._one_off: set[Conversation] = set()
+        #: The latest state negotiated by clients without a session id, by whether that was in 2026-07-28.
+        self._sessionless: dict[bool, Session] = {}
+
+    def on_request(self, request: web.Request, body: bytes) -> RelayedRequest:
+        relayed = RelayedRequest(request.method)
+        with self._traffic.guarded():
+            frame, version = decode(body), request.headers.get(VERSION_HEADER, _ASSUMED)
+            endpoint, session_id = _key_of(request.rel_url), request.headers.get(SESSION_HEADER, "")
+            relayed.key = endpoint if endpoint in self._with_session else session_id
+            if session_id and session_id not in self._with_session:
+                self._with_session[session_id] = Conversation(self._traffic, Transport.HTTP, hint=version)
+            relayed.conversation = self._with_session.get(relayed.key)
+            if request.method != "POST" or frame.kind is Kind.OTHER:
+                return relayed
+            if relayed.conversation is None and frame.kind is Kind.RESPONSE:
+                for conversation in self._one_off:
+                    conversation.answered(frame.value)
+                return relayed
+            if relayed.conversation is None:
+                opens = as_object(frame.value).get("method") in OPENINGS
+                session = None if opens else self._sessionless.get(is_modern(version))
+                relayed.conversation = Conversation(self._traffic, Transport.HTTP, session, version)
+                self._one_off.add(relayed.conversation)
+            relayed.exchanges = relayed.conversation.from_client(frame)
+        return relayed
+
+    def on_headers(self, relayed: RelayedRequest, reply: HttpReply) -> None:
+        relayed.reply = reply
+        for exchange in relayed.exchanges:
+            exchange.http = reply
+        if reply.status < 300 and reply.media_type == EVENT_STREAM:
+            relayed.reader = EventReader()
+        if relayed.conversation is not None and not relayed.key and SESSION_HEADER in reply.headers:
+            self._keep(relayed, reply.headers[SESSION_HEADER], relayed.conversation)
+
+    def _keep(self, relayed: RelayedRequest, key: str, conversation: Conversation) -> None:
+        self._one_off.discard(conversation)
+        relayed.key, relayed.conversation, self._with_session[key] = key, conversation, conversation
+
+    def on_chunk(self, relayed: RelayedRequest, chunk: bytes) -> None:
+        if relayed.reader is None:
+            relayed.body += chunk if len(relayed.body) <= MAX_MESSAGE else b""
+            return
+        with self._traffic.guarded():
+            try:
+                for event in relayed.reader.feed(chunk):
+                    self._on_event(relayed, event)
+            except EventTooLarge:
+                relayed.reader = None
+                self._end(relayed, Outcome.UNAWAITED)
+
+    def _on_event(self, relayed: RelayedRequest, event: Event) -> None:
+        if event.name == "endpoint" and relayed.conversation is None:
+            key = _key_of(URL(event.data.decode(errors="replace").strip()))
+            self._keep(relayed, key, Conversation(self._traffic, Transport.SSE))
+        elif event.name == "message" and event.data.strip():
+            self._deliver(relayed, event.data)
+
+    def _deliver(self, relayed: RelayedRequest, data: bytes) -> None:
+        if (conversation := relayed.conversation) is None:
+            return
+        frame, session = decode(data), conversation.connection.session
+        if len(relayed.exchanges) == 1 and session.transport is Transport.HTTP:
+            frame.carrier = frame.exchange = relayed.exchanges[0]
+        frame.ordered = relayed.method == "POST" or session.transport is Transport.SSE
+        conversation.connection.received(frame)
+        if conversation.is_open and not relayed.key:
+            self._sessionless[session.modern] = session
+
+    def on_end(self, relayed: RelayedRequest, trouble: str, *, host_left: bool) -> None:
+        conversation, reply = relayed.conversation, relayed.reply
+        if conversation is None:
+            return
+        with self._traffic.guarded():
+            if reply is not None and relayed.reader is None and not trouble and not host_left:
+                self._on_body(relayed, reply)
+            by_stream = conversation.connection.session.transport is Transport.SSE
+            resumable = relayed.reader is not None and relayed.reader.last_id
+            if by_stream and reply is not None and reply.status < 300:
+                self._end(relayed, Outcome.UNAWAITED, only_notifications=True)
+            elif not resumable:
+                for exchange in relayed.exchanges:
+                    exchange.trouble, exchange.cancelled = trouble, exchange.cancelled or host_left
+                unjudged = host_left or len(relayed.body) > MAX_MESSAGE
+                self._end(relayed, Outcome.UNAWAITED if unjudged else Outcome.DROPPED if trouble else Outcome.NO_ANSWER)
+            over = relayed.method == ("GET" if by_stream else "DELETE") and reply is not None and reply.status < 300
+            if over or not relayed.key:
+                self._with_session.pop(relayed.key, None)
+                self._one_off.discard(conversation)
+                conversation.close()
+
+    def _on_body(self, relayed: RelayedRequest, reply: HttpReply) -> None:
+        reply.body = bytes(relayed.body)
+        if not relayed.exchanges or len(reply.body) > MAX_MESSAGE:
+            return
+        if reply.status < 300:
+            if reply.body.strip() and ("json" in reply.media_type or reply.body.lstrip().startswith(b"{")):
+                self._deliver(relayed, reply.body)
+        elif (frame := decode(reply.body)).kind is Kind.RESPONSE and "error" in frame.value:
+            # A refusal's body is no message, but a JSON-RPC error in it still says why.
+            for exchange in relayed.exchanges:
+                exchange.reply = frame.value
+            self._end(relayed, Outcome.ANSWERED)
+
+    def _end(self, relayed: RelayedRequest, outcome: Outcome, *, only_notifications: bool = False) -> None:
+        for exchange in relayed.exchanges if relayed.conversation else ():
+            if relayed.conversation and (exchange.is_notification or not only_notifications):
+                relayed.conversation.connection.ended(exchange, outcome)
+
+    def close(self) -> None:
+        for conversation in (*self._with_session.values(), *self._one_off):
+            conversation.close()
+
+
+def _key_of(url: URL) -> str:
+    return url.path_qs.lstrip("./")

@@ -1,5 +1,6 @@
 """Replays a suite: a recording answers in the place of servers, stubs and commands."""
 
+import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
+from typing import Protocol
 
 from mcproof.engine.context import CaseLog
 from mcproof.engine.environment import RecordableTest, SuiteEnvironment
@@ -16,29 +18,38 @@ from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
 from mcproof.features.recording.cases import ReplayCaseLog
 from mcproof.features.recording.format import (
+    ENDINGS,
+    INITIALIZED,
+    OPENINGS,
     Line,
     Section,
     key_of,
     opening_among,
+    outcome_of,
     own_params,
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Playback, ReplayCursor, fits, never_recorded
 from mcproof.features.recording.observations import RAISED, SectionHeads, aliases_of, is_routine, server_fields_of
-from mcproof.features.recording.wire import ReplayWire
+from mcproof.features.recording.player import LinePlayer
 from mcproof.model.errors import Skipped
-from mcproof.model.exchange import Exchange, Phase
+from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase
+from mcproof.model.protocol import LISTEN
 from mcproof.model.results import Result, Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Auth, Server, Transport
-from mcproof.model.text import series
+from mcproof.model.text import quote, series
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.rules import RULES
-from mcproof.wire.base import Interception, NotRecorded
+from mcproof.wire.base import Interception, NotRecorded, Receiver, Wire
+from mcproof.wire.framing import decode, encode
+from mcproof.wire.http_json import http_reply
 from mcproof.wire.process import ServerProcess
 
 _RECORD_AGAIN = "Record it again"
 _NO_LIMIT = 10**9
+
+_OUTCOMES = {word: outcome for outcome, word in ENDINGS.items()}
 
 
 @dataclass
@@ -261,3 +272,94 @@ def _name_in(sections: list[Section], name: str) -> str:
     known = {section.head["suite"] for section in sections if "suite" in section.head}
     alike = [other for other in known if PurePosixPath(other).name == PurePosixPath(name).name]
     return str(alike[0]) if name not in known and len(alike) == 1 else name
+
+
+class LineSource(Protocol):
+    def line_for(self, exchange: Exchange) -> Line:
+        """Returns the recorded line that answers the request. Raises NotRecorded."""
+
+    def report_unrecorded(self, how: str) -> None:
+        """Reports that the client did something unrecorded which belongs to no one exchange."""
+
+
+class ReplayWire(Wire):
+    def __init__(self, opening: Line, source: LineSource) -> None:
+        self.transport = Transport(opening["transport"])
+        self._opening = opening
+        self._source = source
+        self._player = LinePlayer()
+
+    async def open(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+
+    async def close(self, *, at_once: bool = False) -> None:
+        return
+
+    async def delivered(self, exchange: Exchange, timeout: float) -> None:
+        await asyncio.sleep(0)
+
+    @property
+    def session_id(self) -> str | None:
+        return "recorded" if self._opening.get("session") else None
+
+    def send(self, data: bytes, exchange: Exchange | None, headers: Mapping[str, str]) -> None:
+        """Raises NotRecorded."""
+        if exchange is None:
+            self._player.answer = outcome_of(decode(data).value)
+            return
+        if exchange.method == LISTEN:
+            self._player.subscription = exchange.request.get("id")
+        asyncio.get_running_loop().call_soon(self._play, exchange, self._line_for(exchange))
+
+    def _line_for(self, exchange: Exchange) -> Line:
+        if exchange.intent.phase not in (Phase.START, Phase.ERA):
+            return self._source.line_for(exchange)
+        # The messages that followed a handshake must wait for `notifications/initialized`.
+        opening, waits = self._opening, self._opening["method"] == "initialize"
+        if exchange.method == INITIALIZED:
+            return {"notification": True, "after": opening.get("after")}
+        return {**opening, "after": None} if waits and exchange.method in OPENINGS else opening
+
+    def _play(self, exchange: Exchange, line: Line) -> None:
+        if "http" in line:
+            exchange.http = http_reply(line["http"])
+        # Our client answers each request of the server's as it is delivered, so the player never has to wait.
+        for _ in self._player.play(line, exchange.request, _ToReceiver(self._receiver, exchange, self._source)):
+            pass
+
+
+@dataclass
+class _ToReceiver:
+    """The player's output for one exchange."""
+
+    receiver: Receiver
+    exchange: Exchange
+    source: LineSource
+
+    def send(self, message: JsonObject) -> None:
+        self._deliver(message, self.exchange)
+
+    def wrong_answer(self, method: str, recorded: JsonObject, given: JsonObject) -> None:
+        self.source.report_unrecorded(
+            f"this answer to `{method}` was never recorded: {quote(given)}. The one that was: {quote(recorded)}"
+        )
+
+    def finish(self, line: Line, response: JsonObject | None, later: list[JsonObject]) -> None:
+        if response is not None:
+            self._deliver(response, self.exchange)
+        elif (ending := _OUTCOMES.get(line.get("ended", ""))) not in (None, Outcome.CLOSED):
+            self.exchange.trouble = line.get("trouble", "")
+            # A subscription is still open when its line ends.
+            if ending is not None and (ending is not Outcome.UNAWAITED or self.exchange.intent.phase is Phase.LIVENESS):
+                self.receiver.ended(self.exchange, ending)
+        for message in later:
+            self._deliver(message, None)
+        if "closed" in line:
+            self.receiver.closed(line["closed"])
+
+    def _deliver(self, message: JsonObject, exchange: Exchange | None) -> None:
+        if "id" in message:
+            kind = Kind.REQUEST if "method" in message else Kind.RESPONSE
+        else:
+            kind, exchange = Kind.NOTIFICATION, None
+        self.receiver.received(Frame(encode(message), message, None, kind, exchange=exchange))

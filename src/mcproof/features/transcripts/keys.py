@@ -115,8 +115,7 @@ def _subject(found: dict[str, Any], place: Place) -> Any:
 
 
 def _tests(found: dict[str, Any], place: Place) -> list[dict[str, Any]]:
-    from mcproof.features.transcripts.fixture_files import read_fixtures
-    from mcproof.features.transcripts.plan import TranscriptPlan
+    from mcproof.features.transcripts.plan import TranscriptPlan, read_fixtures
 
     subject, compare, tests = _subject(found, place), found.get("compare", {}), []
     fixtures = read_fixtures(place.source.path.parent, found["fixtures"], found.get("exclude", ()))

@@ -1,24 +1,33 @@
-"""The plan of a transcript test, and the interface of its subject.
+"""The plan of a transcript test, and its fixtures: JSON files of messages, and of the state that they lead to.
 
 The plan's parts are not dicts, so that a run leaves their templates for each message to fill.
 """
 
+import glob
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from os.path import commonpath
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mcproof.expect.assertions import Capture
 from mcproof.expect.targets import Target
-from mcproof.model.exchange import Exchange
+from mcproof.model.errors import UsageError
+from mcproof.model.files import claim_input, read_json
 from mcproof.model.paths import JsonPath
-from mcproof.model.values import Json, JsonObject, as_text
+from mcproof.model.text import clip, compact, count, did_you_mean
+from mcproof.model.values import Json, JsonObject, as_object, as_text, is_integer
 
 CODE = "expected_error_code"
 FINAL_STATE = "expected_final_state"
 #: The members that may hold a message's kind, unless the suite names another.
 KIND_KEYS = ("message_type", "type", "kind")
+
+_EXPECTATION = re.compile(r"expect(?:ed)?_.")
+_MOST_PROBLEMS = 8
+_ROLE = "a transcript fixture"
 
 
 class Message(NamedTuple):
@@ -92,32 +101,93 @@ class TranscriptPlan:
         return [message for message in self.fixture.messages if message.accepted or not self.accepted_only]
 
 
-class SubjectError(Exception):
-    """The subject broke, or has no mapping for the fixture. The test fails."""
+def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str]) -> list[Fixture]:
+    """Raises ValueError, which names every file that is wrong."""
+    files = list(dict.fromkeys(file for pattern in patterns for file in _files(folder, pattern)))
+    root = commonpath([file.absolute().parent for file in files])
+    fixtures, problems = [], []
+    for file in files:
+        name = file.absolute().relative_to(root)
+        if any(fnmatchcase(text, glob) for glob in exclude for text in (name.as_posix(), file.name)):
+            continue
+        try:
+            if not _is_a_schema(written := read_json(file, role=_ROLE)):
+                fixtures.append(_fixture(file, name.with_suffix("").as_posix(), written))
+        except UsageError as error:
+            problems.append(str(error))
+        except ValueError as error:
+            problems.append(f"{file}: {error}")
+    if len(problems) > _MOST_PROBLEMS:
+        problems[_MOST_PROBLEMS:] = [f"and {count(len(problems) - _MOST_PROBLEMS, 'more file')}"]
+    if problems or not fixtures:
+        raise ValueError("\n".join(problems) or "no fixture is left, so nothing would be tested")
+    return fixtures
 
 
-class Answer(NamedTuple):
-    accepted: bool
-    #: The refusal's error code, where its place is known.
-    code: str | None = None
-    #: How the subject refused, in words for a report.
-    how: str = ""
-    #: Where the code's place is unknown: the whole refusal, in which the code may be any word.
-    text: str = ""
+def _files(folder: Path, pattern: str) -> list[Path]:
+    path = folder / pattern
+    try:
+        # So that --watch knows a new file that matches.
+        claim_input(path / "*.json" if path.is_dir() else path, _ROLE)
+        if path.is_file():
+            return [path]
+        if path.is_dir():
+            found = [file for file in path.iterdir() if file.suffix.lower() == ".json" and file.name[0] != "."]
+        else:
+            found = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
+        if files := sorted(file for file in found if not file.is_dir()):
+            return files
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}") from None
+    raise ValueError(f"{path}: {'it has no .json files' if path.is_dir() else 'no such file or folder'}")
 
-    def has_code(self, code: str) -> bool:
-        return code == self.code or re.search(rf"(?<!\w){re.escape(code)}(?!\w)", self.text) is not None
+
+def _is_a_schema(written: Json) -> bool:
+    """The fixtures' own JSON Schema is often kept beside them."""
+    return "json-schema.org" in as_text(as_object(written).get("$schema")) and "messages" not in written
 
 
-class TranscriptSubject(Protocol):
-    """The receiver of a fixture's messages. Each method may raise SubjectError."""
+def _fixture(file: Path, name: str, written: Json) -> Fixture:
+    if not isinstance(written, dict) or not isinstance(written.get("messages"), list) or not written["messages"]:
+        raise ValueError("a fixture is an object with a list of `messages`; leave other files out with `exclude`")
+    expected = {key: value for key, value in written.items() if _EXPECTATION.match(key)}
+    header = {key: value for key, value in written.items() if key not in expected and key != "messages"}
+    for key in header:
+        if _is_meant_as_an_expectation(key, expected):
+            raise ValueError(f"`{key}` would not be checked; an expectation is named like `{FINAL_STATE}`")
+    return Fixture(file, name, header, tuple(_messages(written["messages"])), expected)
 
-    #: The calls that reproduce the latest answer.
-    exchanges: list[Exchange]
 
-    async def begin(self, header: JsonObject) -> None: ...
+def _is_meant_as_an_expectation(key: str, expected: JsonObject) -> bool:
+    plain = re.sub(r"[\W_]", "", key).lower()
+    return plain.startswith(("expect", "exepct", "exept", "excpect")) or (plain == "finalstate" and not expected)
 
-    async def deliver(self, message: Message) -> Answer: ...
 
-    async def state(self, *, final: bool) -> Json:
-        """Return the subject's state. Unless the read is `final`, a missing state reads as null."""
+def _messages(written: list[Json]) -> Iterator[Message]:
+    for number, message in enumerate(written, 1):
+        try:
+            yield _message(number, message)
+        except ValueError as error:
+            raise ValueError(f"message {number} {error}") from None
+
+
+def _message(number: int, written: Json) -> Message:
+    if not isinstance(written, dict):
+        raise ValueError("is not an object")
+    if (verdict := written.get("expect")) not in ("accept", "reject"):
+        got = f", not {clip(compact(verdict), 40)}" if "expect" in written else ""
+        raise ValueError(f'needs `expect`, which is "accept" or "reject"{got}')
+    key = "error_code" if verdict == "reject" and CODE not in written else CODE
+    body = {name: value for name, value in written.items() if name not in ("expect", key)}
+    if misspelt := next(
+        (name for name in body if name.startswith("ex") and did_you_mean(name, [CODE]) and "code" in name.lower()), None
+    ):
+        raise ValueError(f"has `{misspelt}`, which would not be checked. Did you mean `{CODE}`?")
+    code = None if written.get(key) == "" else written.get(key)
+    if code is not None and verdict == "accept":
+        raise ValueError(f"is to be accepted, and so cannot have `{CODE}`")
+    if code is not None and not isinstance(code, str) and not is_integer(code):
+        raise ValueError(f"has an `{key}` that is neither text nor a whole number")
+    return Message(
+        number, body, verdict == "accept", None if code is None else code if isinstance(code, str) else str(int(code))
+    )

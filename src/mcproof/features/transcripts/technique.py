@@ -9,18 +9,15 @@ from itertools import count
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.compare import Noise, difference
-from mcproof.features.transcripts.adapter_subject import AdapterSubject, adapter_process
-from mcproof.features.transcripts.plan import (
-    CODE,
-    FINAL_STATE,
-    Adapter,
+from mcproof.features.transcripts.plan import CODE, FINAL_STATE, Adapter, Message, TranscriptPlan
+from mcproof.features.transcripts.subjects import (
+    AdapterSubject,
     Answer,
-    Message,
+    ServerSubject,
     SubjectError,
-    TranscriptPlan,
     TranscriptSubject,
+    adapter_process,
 )
-from mcproof.features.transcripts.server_subject import ServerSubject
 from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
 from mcproof.model.rule import Finding
 from mcproof.model.text import series

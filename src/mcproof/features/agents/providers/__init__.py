@@ -1,1 +1,0 @@
-"""The APIs of hosted and local models."""

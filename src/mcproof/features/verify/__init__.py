@@ -1,1 +1,0 @@
-"""`verify`: quick probes of a server's guards."""
