@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from mcproof.client.arguments import Arguments
+from mcproof.client.mistakes import first_mistake
 from mcproof.model.catalog import Tool
 from mcproof.schema.build import TOKEN, Unbuildable
 
@@ -124,9 +125,9 @@ def test_a_wait_is_kept_short_even_if_it_is_optional():
 
 def test_the_mistake_for_a_tool_that_writes_is_never_a_missing_id():
     reader, writer = arguments({"id": WORD}), arguments({"id": WORD}, writes=True)
-    assert reader.invalid(reader.valid()) == ("`id` left out", {})
-    assert writer.invalid(writer.valid()) == ("`id` of the wrong type", {"id": {"mcproof": True}})
+    assert first_mistake(reader, reader.valid()) == ("`id` left out", {})
+    assert first_mistake(writer, writer.valid()) == ("`id` of the wrong type", {"id": {"mcproof": True}})
 
 
 def test_a_schema_that_forbids_nothing_has_no_invalid_arguments():
-    assert arguments({"anything": {}}, required=False).invalid({}) is None
+    assert first_mistake(arguments({"anything": {}}, required=False), {}) is None

@@ -8,7 +8,6 @@ One that may change or remove things is held to its `Restrictions` as well.
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from itertools import chain
 from pathlib import Path
 from random import Random
 
@@ -34,8 +33,6 @@ _LOOKS_LIKE_AN_ADDRESS = re.compile(
 )
 _LAYOUTS = {"ISO 8601": "2024-01-15T12:30:00Z", "YYYY-MM-DD": "2024-01-15", "HH:MM:SS": "12:30:00", "HH:MM": "12:30"}
 _LEAST_FRESH_ID = 1_000_000
-_UNUSED_ID = 2_123_456_789
-_WRONG_TYPES: tuple[Json, ...] = ({"mcproof": True}, ["mcproof"], "mcproof")
 
 
 class NoHarmlessValue(Unbuildable):
@@ -153,25 +150,6 @@ class SafeBuilder(Builder):
         if not allowed or names_something:
             raise NoHarmlessValue(name)
         return self.rng.choice(allowed) if self.varied else allowed[0]
-
-    def mistyped_safely(self, name: str, node: Node) -> list[Json]:
-        """Return wrongly typed values that even a lax server cannot read as a real target.
-
-        Any text or object is true as a flag, and position 0 as a number; as a pattern, its brackets match anything.
-        """
-        if self.restricts(name, node):
-            return []
-        if not self.guards_something(name, node):
-            return list(_WRONG_TYPES)
-        types = {variant.type for variant in node.variants}
-        # A server may treat an unusable id as absent, and an absent id as "all".
-        is_optional = self.restrictions is not None and name in self.restrictions.optional
-        items = {item.type for variant in node.variants if variant.type == "array" for item in variant.item(0).variants}
-        if is_optional or types & {"null", "object"} or items & {"integer", "number"} or self.is_a_wait(name, node):
-            return []
-        if types & {"integer", "number"}:
-            return [[_UNUSED_ID]]
-        return [{"mcproof": True}, *([] if "array" in types else [[self.token()]])]
 
     def candidates(self, variant: Variant, name: str) -> Iterator[Json]:
         role = self.role(variant, name)
@@ -361,36 +339,3 @@ class Arguments:
                 yield from self._guarded(item, [v.item(index) for v in forms if v.type == "array"] or nodes, name)
         elif any(self.builder.is_guarded(variant, name) for variant in forms):
             yield name, value, forms
-
-    @cached_property
-    def _properties(self) -> dict[str, Node]:
-        return {key: node for variant in self.root.variants for key, node in variant.properties.items()}
-
-    def with_one_left_out(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-        """Yield each property that it is harmless to leave out, and the arguments without it."""
-        for name in valid:
-            draft = {key: value for key, value in valid.items() if key != name}
-            if not (self.builder.writes and self.leaves_a_gap(draft, valid)):
-                yield name, draft
-
-    def with_one_mistyped(self, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-        """Yield each property, and the arguments with a harmless value of another type for it."""
-        for name in dict.fromkeys((*valid, *self._properties)):
-            wrong = list(_WRONG_TYPES)
-            if self.builder.restrictions:
-                wrong = self.builder.mistyped_safely(name, self._properties[name]) if name in self._properties else []
-            drafts = ({**valid, name: value} for value in wrong)
-            yield from ((name, draft) for draft in drafts if self.is_harmless(draft, valid))
-
-    def invalid(self, valid: JsonObject) -> tuple[str, JsonObject] | None:
-        """Return a description of one plain mistake, and the arguments with it. None if the schema forbids nothing.
-
-        A wrong type is one that no SDK coerces, so accepting it means that nothing was checked.
-        """
-        if self.validator is None:
-            return None
-        mistakes = chain(
-            ((f"`{name}` left out", draft) for name, draft in self.with_one_left_out(valid)),
-            ((f"`{name}` of the wrong type", draft) for name, draft in self.with_one_mistyped(valid)),
-        )
-        return next((mistake for mistake in mistakes if not self.validator.is_valid(mistake[1])), None)

@@ -3,12 +3,22 @@
 The fault ids are those that mcptest gives to the taxonomy of arXiv:2606.05339.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from mcproof.client.arguments import Arguments
+from mcproof.client.mistakes import (
+    EXTRA,
+    LEFT_OUT,
+    LEFT_TO_DEFAULT,
+    MEGABYTE,
+    OVERSIZED,
+    OVERSIZED_EXTRA,
+    WRONG_TYPE,
+    Mistake,
+)
 from mcproof.client.restrictions import restrictions_of
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
@@ -24,45 +34,23 @@ from mcproof.rules.arguments import violations_of
 from mcproof.schema.build import Unbuildable
 from mcproof.schema.validate import UnusableSchema, validator_of
 
-_MEGABYTE = 1024 * 1024
-
 
 class _Check(NamedTuple):
     fault_id: str
-    #: Makes candidate arguments from valid ones.
-    drafts: Callable[[JsonObject, Arguments], Iterator[JsonObject]]
-    #: The schema keywords of which a candidate must break one.
+    #: The kinds of mistake to try, in order.
+    mistakes: tuple[Mistake, ...] = ()
+    #: The schema keywords of which the arguments must break one.
     keywords: tuple[str, ...] = ()
 
 
-def _missing_required(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
-    yield from (draft for _, draft in source.with_one_left_out(valid))
-    if not source.builder.restrictions:
-        # A server that checks nothing may fall back on a default id, which is harmless only where it just adds.
-        yield from ({key: value for key, value in valid.items() if key != name} for name in valid)
-
-
-def _wrong_type(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
-    return (draft for _, draft in source.with_one_mistyped(valid))
-
-
-def _oversized(valid: JsonObject, source: Arguments) -> Iterator[JsonObject]:
-    texts = [name for name, value in valid.items() if isinstance(value, str)]
-    drafts = ({**valid, name: valid.get(name, "") + "x" * _MEGABYTE} for name in texts)
-    yield from (draft for draft in drafts if source.is_harmless(draft, valid))
-    yield {**valid, "mcproof_extra": "x" * _MEGABYTE}
-
-
 _CHECKS = {
-    "unknown_tool": _Check("FAULT-PROTO-UNKNOWN-METHOD", lambda valid, _: iter([{}])),
-    "missing_required": _Check("FAULT-SCHEMA-MISSING-REQUIRED", _missing_required, ("required", "anyOf", "oneOf")),
-    "wrong_type": _Check("FAULT-SCHEMA-TYPE-MISMATCH", _wrong_type, ("type", "anyOf", "oneOf", "enum")),
-    "extra_field": _Check(
-        "FAULT-SCHEMA-UNEXPECTED-FIELD",
-        lambda valid, _: iter([{**valid, "mcproof_extra": "mcproof"}]),
-        ("additionalProperties", "unevaluatedProperties"),
+    "unknown_tool": _Check("FAULT-PROTO-UNKNOWN-METHOD"),
+    "missing_required": _Check(
+        "FAULT-SCHEMA-MISSING-REQUIRED", (LEFT_OUT, LEFT_TO_DEFAULT), ("required", "anyOf", "oneOf")
     ),
-    "oversized": _Check("FAULT-INPUT-OVERSIZED", _oversized),
+    "wrong_type": _Check("FAULT-SCHEMA-TYPE-MISMATCH", (WRONG_TYPE,), ("type", "anyOf", "oneOf", "enum")),
+    "extra_field": _Check("FAULT-SCHEMA-UNEXPECTED-FIELD", (EXTRA,), ("additionalProperties", "unevaluatedProperties")),
+    "oversized": _Check("FAULT-INPUT-OVERSIZED", (OVERSIZED, OVERSIZED_EXTRA)),
 }
 
 
@@ -108,7 +96,9 @@ def _arguments_for(name: str, context: TechniqueContext) -> JsonObject | None:
     """Return the test's own arguments with just this one thing wrong, if the schema makes it wrong."""
     if context.tool is None:
         return None
-    call_policy, (_, drafts, keywords) = context.client.call_policy, _CHECKS[name]
+    if name == "unknown_tool":
+        return {}
+    call_policy, (_, mistakes, keywords) = context.client.call_policy, _CHECKS[name]
     writes = call_policy.access(context.tool).writes
     source = Arguments(
         context.tool, context.seed, writes=writes, scratch=call_policy.policy.scratch, has_real_target=True
@@ -119,7 +109,7 @@ def _arguments_for(name: str, context: TechniqueContext) -> JsonObject | None:
             valid = source.valid()
         except Unbuildable:
             validator = None
-    for draft in drafts(valid, source):
+    for _, draft in chain.from_iterable(mistake.drafts(source, valid) for mistake in mistakes):
         if not keywords or (validator and any(found.keyword in keywords for found in validator.violations(draft))):
             return draft
     return None
@@ -131,7 +121,7 @@ def _is_case_of(name: str, tool: Tool | None, params: JsonObject) -> bool:
     if tool is None or name == "unknown_tool" or params.get("name") != tool.name:
         return name == "unknown_tool" and params.get("name") == UNKNOWN_TOOL
     if name == "oversized":
-        return any(len(text) >= _MEGABYTE for text in strings_in(arguments))
+        return any(len(text) >= MEGABYTE for text in strings_in(arguments))
     try:
         violations = validator_of(tool.input_schema).violations(arguments)
     except UnusableSchema:

@@ -1,6 +1,7 @@
 """Probes that call each tool: with valid arguments, with invalid ones, and with a changed `_meta`."""
 
 from mcproof.client.client import ProtocolClient
+from mcproof.client.mistakes import first_mistake
 from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import TOOLS, Tool
@@ -73,7 +74,7 @@ async def _exercise(context: TechniqueContext, tool: Tool) -> Findings:
         return
     yield tools.LISTED_SERVED.held
     context.valid_calls[tool] = call
-    if (mistake := arguments.invalid(valid)) is None:
+    if (mistake := first_mistake(arguments, valid)) is None:
         yield INPUTS_VALIDATED.skipped("its schema forbids nothing that is safe to send", tool.name)
         return
     what, invalid = mistake

@@ -7,6 +7,16 @@ from pathlib import Path as Folder
 from typing import NamedTuple, TypeVar
 
 from mcproof.client.arguments import Arguments
+from mcproof.client.mistakes import (
+    ABSENT,
+    LEFT_OUT,
+    OTHER_TYPE,
+    RANDOM_EXTRA,
+    UNDECLARED,
+    Mistake,
+    Property,
+    with_value,
+)
 from mcproof.explore.fuzz.values import FuzzBuilder
 from mcproof.model.catalog import Tool
 from mcproof.model.paths import JsonPath
@@ -23,7 +33,6 @@ _MOST_ITEMS = 200
 _REMEMBERED = 100_000
 #: After so many repeats in a row, the schema has nothing new to give.
 _GIVE_UP = 300
-_ABSENT = object()
 
 
 class Case(NamedTuple):
@@ -106,18 +115,21 @@ class Cases:
         if not nodes:
             return draft
         name, node = rng.choice(nodes)
-        return _with(draft, (name,), rng.choice([_ABSENT, *self._builder.mistyped(node, name)]))
+        return with_value(draft, (name,), rng.choice(list(self._wrong(name, node, LEFT_OUT, OTHER_TYPE))))
+
+    def _wrong(self, name: str, node: Node | None, *mistakes: Mistake) -> Iterator[Json]:
+        return (value for mistake in mistakes for value in mistake.values(Property(self._builder, name, node)))
 
     def _plain(self, variant: Variant, name: str, depth: int) -> Json:
         try:
             return self._builder.fresh(variant, name, depth)
         except Unbuildable:
-            return _ABSENT
+            return ABSENT
 
     def _variations(self, node: Node, name: str, current: Json, depth: int) -> Iterator[Json]:
         """Values for one place that each differ from a plain valid one in one way."""
         sources = [self._of_variant(variant, name, current, depth) for variant in node.variants[:12]]
-        return _interleaved([*sources, self._builder.mistyped(node, name)] if depth else sources)
+        return _interleaved([*sources, self._wrong(name, node, OTHER_TYPE)] if depth else sources)
 
     def _of_variant(self, variant: Variant, name: str, current: Json, depth: int) -> Iterator[Json]:
         if variant.type not in ("object", "array") or variant.choices is not None:
@@ -125,7 +137,7 @@ class Cases:
             return
         fits = type_name(current) == variant.type and (variant.type == "array" or _is_of(current, variant))
         value = current if fits else self._plain(variant, name, depth)
-        if value is _ABSENT:
+        if value is ABSENT:
             return
         yield value
         if depth < _DEEPEST:
@@ -133,14 +145,15 @@ class Cases:
 
     def _of_object(self, variant: Variant, name: str, value: JsonObject, depth: int) -> Iterator[Json]:
         def changes(key: str, node: Node, owner: str) -> Iterator[Json]:
-            yield _with(value, (key,), _ABSENT)
+            yield from (with_value(value, (key,), new) for new in self._wrong(key, node, LEFT_OUT))
             yield from ({**value, key: new} for new in self._variations(node, owner, value.get(key), depth + 1))
 
         sources = [changes(key, node, key) for key, node in variant.properties.items()]
         sources += [
             changes(key, variant.property(key), name) for key in list(value)[:5] if key not in variant.properties
         ]
-        yield from _interleaved([*sources, iter([{**value, "mcproof_extra": self._builder.token()}, {}])])
+        added = [{**value, UNDECLARED: new} for new in self._wrong(UNDECLARED, None, RANDOM_EXTRA)]
+        yield from _interleaved([*sources, iter([*added, {}])])
 
     def _of_array(self, variant: Variant, name: str, value: list[Json], depth: int) -> Iterator[Json]:
         def of_size(size: int) -> Iterator[Json]:
@@ -148,7 +161,7 @@ class Cases:
             self._builder.varied = variant.unique
             items = [self._plain(next(iter(variant.item(i).variants), variant), name, depth + 1) for i in range(size)]
             self._builder.varied = False
-            return iter([] if _ABSENT in items else [items])
+            return iter([] if ABSENT in items else [items])
 
         def changes(index: int) -> Iterator[Json]:
             for new in self._variations(variant.item(index), name, next(iter(value[index:]), None), depth + 1):
@@ -171,7 +184,7 @@ class Cases:
         for _ in range(2):
             for path, name, variant in list(self._places(self._root, (), start)):
                 if variant.type in types and name not in _at(start, path[:-1]):
-                    start = _with(start, path, self._plain(variant, name, len(path)))
+                    start = with_value(start, path, self._plain(variant, name, len(path)))
         return start
 
     def _extremes(self) -> Iterator[JsonObject]:
@@ -192,7 +205,7 @@ class Cases:
         for row in rows:
             draft = full
             for path, end in row.items():
-                draft = _with(draft, path, ends[path][end])
+                draft = with_value(draft, path, ends[path][end])
             yield draft
 
     def _products(self) -> Iterator[JsonObject]:
@@ -212,7 +225,7 @@ class Cases:
         for row in combinations([len(values) for _, values in factors], self._builder.rng):
             draft = start
             for (path, values), index in zip(factors, row, strict=True):
-                draft = _with(draft, path, values[index])
+                draft = with_value(draft, path, values[index])
             yield draft
 
 
@@ -228,11 +241,6 @@ def _is_of(value: Json, variant: Variant) -> bool:
         and all(key in value for key in variant.required)
         and all(choices is None or key not in value or value[key] in choices for key, choices in tags)
     )
-
-
-def _with(value: JsonObject, path: JsonPath, new: Json) -> JsonObject:
-    inner = new if len(path) == 1 else _with(as_object(value.get(str(path[0]))), path[1:], new)
-    return {key: item for key, item in {**value, str(path[0]): inner}.items() if item is not _ABSENT}
 
 
 def _interleaved(sources: Iterable[Iterator[_Item]]) -> Iterator[_Item]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from mcproof.client.arguments import WAITS, SafeBuilder
 from mcproof.client.restrictions import Values
 from mcproof.heuristics.parameters import Role
-from mcproof.model.values import Json, type_name
+from mcproof.model.values import Json
 from mcproof.schema import edge_cases
 from mcproof.schema.build import SHALLOW, Builder, Unbuildable, numbers_near, random_value
-from mcproof.schema.nodes import Node, Variant
+from mcproof.schema.nodes import Variant
 
 _ALPHABETS = (
     string.ascii_lowercase,
@@ -115,26 +115,3 @@ class FuzzBuilder(SafeBuilder):
                 yield from (stem.ljust(size, "x") for size in edge_cases.sizes(variant, edge_cases.LONG + 1))
             if role is Role.PATH:
                 yield from (stem, self.token(), *([str(self.scratch)] if self.scratch and not self.writes else []))
-
-    def mistyped(self, node: Node, name: str) -> Iterator[Json]:
-        """A value of each JSON type that the parameter does not take."""
-        taken = {variant.type for variant in node.variants}
-        if self.restrictions and (self.restricts(name, node) or self.guards_something(name, node)):
-            yield from (wrong for wrong in self.mistyped_safely(name, node) if type_name(wrong) not in taken)
-            return
-        values: dict[str, list[Json]] = {
-            "null": [None],
-            "boolean": [True],
-            "integer": [5],
-            "number": [1.5],
-            "string": [self.token(), "5"],
-            "array": [[]],
-            "object": [{}],
-        }
-        if self.guards_something(name, node):
-            # A server that checks nothing may read 5 as a name, or as a file descriptor.
-            values = {"string": [self.token()], "array": [[self.token()]], "object": [{"mcproof": True}]}
-            values |= {} if self.writes else {"null": [None]}
-        for kind, wrong in values.items():
-            if kind not in taken and not (kind == "integer" and "number" in taken):
-                yield from wrong
