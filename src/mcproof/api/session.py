@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
 from mcproof.client.client import ProtocolClient
@@ -14,6 +13,7 @@ from mcproof.model.paths import Missing
 from mcproof.model.results import Key, Result, Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Server
+from mcproof.model.text import matches_any
 from mcproof.redaction.results import Redactor
 from mcproof.rules import RULES
 
@@ -64,7 +64,7 @@ class ClientSession(ServerHandle):
         return CallResult()
 
     def _is_reportable(self, finding: Finding) -> bool:
-        return finding.verdict.is_fail_or_warn and not any(fnmatchcase(finding.rule.id, glob) for glob in self.waive)
+        return finding.verdict.is_fail_or_warn and not matches_any(finding.rule.id, self.waive)
 
     def record(self, finding: Finding, session: Session) -> None:
         if self._is_reportable(finding):

@@ -1,7 +1,6 @@
 """Opens connections to one server: detects its transport and revision, and performs the handshake."""
 
 import itertools
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import replace
@@ -10,13 +9,8 @@ from urllib.parse import urlsplit
 
 from mcproof.client.availability import Availability
 from mcproof.client.connection import CAPABILITIES, CLIENT_INFO, VERSION_HEADER, Answers, Connection, params_for
-from mcproof.client.failures import (
-    retry_delay,
-    start_error,
-    with_advice,
-)
+from mcproof.client.failures import retry_delay, start_error, with_advice
 from mcproof.client.policy import CallPolicy
-from mcproof.heuristics.secrets import secrets_of
 from mcproof.model import clock, codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS
 from mcproof.model.errors import StartError
@@ -26,7 +20,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import INSECURE, Server, Transport, is_confidential
 from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_list, as_object, as_text
-from mcproof.wire.base import LIVE, Interception, Wire
+from mcproof.wire.base import Interception, Wire
 from mcproof.wire.process import ServerProcess
 from mcproof.wire.stdio import StdioWire
 
@@ -52,6 +46,8 @@ _BUSY_RETRIES = 2
 
 class Judge(Observer, Protocol):
     """An observer that applies the passive rules. See `rules.monitor.Monitor`."""
+
+    tools_that_worked: set[str]
 
     def findings(
         self, claims: Callable[[Finding, Session], bool] | None = None
@@ -88,18 +84,24 @@ class Connector:
     """Opens connections to one server, and holds what they share, such as credentials and the call policy."""
 
     def __init__(
-        self, server: Server, observer: Judge, process: ServerProcess | None = None, interception: Interception = LIVE
+        self,
+        server: Server,
+        observer: Judge,
+        process: ServerProcess,
+        interception: Interception,
+        secrets: dict[str, str],
     ) -> None:
+        """`secrets` has the name of each secret that the server must not reveal. Tokens are added as they arrive."""
         self._interception = interception
         #: The command behind the server's URL, which has a child only if we started it.
-        self.process = process or ServerProcess()
+        self.process = process
         #: None for a command.
         self.token_provider = _token_provider_for(server) if server.url else None
         self.server = replace(server, tokens=self.token_provider)
         self.observer = observer
         self.call_policy = CallPolicy(server)
         self.answers = Answers(server.policy.scratch)
-        self.secrets = secrets_of(server, os.environ)
+        self.secrets = secrets
         if self.token_provider is not None:
             self.token_provider.on_secret(self.secrets.__setitem__)
         self.replays = interception.replay_wire is not None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
 from itertools import product
 
 from mcproof.client.client import ProtocolClient
@@ -14,7 +13,7 @@ from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.paths import Missing, parsed
 from mcproof.model.protocol import META_PREFIX
 from mcproof.model.templates import Reference, Template, as_words, fill, fill_text
-from mcproof.model.text import compact, did_you_mean, fence, quote, series
+from mcproof.model.text import compact, did_you_mean, fence, matches_any, quote, series
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.schema.nodes import choices_of
 from mcproof.wire.base import NotRecorded
@@ -89,7 +88,7 @@ def actions_in_tools(surface: Surface, tools: Iterable[Tool], known: Iterable[st
     selectors, actions = _selectors(surface), {}
     for tool in tools:
         named = _unfill(surface.tool, tool.name)
-        if named is None or any(fnmatchcase(tool.name, glob) for glob in surface.other_tools):
+        if named is None or matches_any(tool.name, surface.other_tools):
             continue
         for values in product(*(choices_of(tool.input_schema, key) for key in selectors)):
             found = [_unfill(template, value) for template, value in zip(selectors.values(), values, strict=True)]

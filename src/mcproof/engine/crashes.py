@@ -55,7 +55,7 @@ class CrashTracer:
         watched = [each for each in suite_servers if each.history.calls and each.plan.name == test.server]
         for suite_server in watched:
             last = suite_server.history.calls[-1]
-            is_other = last.target not in (None, subject) and suite_server.handle.server.is_local
+            is_other = last.target not in (None, subject) and suite_server.server.is_local
             if is_other and suite_server.running and not self._can_repeat(suite_server, last) and not last.is_confirmed:
                 await self._confirm(suite_server, self._grace())
         return await self._crashes_of(watched)
@@ -107,12 +107,12 @@ class CrashTracer:
 
     def _can_repeat(self, suite_server: SuiteServer, call: AnsweredCall) -> bool:
         """Whether the call may be sent to a new process, which needs a server that the suite starts."""
-        return call.repeatable and self._suite_env.repeats_calls and bool(suite_server.handle.server.command)
+        return call.repeatable and self._suite_env.repeats_calls and bool(suite_server.server.command)
 
     def _grace_after(self, test_run: TestRun, suite_server: SuiteServer) -> float | None:
         """Return the seconds to watch the server after the test, or None to skip the liveness check."""
         history = suite_server.history
-        if not history.calls or history.calls[-1].test is not test_run.test or not suite_server.handle.server.is_local:
+        if not history.calls or history.calls[-1].test is not test_run.test or not suite_server.server.is_local:
             return None
         if any(step.shutdown is not None for step in test_run.test.steps):
             history.calls.clear()
@@ -144,12 +144,12 @@ class CrashTracer:
         how = death.finding.message.rpartition(" after ")[0]
         message = f"{how} after it had answered the call{_other_suspects(left, culprit.test)}"
         finding = replace(death.finding, message=message, verdict=Verdict.FAIL)
-        if suite_server.handle.waives(SURVIVES, culprit.test):
+        if suite_server.waives(SURVIVES, culprit.test):
             return Crash(culprit.test, call, None)
         if death.finding.verdict is not Verdict.FAIL and found is None:
             # A server may exit of its own accord, so an exit with status 0 fails only if it was reproduced.
-            suite_server.handle.result_builder.add(
-                replace(finding, verdict=Verdict.WARN, exchange=call), suite_server.handle.clients[0].session
+            suite_server.result_builder.add(
+                replace(finding, verdict=Verdict.WARN, exchange=call), suite_server.clients[0].session
             )
             return Crash(culprit.test, call, None)
         steps = list(culprit.test.all_steps())
@@ -168,7 +168,7 @@ class CrashTracer:
             return
         test_run.failures.clear()
         test_run.undecided.append(f"the server ended during this test, because of the test `{crash.test.name}`")
-        session = suite_server.handle.clients[0].session if suite_server.running else None
+        session = suite_server.clients[0].session if suite_server.running else None
         test_run.runs_again = self._suite_env.repeats_calls and all(
             call.unread or (session and only_reads(call, session)) for call in test_run.calls
         )
@@ -204,7 +204,7 @@ async def _reproduced(suite_server: SuiteServer, suspects: list[AnsweredCall], d
 
 async def _crash_recurs(suite_server: SuiteServer, calls: list[AnsweredCall], died_at: float) -> bool:
     """Send the calls again, and return whether the server dies."""
-    client = await suite_server.client()
+    client = await suite_server.ensure_running()
     await client.ready()
     connection = client.connection
     with client.findings() as findings:

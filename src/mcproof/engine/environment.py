@@ -219,9 +219,9 @@ class SuiteEnvironment(RecordingHooks):
         given = Server(command=("-",), env={**suite.environment, **suite.given})
         #: The secrets of the environment, and of every server described so far.
         self._secrets = Secrets()
-        self._secrets.learn(given, os.environ)
+        definite = self._secrets.learn(given, os.environ)
         # A name may be made from a variable. Only a definite secret is masked there, since that changes the id.
-        certain = {secret: name for secret, name in secrets_of(given, os.environ).items() if is_distinctive(secret)}
+        certain = {secret: name for secret, name in definite.items() if is_distinctive(secret)}
         self.mask_name = Secrets(certain, by_shape=False).mask
 
     async def open(self) -> None:

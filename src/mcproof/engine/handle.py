@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
 from types import TracebackType
@@ -38,34 +38,49 @@ GRACE = 0.1
 class ServerHandle:
     """Starts a server on `connect`. Leaving the `async with` block stops it, whichever way the block is left."""
 
-    def __init__(
-        self,
-        server: Server,
-        redactor: Redactor,
-        process: ServerProcess | None = None,
-        interception: Interception = LIVE,
-    ) -> None:
-        """`process` is for handles that share one command behind a URL. The caller then stops it."""
-        self.process = process or ServerProcess()
+    def __init__(self, server: Server, redactor: Redactor, owner: "ServerHandle | None" = None) -> None:
+        """An `owner` starts and stops the command behind the URL, which this handle then shares."""
+        self.owner: ServerHandle = owner or self
+        self.process: ServerProcess = owner.process if owner else ServerProcess()
         #: The tools of the other servers in the run. Set it before `connect`.
         self.known_tools: Collection[str] = ()
-        self.interception = interception
         self.redactor = redactor
-        self._configure(server)
         self.result_builder = ResultBuilder()
+        #: The clients of the latest launch that this handle has used.
         self.clients: list[ProtocolClient] = []
-        self._provider_stack = AsyncExitStack()
         self.start_error: StartError | None = None
         #: Internal errors of mcproof, each with its revision. They are reported whichever rules are selected.
         self.errors: list[tuple[Finding, str]] = []
+        self._earlier_clients: list[ProtocolClient] = []
+        self._provider_stack = AsyncExitStack()
+        # The rest is used only in an owner.
+        self._launched: Server | None = None
+        self._launching = asyncio.Lock()
+        #: The handles that use the current launch.
+        self._users: list[ServerHandle] = []
+        #: The command has exited, and the server that it launched is still running.
+        self._detached = False
+        self.configure(server)
 
-    def _configure(self, server: Server) -> None:
-        self._monitor = self.observer()
-        self.connector = Connector(server, self._monitor, self.process, self.interception)
+    def configure(self, server: Server, interception: Interception = LIVE) -> None:
+        """Set how the next connection reaches the server."""
+        self.interception = interception
+        secrets = self.redactor.secrets.learn(server, os.environ)
+        self.connector = Connector(server, self.observer(), self.process, interception, secrets)
         self.server = self.connector.server
-        self.redactor.secrets.learn(server, os.environ)
         if self.connector.token_provider is not None:
             self.connector.token_provider.on_secret(self.redactor.secrets.add)
+
+    async def launch(self) -> Server:
+        """Make the server reachable, with any command behind its URL in `self.process`. Raises StartError."""
+        if self.server.provider is None:
+            return self.server
+        return await self._provider_stack.enter_async_context(self.server.provider(self.process))
+
+    def adopt(self, launched: Server) -> None:
+        """Take the settings that the owner's `launch` returned. Each launch may have another port."""
+        if launched is not self.server:
+            self.configure(launched)
 
     async def __aenter__(self) -> Self:
         return self
@@ -80,7 +95,15 @@ class ServerHandle:
             for client in self.clients:
                 await client.close(at_once=at_once)
         finally:
-            await self._provider_stack.aclose()
+            await self._stop()
+
+    async def _stop(self) -> None:
+        if self.owner is self:
+            self._launched, self._detached, self._users = None, False, []
+            try:
+                await self._provider_stack.aclose()
+            finally:
+                await self.process.stop()
 
     @property
     def name(self) -> str:
@@ -98,9 +121,13 @@ class ServerHandle:
 
     async def connect(self) -> ProtocolClient:
         """Start the server and return its first client. Raises StartError, which is also kept for the report."""
+        owner = self.owner
+        self._earlier_clients += self.clients
+        self.clients = []
         try:
-            if self.server.provider is not None:
-                self._configure(await self._provider_stack.enter_async_context(self.server.provider(self.process)))
+            owner._launched = owner._launched or await owner.launch()
+            self.adopt(owner._launched)
+            owner._users.append(self)
             self.connector.call_policy.known_tools.update(self.known_tools)
             return self._add_client(await self.connector.first())
         except NotSent as reason:
@@ -117,6 +144,37 @@ class ServerHandle:
             with contextlib.suppress(NotRecorded):
                 await client.load(TOOLS)
         return client
+
+    async def ensure_running(self) -> ProtocolClient:
+        """Return a client, starting or restarting the server. Raises StartError, at once after an earlier failure."""
+        owner = self.owner
+        async with owner._launching:
+            if self.start_error is not None:
+                raise self.start_error
+            if await self.is_down():
+                try:
+                    for client in [client for handle in owner._users for client in handle.clients]:
+                        await client.close(at_once=True)
+                finally:
+                    await owner._stop()
+            return self.clients[0] if self.clients and self in owner._users else await self.connect_and_list_tools()
+
+    async def is_down(self) -> bool:
+        """Whether a server that we started behind a URL needs a new process. Over stdio, the client restarts it."""
+        owner, child = self.owner, self.process.child
+        if child is None or owner._launched is None:
+            return False
+        owner_first = sorted(owner._users, key=lambda handle: handle is not owner)
+        clients = [handle.clients[0] for handle in owner_first if handle.clients]
+        if child.exited.done() and not owner._detached and not any(c.connection.ended_by for c in clients):
+            # It ended with no call in flight, so nothing has reported that yet.
+            with contextlib.suppress(NotSent):
+                owner._detached = not clients or await clients[0].confirm_alive(again=True)
+        ended = [client for client in clients if client.connection.ended_by]
+        for client in ended:
+            # The crash or the hang has its finding, and is no reason to give up on the run.
+            client.connector.availability.lost = None
+        return bool(ended)
 
     async def connect_in_other_era(self) -> ProtocolClient | None:
         """Return a client in the other protocol generation, or None if the server does not speak it."""
@@ -135,23 +193,25 @@ class ServerHandle:
         return self.clients[-1]
 
     def summaries(self) -> Iterator[ServerSummary]:
-        call_policy, transport = self.connector.call_policy, self.connector.transport.value
         if self.start_error is not None:
-            yield ServerSummary(name=self.name, transport=transport)
-        for session in self._sessions():
+            yield ServerSummary(name=self.name, transport=self.connector.transport.value)
+        for client in self._latest_clients():
+            session, call_policy, worked = (
+                client.session,
+                client.call_policy,
+                client.connector.observer.tools_that_worked,
+            )
             uncalled = [tool for tool in session.tools.values() if not call_policy.calls[tool.name]]
             withheld = Counter(filter(None, (call_policy.access(tool).withheld for tool in uncalled)))
             yield ServerSummary(
                 name=self.name,
-                transport=transport,
+                transport=client.connector.transport.value,
                 revision=session.revision,
                 version=as_text(session.server_info.get("version")),
                 tools=len(session.tools),
                 tools_called=len(session.tools) - len(uncalled),
-                tools_succeeded=len(self._monitor.tools_that_worked & session.tools.keys()),
-                called={
-                    name: name in self._monitor.tools_that_worked for name in session.tools if call_policy.calls[name]
-                },
+                tools_succeeded=len(worked & session.tools.keys()),
+                called={name: name in worked for name in session.tools if call_policy.calls[name]},
                 tools_left_out=withheld[LEFT_OUT],
                 tools_withheld=dict(withheld),
             )
@@ -169,70 +229,18 @@ class ServerHandle:
         """Yield the server's results. `untested` is the reason for a rule with no verdict; None omits such rules."""
         if self.start_error is not None:
             yield start_failure(self.start_error, self.name)
-        for session in self._sessions():
+        for session in (client.session for client in self._latest_clients()):
             applicable = [rule for rule in rules if rule.applies(session)]
             yield from self.result_builder.results(self.name, session.revision, applicable, untested)
         yield from (result_of(error, self.name, revision) for error, revision in self.errors)
-        if (lost := self.connector.availability.lost) is not None and self.clients:
-            yield restart_failure(lost, self.name, self.clients[-1].session.revision)
+        for connector, client in {each.connector: each for each in (*self._earlier_clients, *self.clients)}.items():
+            if connector.availability.lost is not None:
+                yield restart_failure(connector.availability.lost, self.name, client.session.revision)
 
-    def _sessions(self) -> list[Session]:
-        sessions = {client.session.revision: client.session for client in self.clients}
-        return [sessions[revision] for revision in sorted(sessions, reverse=True)]
-
-
-class HandleGroup:
-    """The handles through which a suite's identities share one server, which is launched again after a crash.
-
-    A new launch may get another port, so each identity then needs a new handle.
-    """
-
-    def __init__(self, start: Callable[[ServerProcess], Awaitable[Server]]) -> None:
-        """`start` makes the server reachable, with any command behind its URL in the given process."""
-        self.process = ServerProcess()
-        #: The handles of the current launch, by identity. The default identity is "".
-        self.handles: dict[str, ServerHandle] = {}
-        self._start = start
-        self._launched: Server | None = None
-        self._launching = asyncio.Lock()
-        #: The command has exited, and the server that it launched is still running.
-        self._detached = False
-
-    async def launch(self) -> Server:
-        """Start the server unless it has been started, and return its settings. Raises StartError."""
-        async with self._launching:
-            if self._launched is None:
-                self._launched = await self._start(self.process)
-            return self._launched
-
-    async def is_down(self) -> bool:
-        """Whether a server that we started behind a URL needs a new process. Over stdio, the client restarts it."""
-        child = self.process.child
-        if child is None or self._launched is None:
-            return False
-        default_first = [self.handles[identity] for identity in sorted(self.handles, key=bool)]
-        clients = [handle.clients[0] for handle in default_first if handle.clients]
-        if child.exited.done() and not self._detached and not any(c.connection.ended_by for c in clients):
-            # It ended with no call in flight, so nothing has reported that yet.
-            with contextlib.suppress(NotSent):
-                self._detached = not clients or await clients[0].confirm_alive(again=True)
-        for client in (client for client in clients if client.connection.ended_by):
-            # The crash or the hang has its finding, and is no reason to give up on the run.
-            client.connector.availability.lost = None
-        return any(client.connection.ended_by for client in clients)
-
-    async def stop_if_down(self) -> None:
-        """Close every handle of a crashed or hung server and stop it, so that `launch` starts a new one."""
-        if await self.is_down():
-            try:
-                for handle in list(self.handles.values()):
-                    await handle.close(at_once=True)
-            finally:
-                await self.stop()
-
-    async def stop(self) -> None:
-        self._launched, self._detached, self.handles = None, False, {}
-        await self.process.stop()
+    def _latest_clients(self) -> list[ProtocolClient]:
+        """The latest client of each revision, newest revision first."""
+        clients = {client.session.revision: client for client in (*self._earlier_clients, *self.clients)}
+        return [clients[revision] for revision in sorted(clients, reverse=True)]
 
 
 async def confirm_survival(client: ProtocolClient, grace: float = GRACE) -> None:

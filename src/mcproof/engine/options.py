@@ -9,7 +9,7 @@ from mcproof.engine.plan import Cell, Suite, Test
 from mcproof.model.errors import NothingSelected
 from mcproof.model.results import DEFAULT_SEED, Shard
 from mcproof.model.server import LaunchWrapper
-from mcproof.model.text import did_you_mean, series
+from mcproof.model.text import did_you_mean, matches_any, series
 from mcproof.model.values import Json
 from mcproof.redaction.results import Privacy
 
@@ -34,8 +34,8 @@ class TestFilter:
     def has(self, test: Test) -> bool:
         return (
             (not self.names or self._is_named(test))
-            and (not self.tags or any(fnmatchcase(tag, glob) for tag in test.tags for glob in self.tags))
-            and not (self.skip_tags and any(fnmatchcase(tag, glob) for tag in test.tags for glob in self.skip_tags))
+            and (not self.tags or any(matches_any(tag, self.tags) for tag in test.tags))
+            and not (self.skip_tags and any(matches_any(tag, self.skip_tags) for tag in test.tags))
             and (not self.files or any(test.place.source.path.absolute().match(glob) for glob in self.files))
             and (self.ids is None or test.id in self.ids)
         )

@@ -10,7 +10,10 @@ from mcproof.engine.technique import Block
 from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.targets import Target
 from mcproof.model.paths import JsonPath as ValuePath
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
 from mcproof.model.source import Place
+from mcproof.model.text import matches_any
 from mcproof.model.values import Json, JsonObject
 
 #: The variables that a run sets. A server's block also has `port`.
@@ -195,6 +198,12 @@ class Test:
     def all_steps(self) -> list[Step]:
         """The test's steps and clean-up steps, with each parallel step replaced by its members."""
         return list(flattened(self.steps + self.cleanup))
+
+    def enforces(self, finding: Finding) -> bool:
+        """Whether `enforce` makes the finding fail the test. A note is only advice, so no glob covers it."""
+        if finding.verdict is Verdict.NOTE:
+            return finding.rule.id in self.enforce
+        return finding.verdict.is_fail_or_warn and matches_any(finding.rule.id, self.enforce)
 
     def assertions(self) -> Iterator[Assertion]:
         for step in self.all_steps():

@@ -6,27 +6,26 @@ import time
 from collections import deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.environment import SuiteEnvironment
-from mcproof.engine.handle import HandleGroup, ServerHandle
+from mcproof.engine.handle import ServerHandle
 from mcproof.engine.plan import Cell, ServerPlan, Test, merged_settings
 from mcproof.engine.results import as_binding
 from mcproof.model.catalog import LISTINGS
-from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Session
-from mcproof.model.results import Result, ServerSummary, Verdict
+from mcproof.model.results import Result, Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
+from mcproof.model.text import matches_any
 from mcproof.model.values import JsonObject
 from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import SURVIVES
 from mcproof.rules.table import RULES
-from mcproof.wire.base import LIVE, Interception, Wire
-from mcproof.wire.process import Child, ServerProcess
+from mcproof.wire.base import Wire
+from mcproof.wire.process import Child
 
 _CALLS_KEPT = 4096
 _NOTIFICATIONS_KEPT = 10_000
@@ -88,7 +87,7 @@ def only_reads(exchange: Exchange, session: Session) -> bool:
 class _SuiteMonitor(Monitor):
     """Also keeps the notifications and the answered calls of the running test."""
 
-    def __init__(self, handle: "SuiteHandle") -> None:
+    def __init__(self, handle: "SuiteServer") -> None:
         super().__init__(handle.record)
         self._handle = handle
 
@@ -135,22 +134,79 @@ class _ReplayMonitor(_SuiteMonitor):
             super().death(death, session)
 
 
-class SuiteHandle(ServerHandle):
-    """Attributes a passive rule's failure to the running test. Outside a test, it becomes a result of its own."""
+class SuiteServer(ServerHandle):
+    """One server of a suite as one identity sees it, or the fresh copy of it that a test asked for.
+
+    A passive rule's failure goes to the running test. Outside a test, it becomes a result of its own.
+    """
 
     def __init__(
         self,
-        server: Server,
+        suite_env: SuiteEnvironment,
+        plan: ServerPlan,
         redactor: Redactor,
-        process: ServerProcess,
-        interception: Interception,
-        waive: tuple[str, ...],
-        history: History,
+        changes: JsonObject | None,
+        *,
+        cell: Cell | None,
+        identity: str,
+        is_fresh: bool,
+        owner: "SuiteServer | None",
     ) -> None:
-        self.history = history
-        super().__init__(server, redactor, process, interception)
+        """For an identity, `owner` is the default identity's server, whose process behind the URL it shares."""
+        super().__init__(suite_env.outline(plan, changes), redactor, owner)
+        self.plan = plan
+        self.cell = cell
+        self.surface = cell.surface if cell else None
+        self.identity = identity
+        #: The server serves one test alone.
+        self.is_fresh = is_fresh
+        #: The actions that its surface has listed.
+        self.actions: Container[str] = ()
+        self.history = History()
         self.observation: Observation | None = None
-        self._waive = waive
+        self._suite_env = suite_env
+        self._changes = changes
+
+    @property
+    def running(self) -> ProtocolClient | None:
+        return self.clients[0] if self.clients else None
+
+    @property
+    def revision(self) -> str | None:
+        return self.running.session.revision if self.running else None
+
+    @property
+    def log(self) -> Wire | Child:
+        return self.process.child or self.clients[0].connection.wire
+
+    @property
+    def child(self) -> Child | None:
+        return self.running.process if self.running else self.process.child
+
+    async def launch(self) -> Server:
+        server, context = self._suite_env.describe(self.plan, self._changes)
+        return await self._suite_env.start(self.plan, server, context, self.process)
+
+    def adopt(self, launched: Server) -> None:
+        if self.owner is not self:
+            launched = replace(self._suite_env.describe(self.plan, self._changes)[0], url=launched.url)
+        cell = self.cell.label if self.cell else ""
+        self.configure(*self._suite_env.intercept(launched, cell, self.identity, fresh=self.is_fresh))
+
+    async def close(self, *, at_once: bool = False) -> None:
+        is_down = True
+        try:
+            is_down = bool(self.clients) and await self.is_down()
+        finally:
+            await super().close(at_once=at_once or is_down)
+
+    def own_results(self) -> Iterator[Result]:
+        """Yield the findings from outside any test, and every warning."""
+        for result in self.results(RULES.values(), None):
+            result.cell = self.cell.label if self.cell else None
+            if self.identity and result.revision is None:
+                result.cause, result.message = self.identity, f"as `{self.identity}`: {result.message}"
+            yield result
 
     def observer(self) -> Monitor:
         return _ReplayMonitor(self) if self.interception.replay_wire else _SuiteMonitor(self)
@@ -158,8 +214,7 @@ class SuiteHandle(ServerHandle):
     def waives(self, rule: Rule, test: Test | None = None) -> bool:
         """Whether the suite, the server or the test (by default the running one) waives the rule."""
         test = test or (self.observation.test if self.observation else None)
-        waived = (*self._waive, *(test.waive if test else ()))
-        return any(fnmatchcase(rule.id, glob) for glob in waived)
+        return matches_any(rule.id, (*self._suite_env.suite.waive, *self.plan.waive, *(test.waive if test else ())))
 
     @contextlib.contextmanager
     def observing(self, observation: Observation) -> Iterator[None]:
@@ -175,137 +230,26 @@ class SuiteHandle(ServerHandle):
     def _fails_the_test(self, finding: Finding, session: Session) -> bool:
         if self.observation is None or self.waives(finding.rule):
             return False
-        enforce = self.observation.test.enforce
-        if finding.verdict is Verdict.NOTE:
-            enforced = finding.rule.id in enforce
-        else:
-            enforced = finding.verdict.is_fail_or_warn and any(fnmatchcase(finding.rule.id, glob) for glob in enforce)
-        if fails := enforced or as_binding(finding, session).verdict is Verdict.FAIL:
-            self._note_finding(finding)
+        if fails := self.observation.test.enforces(finding) or as_binding(finding, session).verdict is Verdict.FAIL:
+            self.interception.on_finding(finding)
+            self._keep_death(finding)
         return fails
 
     def record(self, finding: Finding, session: Session) -> None:
-        if finding.verdict in (Verdict.PASS, Verdict.NOTE):
-            return
-        is_left_to_the_tracer = self._note_finding(finding) and self.observation is None
-        if finding.verdict.is_fail_or_warn and not self.waives(finding.rule) and not is_left_to_the_tracer:
-            super().record(finding, session)
-
-    def _note_finding(self, finding: Finding) -> bool:
-        """Give the finding to any recording, and keep a death for tracing. Returns whether one was kept."""
-        if finding.verdict.is_fail_or_warn or finding.verdict is Verdict.NOTE:
+        is_left_to_the_tracer = self._keep_death(finding) and self.observation is None
+        if finding.verdict.is_fail_or_warn:
             self.interception.on_finding(finding)
-        return finding.rule is SURVIVES and self._keep_death(finding)
+            if not self.waives(finding.rule) and not is_left_to_the_tracer:
+                super().record(finding, session)
 
     def _keep_death(self, finding: Finding) -> bool:
         """Keep a death if an answered call may have caused it, and return whether so. A lost session is not kept."""
-        if not self.history.calls or finding.verdict is Verdict.WARN or self.connector.availability.signed_out:
+        is_death = finding.rule is SURVIVES and finding.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
+        if not is_death or not self.history.calls or self.connector.availability.signed_out:
             return False
         during = self.observation.test if self.observation else None
         self.history.deaths.append(SeenDeath(finding, time.perf_counter(), list(self.history.calls), during))
         return True
-
-
-class SuiteServer:
-    """One server of a suite as one identity sees it, or the fresh copy of it that a test asked for."""
-
-    def __init__(
-        self,
-        suite_env: SuiteEnvironment,
-        plan: ServerPlan,
-        redactor: Redactor,
-        changes: JsonObject | None = None,
-        *,
-        cell: Cell | None = None,
-        identity: str = "",
-        owner: "SuiteServer | None" = None,
-    ) -> None:
-        """For an identity, `owner` is the default identity's server, whose process behind the URL it shares."""
-        self.cell = cell
-        self.surface = cell.surface if cell else None
-        self.identity = identity
-        self.plan = plan
-        #: The server serves one test alone.
-        self.is_fresh = False
-        #: The actions that its surface has listed.
-        self.actions: Container[str] = ()
-        self.history = History()
-        self._suite_env = suite_env
-        self._redactor = redactor
-        self._changes = changes
-        self._owns_process = owner is None
-        self._group: HandleGroup = owner._group if owner else HandleGroup(self._start)
-        #: One for each launch that this identity has used, oldest first.
-        self._handles: list[SuiteHandle] = []
-
-    @property
-    def handle(self) -> SuiteHandle:
-        return self._handles[-1]
-
-    @property
-    def revision(self) -> str | None:
-        return self.running.session.revision if self.running else None
-
-    @property
-    def running(self) -> ProtocolClient | None:
-        return self.handle.clients[0] if self._handles and self.handle.clients else None
-
-    @property
-    def log(self) -> Wire | Child:
-        return self._group.process.child or self.handle.clients[0].connection.wire
-
-    @property
-    def process(self) -> Child | None:
-        return self.running.process if self.running else self._group.process.child
-
-    async def client(self) -> ProtocolClient:
-        """Return a client, starting or restarting the server. Raises StartError, at once after an earlier failure."""
-        if self._handles and self.handle.start_error is not None:
-            raise self.handle.start_error
-        await self._group.stop_if_down()
-        if self.running is not None and self.identity in self._group.handles:
-            return self.running
-        try:
-            server = await self._group.launch()
-            if not self._owns_process:
-                server = replace(self._suite_env.describe(self.plan, self._changes)[0], url=server.url)
-        except StartError as error:
-            self._new_handle(self._suite_env.outline(self.plan, self._changes)).start_error = error
-            raise
-        cell = self.cell.label if self.cell else ""
-        server, interception = self._suite_env.intercept(server, cell, self.identity, fresh=self.is_fresh)
-        return await self._new_handle(server, interception).connect_and_list_tools()
-
-    async def _start(self, process: ServerProcess) -> Server:
-        server, context = self._suite_env.describe(self.plan, self._changes)
-        return await self._suite_env.start(self.plan, server, context, process)
-
-    def _new_handle(self, server: Server, interception: Interception = LIVE) -> SuiteHandle:
-        waive = (*self._suite_env.suite.waive, *self.plan.waive)
-        handle = SuiteHandle(server, self._redactor, self._group.process, interception, waive, self.history)
-        self._handles.append(handle)
-        self._group.handles[self.identity] = handle
-        return handle
-
-    async def close(self, *, at_once: bool = False) -> None:
-        try:
-            if self._handles:
-                await self.handle.close(at_once=await self._group.is_down() or at_once)
-        finally:
-            if self._owns_process:
-                await self._group.stop()
-
-    def summaries(self) -> Iterator[ServerSummary]:
-        return (summary for handle in self._handles for summary in handle.summaries())
-
-    def results(self) -> Iterator[Result]:
-        """Yield the findings from outside any test, and every warning."""
-        for handle in self._handles:
-            for result in handle.results(RULES.values(), None):
-                result.cell = self.cell.label if self.cell else None
-                if self.identity and handle.start_error is not None:
-                    result.cause, result.message = self.identity, f"as `{self.identity}`: {result.message}"
-                yield result
 
 
 class ServerPool:
@@ -333,9 +277,15 @@ class ServerPool:
                 plan = _as_identity(plan, fresh or {}, self._suite_env.suite.identities[identity])
                 fresh, owner = None, self.get(test, server) if "url" in plan.settings else None
             self._open[key] = SuiteServer(
-                self._suite_env, plan, self._redactor, fresh, cell=cell, identity=identity, owner=owner
+                self._suite_env,
+                plan,
+                self._redactor,
+                fresh,
+                cell=cell,
+                identity=identity,
+                is_fresh=bool(key[2]),
+                owner=owner,
             )
-            self._open[key].is_fresh = bool(key[2])
             self.suite_servers.append(self._open[key])
         return self._open[key]
 

@@ -269,7 +269,7 @@ class Steps:
         for block, context in zip(step.blocks, contexts, strict=True):
             await block.prepare(context, fill(block.settings, self._variables))
         facts = self._surroundings(step, at)
-        if at is not None and at.suite_server.process is None and self._suite_env.waits:
+        if at is not None and at.suite_server.child is None and self._suite_env.waits:
             facts = {**facts, "stderr": no_stderr}
         if at is None or step.action is Action.WATCH:
             return await self._apply_blocks(step, contexts, None, facts)

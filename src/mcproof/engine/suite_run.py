@@ -262,7 +262,7 @@ class SuiteRun:
         }
         report.servers += reversed(summaries.values())
         found: dict[object, Result] = {}
-        for result in (result for suite_server in suite_servers for result in suite_server.results()):
+        for result in (result for suite_server in suite_servers for result in suite_server.own_results()):
             found.setdefault(result.key, result)
         report.results += found.values()
         report.results += [self._own_failure(_TAKEN_DOWN, e) for e in self._suite_env.failures]

@@ -95,7 +95,7 @@ class TestRun:
         scope = self._scopes.setdefault(suite_server, ExitStack())
         # What a server does while it starts again is not this test's doing.
         scope.close()
-        client = await suite_server.client()
+        client = await suite_server.ensure_running()
         await client.ready()
         if observation is None:
             observation = self.observations[suite_server] = Observation(
@@ -103,7 +103,7 @@ class TestRun:
             )
         elif observation.log is not suite_server.log:
             observation.log, observation.mark = suite_server.log, 0
-        scope.enter_context(suite_server.handle.observing(observation))
+        scope.enter_context(suite_server.observing(observation))
         self.suite_server = self.suite_server or suite_server
         return Reached(suite_server, client, observation)
 
@@ -111,13 +111,11 @@ class TestRun:
         return (await self.connect(self.suite_server_of(server, identity))).client
 
     def process_of(self, server: str = "") -> Child | None:
-        return self.suite_server_of(server).process
+        return self.suite_server_of(server).child
 
     def waives(self, rule: Rule, server: str = "") -> bool:
         name = server or self.test.server
-        return any(
-            suite_server.handle.waives(rule) for suite_server in self.observations if suite_server.plan.name == name
-        )
+        return any(suite_server.waives(rule) for suite_server in self.observations if suite_server.plan.name == name)
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
         return self.suite_env.case_log(block, settings)

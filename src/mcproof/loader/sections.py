@@ -24,6 +24,7 @@ from mcproof.suite.servers import COMMAND, IDENTITY, SERVER, SETTINGS, STUB, WAI
 from mcproof.suite.steps import (
     CALL_KEYS,
     HTTP_KEYS,
+    HTTP_TEST_KEYS,
     IDENTITY_KEYS,
     METHOD_KEYS,
     PROMPT_KEYS,
@@ -56,7 +57,6 @@ _REFUSAL = Record(
 _LIVE = {**LIVE_KEYS, **IDENTITY_KEYS}
 _CALL = {**_LIVE, **CALL_KEYS, "hidden_from": scenarios.STEP_BLOCKS["hidden_from"]}
 _TOOL = {**_CALL, **TOOL_KEYS, **SHUTDOWN_KEYS, **_TOOL_BLOCKS}
-_PLAIN = {**HTTP_KEYS, **{key: CALL_KEYS[key] for key in ("expect", "poll", "timeout", "timeout_ms")}}
 _SCENARIO = {
     "steps": Field(CapturingList(_STEP, may_be_empty=False), "Calls, in order. The first that fails ends them."),
     "cleanup": Field(CapturingList(_STEP), "Calls that are made afterwards, whatever happened."),
@@ -75,7 +75,7 @@ SECTIONS = {
     "resources": Field(section("a resource test", {**_CALL, **RESOURCE_KEYS}, ("resource", "uri")), "Reads."),
     "prompts": Field(section("a prompt test", {**_CALL, **PROMPT_KEYS}, ("prompt",)), "Prompts to fetch."),
     "requests": Field(section("a request test", {**_CALL, **METHOD_KEYS}, ("method",)), "Any other methods."),
-    "http": Field(section("an HTTP test", {**_LIVE, **_PLAIN}, tuple(HTTP_KEYS)), "Plain HTTP requests."),
+    "http": Field(section("an HTTP test", {**_LIVE, **HTTP_TEST_KEYS}, tuple(HTTP_KEYS)), "Plain HTTP requests."),
     "scenarios": Field(section("a scenario", {**_LIVE, **_SCENARIO}, ("steps",)), "Tests of several steps."),
     **_FEATURE_SECTIONS,
     "startup": Field(

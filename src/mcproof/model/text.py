@@ -1,9 +1,10 @@
-"""Small pieces of the messages that people read."""
+"""Small pieces of the messages that people read, and of matching the names that they write."""
 
 import difflib
 import json
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from mcproof.model.values import Json
 
@@ -43,6 +44,10 @@ def count(number: int, noun: str) -> str:
 def series(items: Sequence[str], limit: int = 6, last: str = "and") -> str:
     shown = list(items) if len(items) <= limit else [*items[: limit - 1], f"{len(items) - limit + 1} more"]
     return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def matches_any(text: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(text, glob) for glob in globs)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -60,12 +60,17 @@ class Secrets:
             for secret, name in known.items():
                 self.add(secret, name)
 
-    def learn(self, server: Server, inherited: Mapping[str, str] | None = None) -> None:
-        """Add all that may be secret in a server's settings, and in the environment that it inherits."""
-        self.update(secrets_of(server, inherited or {}))
+    def learn(self, server: Server, inherited: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Add all that may be secret in a server's settings, and in the environment that it inherits.
+
+        Returns the definite secrets among them, each with its name.
+        """
+        definite = secrets_of(server, inherited or {})
+        self.update(definite)
         known = [secret for secret in self.names if len(secret) >= SHORTEST]
         possible = possible_secrets_of(server).items()
         self.update({run: name for run, name in possible if not any(run in s or s in run for s in known)})
+        return definite
 
     def find(self, text: str, label: str = "", is_common: Callable[[str], bool] = lambda _: False) -> list[Found]:
         """Return the secrets in the text, in order and not overlapping.

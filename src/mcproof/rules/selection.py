@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from mcproof.model.errors import NothingSelected
 from mcproof.model.rule import Rule
-from mcproof.model.text import did_you_mean
+from mcproof.model.text import did_you_mean, matches_any
 from mcproof.rules import RULES
 
 
@@ -15,8 +15,8 @@ class Selection:
     ignore: tuple[str, ...] = ()
 
     def has(self, id: str) -> bool:
-        wanted = not self.only or any(fnmatchcase(id, glob) for glob in self.only)
-        return wanted and not any(fnmatchcase(id, glob) for glob in self.ignore)
+        wanted = not self.only or matches_any(id, self.only)
+        return wanted and not matches_any(id, self.ignore)
 
     def rules(self) -> list[Rule]:
         """Return the selected rules. Raises NothingSelected if there are none."""

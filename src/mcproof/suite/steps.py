@@ -147,7 +147,7 @@ PROMPT_KEYS = {
     "unlisted": _UNLISTED,
 }
 METHOD_KEYS = {"method": Field(LATE_TEXT, "Any method."), "params": Field(Value(), "Its params.")}
-#: For every step, and every test of an MCP call. An `http` test takes only those in `_PLAIN` of loader/sections.py.
+#: For every step, and every test of one call.
 CALL_KEYS = {
     "expect": replace(EXPECT, help="Assertions, all of which must hold. With none, the call must succeed."),
     "answers": Field(Then(_ANSWERS, _answers), "What to answer when the server asks. It must ask."),
@@ -159,6 +159,8 @@ CALL_KEYS = {
     "timeout_ms": Field(POSITIVE, "The same, in milliseconds."),
     "log_level": Field(Choice(*_LEVELS), "Ask for log messages of this level and above."),
 }
+_MCP_ONLY = ("answers", "log_level")
+HTTP_TEST_KEYS = {**HTTP_KEYS, **{key: field for key, field in CALL_KEYS.items() if key not in _MCP_ONLY}}
 _BY = Choice("SIGTERM", "SIGINT", "stdin")
 _SHUTDOWN = Record(
     "`shutdown`",

@@ -122,7 +122,7 @@ class CoverageCollector:
     async def _list(self, suite_server: SuiteServer) -> None:
         key, surface = _key(suite_server.plan.name, suite_server.cell), suite_server.surface
         try:
-            client = await suite_server.client()
+            client = await suite_server.ensure_running()
             catalog = await client.load_catalog()
             if gaps := client.catalog_gaps():
                 raise Missing(gaps)
