@@ -1,5 +1,6 @@
 """Checks metamorphic relations against one call that succeeded."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,19 +8,18 @@ from functools import partial
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import CaseLog
-from mcproof.expect.compare import Noise
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target, paths_in_reply
+from mcproof.explore.noise import Noise, view_of
 from mcproof.explore.relations import variants
-from mcproof.explore.relations.replies import change_of_answer, first_unlisted, items_of, view_of
 from mcproof.explore.relations.variants import Pair, Unexercised
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.model.paths import JsonPath, Missing, general_path
+from mcproof.model.paths import JsonPath, Missing, general_path, parsed, rewrite
 from mcproof.model.replies import classify
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, count, quote
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json, JsonObject, as_list, as_object, same
 from mcproof.rules import reply_errors
 from mcproof.schema.nodes import Document
 from mcproof.schema.validate import UnusableSchema, validator_of
@@ -32,6 +32,10 @@ _EQUAL = {
     "whitespace_insensitive": variants.whitespace_insensitive,
 }
 _ALL_NOISE = "nothing is left to compare, once what varies by itself or is ignored is left out"
+#: A line such as "Found 3 books:" or "No matches" describes the items, and is not one.
+_CAPTION = re.compile(
+    r":\s*$|^\W*(?:found|showing|total|no|none|nothing)\b|^\W*\d+ (?:\w+ found|result|match|item)", re.IGNORECASE
+)
 
 
 class Checker:
@@ -153,7 +157,7 @@ class Checker:
 
     def _idempotent(self, calls: list[Exchange]) -> Finding | None:
         noise = Noise(list(map(view_of, calls)), self._ignored)
-        if change := change_of_answer(noise, self._arguments):
+        if change := noise.change_of_answer(self._arguments):
             return Finding.failed(
                 f"{change[1]}. If that may vary, list it under `ignore`", (calls[0], calls[change[0]])
             )
@@ -193,21 +197,21 @@ class Checker:
         return ""
 
     def _lists(self, target: Target | None, controls: list[Exchange]) -> list[list[Json]]:
-        lists = [items_of(control, target, self._ignored) for control in controls]
+        lists = [_items_of(control, target, self._ignored) for control in controls]
         if len(set(map(len, lists))) > 1:
             raise Unexercised("the number of items varies by itself")
         return lists
 
     def _no_fewer(self, target: Target | None, high: list[Exchange], low: Exchange) -> str:
-        more, fewer = len(self._lists(target, high)[0]), len(items_of(low, target, self._ignored))
+        more, fewer = len(self._lists(target, high)[0]), len(_items_of(low, target, self._ignored))
         if not more and not fewer:
             raise Unexercised("the result lists nothing")
         return f"the lower value gave {count(fewer, 'item')}, and the higher only {more}" if more < fewer else ""
 
     def _within(self, target: Target | None, wide: list[Exchange], narrow: Exchange) -> str:
-        if not (some := items_of(narrow, target, self._ignored)):
+        if not (some := _items_of(narrow, target, self._ignored)):
             raise Unexercised("the filtered call lists nothing")
-        index, left_out = first_unlisted(some, self._lists(target, wide))
+        index, left_out = _first_unlisted(some, self._lists(target, wide))
         self._left_out |= dict.fromkeys(map(general_path, left_out))
         return "" if index is None else f"item {index}, {quote(some[index])}, is not among those of the unfiltered call"
 
@@ -223,3 +227,65 @@ def _change(first: JsonObject, second: JsonObject) -> str:
             before = f" in place of {quote(first[name])}" if name in first else ""
             return f"with `{name}` as {quote(value)}{before}"
     return "with the arguments in reverse order"
+
+
+def _items_of(exchange: Exchange, target: Target | None, ignored: Sequence[JsonPath]) -> list[Json]:
+    """Return the items that a reply lists. Raises Unexercised."""
+    if not exchange.succeeded:
+        raise Unexercised(f"the call with {quote(exchange.params.get('arguments'))} was refused")
+    view = view_of(exchange)
+    for path in ignored:
+        view = rewrite(view, path, lambda _: None)
+    result = as_object(as_object(view).get("result"))
+    texts = [as_object(block).get("text") for block in as_list(result.get("content"))]
+    if target is None:
+        items = _first_list(result, texts)
+    else:
+        facts = {**facts_of_exchange(exchange), "result": lambda: result}
+        if data := [text for text in texts if isinstance(text, dict | list)]:
+            facts["json"] = lambda: data[0]
+        try:
+            items = target.find(facts)
+        except Missing as missing:
+            raise Unexercised(str(missing)) from None
+    if not isinstance(items := parsed(items) if isinstance(items, str) else items, list):
+        raise Unexercised("the result has no list; say where it is with `items`")
+    return items
+
+
+def _first_list(result: JsonObject, texts: list[Json]) -> Json:
+    """The first array in a result's data, or else its lines, or else its blocks."""
+    level = [result.get("structuredContent"), *(texts if len(texts) == 1 else ())]
+    while level:
+        if arrays := [value for value in level if isinstance(value, list)]:
+            return arrays[0]
+        level = [item for value in level for item in as_object(value).values()]
+    if texts and all(isinstance(text, str) for text in texts):
+        lines = texts[0].splitlines() if len(texts) == 1 else texts
+        return [line for line in lines if line.strip() and not _CAPTION.search(line)]
+    return None if result.get("structuredContent") or len(texts) == 1 else result.get("content")
+
+
+def _first_unlisted(some: list[Json], lists: Sequence[list[Json]]) -> tuple[int | None, list[JsonPath]]:
+    """Return the index of an item that is in none of the lists, and the paths in an item that were left out.
+
+    The lists are the answers to identical calls, and are equally long.
+    """
+    steady = [item for item in lists[0] if all(_is_among(item, other) for other in lists[1:])]
+    # Items that changed are taken to have kept their order.
+    rest = [[item for item in items if not _is_among(item, steady)] for items in lists]
+    changing = [(forms[0], Noise([{"item": form} for form in forms])) for forms in zip(*rest, strict=False)]
+    left_out = [path for _, noise in changing for path in noise.varying]
+    for index, item in enumerate(some):
+        if _is_among(item, steady):
+            continue
+        if any(noise.is_everything for _, noise in changing):
+            raise Unexercised("whole items vary by themselves")
+        if all(noise.difference({"item": form}, {"item": item}) for form, noise in changing):
+            return index, left_out
+    return None, left_out
+
+
+def _is_among(item: Json, items: list[Json]) -> bool:
+    # `in` is much the faster, but takes 1 for true.
+    return item in items and any(same(item, other) for other in items)

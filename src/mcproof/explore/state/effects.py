@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
 
-from mcproof.expect.compare import differences, unordered_leaves, without_numbers
+from mcproof.explore.noise import Noise, without_numbers
 from mcproof.explore.state.explorer import Abandoned, Attempt, MadeCall
 from mcproof.explore.state.operations import PlannedCall
 from mcproof.explore.state.repro import with_repro
@@ -32,9 +32,16 @@ def _view(call: MadeCall) -> JsonObject:
     return {"outcome": "success", **data}
 
 
+def _noise(*reads: MadeCall) -> Noise:
+    return Noise(list(map(_view, reads)), of_state=True)
+
+
+def _lines(call: MadeCall) -> dict[JsonPath, Counter[str]]:
+    return _noise().leaves(_view(call))
+
+
 def _changes(before: MadeCall, after: MadeCall) -> dict[JsonPath, str]:
-    # The order of a list is seldom promised.
-    return dict(differences(_view(before), _view(after), ordered=False))
+    return dict(_noise().differences(_view(before), _view(after)))
 
 
 def changes(before: MadeCall, after: MadeCall) -> set[JsonPath]:
@@ -46,20 +53,20 @@ def changes(before: MadeCall, after: MadeCall) -> set[JsonPath]:
 
 def differ_only_in_numbers(before: MadeCall, after: MadeCall, paths: set[JsonPath]) -> bool:
     def shape(call: MadeCall) -> list[list[str]]:
-        leaves = unordered_leaves(_view(call))
+        leaves = _lines(call)
         return [sorted(map(without_numbers, leaves.get(path, Counter()).elements())) for path in paths]
 
     return shape(before) == shape(after)
 
 
 def copies_of(mark: str, call: MadeCall) -> int:
-    leaves = unordered_leaves(_view(call)).values()
+    leaves = _lines(call).values()
     return sum(text.lower().count(mark) for texts in leaves for text in texts.elements())
 
 
 def _target_for(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
     """Return a target that a suite can capture before the change and compare after it."""
-    if any(path not in unordered_leaves(_view(call)) for call in (before, after)):
+    if any(path not in _lines(call) for call in (before, after)):
         path = tuple(takewhile(lambda step: step is not EVERY, path)) if EVERY in path else path[:-1] or path
     return show_path(takewhile(lambda step: not TOKEN.search(str(step)), path))
 
@@ -122,7 +129,7 @@ async def effect_of(
         last = await attempt.do(watch.sibling())
         if any(call.exchange.reply is None or _was_obstructed(call) for call in (first, before, after, last)):
             raise Abandoned("a read was not answered")
-        paths -= changes(first, before) | changes(after, last)
+        paths -= {*_noise(first, before).varying, *_noise(after, last).varying}
     return Effect(attempt, before, done, after, paths, setting)
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple, cast
 from mcproof.client.failures import requested_pause
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutput
-from mcproof.expect.compare import Noise
 from mcproof.expect.targets import paths_in_reply
-from mcproof.explore.relations.replies import view_of
+from mcproof.explore.noise import Noise, view_of
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
-from mcproof.expect.compare import leaves_of
-from mcproof.explore.relations.replies import view_of
+from mcproof.explore.noise import leaves_of, view_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
 from mcproof.model.replies import classify

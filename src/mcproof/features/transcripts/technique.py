@@ -8,7 +8,8 @@ from itertools import count
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
-from mcproof.expect.compare import Noise, difference
+from mcproof.expect.compare import difference
+from mcproof.explore.noise import Noise
 from mcproof.features.transcripts.plan import CODE, FINAL_STATE, Adapter, Message, TranscriptPlan
 from mcproof.features.transcripts.subjects import (
     AdapterSubject,
