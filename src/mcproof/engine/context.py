@@ -11,7 +11,7 @@ from mcproof.expect.assertions import AssertionContext
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Shard
-from mcproof.model.rule import Rule
+from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.process import Child
 
@@ -154,6 +154,14 @@ class TechniqueContext:
             writes = call_policy.access(tool).writes
             self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
         return self._arguments[tool]
+
+    def case_log(self, block: str, settings: JsonObject) -> CaseLog:
+        """Return the running test's log, or outside a suite one that keeps nothing."""
+        return self.running_test.case_log(block, settings) if self.running_test else CaseLog()
+
+    def labelled(self, finding: Finding, label: str) -> Finding:
+        """In a suite, start the message with the label, since a test's result is not named after a rule."""
+        return finding.prefixed(f"{label}: ") if self.running_test else finding
 
     def waives(self, rule: Rule) -> bool:
         """Whether the running test, if there is one, waives the rule."""

@@ -1,8 +1,9 @@
 """The contract of a technique, and which of its findings count against a suite's test.
 
-A technique is an async generator that takes a `TechniqueContext` and yields `Finding`s. As a suite's block it also
-takes its settings, and yields a `BlockOutcome` for whatever is no finding, such as measures and remarks. One that
-cannot go on raises `Undecided`, `Skipped`, `CouldNotRun` or `Missing`.
+A technique is an async generator that takes a `TechniqueContext` and its settings. It yields `Finding`s, and a
+`BlockOutcome` for whatever is no finding, such as measures and remarks. One that cannot go on raises `Undecided`,
+`Skipped`, `CouldNotRun` or `Missing`. A block passes it the settings in the suite. A probe of `check` passes its own,
+and chooses the tools.
 """
 
 from collections.abc import AsyncIterator, Sequence
@@ -69,6 +70,13 @@ class BlockOutcome:
 BlockOutput: TypeAlias = AsyncIterator[Finding | BlockOutcome]
 
 
+async def outcome_of(output: BlockOutput) -> BlockOutcome:
+    outcome = BlockOutcome()
+    async for part in output:
+        outcome.add(part)
+    return outcome
+
+
 class Technique(NamedTuple):
     """Names the code behind a suite key. The module is imported only to run it, since most suites have no blocks."""
 
@@ -98,10 +106,7 @@ class Block(NamedTuple):
             context.prepared = await prepare(context, settings)
 
     async def run(self, context: TechniqueContext, settings: JsonObject) -> BlockOutcome:
-        outcome = BlockOutcome()
-        async for part in import_module(self.technique.module).run_block(context, settings):
-            outcome.add(part)
-        return outcome
+        return await outcome_of(import_module(self.technique.module).run_block(context, settings))
 
 
 #: These say how much there was to test. Asking for enough of it is no leave to ignore what was found.

@@ -56,7 +56,7 @@ _CHECKS = {
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     checks_run = failures = undecided = 0
-    log = context.test.case_log("negative_path", settings)
+    log = context.case_log("negative_path", settings)
     for name in dict.fromkeys(settings.get("checks", _CHECKS)):
         fault = _CHECKS[name].fault_id
         recorded = log.recorded(name, partial(_is_case_of, name, context.tool))

@@ -6,12 +6,13 @@ from typing import TypeAlias
 
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import TechniqueContext
+from mcproof.engine.technique import BlockOutput
 from mcproof.model import clock
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
-from mcproof.model.rule import Finding, Rule
+from mcproof.model.rule import EXPECTATION, Finding, Rule
 from mcproof.model.text import quote
 from mcproof.model.values import JsonObject, as_object, as_text
 from mcproof.rules import reply_errors
@@ -43,6 +44,13 @@ def probe(
 ) -> Callable[[Callable[[TechniqueContext], Findings]], Probe]:
     """Turn an async generator of findings into a `Probe`. The function's name chooses its shard."""
     return lambda run: Probe(run.__name__.replace("_", " "), run, rules, disruptive, late or disruptive, needs)
+
+
+async def under_rules(output: BlockOutput) -> Findings:
+    """Keep what `check` reports of a technique's output. Measures and expectations concern only a suite's test."""
+    async for part in output:
+        if isinstance(part, Finding) and part.rule is not EXPECTATION:
+            yield part
 
 
 async def working_request(client: ProtocolClient, method: str = "") -> Exchange:

@@ -52,9 +52,7 @@ class Sweep:
 class Sweeper:
     """Runs one sweep of one tool: of generated cases with `run`, or of recorded ones with `replay`."""
 
-    def __init__(
-        self, client: ProtocolClient, tool: Tool, source: Cases, intent: Intent, log: CaseLog | None = None
-    ) -> None:
+    def __init__(self, client: ProtocolClient, tool: Tool, source: Cases, intent: Intent, log: CaseLog) -> None:
         self._client = client
         self._tool = tool
         self._source = source
@@ -65,11 +63,11 @@ class Sweeper:
         #: How the arguments that crashed the server differ from the plain ones. They are not sent again.
         self._fatal_arguments: list[JsonObject] = []
         self._slowest = 0.0
-        self._log = log or CaseLog()
+        self._log = log
         #: The latest cases, each with the time at which it was sent.
         self._recent: deque[tuple[float, Case]] = deque(maxlen=_SUSPECTS)
 
-    async def run(self, cases: Iterable[Case], seconds: float = math.inf, messages: float = math.inf) -> Sweep:
+    async def run(self, cases: Iterable[Case], seconds: float, messages: float) -> Sweep:
         """Send generated cases. Shrinking counts against both limits."""
         self._deadline = time.monotonic() + seconds
         self._last_message = self._client.call_policy.sent + messages

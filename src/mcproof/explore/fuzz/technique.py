@@ -1,9 +1,9 @@
-"""Fuzzing, as a probe of `check` and `fuzz` and as the `fuzz` block of a suite."""
+"""The technique behind a suite's `fuzz` block, and the probe of `check` and `fuzz` that runs it on each tool."""
 
-import itertools
 import math
 import time
 from dataclasses import replace
+from itertools import chain, islice
 
 from mcproof.client.policy import HANDFUL
 from mcproof.engine.context import CaseLog, Effort, TechniqueContext
@@ -16,7 +16,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import count, series
 from mcproof.model.values import JsonObject
-from mcproof.probes.base import Findings, probe
+from mcproof.probes.base import Findings, probe, under_rules
 from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments, server, tools
 from mcproof.schema.build import Unbuildable
@@ -39,6 +39,79 @@ _MEASURES = {
     arguments.ERROR_FLAGGED: "unflagged_errors",
 }
 _OTHER_MEASURE = "protocol_violations"
+
+
+async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    """Fuzz one tool, by default with variations of the context's call. Raises Unbuildable.
+
+    Besides a suite's keys, the settings may have the `tool`, and limits on `systematic` and `random` cases and on
+    `messages`.
+    """
+    client, tool, seed = context.client, settings.get("tool", context.tool), settings.get("seed", context.seed)
+    measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), _OTHER_MEASURE), 0)
+    if tool is None:
+        yield BlockOutcome({"fuzz": measures})
+        yield Finding.undecided("fuzz: the test calls no listed tool")
+        return
+    call_policy, given = client.call_policy, context.given_arguments if context.call else None
+    source = Cases(tool, seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch, given=given)
+    if fixed := series([f"`{name}`" for name in source.fixed]):
+        context.effort.remarks.append(f"{tool.name} was fuzzed without {fixed}: no value is known to be harmless.")
+    most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
+    call_policy.stuck.discard(tool.name)
+    log = context.case_log("fuzz", settings)
+    sweeper = Sweeper(client, tool, source, context.intent, log)
+    systematic = islice(source.systematic(), settings.get("systematic"))
+    generated = islice(chain(systematic, islice(source.random(), settings.get("random"))), most)
+    recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
+    if recorded is None:
+        sweep = await sweeper.run(generated, settings.get("budget", math.inf), settings.get("messages", math.inf))
+    else:
+        # Unless a budget or a small schema ended the recorded cases early, there must be `most` of them.
+        is_count_known = log.is_inferred and "budget" not in settings and sum(1 for _ in generated) == most
+        cases = [source.validated(case[0]) for case in recorded]
+        sweep = await _replay(sweeper, cases, log, most, is_count_known=is_count_known)
+    origin = f"seed {seed}" if recorded is None else "recorded cases"
+    context.effort.swept[tool.name] = {"cases": sweep.cases, "succeeded": sweep.succeeded, "cut_short": sweep.cut_short}
+
+    measures |= {"cases_run": sweep.cases, "succeeded": sweep.succeeded}
+    findings = [finding for finding in sweep.findings.values() if not context.waives(finding.rule)]
+    failed = {finding.rule for finding in findings if finding.verdict is Verdict.FAIL}
+    for rule in failed:
+        measures[_MEASURES.get(rule, _OTHER_MEASURE)] += max(sweep.hits[rule], 1)
+    yield BlockOutcome({"fuzz": measures})
+    if log.is_inferred and settings.keys() & {"seed", "budget"}:
+        yield BlockOutcome(remarks=["the recording does not say which `seed` or `budget` its cases were made with"])
+    for finding in findings:
+        rule, verdict = finding.rule, finding.verdict
+        if verdict is Verdict.FAIL or (verdict is Verdict.INCONCLUSIVE and rule in (server.SURVIVES, server.RESPONDS)):
+            counted = replace(finding, measure=_MEASURES.get(rule, _OTHER_MEASURE))
+            yield context.labelled(counted, f"fuzz ({origin}): {rule.id}")
+        else:
+            client.pass_on(finding)
+    if fixed:
+        message = f"fuzz did not vary {fixed}: no other value is known to be harmless"
+        varied_nothing = context.given_arguments.keys() <= set(source.fixed)
+        yield Finding.undecided(message) if varied_nothing else BlockOutcome(remarks=[message])
+    if sweep.cut_short and "cases" in settings and not failed:
+        yield Finding.undecided(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
+    elif not sweep.succeeded and not failed:
+        yield Finding.undecided(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")
+
+
+async def _replay(
+    sweeper: Sweeper, cases: list[Case], log: CaseLog, most: int | None, *, is_count_known: bool
+) -> Sweep:
+    """Send the cases of a recording. Raises Skipped if `is_count_known` and there are not `most` of them."""
+
+    def is_unsent(case: Case) -> bool:
+        # Inferred cases include the calls that confirmed and shrank a finding, which have been sent by now.
+        return sweeper.sweep.cases != most and log.may_send(case.arguments, exclusive=is_count_known)
+
+    sweep = await sweeper.replay(filter(is_unsent, cases) if log.is_inferred else cases)
+    if is_count_known and sweep.cases != most and not (sweep.cut_short or sweep.hits):
+        raise Skipped(f"not replayed: `fuzz` asks for {most} cases, and has {sweep.cases}. Record it again")
+    return sweep
 
 
 @probe(
@@ -68,103 +141,24 @@ async def fuzzing(context: TechniqueContext) -> Findings:
             # If that call brought the server down, more would only cost more restarts.
             _leave_out(effort, tool, "even its plainest call was not served")
             continue
+        effort.on_progress(f"fuzzing {tool.name} ({done + 1}/{len(swept)})")
+        left = len(swept) - done
+        reserve = 0 if effort.fuzz_only else min(_RESERVE, call_policy.messages_left / 2)
+        settings = {
+            "tool": tool,
+            "cases": effort.cases,
+            "systematic": None if effort.fuzz_only else MOST_SYSTEMATIC,
+            "random": None if effort.fuzz_only or effort.cases else RANDOM,
+            "budget": (deadline - time.monotonic()) / left,
+            "messages": (call_policy.messages_left - reserve) / left,
+        }
         try:
-            source = _cases(context, tool, context.seed)
+            async for finding in under_rules(run_block(context, settings)):
+                yield finding
         except Unbuildable as reason:
             _leave_out(effort, tool, str(reason))
-            continue
-        if source.fixed:
-            names = series([f"`{name}`" for name in source.fixed])
-            effort.remarks.append(f"{tool.name} was fuzzed without {names}: no value is known to be harmless.")
-        effort.on_progress(f"fuzzing {tool.name} ({done + 1}/{len(swept)})")
-        cases = itertools.chain(
-            itertools.islice(source.systematic(), None if effort.fuzz_only else MOST_SYSTEMATIC),
-            itertools.islice(source.random(), None if effort.fuzz_only or effort.cases else RANDOM),
-        )
-        left = len(swept) - done
-        sweep = await Sweeper(client, tool, source, context.intent).run(
-            itertools.islice(cases, effort.cases),
-            seconds=(deadline - time.monotonic()) / left,
-            messages=(
-                call_policy.messages_left - (0 if effort.fuzz_only else min(_RESERVE, call_policy.messages_left / 2))
-            )
-            / left,
-        )
-        effort.swept[tool.name] = {"cases": sweep.cases, "succeeded": sweep.succeeded, "cut_short": sweep.cut_short}
-        for finding in sweep.findings.values():
-            yield finding
 
 
 def _leave_out(effort: Effort, tool: Tool, why: str) -> None:
     if (remark := f"{tool.name} was not fuzzed: {why}.") not in effort.remarks:
         effort.remarks.append(remark)
-
-
-def _cases(context: TechniqueContext, tool: Tool, seed: int) -> Cases:
-    call_policy = context.client.call_policy
-    given = context.given_arguments if context.call else None
-    return Cases(tool, seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch, given=given)
-
-
-async def _replay(
-    sweeper: Sweeper, cases: list[Case], log: CaseLog, most: int | None, *, is_count_known: bool
-) -> Sweep:
-    """Send the cases of a recording. Raises Skipped if `is_count_known` and there are not `most` of them."""
-
-    def is_unsent(case: Case) -> bool:
-        # Inferred cases include the calls that confirmed and shrank a finding, which have been sent by now.
-        return sweeper.sweep.cases != most and log.may_send(case.arguments, exclusive=is_count_known)
-
-    sweep = await sweeper.replay(filter(is_unsent, cases) if log.is_inferred else cases)
-    if is_count_known and sweep.cases != most and not (sweep.cut_short or sweep.hits):
-        raise Skipped(f"not replayed: `fuzz` asks for {most} cases, and has {sweep.cases}. Record it again")
-    return sweep
-
-
-async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
-    client, tool, seed = context.client, context.tool, settings.get("seed", context.seed)
-    measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), _OTHER_MEASURE), 0)
-    if tool is None:
-        yield BlockOutcome({"fuzz": measures})
-        yield Finding.undecided("fuzz: the test calls no listed tool")
-        return
-    source = _cases(context, tool, seed)
-    most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
-    client.call_policy.stuck.discard(tool.name)
-    log = context.test.case_log("fuzz", settings)
-    sweeper = Sweeper(client, tool, source, context.intent, log)
-    generated = itertools.islice(itertools.chain(source.systematic(), source.random()), most)
-    recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
-    if recorded is None:
-        sweep = await sweeper.run(generated, settings.get("budget", math.inf))
-    else:
-        # Unless a budget or a small schema ended the recorded cases early, there must be `most` of them.
-        is_count_known = log.is_inferred and "budget" not in settings and sum(1 for _ in generated) == most
-        cases = [source.validated(case[0]) for case in recorded]
-        sweep = await _replay(sweeper, cases, log, most, is_count_known=is_count_known)
-    origin = f"seed {seed}" if recorded is None else "recorded cases"
-
-    measures |= {"cases_run": sweep.cases, "succeeded": sweep.succeeded}
-    findings = [finding for finding in sweep.findings.values() if not context.waives(finding.rule)]
-    failed = {finding.rule for finding in findings if finding.verdict is Verdict.FAIL}
-    for rule in failed:
-        measures[_MEASURES.get(rule, _OTHER_MEASURE)] += max(sweep.hits[rule], 1)
-    yield BlockOutcome({"fuzz": measures})
-    if log.is_inferred and settings.keys() & {"seed", "budget"}:
-        yield BlockOutcome(remarks=["the recording does not say which `seed` or `budget` its cases were made with"])
-    for finding in findings:
-        rule, verdict = finding.rule, finding.verdict
-        if verdict is Verdict.FAIL or (verdict is Verdict.INCONCLUSIVE and rule in (server.SURVIVES, server.RESPONDS)):
-            counted = replace(finding, measure=_MEASURES.get(rule, _OTHER_MEASURE))
-            yield counted.prefixed(f"fuzz ({origin}): {rule.id}: ")
-        else:
-            client.pass_on(finding)
-    if source.fixed:
-        names = series([f"`{name}`" for name in source.fixed])
-        message = f"fuzz did not vary {names}: no other value is known to be harmless"
-        varied_nothing = context.given_arguments.keys() <= set(source.fixed)
-        yield Finding.undecided(message) if varied_nothing else BlockOutcome(remarks=[message])
-    if sweep.cut_short and "cases" in settings and not failed:
-        yield Finding.undecided(f"fuzz stopped after {sweep.cases} of {most} cases: {sweep.cut_short}")
-    elif not sweep.succeeded and not failed:
-        yield Finding.undecided(f"fuzz: none of {count(sweep.cases, 'case')} succeeded, so the tool was barely tested")

@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from mcproof.client.arguments import Arguments
-from mcproof.client.client import ProtocolClient
-from mcproof.engine.context import CaseLog
+from mcproof.engine.context import TechniqueContext
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import Target, paths_in_reply
 from mcproof.explore.noise import Noise, view_of
 from mcproof.explore.relations import variants
 from mcproof.explore.relations.variants import Pair, Unexercised
 from mcproof.model.catalog import Tool
-from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.exchange import Exchange
 from mcproof.model.paths import JsonPath, Missing, general_path, parsed, rewrite
 from mcproof.model.replies import classify
 from mcproof.model.rule import Finding
@@ -31,6 +30,8 @@ _EQUAL = {
     "case_insensitive": variants.case_insensitive,
     "whitespace_insensitive": variants.whitespace_insensitive,
 }
+#: How often a violation must recur.
+_CONFIRMATIONS = 6
 _ALL_NOISE = "nothing is left to compare, once what varies by itself or is ignored is left out"
 #: A line such as "Found 3 books:" or "No matches" describes the items, and is not one.
 _CAPTION = re.compile(
@@ -39,27 +40,17 @@ _CAPTION = re.compile(
 
 
 class Checker:
-    def __init__(
-        self,
-        client: ProtocolClient,
-        tool: Tool,
-        call: Exchange,
-        intent: Intent,
-        *,
-        ignored: Sequence[JsonPath] = (),
-        confirmations: int = 6,
-        log: CaseLog | None = None,
-    ) -> None:
-        self._log = log or CaseLog()
+    def __init__(self, context: TechniqueContext, tool: Tool, call: Exchange, settings: JsonObject) -> None:
+        self._log = context.case_log("metamorphic", settings)
         #: How many relations have been started. Each has its own group of cases in the log.
         self._relations = 0
-        self._client = client
+        self._client = context.client
         self._tool = tool
         self._own = call
         self._arguments: JsonObject = as_object(call.params.get("arguments"))
-        self._intent = replace(intent, label="a call related to the test's own")
-        self._ignored = paths_in_reply(ignored)
-        self._confirmations = confirmations
+        self._intent = replace(context.intent, label="a call related to the test's own")
+        self._ignored = paths_in_reply(settings.get("ignore", ()))
+        self._confirmations = settings.get("confirmations", _CONFIRMATIONS)
         #: The calls made so far, by their arguments. Identical calls show what varies by itself.
         self._calls = {compact(self._arguments): [call]}
         #: The arguments that the user wrote out, in the test and for the current relation.

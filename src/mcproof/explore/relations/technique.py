@@ -1,9 +1,9 @@
-"""Relations, as the `metamorphic` block of a suite and as a probe of `check`."""
+"""The technique behind a suite's `metamorphic` block, and the probe of `check` that runs it."""
 
 from dataclasses import replace
 
 from mcproof.engine.context import TechniqueContext
-from mcproof.engine.technique import BlockOutcome, BlockOutput
+from mcproof.engine.technique import BlockOutcome, BlockOutput, outcome_of
 from mcproof.explore.relations.checker import Checker
 from mcproof.explore.relations.variants import Unexercised
 from mcproof.model.exchange import Exchange, Intent
@@ -15,19 +15,23 @@ from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments
 from mcproof.schema.build import Unbuildable
 
-#: A tool that answers at random is then taken for order-sensitive once in several million runs.
-_CONFIRMATIONS = 11
+_IN_CHECK = {
+    # Inside an argument, order may be meant: the columns of a table, or the keys to sort by.
+    "relations": [{"arg_order_insensitive": {"top_level_only": True}}],
+    # A tool that answers at random is then taken for order-sensitive once in several million runs.
+    "confirmations": 11,
+}
 _SLOWEST = 0.1
 
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
+    """Check relations of the context's call. Besides a suite's keys, the settings may have `confirmations`."""
     checked = violations = 0
     relations = [item for relation in settings["relations"] for item in relation.items()]
     if context.tool is None or context.call is None:
         yield Finding.undecided("metamorphic: the test calls no listed tool")
     else:
-        log, ignored = context.test.case_log("metamorphic", settings), settings.get("ignore", ())
-        checker = Checker(context.client, context.tool, context.call, context.intent, ignored=ignored, log=log)
+        checker = Checker(context, context.tool, context.call, settings)
         for name, own_settings in relations:
             try:
                 violation = await checker.check(name, own_settings)
@@ -37,7 +41,7 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
             checked += 1
             if violation is not None:
                 violations += 1
-                yield violation.prefixed(f"{name}: ")
+                yield context.labelled(violation, name)
         if checker.left_out:
             yield BlockOutcome(remarks=[f"left out, as varying by itself: {series(checker.left_out, 20)}"])
     gate_passed = not violations and checked == len(relations)
@@ -62,17 +66,13 @@ async def argument_order(context: TechniqueContext) -> Findings:
         if len(given) < 2:
             continue
         control = await client.call_tool(tool.name, given, Intent("a call with valid arguments"))
-        try:
-            checker = Checker(client, tool, control, context.intent, confirmations=_CONFIRMATIONS)
-            # Inside an argument, order may be meant: the columns of a table, or the keys to sort by.
-            violation = await checker.check("arg_order_insensitive", {"top_level_only": True})
-        except Unexercised:
-            continue
-        if violation is None or _only_echoes(*violation.exchanges):
-            yield rule.held
-        else:
+        outcome = await outcome_of(run_block(replace(context, call=control), _IN_CHECK))
+        for violation in outcome.problems:
             first, second = violation.exchanges
-            yield rule.broken(violation.message, replace(second, after=(first,)))
+            is_an_echo = _only_echoes(first, second)
+            yield rule.held if is_an_echo else rule.broken(violation.message, replace(second, after=(first,)))
+        if not (outcome.problems or outcome.undecided):
+            yield rule.held
 
 
 def _only_echoes(first: Exchange, second: Exchange) -> bool:

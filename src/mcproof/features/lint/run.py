@@ -18,7 +18,7 @@ from mcproof.model.results import Report, ServerSummary
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_object, as_text, nests_deeper, objects_in
-from mcproof.probes.lint import strict_lint
+from mcproof.probes.lint import lint_tools
 from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.lint import place_of, tokens_of
 from mcproof.rules.selection import Selection
@@ -73,7 +73,7 @@ def lint(document: Json, label: str, hosts: Sequence[str], selection: Selection,
     revision = about["revision"] if about.get("revision") in REVISIONS else NEWEST_HANDSHAKE
     session = Session(revision, Transport.STDIO, {}, server_info={"name": as_text(about.get("name"))})
     result_builder = ResultBuilder()
-    for finding in strict_lint(definitions, session, hosts):
+    for finding in lint_tools(definitions, session, hosts):
         result_builder.add(finding, session)
     summary = ServerSummary(name=name, transport=as_text(about.get("transport")) or "file", revision=revision)
     summary.version, summary.tools = as_text(about.get("version")), len(definitions)

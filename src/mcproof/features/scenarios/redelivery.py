@@ -36,7 +36,7 @@ async def _observe(context: TechniqueContext, settings: JsonObject) -> _Observat
 
 async def prepare_block(context: TechniqueContext, settings: JsonObject) -> list[_Observation]:
     # The suite spells out every call, so there are no cases to log, only settings.
-    context.test.case_log("redeliver", settings)
+    context.case_log("redeliver", settings)
     return [await _observe(context, settings), await _observe(context, settings)]
 
 
