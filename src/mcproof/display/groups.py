@@ -2,15 +2,16 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mcproof.display.terminal import View, escape, escape_lines
-from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.results import Failure, Report, Result, Verdict
 from mcproof.model.text import clip, compact, count, series
 from mcproof.model.values import Json, as_object
 
 _STYLES = {Verdict.FAIL: "red", Verdict.ERROR: "red", Verdict.WARN: "yellow", Verdict.PASS: "green"}
+_DIFF_STYLES = {"-": "green", "+": "red"}
 _LABEL_WIDTH = 9
 INTERRUPTED = "Interrupted: this report is partial."
 
@@ -78,6 +79,15 @@ def block_lines(block: ResultGroup, revisions: int, view: View) -> list[str]:
         message_text = f"For example, {clip(first.subject, 60)}: {message_text}"
     message = [f"      {line}" for line in view.wrap(escape(message_text), 6)]
     return [title_of(block, revisions, view), *message, *evidence_lines(first, view)]
+
+
+def failure_lines(failure: Failure, view: View) -> Iterator[str]:
+    yield f"{view.paint(escape(failure.location), 'bold')}: {escape(failure.message)}"
+    yield from (f"  {view.paint(clip(escape(line), 4000), 'dim')}" for line in failure.excerpt)
+    if failure.diff:
+        yield f"  {view.paint('- expected', 'green')}  {view.paint('+ actual', 'red')}"
+    for line in failure.diff:
+        yield f"  {view.paint(clip(escape(line), 4000 if view.verbosity else 300), _DIFF_STYLES.get(line[0], 'dim'))}"
 
 
 def evidence_lines(result: Result, view: View) -> list[str]:

@@ -1,33 +1,23 @@
 """Builds the report of a diff or an audit, in the form that every reporter renders."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from mcproof.engine.results import Check
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.text import series
 
 
-@dataclass(frozen=True)
-class Check:
-    """Like a rule, but about files and releases, so the `check` command does not run it."""
+class FileCheck(Check):
+    """A check of files or releases. Its findings have no other cause than their message."""
 
-    id: str
-    #: The statement that holds when the check passes.
-    name: str
-    fix: str | None = None
-
-    def result(
-        self, verdict: Verdict, subject: str | None = None, message: str = "", location: str | None = None
-    ) -> Result:
-        result = Result(id=self.id, name=self.name, verdict=verdict, server="", subject=subject, message=message)
-        result.cause, result.location = message, location
-        result.fix = self.fix if verdict.is_fail_or_warn else None
-        return result
+    def found(self, verdict: Verdict, subject: str | None, message: str, location: str | None = None) -> Result:
+        return self.result(verdict, message, subject=subject, cause=message, location=location)
 
     def broken(self, subject: str | None, message: str, location: str | None = None) -> Result:
-        return self.result(Verdict.FAIL, subject, message, location)
+        return self.found(Verdict.FAIL, subject, message, location)
 
 
 def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
@@ -44,12 +34,12 @@ def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], re
     )
 
 
-def apply_ignores(report: Report, globs: Sequence[str], checks: Sequence[Check]) -> Report:
+def apply_ignores(report: Report, globs: Sequence[str], checks: Sequence[FileCheck]) -> Report:
     """Replace the results of the checks that `--ignore` names with skips. Raises UsageError."""
     for glob in globs:
         if not any(fnmatchcase(check.id, glob) for check in checks):
             raise UsageError(f"--ignore {glob} matches none of {series([check.id for check in checks], 20, 'or')}.")
     reason = "it was left out with --ignore"
     ignored = {check.id: check for check in checks if any(fnmatchcase(check.id, glob) for glob in globs)}
-    skips = [replace(c.result(Verdict.SKIP, None, reason), server=report.servers[0].name) for c in ignored.values()]
+    skips = [replace(c.found(Verdict.SKIP, None, reason), server=report.servers[0].name) for c in ignored.values()]
     return replace(report, results=[result for result in report.results if result.id not in ignored] + skips)

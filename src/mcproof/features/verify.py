@@ -9,6 +9,7 @@ from mcproof.display.groups import evidence_lines
 from mcproof.display.terminal import View, escape
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle
+from mcproof.engine.results import Check
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, UsageError
@@ -268,14 +269,9 @@ def render_verification(verification: Verification, view: View) -> str:
             lines += [f"      {line}" for line in view.wrap(escape(result.error), 6)]
             # A server that never started fails every probe in the same way.
             if verification.reached or result is results[0]:
-                lines += evidence_lines(_evidence(result), view)
+                evidence = result.evidence or Check(result.name, result.name).result(Verdict.FAIL)
+                lines += evidence_lines(replace(evidence, fix=result.fix), view)
     lines += [view.paint(f"SKIP  {name}: {why}", "dim") for name, why in verification.left_out.items()]
     passed = sum(result.passed for result in results)
     summary = f"Summary: {passed} passed, {len(results) - passed} failed" if results else "No probe ran."
     return "\n".join([*lines, "", summary, ""])
-
-
-def _evidence(result: ProbeResult) -> Result:
-    return replace(
-        result.evidence or Result(id=result.name, name=result.name, verdict=Verdict.FAIL, server=""), fix=result.fix
-    )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcproof.display.terminal import View
+from mcproof.engine.results import Check
 from mcproof.features.audit import docs, fixtures, openapi
 from mcproof.features.coverage import gate
 from mcproof.features.diff import changes
-from mcproof.features.findings import Check
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.rule import Rule
 from mcproof.model.server import Transport
@@ -44,7 +44,7 @@ OTHERS = {
     **_of(
         "coverage",
         "coverage.md",
-        *(Check(id, name) for id, name in gate.CHECKS.items()),
+        *gate.CHECKS,
         Check("coverage.listed", "each server's catalog can be listed, to hold the tests against"),
     ),
     **_of(

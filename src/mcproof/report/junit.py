@@ -13,7 +13,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def render(report: Report, view: View) -> str:
     groups: dict[str, list[Result]] = {}
-    for result in [*report.results, *_unfinished(report, view)]:
+    for result in [*report.results, *Outline(report, view).unfinished]:
         revision = None if is_test(result) else result.revision
         groups.setdefault(escape(" ".join(filter(None, (group_of(result), revision)))), []).append(result)
     root = Element("testsuites", name="mcproof")
@@ -35,16 +35,6 @@ def render(report: Report, view: View) -> str:
     indent(root)
     # In ASCII, the text is right whatever encoding stdout has.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "us-ascii").decode()}\n'
-
-
-def _unfinished(report: Report, view: View) -> list[Result]:
-    """An extra error for a run that failed with no failing result, so that it does not read as green."""
-    explained = any(fails_the_run(result, view) for result in report.results) and not report.interrupted
-    if explained or not report.exit_status(strict=view.strict):
-        return []
-    outline = Outline(report, view)
-    message = ": ".join(filter(None, (outline.outcome, outline.incomplete)))
-    return [Result(id="run.complete", name="", verdict=Verdict.ERROR, server="mcproof", message=message)]
 
 
 def _name(result: Result) -> str:

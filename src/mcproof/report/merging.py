@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mcproof.engine.results import Check
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.kinds import ReportKind, is_test, report_kind
@@ -18,6 +19,11 @@ from mcproof.report.outline import group_of
 Named = Sequence[tuple[str, Report]]
 #: Kinds with the same description can be merged. Those that are not here are audits.
 _FAMILIES = {ReportKind.RUN: "suites", ReportKind.CHECK: "a check", ReportKind.LOAD: "a check"}
+_SHARDS_COMPLETE = Check(
+    "report.shards-complete",
+    "every shard of the run is there, once",
+    "Give `mcproof report` the JSON report of each shard, once. A shard that crashed may have left none.",
+)
 
 
 def read_merged(paths: Iterable[Path]) -> Report:
@@ -58,15 +64,7 @@ def merge(named: Named) -> Report:
     # The report of a check lists results under their servers.
     server = merged.servers[0].name if merged.servers and not merged.suites else "mcproof"
     merged.results += [
-        Result(
-            id="report.shards-complete",
-            name="every shard of the run is there, once",
-            verdict=Verdict.ERROR,
-            server=server,
-            cause=problem,
-            message=problem,
-            fix="Give `mcproof report` the JSON report of each shard, once. A shard that crashed may have left none.",
-        )
+        _SHARDS_COMPLETE.result(Verdict.ERROR, problem, server=server, cause=problem, fix=_SHARDS_COMPLETE.fix)
         for problem in _shard_problems(named)
     ]
     return merged

@@ -4,12 +4,12 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcproof.display.groups import ResultGroup, evidence_lines, fold
+from mcproof.display.groups import ResultGroup, evidence_lines, failure_lines, fold
 from mcproof.display.terminal import View, escape
+from mcproof.engine.results import Check
 from mcproof.model.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
@@ -35,6 +35,11 @@ class Outline:
         self.outcome = _OUTCOMES.get(self.status, "Failed")
         #: The cause and the next step, if too little was tested.
         self.incomplete = report.incomplete(strict=view.strict)
+        #: An extra error for a run that failed with no failing result, so that its results do not read as green.
+        self.unfinished: list[Result] = []
+        if self.status and (report.interrupted or not any(fails_the_run(result, view) for result in report.results)):
+            message = ": ".join(filter(None, (self.outcome, self.incomplete)))
+            self.unfinished.append(Check("run.complete", "").result(Verdict.ERROR, message, server="mcproof"))
         self._revisions: dict[str, set[str | None]] = {}
         for server in report.servers:
             self._revisions.setdefault(server.name, set()).add(server.revision)
@@ -119,7 +124,8 @@ def is_link(spec: str | None) -> bool:
 
 def explanation(result: Result, view: View) -> list[str]:
     """Escaped lines with no colour: what is wrong, and then the evidence."""
-    lines = list(_failures(result)) or ([escape(result.message)] if result.message else [])
+    lines = [line for failure in result.failures for line in failure_lines(failure, View(verbosity=1))]
+    lines = lines or ([escape(result.message)] if result.message else [])
     if needs_attention(result):
         # A format that wraps for itself is better off with the fix on one line.
         plain = View(verbosity=view.verbosity, width=100_000)
@@ -132,13 +138,6 @@ def block_explanation(block: ResultGroup, view: View) -> list[str]:
     if lines and first.subject and len(block.subjects) > 1:
         lines[0] = f"For example, {clip(escape(first.subject), 60)}: {lines[0]}"
     return lines
-
-
-def _failures(result: Result) -> Iterator[str]:
-    for failure in result.failures:
-        yield escape(f"{failure.location}: {failure.message}")
-        legend = ["- expected  + actual"] if failure.diff else []
-        yield from (f"  {clip(escape(line), 4000)}" for line in (*failure.excerpt, *legend, *failure.diff))
 
 
 class FilePosition(NamedTuple):

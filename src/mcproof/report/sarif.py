@@ -11,7 +11,7 @@ from mcproof.display.terminal import View, escape
 from mcproof.model.kinds import is_test
 from mcproof.model.results import KEY_FIELDS, ExitStatus, Key, Report, Result, Verdict
 from mcproof.model.values import JsonObject
-from mcproof.report.outline import explanation, in_checkout, is_link, position_of
+from mcproof.report.outline import Outline, explanation, in_checkout, is_link, position_of
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Verdict.ERROR: "error", Verdict.FAIL: "error", Verdict.WARN: "warning", Verdict.NOTE: "note"}
@@ -21,14 +21,14 @@ def render(report: Report, view: View) -> str:
     found = [result for result in report.results if result.verdict in _LEVELS]
     rules = {escape(result.id): _rule(result) for result in reversed(found)}
     indexes = {id: index for index, id in enumerate(sorted(rules))}
-    status = report.exit_status(strict=view.strict)
+    outline = Outline(report, view)
     broke = any(result.verdict is Verdict.ERROR for result in found)
     notices = [{"level": "note", "message": _message(remark)} for remark in report.remarks]
-    if cause := report.incomplete(strict=view.strict):
-        notices.insert(0, {"level": "error", "message": _message(f"INCOMPLETE: {cause}")})
+    if outline.incomplete:
+        notices.insert(0, {"level": "error", "message": _message(f"INCOMPLETE: {outline.incomplete}")})
     invocation = {
-        "executionSuccessful": status in (ExitStatus.OK, ExitStatus.FAILED) and not broke,
-        "exitCode": status,
+        "executionSuccessful": outline.status in (ExitStatus.OK, ExitStatus.FAILED) and not broke,
+        "exitCode": outline.status,
         "toolExecutionNotifications": notices,
     }
     seen: Counter[Key] = Counter()

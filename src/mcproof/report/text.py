@@ -8,6 +8,7 @@ from mcproof.display.groups import (
     INTERRUPTED,
     block_lines,
     evidence_lines,
+    failure_lines,
     fold,
     incomplete_headline,
     summary_line,
@@ -15,8 +16,7 @@ from mcproof.display.groups import (
 )
 from mcproof.display.terminal import View, escape
 from mcproof.model.kinds import ReportKind, ResultKind, is_test, report_kind, result_kind, results_of_kind, suite_of
-from mcproof.model.results import Failure, Report, Result, Verdict
-from mcproof.model.text import clip
+from mcproof.model.results import Report, Result, Verdict
 
 #: The function that lays out each kind of report. Only the one that is needed is imported.
 _LAYOUTS = {
@@ -27,7 +27,6 @@ _LAYOUTS = {
     ReportKind.FILE_AUDIT: "mcproof.features.audit.text:render_files",
     ReportKind.SITE_AUDIT: "mcproof.features.audit.text:render_pages",
 }
-_DIFF_STYLES = {"-": "green", "+": "red"}
 
 
 def render(report: Report, view: View) -> str:
@@ -86,15 +85,6 @@ def _test(result: Result, view: View) -> Iterator[str]:
     if result.message and not result.failures:
         yield f"      {view.paint(escape(result.message), 'dim')}"
     for failure in result.failures:
-        yield from (f"      {line}" for line in _failure(failure, view))
+        yield from (f"      {line}" for line in failure_lines(failure, view))
     if result.verdict is not Verdict.PASS:
         yield from evidence_lines(result, view)
-
-
-def _failure(failure: Failure, view: View) -> Iterator[str]:
-    yield f"{view.paint(escape(failure.location), 'bold')}: {escape(failure.message)}"
-    yield from (f"  {view.paint(escape(line), 'dim')}" for line in failure.excerpt)
-    if failure.diff:
-        yield f"  {view.paint('- expected', 'green')}  {view.paint('+ actual', 'red')}"
-    for line in failure.diff:
-        yield f"  {view.paint(clip(escape(line), 4000 if view.verbosity else 300), _DIFF_STYLES.get(line[0], 'dim'))}"

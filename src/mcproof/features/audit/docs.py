@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcproof.features.audit.prose import CatalogNames, is_conditional, lines_of, wrong_counts
 from mcproof.features.catalog.saved import SavedCatalog
-from mcproof.features.findings import Check, report_of
+from mcproof.features.findings import FileCheck, report_of
 from mcproof.features.list_files import ListEntry
 from mcproof.model.catalog import LISTINGS, PROMPTS, RESOURCES, TEMPLATES
 from mcproof.model.errors import NothingSelected, UsageError
@@ -19,9 +19,9 @@ from mcproof.model.values import as_text, objects_in
 from mcproof.schema.walk import subschemas
 
 _FIX = "Correct the text. If it is about something else, name it with --allow, or with its reason in --allowlist."
-NAME_EXISTS = Check("docs.name-exists", "each tool that a text names is in the catalog", _FIX)
-COUNT_RIGHT = Check("docs.count-right", "each hand-written count is the catalog's", _FIX)
-ALLOWLIST_USED = Check("docs.allowlist-used", "each entry of the allowlist is needed")
+NAME_EXISTS = FileCheck("docs.name-exists", "each tool that a text names is in the catalog", _FIX)
+COUNT_RIGHT = FileCheck("docs.count-right", "each hand-written count is the catalog's", _FIX)
+ALLOWLIST_USED = FileCheck("docs.allowlist-used", "each entry of the allowlist is needed")
 CHECKS = (NAME_EXISTS, COUNT_RIGHT, ALLOWLIST_USED)
 
 _SUFFIXES = (".md", ".mdx", ".markdown")
@@ -70,7 +70,7 @@ def audit_docs(
         if not globs and (words not in conditional or result.verdict is Verdict.INCONCLUSIVE):
             results.append(result)
     results += [
-        ALLOWLIST_USED.result(Verdict.NOTE, key, f"these files did not need `{key}` to be allowed", str(entry.place))
+        ALLOWLIST_USED.found(Verdict.NOTE, key, f"these files did not need `{key}` to be allowed", str(entry.place))
         for key, entry in allowlist.items()
         if key not in used
     ]
@@ -90,7 +90,7 @@ def _problems_in(
             verdict, problem = Verdict.INCONCLUSIVE, f"{problem}, and may be listed only on some condition."
         else:
             problem += f". Did you mean `{nearest}`?" if nearest else "."
-        found.append((line.number, mention.start, mention.name, NAME_EXISTS.result(verdict, mention.name, problem)))
+        found.append((line.number, mention.start, mention.name, NAME_EXISTS.found(verdict, mention.name, problem)))
     for stated in wrong_counts(lines, totals, only_whole=is_description):
         problem = f'"{stated.text}" is wrong: the catalog has {count(totals[stated.noun], stated.noun)}.'
         found.append((stated.line.number, stated.start, stated.text, COUNT_RIGHT.broken(stated.text, problem)))

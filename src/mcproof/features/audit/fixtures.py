@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcproof.features.findings import Check, report_of
+from mcproof.features.findings import FileCheck, report_of
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_input, claim_output, write_atomically
 from mcproof.model.results import Report, Result
 from mcproof.model.text import count
 from mcproof.model.values import same
 
-DRIFT = Check(
+DRIFT = FileCheck(
     "fixtures.drift",
     "each canonical file has an identical copy",
     "--sync copies the canonical files. To change one, change it at its source.",
 )
-EXTRA = Check("fixtures.extra", "each copy has a canonical source", "Remove extra files by hand: --sync never deletes.")
+EXTRA = FileCheck(
+    "fixtures.extra", "each copy has a canonical source", "Remove extra files by hand: --sync never deletes."
+)
 CHECKS = (DRIFT, EXTRA)
 
 

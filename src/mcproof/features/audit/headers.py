@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from mcproof.engine.results import ResultBuilder
+from mcproof.engine.results import ResultBuilder, result_of
 from mcproof.model import clock
 from mcproof.model.errors import NothingSelected, StartError
 from mcproof.model.exchange import Session
@@ -46,7 +46,7 @@ async def audit_headers(
         except StartError as error:
             report.servers.append(ServerSummary(name=name, transport="http"))
             failure = Finding(STARTS, Verdict.ERROR, str(error), fix=error.fix or "Check the URL.")
-            report.results.append(result_builder.result(failure, name, None, None))
+            report.results.append(result_of(failure, name))
             continue
         for finding in judge_headers(headers, public_https=urlsplit(name).scheme == "https" and not page.is_local):
             result_builder.add(finding, session)

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from mcproof.config.yaml import Map, read_yaml
 from mcproof.features.audit.prose import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
-from mcproof.features.findings import Check, report_of
+from mcproof.features.findings import FileCheck, report_of
 from mcproof.features.list_files import ListEntry
 from mcproof.heuristics.words import singular, split
 from mcproof.model.errors import NothingSelected, UsageError
@@ -36,12 +36,14 @@ _MOST_HINTS = 50
 _Words = tuple[str, ...]
 
 _FIX = "Pair names that differ in --mapping, and give the reason for what is left out on purpose in --excuses."
-HAS_TOOL = Check("openapi.operation-has-tool", "each operation has a tool, an action or an excuse", _FIX)
-HAS_OPERATION = Check("openapi.tool-has-operation", "each tool and action has an operation or an excuse", _FIX)
-NAME_FITS = Check(
+HAS_TOOL = FileCheck("openapi.operation-has-tool", "each operation has a tool, an action or an excuse", _FIX)
+HAS_OPERATION = FileCheck("openapi.tool-has-operation", "each tool and action has an operation or an excuse", _FIX)
+NAME_FITS = FileCheck(
     "openapi.name-fits", f"tools' names fit {LONGEST_NAME} characters", "Shorten names that hosts refuse."
 )
-CURRENT = Check("openapi.entries-current", "each mapping and excuse still applies", "Remove or correct stale entries.")
+CURRENT = FileCheck(
+    "openapi.entries-current", "each mapping and excuse still applies", "Remove or correct stale entries."
+)
 CHECKS = (HAS_TOOL, HAS_OPERATION, NAME_FITS, CURRENT)
 
 
@@ -154,7 +156,7 @@ def audit_openapi(
         ]
         excused.update(named)
         results += [
-            (HAS_OPERATION if isinstance(item, Offer) else HAS_TOOL).result(Verdict.SKIP, str(item), reason)
+            (HAS_OPERATION if isinstance(item, Offer) else HAS_TOOL).found(Verdict.SKIP, str(item), reason)
             for item in named
         ]
         if not named:

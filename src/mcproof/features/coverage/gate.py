@@ -17,6 +17,7 @@ import msgspec
 from mcproof.config.forms import Field, MapOf, Record, Then, read_literal_file
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Action, Step, Suite, Test, flattened
+from mcproof.engine.results import Check
 from mcproof.engine.suite_run import SuiteRun
 from mcproof.features.coverage.collector import shows, uri_pattern
 from mcproof.features.list_files import REASON
@@ -49,14 +50,12 @@ _FILE = Record(
     sections=True,
 )
 
-COMPLETE, FLOOR, EXCUSES, CURRENT = "coverage.complete", "coverage.floor", "coverage.excuses", "coverage.record"
 _NOTHING_TO_COVER = "The servers list no tool, resource or prompt to cover. Check that the suite starts the right ones."
-CHECKS = {
-    COMPLETE: "everything is exercised on every surface",
-    FLOOR: "coverage is at its floor or above",
-    EXCUSES: "no excuse is stale",
-    CURRENT: "the coverage record fits the suite",
-}
+COMPLETE = Check("coverage.complete", "everything is exercised on every surface")
+FLOOR = Check("coverage.floor", "coverage is at its floor or above")
+EXCUSES = Check("coverage.excuses", "no excuse is stale")
+CURRENT = Check("coverage.record", "the coverage record fits the suite")
+CHECKS = (COMPLETE, FLOOR, EXCUSES, CURRENT)
 
 _GAPS = (Standing.PARTIAL, Standing.NOT_EXERCISED)
 
@@ -254,13 +253,8 @@ class CoverageGate:
         report.untested = "" if coverage.entries else _NOTHING_TO_COVER
         report.results = [*self._gaps(coverage, {**floors, **self.floors}), *stale]
         for id in changed:
-            what = (
-                "is not in the record"
-                if id not in recorded
-                else "is gone or skipped"
-                if id not in now
-                else "has changed"
-            )
+            what = "has changed" if id in now else "is gone or skipped"
+            what = what if id in recorded else "is not in the record"
             fix = "Run `mcproof coverage --record`, and commit the record."
             report.results.append(self._result(CURRENT, Verdict.FAIL, f"the test {what}", id, fix))
         if not changed:
@@ -281,9 +275,8 @@ class CoverageGate:
             message = "not exercised"
             if entry.standing is Standing.PARTIAL:
                 message = "partial: no call succeeded" + (f" on {series(lacking, last='or')}" if lacking else "")
-            result = self._result(COMPLETE, verdict, message, f"{subject.kind} {subject.name}", fix)
-            result.server = subject.server
-            yield result
+            name = f"{subject.kind} {subject.name}"
+            yield COMPLETE.result(verdict, message, server=subject.server, subject=name, fix=fix)
         if not coverage.entries:
             yield self._result(COMPLETE, Verdict.INCONCLUSIVE, "the servers list nothing to cover")
         elif not gaps:
@@ -295,8 +288,7 @@ class CoverageGate:
             message = f"{percent(part, whole):g}% {FIGURES[figure]}, and the floor is {floor:g}%"
             yield self._result(FLOOR, Verdict.PASS if met else Verdict.FAIL, message, figure)
 
-    def _result(self, id: str, verdict: Verdict, message: str, subject: str | None = None, fix: str = "") -> Result:
-        where = str(self.suites[0].path)
-        return Result(
-            id=id, name=CHECKS[id], verdict=verdict, server=where, subject=subject, message=message, fix=fix or None
-        )
+    def _result(
+        self, check: Check, verdict: Verdict, message: str, subject: str | None = None, fix: str = ""
+    ) -> Result:
+        return check.result(verdict, message, server=str(self.suites[0].path), subject=subject, fix=fix)

@@ -14,7 +14,7 @@ from itertools import chain
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.diff.gaps import GapKind, Gaps, SchemaGap, at_random
 from mcproof.features.fields import fields_of
-from mcproof.features.findings import Check, report_of
+from mcproof.features.findings import FileCheck, report_of
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Listing, Tool
 from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.results import Report, Result, Verdict
@@ -26,19 +26,21 @@ from mcproof.schema.walk import resolve, subschemas
 
 _DEPRECATE = "Keep it beside its successor for a release, and say in its description that it is deprecated."
 
-REMOVED = Check("diff.removed", "no tool or prompt is removed", _DEPRECATE)
-RESOURCE_REMOVED = Check("diff.resource-removed", "no resource or template is removed", _DEPRECATE)
-NEWLY_REQUIRED = Check("diff.newly-required", "no argument is newly required", "Make it optional, with a default.")
-INPUT_NARROWED = Check("diff.input-narrowed", "what was a valid input still is", "Go on taking the old values.")
-OUTPUT_WIDENED = Check("diff.output-widened", "outputs keep to the old schema", "Give the new shape a new tool.")
-NOT_READ_ONLY = Check(
+REMOVED = FileCheck("diff.removed", "no tool or prompt is removed", _DEPRECATE)
+RESOURCE_REMOVED = FileCheck("diff.resource-removed", "no resource or template is removed", _DEPRECATE)
+NEWLY_REQUIRED = FileCheck("diff.newly-required", "no argument is newly required", "Make it optional, with a default.")
+INPUT_NARROWED = FileCheck("diff.input-narrowed", "what was a valid input still is", "Go on taking the old values.")
+OUTPUT_WIDENED = FileCheck("diff.output-widened", "outputs keep to the old schema", "Give the new shape a new tool.")
+NOT_READ_ONLY = FileCheck(
     "diff.no-longer-read-only",
     "a read-only tool stays so",
     "Hosts may call it without asking. Put what writes in a new tool.",
 )
-BEHAVIOUR = Check("diff.behaviour", "hints, defaults and capabilities promise no less", "Say so in the release notes.")
-COMPATIBLE = Check("diff.compatible", "a change that breaks no caller")
-WORDING = Check("diff.wording", "a change in what a model reads")
+BEHAVIOUR = FileCheck(
+    "diff.behaviour", "hints, defaults and capabilities promise no less", "Say so in the release notes."
+)
+COMPATIBLE = FileCheck("diff.compatible", "a change that breaks no caller")
+WORDING = FileCheck("diff.wording", "a change in what a model reads")
 
 GATES = (REMOVED, RESOURCE_REMOVED, NEWLY_REQUIRED, INPUT_NARROWED, OUTPUT_WIDENED, NOT_READ_ONLY, BEHAVIOUR)
 CHECKS = (*GATES, COMPATIBLE, WORDING)
@@ -56,7 +58,7 @@ _VARIABLE = re.compile(r"\{([+#./;]?)[^?&}]*\}")
 
 @dataclass(frozen=True)
 class Change:
-    check: Check
+    check: FileCheck
     verdict: Verdict
     text: str
     #: At most one: an input that passed and is refused now, or an output that the old schema refuses.
@@ -215,13 +217,13 @@ def diff(old: SavedCatalog, new: SavedCatalog) -> Report:
             remarks.append(f"{noun.capitalize()}s were not compared, as {incomplete.label} has no whole list of them.")
     if not (old.has_complete(RESOURCES) and new.has_complete(RESOURCES)):
         tested.remove(RESOURCE_REMOVED)
-        results.append(RESOURCE_REMOVED.result(Verdict.SKIP, None, "a catalog has no list of resources"))
+        results.append(RESOURCE_REMOVED.found(Verdict.SKIP, None, "a catalog has no list of resources"))
     label = " to ".join(f"{catalog.label} {catalog.about('version')}".strip() for catalog in (old, new))
     return report_of(label, [check for check in GATES if check in tested], results, remarks)
 
 
 def _result(change: Change, listing: Listing | None, subject: str | None) -> Result:
-    result = change.check.result(change.verdict, subject, change.text)
+    result = change.check.found(change.verdict, subject, change.text)
     for example in change.examples:
         if change.check is OUTPUT_WIDENED:
             result.reply = {"structuredContent": example}

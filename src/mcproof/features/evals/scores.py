@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Suite, Test
-from mcproof.engine.results import record_failure
+from mcproof.engine.results import record_failure, result_of_test
 from mcproof.engine.technique import BlockOutcome, findings_to_report
 from mcproof.expect.assertions import AssertionContext, check_all
 from mcproof.expect.compare import difference
@@ -254,25 +254,25 @@ def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = F
         # In a matrix, the cells of a test share its record.
         for test in {test.id: test for test in suite.tests}.values():
             for block in (block for step in test.steps for block in step.blocks if block.technique is EVALUATION):
-                result = _check(test, block.settings, context, redactor, update)
-                report.results.append(
-                    replace(result, id=suite_env.mask_name(test.id), name=suite_env.mask_name(test.name))
-                )
+                result = result_of_test(replace(test, cell=None), Verdict.PASS, "", suite_env.mask_name)
+                _judge_record(result, test, block.settings, context, redactor, update)
+                report.results.append(result)
     if all(result.verdict is Verdict.SKIP for result in report.results):
         raise NothingSelected("No evaluation that is run has a `record`.")
     return redactor.report(report)
 
 
-def _check(test: Test, settings: JsonObject, context: AssertionContext, redactor: Redactor, update: bool) -> Result:
-    result = Result(id=test.id, name=test.name, verdict=Verdict.PASS, server=test.server, location=str(test.place))
+def _judge_record(
+    result: Result, test: Test, settings: JsonObject, context: AssertionContext, redactor: Redactor, update: bool
+) -> None:
     if test.skip or "record" not in settings:
         result.verdict, result.message = Verdict.SKIP, test.skip or "it has no `record`"
-        return result
+        return
     path = settings["record"]
     rows, stated = read_record(path) if path.exists() else ([], None)
     if gaps := gaps_in(rows, settings) if path.exists() else [f"there is no {path.name}"]:
         record_failure(result, redactor, [Finding.failed(f"{gap}. {_RUN_AGAIN}", place=test.place) for gap in gaps])
-        return result
+        return
     outcome = outcome_of(rows, settings, context)
     failed = check_all(settings["expect"], facts_of(outcome.measures), context)
     problems = findings_to_report(outcome, settings["expect"], failed)
@@ -286,4 +286,3 @@ def _check(test: Test, settings: JsonObject, context: AssertionContext, redactor
     if failed or problems:
         failures = [*failed, *(replace(problem, place=test.place) for problem in problems)]
         record_failure(result, redactor, failures, messages=[{"json": row.get("output")} for row in rows])
-    return result

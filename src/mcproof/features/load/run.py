@@ -10,7 +10,7 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import NEEDS_NAMING, NOT_READ_ONLY
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, cleaning_scratch, confirm_survival
-from mcproof.engine.results import by_rule, reply_of, repro_of
+from mcproof.engine.results import Check, by_rule, reply_of, repro_of
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.surroundings import constant
 from mcproof.engine.technique import BlockOutcome
@@ -32,6 +32,11 @@ from mcproof.model.values import JsonObject
 from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
 from mcproof.schema.build import Unbuildable
+
+_SENT = Check("load.calls", "the load is sent")
+_MEASURED = Check("load.calls", "calls succeed under load, within the limits set")
+_INCLUDED = Check("load.left-out", "a tool is put under load")
+_LIMITED = Check("load.rate-limit", "a client past its allowance gets 429 with a delay, and then service again")
 
 _INTENT = Intent(consent=True, phase=Phase.TEST)
 _GATE = re.compile(r"(.+?) *(<=|>=|==|<|>|=) *(-?\d{1,15}(?:\.\d+)?|true|false)")
@@ -124,7 +129,7 @@ class _LoadTask(ServerTask):
             if not self._report.interrupted:
                 await confirm_survival(client)
         except NotSent as reason:
-            self._add("load.calls", "the load is sent", Verdict.ERROR, str(reason))
+            self._add(_SENT, Verdict.ERROR, str(reason))
 
     def _named(self, client: ProtocolClient) -> list[LoadCall]:
         tools, calls = client.session.tools, []
@@ -171,14 +176,14 @@ class _LoadTask(ServerTask):
         for why, names in left_out.items():
             # The summary of the server counts those that the policy withholds.
             if not client.call_policy.access(client.session.tools[names[0]]).withheld:
-                self._add("load.left-out", "a tool is put under load", Verdict.SKIP, why, series(names))
+                self._add(_INCLUDED, Verdict.SKIP, why, series(names))
         return calls
 
     def _rehearse(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
         for call in calls[: 1 if self._options.rate_limit else None]:
             arguments = self.handle.redactor.without_paths({"params": call.params(1)})["params"]
             said = f"would be called with {quote(arguments['arguments'])}"
-            self._add("load.calls", "the load is sent", Verdict.SKIP, said, call.name)
+            self._add(_SENT, Verdict.SKIP, said, call.name)
 
     async def _measure(self, client: ProtocolClient, calls: list[LoadCall]) -> None:
         options = self._options
@@ -206,10 +211,10 @@ class _LoadTask(ServerTask):
         elif outcome.excuse and self._gates:
             self._report.untested = "The limits of --expect could not be held against the server. The result says why."
         gates = [] if outcome.excuse or outcome.interrupted else self._gates
-        self._conclude("load.calls", "calls succeed under load, within the limits set", outcome, gates)
+        self._conclude(_MEASURED, outcome, gates)
 
     async def _check_limit(self, client: ProtocolClient, call: LoadCall, limit: Limit) -> None:
-        options, name = self._options, "a client past its allowance gets 429 with a delay, and then service again"
+        options = self._options
         options.on_progress("using up the allowance")
         async with AsyncExitStack() as stack:
             other = None
@@ -218,7 +223,7 @@ class _LoadTask(ServerTask):
                 try:
                     other = await (await stack.enter_async_context(handle)).connect()
                 except StartError as error:
-                    self._add("load.rate-limit", name, Verdict.ERROR, f"the other identity cannot connect: {error}")
+                    self._add(_LIMITED, Verdict.ERROR, f"the other identity cannot connect: {error}")
                     return
             try:
                 check = RateLimitCheck(client, other, call, limit, _INTENT)
@@ -227,9 +232,9 @@ class _LoadTask(ServerTask):
                 raise UsageError(f"--rate-limit needs a URL: {reason}.") from None
         if outcome.undecided:
             self._report.untested = "The rate limit could not be put to the test. The result says why."
-        self._conclude("load.rate-limit", name, outcome, self._gates)
+        self._conclude(_LIMITED, outcome, self._gates)
 
-    def _conclude(self, id: str, name: str, outcome: BlockOutcome, gates: list[Assertion]) -> None:
+    def _conclude(self, check: Check, outcome: BlockOutcome, gates: list[Assertion]) -> None:
         missed = check_all(
             gates, {root: constant(value) for root, value in outcome.measures.items()}, AssertionContext()
         )
@@ -239,15 +244,14 @@ class _LoadTask(ServerTask):
         # The message quotes these replies, so `--redact` has to see them all.
         for exchange in (each for finding in outcome.problems for each in finding.exchanges):
             self.handle.redactor.without_paths(reply_of(exchange))
-        result = self._add(id, name, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
+        result = self._add(check, verdict, "; ".join([*failures, *outcome.undecided, *outcome.remarks]))
         result.measures = outcome.measures
         if evidence is not None:
             result.repro, result.reply = repro_of(evidence), reply_of(evidence)
 
-    def _add(self, id: str, name: str, verdict: Verdict, message: str, subject: str | None = None) -> Result:
-        handle = self.handle
-        result = Result(id=id, name=name, verdict=verdict, server=handle.name, message=message)
-        result.revision, result.subject = handle.clients[0].session.revision, subject
+    def _add(self, check: Check, verdict: Verdict, message: str, subject: str | None = None) -> Result:
+        revision = self.handle.clients[0].session.revision
+        result = check.result(verdict, message, server=self.handle.name, revision=revision, subject=subject)
         self._report.results.append(result)
         return result
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mcproof.engine.results import ResultBuilder, as_binding
+from mcproof.engine.results import Check, ResultBuilder, as_binding, start_failure
 from mcproof.features.authoring.placeholders import Placeholders
 from mcproof.features.recording.format import HEADER, Line, read_if_there, read_recording, text_of
 from mcproof.features.recording.masking import Aliases, Masker
@@ -23,8 +23,8 @@ from mcproof.model.values import as_text
 from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.selection import Selection
-from mcproof.rules.server import STARTS
 
+_FOLLOWS = Check("proxy.follows", "the proxy follows every message")
 _CALLS = ("tools/call", "resources/read", "prompts/get")
 
 
@@ -191,20 +191,12 @@ class ProxyTraffic:
             rules = [rule for rule in self._rules if rule.applies(session)]
             report.results += self._result_builder.results(self.name, revision, rules, None)
         if not self.sessions and (error := self.start_error) is not None:
-            finding = Finding(STARTS, Verdict.FAIL, str(error), fix=error.fix, stderr=error.stderr)
             report.servers.append(ServerSummary(name=self.name, transport=self._transport))
-            report.results.append(self._result_builder.result(finding, self.name, None, None))
+            report.results.append(start_failure(error, self.name))
         elif not self.sessions:
             report.untested = "No client opened a session, so nothing was checked. See that the host uses the proxy."
         if self._internal_error:
-            name = "the proxy follows every message"
-            report.results.append(
-                Result(
-                    id="proxy.follows", name=name, verdict=Verdict.ERROR, server=self.name, message=self._internal_error
-                )
-            )
-        if self.recording_writer is not None and self.recording_writer.calls:
-            report.remarks.append(
-                f"{count(self.recording_writer.calls, 'call')} recorded in {self.recording_writer.path}"
-            )
+            report.results.append(_FOLLOWS.result(Verdict.ERROR, self._internal_error, server=self.name))
+        if (writer := self.recording_writer) is not None and writer.calls:
+            report.remarks.append(f"{count(writer.calls, 'call')} recorded in {writer.path}")
         return self._redactor.report(report)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import RUN_VARIABLES, Suite
+from mcproof.engine.results import Check
 from mcproof.engine.suite_run import SuiteRun
 from mcproof.features.recording.format import (
     Line,
@@ -32,6 +33,8 @@ from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import compact, count
 from mcproof.model.values import Json, JsonObject, same
 from mcproof.redaction.results import Privacy
+
+_WRITTEN = Check("recording.written", "the recording is saved")
 
 
 async def run_with_recording(suites: Sequence[Suite], options: RunOptions) -> Report:
@@ -74,9 +77,7 @@ async def record(
                 sections = _merged(suite_sections, read_if_there(path))
                 write_recording(path, sections)
         except UsageError as error:
-            name = "the recording is saved"
-            failure = Result(id="recording.written", name=name, verdict=Verdict.ERROR, server=str(path))
-            report.results.append(replace(failure, message=str(error)))
+            report.results.append(_WRITTEN.result(Verdict.ERROR, str(error), server=str(path)))
         else:
             report.remarks += _remarks(recorded, sections, path)
     return report, sections
