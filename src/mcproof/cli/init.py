@@ -16,13 +16,19 @@ from mcproof.display.terminal import escape
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.results import DEFAULT_SEED
-from mcproof.model.server import Policy
+from mcproof.model.server import Policy, Server
 from mcproof.model.text import count, series
 
 
 def _refuse_to_overwrite(path: Path) -> None:
     if path.exists() or path.is_symlink():
         raise UsageError(f"{path} already exists, and was left as it is. Name another file with --output.")
+
+
+def _server_of(options: dict[str, Any]) -> Server:
+    if (server := one_server_of(options)).provider is not None:
+        raise UsageError("That server is in a suite already. Name it by its command or URL.")
+    return server
 
 
 @click.command("init", cls=ServerCommand)
@@ -45,9 +51,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     if recording is not None:
         _from_recording(recording, output, options)
         return
-    server = one_server_of(options)
-    if server.provider is not None:
-        raise UsageError("That server is in a suite already. Name it by its command or URL.")
+    server = _server_of(options)
     with cleaning_scratch(server.policy.scratch):
         found, look = run(survey(server, DEFAULT_SEED))
     if found is None:
@@ -70,9 +74,7 @@ def _from_recording(recording: Path, output: Path, options: dict[str, Any]) -> N
 
     # Alone, --server names one of the recording's servers.
     is_named = options["target"] or options["server_command"] is not None or options["servers_from"]
-    server = one_server_of({**options, "server": options["servers_from"] and options["server"]}) if is_named else None
-    if server is not None and server.provider is not None:
-        raise UsageError("That server is in a suite already. Name it by its command or URL.")
+    server = _server_of({**options, "server": options["servers_from"] and options["server"]}) if is_named else None
     policy = Policy(**{key: options[key] for key in vars(Policy()) if options.get(key)})
     suite = RecordedSuite(recording, options["server"], output, server, policy)
     write_atomically(output, suite.text(), read_text)

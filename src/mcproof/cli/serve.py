@@ -143,8 +143,7 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
     recording = RecordingWriter(record, append=append, privacy=privacy, on_trouble=complain) if record else None
     traffic = ProxyTraffic(privacy, Selection(options["only"], options["ignore"]), recording, _announce)
     # A signal is how a host ends its server, so it is no interruption.
-    with contextlib.suppress(KeyboardInterrupt):
-        run(relay(server, name, traffic, port or 0, lambda url: show(f"{url}\n")))
+    _until_stopped(relay(server, name, traffic, port or 0, _announce_url))
     report = traffic.report()
     if recording and recording.keeps_earlier:
         report.remarks.append(f"{record} was left as it is, since this session did not get as far as the one in it.")

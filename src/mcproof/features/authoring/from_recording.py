@@ -10,7 +10,7 @@ from pathlib import Path
 from mcproof.client.policy import LEFT_OUT, CallPolicy
 from mcproof.features.authoring.placeholders import Placeholders, server_settings
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text, unique_name
-from mcproof.features.recording.format import Line, chosen_server, read_recording, succeeded, was_rejected
+from mcproof.features.recording.format import Line, chosen_server, map_strings, read_recording, succeeded, was_rejected
 from mcproof.features.recording.masking import ALIAS, MASKED
 from mcproof.heuristics.parameters import is_a_cursor, is_id
 from mcproof.heuristics.volatility import has_volatile_text, is_volatile
@@ -285,11 +285,7 @@ class RecordedSuite:
 
     def _with_variables(self, value: Json) -> Json:
         """Turns each `${name}` that stands for a secret in the recording into a variable of the suite."""
-        if isinstance(value, dict):
-            return {self._with_variables(key): self._with_variables(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._with_variables(item) for item in value]
-        return ALIAS.sub(self._variable, value) if isinstance(value, str) else value
+        return map_strings(value, lambda text: ALIAS.sub(self._variable, text), keys_too=True)
 
     def _variable(self, alias: re.Match[str]) -> str:
         if (name := alias[1]) is None:

@@ -9,6 +9,7 @@ from mcproof.config.yaml.writing import flow
 from mcproof.explore.state.explorer import SAMPLES
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.features.authoring.writer import DraftTest, SuiteText, suite_text, unique_name
+from mcproof.features.recording.format import map_strings
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result
@@ -123,7 +124,7 @@ def _name(result: Result) -> str:
 
 
 def _tool_test(result: Result) -> DraftTest:
-    arguments = _literal(result.repro[0]["params"]["arguments"])
+    arguments = map_strings(result.repro[0]["params"]["arguments"], escaped)
     step = {"tool": escaped(result.subject or ""), "args": arguments, "expect": [_ANY_OUTCOME]}
     return DraftTest("tools", _name(result), [step], enforce=[result.id])
 
@@ -131,12 +132,8 @@ def _tool_test(result: Result) -> DraftTest:
 def _scenario(result: Result, marks: dict[str, str]) -> DraftTest:
     """`marks` maps each generated token to a replacement that is new in each run, since a server may keep its data."""
 
-    def renewed(value: Json) -> Json:
-        if isinstance(value, str):
-            return TOKEN.sub(lambda mark: marks.setdefault(mark[0], f"mcproof-${{run_id}}{len(marks):04x}"), value)
-        if isinstance(value, dict):
-            return {key: renewed(item) for key, item in value.items()}
-        return list(map(renewed, value)) if isinstance(value, list) else value
+    def renewed(text: str) -> str:
+        return TOKEN.sub(lambda mark: marks.setdefault(mark[0], f"mcproof-${{run_id}}{len(marks):04x}"), text)
 
     is_passive = RULES[result.id] in passive_rules()
     groups: list[list[JsonObject]] = []
@@ -145,13 +142,13 @@ def _scenario(result: Result, marks: dict[str, str]) -> DraftTest:
         groups[-1].append(step)
     steps = []
     for group in groups:
-        calls = [renewed(_step(step, any_outcome=is_passive and group is groups[-1])) for step in group]
+        calls = [map_strings(_step(step, any_outcome=is_passive and group is groups[-1]), renewed) for step in group]
         steps.append({"parallel": calls} if len(calls) > 1 else calls[0])
     return DraftTest("scenarios", _name(result), steps, enforce=[result.id] if is_passive else [])
 
 
 def _step(step: JsonObject, *, any_outcome: bool) -> JsonObject:
-    params = step.get("template") or _literal(step["params"])
+    params = step.get("template") or map_strings(step["params"], escaped)
     call: JsonObject = {"method": step["method"]}
     if step["method"] == "tools/call":
         call = {"tool": params["name"], "args": params["arguments"]}
@@ -159,11 +156,3 @@ def _step(step: JsonObject, *, any_outcome: bool) -> JsonObject:
         call = {"resource": params["uri"]}
     expected = step.get("expect") or ([_ANY_OUTCOME] if any_outcome or step.get("refused") else [])
     return call | {key: value for key, value in (("capture", step.get("capture")), ("expect", expected)) if value}
-
-
-def _literal(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
-    return (
-        list(map(_literal, value)) if isinstance(value, list) else escaped(value) if isinstance(value, str) else value
-    )

@@ -22,6 +22,7 @@ from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.technique import Limits, facts_of
 from mcproof.features.evals.grading import MARKS, Grade, grade
 from mcproof.features.evals.keys import EVALUATION
+from mcproof.features.recording.format import map_strings
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_json, write_atomically
 from mcproof.model.paths import show_path
@@ -172,7 +173,9 @@ def write_record(path: Path, rows: Sequence[JsonObject], settings: JsonObject, s
     if path.exists():
         # `record` may name some other file by mistake.
         _document(path)
-    kept = [{**row, **{key: _scrubbed(row[key], scrub) for key in row.keys() & {"output"}}} for row in rows]
+    kept = [
+        {**row, **{key: map_strings(row[key], scrub, keys_too=True) for key in row.keys() & {"output"}}} for row in rows
+    ]
     for row in (row for row in kept if "problem" in row):
         row["problem"] = QUOTED.sub(lambda match: clip(match[1], 240), scrub(row["problem"]))
     kept.sort(key=_key)
@@ -182,14 +185,6 @@ def write_record(path: Path, rows: Sequence[JsonObject], settings: JsonObject, s
 
 def _key(row: JsonObject) -> tuple[str, str]:
     return row["case"], row.get("model", "")
-
-
-def _scrubbed(value: Json, scrub: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {scrub(key): _scrubbed(item, scrub) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, scrub) for item in value]
-    return scrub(value) if isinstance(value, str) else value
 
 
 def _document(path: Path) -> JsonObject:

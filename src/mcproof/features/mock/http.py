@@ -12,9 +12,8 @@ from aiohttp import web
 
 from mcproof.client.connection import VERSION_HEADER
 from mcproof.features.mock.replay import ReplaySession
-from mcproof.features.mock.server import NO_REPLY, VERSION_KEY, MockReply, MockServer, Peer, error_reply
-from mcproof.features.recording.format import SESSION_HEADER
-from mcproof.features.recording.player import meta_of
+from mcproof.features.mock.server import NO_REPLY, MockReply, MockServer, Peer, error_reply
+from mcproof.features.recording.format import ASSUMED_REVISION, SESSION_HEADER, VERSION_KEY, meta_of
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.protocol import MODERN
@@ -25,8 +24,6 @@ from mcproof.wire.http_json import http_reply
 from mcproof.wire.serving import is_foreign, serve
 
 PATH = "/mcp"
-#: The revision of a client that sends no version header.
-_ASSUMED = "2025-03-26"
 _SESSIONS_KEPT = 1000
 _STREAM_HEADERS = {"Content-Type": EVENT_STREAM, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
@@ -186,7 +183,7 @@ def _answer_from_file(server: MockServer, request: web.Request, value: Json, pos
         if not modern and version is not None and version not in server.handshakes:
             post.finish(error_reply(message["id"], codes.INVALID_REQUEST, "Unsupported protocol version"))
             return 400
-    assumed = _ASSUMED if _ASSUMED in server.handshakes else next(iter(server.handshakes), None)
+    assumed = ASSUMED_REVISION if ASSUMED_REVISION in server.handshakes else next(iter(server.handshakes), None)
     post.finish(server.respond(value, Peer(None if modern else version or assumed)) or NO_REPLY)
     code = post.error.get("code")
     if code in (codes.INVALID_REQUEST, *codes.MODERN) or post.error.get("message", "").startswith("`_meta` needs"):

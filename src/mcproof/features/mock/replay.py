@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcproof.features.mock.server import NO_REPLY, VERSION_KEY, Channel, MockReply, error_reply
+from mcproof.features.mock.server import NO_REPLY, Channel, MockReply, error_reply, in_modern_form
 from mcproof.features.recording.format import (
     INITIALIZED,
+    SERVER_INFO,
+    VERSION_KEY,
     Line,
     chosen_server,
     messages_in,
+    meta_of,
     opening_among,
     outcome_of,
     own_params,
@@ -19,13 +22,11 @@ from mcproof.features.recording.format import (
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Index, never_recorded
-from mcproof.features.recording.player import LinePlayer, meta_of
+from mcproof.features.recording.player import LinePlayer
 from mcproof.model import codes
-from mcproof.model.catalog import LISTINGS
 from mcproof.model.protocol import (
     ACKNOWLEDGED,
     LISTEN,
-    META_PREFIX,
     MODERN,
     NEWEST_HANDSHAKE,
     REVISIONS,
@@ -35,8 +36,6 @@ from mcproof.model.protocol import (
 from mcproof.model.text import QUOTED, clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 
-SERVER_INFO = f"{META_PREFIX}serverInfo"
-_CACHED = (*LISTINGS, "resources/read", "server/discover")
 #: A client sends these of its own accord, and needs only an empty result.
 _ACKNOWLEDGED_ONLY = ("ping", "logging/setLevel")
 
@@ -186,8 +185,10 @@ class _ToChannel:
     def finish(self, line: Line, response: JsonObject | None, later: list[JsonObject]) -> None:
         if "id" not in self.request:
             response = None
-        if response and isinstance(line.get("result"), dict) and meta_of(self.request).get(VERSION_KEY) == MODERN:
-            response["result"] = self._in_modern_form(line["result"])
+        result, wants_modern = line.get("result"), meta_of(self.request).get(VERSION_KEY) == MODERN
+        if response and wants_modern and isinstance(result, dict) and "resultType" not in result:
+            meta = {SERVER_INFO: self.player.server.server_info, **as_object(result.get("_meta"))}
+            response["result"] = in_modern_form(self.request["method"], result, meta)
         for message in filter(self._subscriber_of, later):
             self.send(message)
         later = [message for message in later if not self._subscriber_of(message)]
@@ -195,13 +196,6 @@ class _ToChannel:
 
     def _subscriber_of(self, message: JsonObject) -> Channel | None:
         return self.player.subscriber if SUBSCRIPTION_ID in meta_of(message) else None
-
-    def _in_modern_form(self, result: JsonObject) -> JsonObject:
-        if "resultType" in result:
-            return result
-        caching = {"ttlMs": 0, "cacheScope": "private"} if self.request["method"] in _CACHED else {}
-        meta = {SERVER_INFO: self.player.server.server_info, **as_object(result.get("_meta"))}
-        return {**result, **caching, "resultType": "complete", "_meta": meta}
 
 
 def _refusal(code: int, message: str) -> Line:

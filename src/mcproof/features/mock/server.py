@@ -8,7 +8,9 @@ from typing import Protocol
 
 from mcproof.expect.compare import difference
 from mcproof.features.mock.catalog import MockCatalog, MockTool
+from mcproof.features.recording.format import SERVER_INFO, VERSION_KEY
 from mcproof.model import codes
+from mcproof.model.catalog import LISTINGS
 from mcproof.model.paths import Missing
 from mcproof.model.protocol import META_PREFIX, MODERN, REVISIONS, is_modern
 from mcproof.model.templates import Template, as_words, fill
@@ -17,9 +19,8 @@ from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.schema.validate import UnusableSchema, validator_of
 
 SPELLINGS = "none, hang, wedged, slow:<ms> or recover-after:<n>"
-VERSION_KEY = f"{META_PREFIX}protocolVersion"
 _CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
-_UNCACHED = ("tools/call", "prompts/get")
+_CACHED = (*LISTINGS, "resources/read", "server/discover")
 
 
 class Fault:
@@ -88,6 +89,12 @@ def error_reply(id: Json, code: int, message: str) -> MockReply:
     return MockReply({"jsonrpc": "2.0", "id": id, "error": MockError(code, message).error})
 
 
+def in_modern_form(method: str, result: JsonObject, meta: JsonObject) -> JsonObject:
+    """Adds the members that 2026-07-28 requires of a result."""
+    caching = {"ttlMs": 0, "cacheScope": "private"} if method in _CACHED else {}
+    return {**result, **caching, "resultType": "complete", "_meta": meta}
+
+
 class MockServer:
     def __init__(
         self,
@@ -140,9 +147,7 @@ class MockServer:
         else:
             result, delay = self._look_up(method, params, revision), 0
         if is_modern(revision) and "error" not in result:
-            meta = {**result.get("_meta", {}), f"{META_PREFIX}serverInfo": self._info}
-            caching = {} if method in _UNCACHED else {"ttlMs": 0, "cacheScope": "private"}
-            result = {**result, **caching, "resultType": "complete", "_meta": meta}
+            result = in_modern_form(method, result, {**result.get("_meta", {}), SERVER_INFO: self._info})
         return result, delay
 
     def _initialize(self, params: JsonObject, peer: Peer) -> JsonObject:

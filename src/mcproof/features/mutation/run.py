@@ -1,6 +1,5 @@
 """`mutate`: records suites once, replays each passing test with one reply altered at a time, and scores them."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -14,11 +13,11 @@ from mcproof.config.forms import Field, ListOf, Record, Then, read_literal_file
 from mcproof.config.scalars import TEXT, Choice
 from mcproof.engine.options import RunOptions, TestFilter, nothing_selected, selected
 from mcproof.engine.plan import Action, Step, Suite, Test, flattened
-from mcproof.engine.suite_run import SuiteRun
 from mcproof.features.mutation.mutants import Mutant, Mutation, mutants_of
 from mcproof.features.recording.format import Line, Section, outcome_of, read_recording
+from mcproof.features.recording.matching import fits_around
 from mcproof.features.recording.replayer import Replay, ReplayEnvironment
-from mcproof.features.recording.run import record, replaying
+from mcproof.features.recording.run import quiet_run, record, replaying
 from mcproof.model.completeness import needed
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Report, Result, Verdict
@@ -51,9 +50,7 @@ class EquivalentMutant(NamedTuple):
 
 def _fits(glob: str, text: str) -> bool:
     """Only `*` is special, since paths have brackets."""
-    first, *rest = map(re.escape, glob.split("*"))
-    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return re.fullmatch(f"{first}{middle}.*{rest[-1]}" if rest else first, text, re.DOTALL) is not None
+    return fits_around(glob.split("*"), text)
 
 
 def _excuse(found: JsonObject, place: Place) -> EquivalentMutant:
@@ -179,8 +176,6 @@ class MutateOptions:
 async def mutate(suites: Sequence[Suite], options: MutateOptions) -> Score:
     """Raises NothingSelected or UsageError."""
     started, score, run = time.monotonic(), Score(), options.run
-    if run.record is not None and run.replay is not None:
-        raise UsageError("A run can record or replay, but not both.")
     if run.replay is not None and run.privacy.paths:
         raise UsageError("--redact masks a recording as it is made, and this one is made already.")
     if not any(selected(suite, run) for suite in suites):
@@ -221,8 +216,7 @@ class _Trials:
         # The passive rules would catch many a mutant, and that says nothing of the suite.
         suite_env.with_findings = False
         suite_env.on_run = lambda _head, replay, _result: setattr(self, "_latest", replay)
-        quiet = replace(options.run, update_snapshots=False, in_ci=True, coverage=False, on_progress=lambda _: None)
-        self._run = SuiteRun(suite_env.suite, quiet, suite_env)
+        self._run = quiet_run(suite_env, options.run)
 
     async def run(self) -> None:
         try:

@@ -6,7 +6,16 @@ from collections.abc import Mapping
 from mcproof.client.connection import CAPABILITIES, Connection
 from mcproof.client.connector import Held
 from mcproof.features.proxy.traffic import ProxyTraffic
-from mcproof.features.recording.format import CANCELLED, INITIALIZED, OPENINGS, Line
+from mcproof.features.recording.format import (
+    CANCELLED,
+    INITIALIZED,
+    OPENINGS,
+    SERVER_INFO,
+    SESSION_HEADER,
+    VERSION_KEY,
+    Line,
+    meta_of,
+)
 from mcproof.features.recording.recorder import Recorder, add_finding, mark_opening
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.exchange import Exchange, Frame, Intent, Kind, Outcome, Phase, Session
@@ -158,7 +167,7 @@ class Conversation(Recorder):
             self._open(known, exchange, result.get("serverInfo"))
         elif exchange.method == "server/discover" and MODERN in as_list(result.get("supportedVersions")):
             session.client_capabilities = as_object(meta.get(f"{META_PREFIX}clientCapabilities"))
-            self._open(MODERN, exchange, as_object(result.get("_meta")).get(f"{META_PREFIX}serverInfo"))
+            self._open(MODERN, exchange, as_object(result.get("_meta")).get(SERVER_INFO))
         elif not self.is_open and exchange.intent is _CALL and exchange.method != "ping":
             revision = _claimed(exchange.request) or self._hint
             if revision in REVISIONS:
@@ -174,7 +183,7 @@ class Conversation(Recorder):
         session.revision, session.server_info = revision, as_object(server_info)
         session.capabilities = as_object(as_object(opening.result).get("capabilities")) if opening else _ASSUMED
         http = opening.http if opening else None
-        session.has_state = session.transport is not Transport.HTTP or bool(http and "mcp-session-id" in http.headers)
+        session.has_state = session.transport is not Transport.HTTP or bool(http and SESSION_HEADER in http.headers)
         if opening is not None:
             opening.intent = Intent(phase=Phase.START)
             mark_opening(self._unwritten[opening], opening, session)
@@ -206,4 +215,4 @@ class Conversation(Recorder):
 
 
 def _claimed(message: JsonObject) -> str:
-    return as_text(as_object(as_object(message.get("params")).get("_meta")).get(f"{META_PREFIX}protocolVersion"))
+    return as_text(meta_of(message).get(VERSION_KEY))

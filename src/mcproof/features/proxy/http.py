@@ -16,7 +16,7 @@ from mcproof.client.auth.tokens import TokenProvider
 from mcproof.client.connection import VERSION_HEADER
 from mcproof.features.proxy.conversation import Conversation
 from mcproof.features.proxy.traffic import ProxyTraffic
-from mcproof.features.recording.format import OPENINGS, SESSION_HEADER
+from mcproof.features.recording.format import ASSUMED_REVISION, OPENINGS, SESSION_HEADER
 from mcproof.heuristics.secrets import secrets_of
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Exchange, HttpReply, Kind, Outcome, Session
@@ -31,11 +31,8 @@ from mcproof.wire.serving import is_foreign, serve
 #: Headers that concern one hop, or a body's encoding on it.
 _HOP_BY_HOP = frozenset(
     """connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding
-    upgrade expect host content-length accept-encoding""".split()  # noqa: SIM905
+    upgrade expect host content-length accept-encoding content-encoding""".split()  # noqa: SIM905
 )
-
-#: The revision of a client that sends no version header.
-_ASSUMED = "2025-03-26"
 
 
 @dataclass(eq=False)
@@ -50,10 +47,6 @@ class RelayedRequest:
     reply: HttpReply | None = None
     reader: EventReader | None = None
     body: bytearray = field(default_factory=bytearray)
-
-    @property
-    def has_response(self) -> bool:
-        return self.reply is not None
 
 
 async def relay_http(server: Server, traffic: ProxyTraffic, port: int, on_ready: Callable[[str], None]) -> None:
@@ -88,7 +81,6 @@ class _Relay:
             return web.Response(status=403, text="This proxy serves only local clients")
         body = await request.read()
         headers = {name: value for name, value in request.headers.items() if name.lower() not in _HOP_BY_HOP}
-        headers = {name: value for name, value in headers.items() if name.lower() != "content-encoding"}
         for secret, name in secrets_of(Server(headers=headers, url=str(request.rel_url)), {}).items():
             self._traffic.hide(secret, name)
         relayed = self.conversations.on_request(request, body)
@@ -104,7 +96,7 @@ class _Relay:
         except NETWORK_ERRORS as error:
             trouble = describe(error)
             self._traffic.start_error = StartError(f"cannot reach {self._address}: {trouble}")
-            if relayed.has_response and request.transport is not None:
+            if relayed.reply is not None and request.transport is not None:
                 # A broken stream must reach the host as one.
                 request.transport.abort()
             return web.Response(status=502, text=f"mcproof proxy: {self._traffic.start_error}")
@@ -129,7 +121,7 @@ class _Relay:
         for name, value in upstream.headers.items():
             if name.lower() == "location":
                 value = value.replace(str(self.server_url.origin()), str(request.url.origin()), 1)
-            if name.lower() not in (*_HOP_BY_HOP, "content-encoding"):
+            if name.lower() not in _HOP_BY_HOP:
                 response.headers.add(name, value)
         response.content_length = None if unpacked else upstream.content_length
         self.conversations.on_headers(relayed, reply_of(upstream))
@@ -162,7 +154,7 @@ class Conversations:
     def on_request(self, request: web.Request, body: bytes) -> RelayedRequest:
         relayed = RelayedRequest(request.method)
         with self._traffic.guarded():
-            frame, version = decode(body), request.headers.get(VERSION_HEADER, _ASSUMED)
+            frame, version = decode(body), request.headers.get(VERSION_HEADER, ASSUMED_REVISION)
             endpoint, session_id = _key_of(request.rel_url), request.headers.get(SESSION_HEADER, "")
             relayed.key = endpoint if endpoint in self._with_session else session_id
             if session_id and session_id not in self._with_session:

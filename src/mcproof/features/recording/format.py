@@ -7,7 +7,7 @@ differ from run to run. So the same calls give the same lines, whichever client 
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
@@ -30,6 +30,10 @@ INITIALIZED = "notifications/initialized"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
 SESSION_HEADER = "mcp-session-id"
+VERSION_KEY = f"{META_PREFIX}protocolVersion"
+SERVER_INFO = f"{META_PREFIX}serverInfo"
+#: The revision of a client that sends no version header.
+ASSUMED_REVISION = "2025-03-26"
 
 #: The `ended` of a request that got no reply.
 ENDINGS = {
@@ -91,6 +95,24 @@ _MEMBERS: dict[str, type] = {
     "findings": list,
 }
 _ORDER = {name: rank for rank, name in enumerate(_MEMBERS)}
+
+
+def map_leaves(value: Json, change: Callable[[Json], Json], *, keys_too: bool = False) -> Json:
+    """Returns a copy in which each value that is no object or list has been changed."""
+    if isinstance(value, dict):
+        return {change(k) if keys_too else k: map_leaves(item, change, keys_too=keys_too) for k, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change, keys_too=keys_too) for item in value]
+    return change(value)
+
+
+def map_strings(value: Json, change: Callable[[str], str], *, keys_too: bool = False) -> Json:
+    return map_leaves(value, lambda leaf: change(leaf) if isinstance(leaf, str) else leaf, keys_too=keys_too)
+
+
+def meta_of(message: JsonObject) -> JsonObject:
+    """Returns the `_meta` in a message's params."""
+    return as_object(as_object(message.get("params")).get("_meta"))
 
 
 def own_params(method: str, params: Json) -> Json:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from mcproof.features.recording.format import Line, Section, gist_of_answer, outcome_of, succeeded
+from mcproof.features.recording.format import Line, Section, gist_of_answer, map_leaves, outcome_of, succeeded
 from mcproof.features.recording.masking import MASKED
 from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.text import clip, compact, count, fence
@@ -53,15 +53,7 @@ def _content(line: Line) -> list[Json]:
 
 
 def _key(line: Line) -> str:
-    return json.dumps(_whole_numbers(_content(line)), sort_keys=True)
-
-
-def _whole_numbers(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if is_integer(value) else value
+    return json.dumps(map_leaves(_content(line), lambda leaf: int(leaf) if is_integer(leaf) else leaf), sort_keys=True)
 
 
 def fits(recorded: Json, sent: Json) -> bool:
@@ -71,11 +63,16 @@ def fits(recorded: Json, sent: Json) -> bool:
     if isinstance(recorded, list) and isinstance(sent, list):
         return len(recorded) == len(sent) and all(map(fits, recorded, sent))
     if isinstance(recorded, str) and len(parts := MASKED.split(recorded)) > 1:
-        # Atomic groups keep the search linear however many masks there are.
-        middle = "".join(f"(?>.*?{re.escape(part)})" for part in parts[1:-1])
-        whole = f"{re.escape(parts[0])}{middle}.*{re.escape(parts[-1])}"
-        return not any(parts) or (isinstance(sent, str) and re.fullmatch(whole, sent, re.DOTALL) is not None)
+        return not any(parts) or (isinstance(sent, str) and fits_around(parts, sent))
     return same(recorded, sent)
+
+
+def fits_around(parts: list[str], text: str) -> bool:
+    """Whether the text is these parts in order, with anything between them."""
+    first, *rest = map(re.escape, parts)
+    # Atomic groups keep the search linear however many parts there are.
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    return re.fullmatch(f"{first}{middle}.*{rest[-1]}" if rest else first, text, re.DOTALL) is not None
 
 
 def described(line: Line) -> str:

@@ -14,6 +14,7 @@ from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Step, Suite, Test
 from mcproof.expect.snapshots import snapshot_file
 from mcproof.expect.targets import Target
+from mcproof.features.recording.format import map_leaves
 from mcproof.features.recording.masking import Aliases
 from mcproof.model.errors import CouldNotRun, Skipped, Undecided
 from mcproof.model.exchange import Exchange, Phase
@@ -71,14 +72,14 @@ def setting_of(test: Test) -> JsonObject:
 
 def as_written(value: Json) -> Json:
     """Settings from a suite, as plain JSON."""
+    return map_leaves(value, _as_written)
+
+
+def _as_written(value: Json) -> Json:
     if isinstance(value, Target):
         return value.text
     if isinstance(value, Template):
         return "".join(p if isinstance(p, str) else f"<{'.'.join(map(str, p.path))}>" for p in value.parts)
-    if isinstance(value, dict):
-        return {key: as_written(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_written(item) for item in value]
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

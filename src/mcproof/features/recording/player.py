@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Protocol
 
-from mcproof.features.recording.format import PROGRESS, Line, gist_of_answer, outcome_of
+from mcproof.features.recording.format import PROGRESS, Line, gist_of_answer, meta_of, outcome_of
 from mcproof.features.recording.matching import fits
 from mcproof.model.protocol import SUBSCRIPTION_ID
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
@@ -74,8 +74,3 @@ class LinePlayer:
         if "answer" in recorded:
             message["id"] = next(self._ids)
         return message
-
-
-def meta_of(message: JsonObject) -> JsonObject:
-    """Returns the `_meta` in a message's params."""
-    return as_object(as_object(message.get("params")).get("_meta"))

@@ -19,6 +19,7 @@ from mcproof.features.recording.format import (
     SESSION_HEADER,
     Line,
     Section,
+    map_leaves,
     message_of,
     outcome_of,
     own_params,
@@ -279,7 +280,10 @@ class RecordingEnvironment(SuiteEnvironment):
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
         # A caller may go on adding to what it has passed, as to a conversation.
-        line, test_record = {"outside": kind, "request": _copy(request)}, _RECORDED_TEST.get() or self.outside_tests
+        line, test_record = (
+            {"outside": kind, "request": map_leaves(request, lambda leaf: leaf)},
+            _RECORDED_TEST.get() or self.outside_tests,
+        )
         test_record.section.lines.append(line)
         try:
             response = await live()
@@ -287,7 +291,7 @@ class RecordingEnvironment(SuiteEnvironment):
             line["raised"] = next(word for word, kind_ in RAISED.items() if isinstance(error, kind_))
             line["trouble"] = str(error)
             raise
-        line["response"] = _copy(response)
+        line["response"] = map_leaves(response, lambda leaf: leaf)
         return response
 
 
@@ -298,9 +302,3 @@ def _record_fact(fact: Callable[[], Json], line: Line, section: Section) -> Json
         section.lines.append(line)
     line["response"] = observations.narrowed(line["request"], value)
     return value
-
-
-def _copy(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list | tuple) else value

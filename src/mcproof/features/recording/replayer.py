@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Protocol
 
 from mcproof.engine.context import CaseLog
 from mcproof.engine.environment import RecordableTest, SuiteEnvironment
@@ -73,12 +72,13 @@ class _Source:
 
     def __init__(self, server_fields: JsonObject, opening: Line, outside_tests: Replay) -> None:
         self._server_fields = server_fields
-        self._opening = opening
+        self.opening = opening
         self._outside_tests = outside_tests
         self._findings: dict[Exchange, list[JsonObject]] = {}
         self._reported: set[int] = set()
 
     def line_for(self, exchange: Exchange) -> Line:
+        """Returns the recorded line that answers the request. Raises NotRecorded."""
         replay = _REPLAY.get() or self._outside_tests
         asked = {**self._server_fields, "method": exchange.method}
         asked["params"] = own_params(exchange.method, exchange.request.get("params"))
@@ -96,14 +96,15 @@ class _Source:
         return line
 
     def report_unrecorded(self, how: str) -> None:
+        """Reports that the client did something unrecorded which belongs to no one exchange."""
         (_REPLAY.get() or self._outside_tests).strays.append(how)
 
     def findings_of(self, exchange: Exchange) -> Iterator[Finding]:
         kept = self._findings.pop(exchange, ())
-        opens = exchange.intent.phase is Phase.START and id(self._opening) not in self._reported
+        opens = exchange.intent.phase is Phase.START and id(self.opening) not in self._reported
         if opens:
-            self._reported.add(id(self._opening))
-            kept = self._opening.get("findings", ())
+            self._reported.add(id(self.opening))
+            kept = self.opening.get("findings", ())
         for each in kept:
             # A later release of ours may have dropped the rule.
             if rule := RULES.get(each["rule"]):
@@ -163,10 +164,8 @@ class ReplayEnvironment(SuiteEnvironment):
         return server
 
     def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
-        server_fields, replay = (
-            server_fields_of(server.name or "", cell, identity, fresh=fresh),
-            _REPLAY.get() or self._outside_tests,
-        )
+        server_fields = server_fields_of(server.name or "", cell, identity, fresh=fresh)
+        replay = _REPLAY.get() or self._outside_tests
         own = replay.cursor.section.lines if fresh and replay.cursor.section else self._playback.index.lines
         lines = [
             line
@@ -186,7 +185,7 @@ class ReplayEnvironment(SuiteEnvironment):
         policy = replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)
         transport, revision = Transport(opening["transport"]), opening["revision"]
         return replace(server, transport=transport, protocol=revision, auth=Auth(), policy=policy), Interception(
-            replay_wire=partial(ReplayWire, opening, source),
+            replay_wire=partial(ReplayWire, source),
             recorded_findings=source.findings_of if self.with_findings else lambda _: (),
         )
 
@@ -274,18 +273,12 @@ def _name_in(sections: list[Section], name: str) -> str:
     return str(alike[0]) if name not in known and len(alike) == 1 else name
 
 
-class LineSource(Protocol):
-    def line_for(self, exchange: Exchange) -> Line:
-        """Returns the recorded line that answers the request. Raises NotRecorded."""
-
-    def report_unrecorded(self, how: str) -> None:
-        """Reports that the client did something unrecorded which belongs to no one exchange."""
-
-
 class ReplayWire(Wire):
-    def __init__(self, opening: Line, source: LineSource) -> None:
-        self.transport = Transport(opening["transport"])
-        self._opening = opening
+    """A recording in place of a server. A call that timed out does so at once."""
+
+    def __init__(self, source: _Source) -> None:
+        self.transport = Transport(source.opening["transport"])
+        self._opening = source.opening
         self._source = source
         self._player = LinePlayer()
 
@@ -334,7 +327,7 @@ class _ToReceiver:
 
     receiver: Receiver
     exchange: Exchange
-    source: LineSource
+    source: _Source
 
     def send(self, message: JsonObject) -> None:
         self._deliver(message, self.exchange)

@@ -54,6 +54,12 @@ def replaying(suite: Suite, options: RunOptions, sections: list[Section], path: 
     return ReplayEnvironment(suite, options.overrides, sections, name_of(suite, path))
 
 
+def quiet_run(suite_env: ReplayEnvironment, options: RunOptions) -> SuiteRun:
+    """Return a run of our own, which shows no progress and stores no snapshot."""
+    quiet = replace(options, update_snapshots=False, in_ci=True, coverage=False, on_progress=lambda _: None)
+    return SuiteRun(suite_env.suite, quiet, suite_env)
+
+
 async def record(
     suites: Sequence[Suite], options: RunOptions, path: Path, *, save: bool = True
 ) -> tuple[Report, list[Section]]:
@@ -61,14 +67,14 @@ async def record(
     old = read_if_there(path) if save else []
     suite_envs = [RecordingEnvironment(suite, options.overrides, name_of(suite, path)) for suite in suites]
     report = await run_in(suite_envs, options)
-    recorded = [suite_env for suite_env in suite_envs if any(map(has_a_verdict, suite_env.test_records))]
+    recorded = [suite_env for suite_env in suite_envs if any(map(_has_a_verdict, suite_env.test_records))]
     if report.interrupted or not recorded:
         why = "the run was interrupted" if report.interrupted else "no test got as far as a verdict"
         report.remarks += [f"{path} was not written, since {why}."] if save else []
         return report, []
-    suite_sections = {suite_env: suite_section_of(suite_env, options.privacy) for suite_env in recorded}
+    suite_sections = {suite_env: _suite_section_of(suite_env, options.privacy) for suite_env in recorded}
     for suite_env, suite_section in suite_sections.items():
-        await _verify_replay(suite_env, sections_of(suite_env, suite_section, old), options)
+        await _verify_replay(suite_env, _sections_of(suite_env, suite_section, old), options)
     sections = _merged(suite_sections, old)
     if save:
         try:
@@ -89,18 +95,13 @@ def _merged(suite_sections: dict[RecordingEnvironment, Section], stored: list[Se
     sections += [
         section
         for suite_env, suite_section in suite_sections.items()
-        for section in sections_of(suite_env, suite_section, stored)
+        for section in _sections_of(suite_env, suite_section, stored)
     ]
     return sorted(sections, key=lambda section: section.head.get("suite", ""))
 
 
 def _remarks(suite_envs: list[RecordingEnvironment], sections: list[Section], path: Path) -> Iterator[str]:
-    ran = {
-        test_record.section.key[:3]
-        for suite_env in suite_envs
-        for test_record in suite_env.test_records
-        if has_a_verdict(test_record)
-    }
+    ran = {each.section.key[:3] for suite_env in suite_envs for each in suite_env.test_records if _has_a_verdict(each)}
     yield f"{count(len(ran), 'test')} recorded in {path}"
     for head in (section.head for section in sections if section.key[:3] in ran and "skip" in section.head):
         yield f"A replay will skip `{head['test']}`{' in ' * ('cell' in head)}{head.get('cell', '')}: {head['skip']}"
@@ -115,17 +116,12 @@ async def _verify_replay(live: RecordingEnvironment, sections: list[Section], op
         replayed[key_of(head)] = replay, result
 
     suite_env.on_run = note
-    quiet = replace(options, update_snapshots=False, in_ci=True, coverage=False, on_progress=lambda _: None)
-    run = SuiteRun(live.suite, quiet, suite_env)
+    run = quiet_run(suite_env, options)
     # A test with no traffic, such as one of a Python adapter, would only be run a second time.
-    test_records = [
-        test_record for test_record in live.test_records if has_a_verdict(test_record) and test_record.has_traffic
-    ]
+    test_records = [each for each in live.test_records if _has_a_verdict(each) and each.has_traffic]
     try:
         await run.open()
-        for test in {
-            id(test_record.test): test_record.test for test_record in test_records if test_record.test
-        }.values():
+        for test in {id(each.test): each.test for each in test_records if each.test}.values():
             await run.run_test(test)
     finally:
         await run.close()
@@ -157,25 +153,23 @@ def placeholder_secrets(path: Path) -> Iterator[None]:
             del os.environ[name]
 
 
-def suite_section_of(suite_env: RecordingEnvironment, privacy: Privacy) -> Section:
+def _suite_section_of(suite_env: RecordingEnvironment, privacy: Privacy) -> Section:
     """Return the suite's section. Its lines are taken out of the tests' sections, which are masked along with it."""
-    test_records = [test_record for test_record in suite_env.test_records if test_record.result is not None]
+    test_records = [each for each in suite_env.test_records if each.result is not None]
     suite_section = Section({"suite": suite_env.name, **_variables(suite_env)})
     _gather_routine(suite_section, [*test_records, suite_env.outside_tests])
-    _mask([suite_section, *(test_record.section for test_record in test_records)], suite_env, privacy)
+    _mask([suite_section, *(each.section for each in test_records)], suite_env, privacy)
     return suite_section
 
 
-def sections_of(suite_env: RecordingEnvironment, suite_section: Section, stored: list[Section]) -> list[Section]:
+def _sections_of(suite_env: RecordingEnvironment, suite_section: Section, stored: list[Section]) -> list[Section]:
     """Return the suite's section, then its tests'. A test that got no verdict this time keeps its `stored` ones."""
-    test_records = [test_record for test_record in suite_env.test_records if test_record.result is not None]
+    test_records = [each for each in suite_env.test_records if each.result is not None]
     suite_section = Section(suite_section.head, list(suite_section.lines))
     old = [section for section in stored if section.head.get("suite") == suite_env.name]
     old_suite_section = next((section for section in old if "test" not in section.head), Section({}))
-    earlier, runs = _by_test(old), _by_test(test_record.section for test_record in test_records)
-    failed_to_run = {
-        test_record.section.key[:3]: test_record for test_record in test_records if not has_a_verdict(test_record)
-    }
+    earlier, runs = _by_test(old), _by_test(each.section for each in test_records)
+    failed_to_run = {each.section.key[:3]: each for each in test_records if not _has_a_verdict(each)}
     sections, keeps_some = [suite_section], False
     for key in dict.fromkeys(key_of(suite_env.heads.of(test))[:3] for test in suite_env.suite.tests):
         if key in runs and key not in failed_to_run:
@@ -196,7 +190,7 @@ def sections_of(suite_env: RecordingEnvironment, suite_section: Section, stored:
     return sections
 
 
-def has_a_verdict(test_record: RecordedTest) -> bool:
+def _has_a_verdict(test_record: RecordedTest) -> bool:
     return test_record.result is not None and test_record.result.verdict not in (Verdict.ERROR, Verdict.SKIP)
 
 

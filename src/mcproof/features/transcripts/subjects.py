@@ -22,7 +22,7 @@ from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, StartError, Undecided
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, look_up, parsed
-from mcproof.model.replies import classify, texts_of
+from mcproof.model.replies import classify, payload, texts_of
 from mcproof.model.templates import as_words, fill
 from mcproof.model.text import did_you_mean, fence, quote, series
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_integer
@@ -129,7 +129,9 @@ class ServerSubject:
             if not exchange.succeeded:
                 raise Missing(classify(exchange).reason)
             target = self._mapped.state_at
-            state = _data_of(exchange) if target is None else target.find(facts_of_exchange(exchange))
+            state = (
+                _state_in(as_object(exchange.result)) if target is None else target.find(facts_of_exchange(exchange))
+            )
         except Missing as missing:
             if final:
                 raise SubjectError(f"`state`: {missing}") from None
@@ -158,12 +160,11 @@ class ServerSubject:
             raise SubjectError(f"{purpose}: {uncaptured[0].message}")
 
 
-def _data_of(exchange: Exchange) -> Json:
-    result = as_object(exchange.result)
+def _state_in(result: JsonObject) -> Json:
+    """Return the reply's data. A fixture names members, so of `payload`'s wrappers only the Python SDKs' is dropped."""
     structured = result.get("structuredContent")
     if structured is None:
-        return "\n".join(texts_of(result))
-    # The Python SDKs wrap a value in `result` unless it is an object of a known shape.
+        return payload(result).value if texts_of(result) else ""
     return structured["result"] if as_object(structured).keys() == {"result"} else structured
 
 
