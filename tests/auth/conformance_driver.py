@@ -7,15 +7,13 @@ import asyncio
 import json
 import os
 import sys
-from collections import deque
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from mcproof.api import Auth, Server
-from mcproof.client.auth.login import Browser
 from mcproof.engine.handle import ServerHandle
-from mcproof.features.login import login
+from mcproof.features.login import Browser, login
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import AuthError, StartError
 from mcproof.model.exchange import Intent, Kind
@@ -29,18 +27,22 @@ CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 AUTH = Auth(client_id=CONTEXT.get("client_id"), client_secret=CONTEXT.get("client_secret"))
 IS_MACHINE = "client-credentials" in os.environ["MCP_CONFORMANCE_SCENARIO"]
 #: Only a name that the scenario expects to see. Nobody fetches it.
-BROWSER = Browser(handle=browse, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json")
+BROWSER = Browser(
+    open_url=browse, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json"
+)
 
 
 def accept_defaults(client):
     receive = client.connection.received
 
     def received(frame):
+        answers = {}
         if frame.kind is Kind.REQUEST and frame.value["method"] == "elicitation/create":
             fields = frame.value["params"]["requestedSchema"]["properties"]
             content = {name: field["default"] for name, field in fields.items() if "default" in field}
-            client.connector.answers.script["elicitation/create"] = deque([{"action": "accept", "content": content}])
-        receive(frame)
+            answers["elicitation/create"] = [{"action": "accept", "content": content}]
+        with client.connector.answers.scripted(answers):
+            receive(frame)
 
     client.connection.received = received
 

@@ -12,8 +12,7 @@ from mcproof import api
 from mcproof.api import Auth, Privacy, Selection, Server
 from mcproof.client.auth import store
 from mcproof.client.auth.discovery import covers, objection
-from mcproof.client.auth.login import Browser
-from mcproof.features.login import login
+from mcproof.features.login import Browser, login
 from mcproof.model.errors import AuthError
 
 from support import real

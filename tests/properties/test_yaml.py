@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcproof.config.yaml import List, Map, read_yaml
-from mcproof.config.yaml.writing import flow as in_one_line
+from mcproof.config.yaml import flow as in_one_line
 from mcproof.model.source import BadFiles, Source
 from mcproof.model.values import same
 

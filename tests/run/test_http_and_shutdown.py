@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from mcproof import api
-from mcproof.engine.environment import lend
 from mcproof.probes import catalog, shutdown
 
 from support.plain import HANDSHAKE, MODERN, check, results
@@ -165,9 +164,9 @@ def test_a_call_that_was_never_in_flight_is_inconclusive(suite):
 def test_check_signals_an_http_server_that_a_suite_started(suite, monkeypatch, ignored):
     monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
     monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 1.5 if ignored else 30)
-    (loaded,) = api.load_suites([suite.write("", servers=lodger("http", f"ignores-{ignored}"))])
+    path = suite.write("", servers=lodger("http", f"ignores-{ignored}"))
 
-    report = check(lend(loaded, "lodger", lambda server: server))
+    report = check(api.suite_server(path, "lodger"))
 
     found = results(report, "pass", "warn", "inconclusive", id="server.exits-on-signal")
     assert [(result.verdict, result.cause) for result in found] == [("warn", ignored) if ignored else ("pass", "")]

@@ -10,8 +10,8 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from mcproof.api import load_suites
 from mcproof.features.mock.catalog import load_mock
-from mcproof.loader.loading import load_suites
 from mcproof.model.errors import UsageError
 from mcproof.model.source import BadFiles
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.features.check.baseline import Baseline
-from mcproof.loader.loading import load_suites
+from mcproof.api import Baseline, load_suites
 from mcproof.model.errors import UsageError
 from mcproof.model.source import BadFiles
 from mcproof.model.templates import fill

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import json
-from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self, TypeAlias, TypeVar, cast
@@ -150,13 +149,8 @@ class _Base:
         params = _as_json(params)
 
         async def work(client: Protocol, intent: Intent) -> Reply:
-            script = client.connector.answers.script
-            script.update({asked: deque(results) for asked, results in (answers or {}).items()})
-            try:
+            with client.connector.answers.scripted(answers or {}):
                 exchange = await _send(client, method, params, intent, timeout)
-            finally:
-                for asked in answers or ():
-                    script.pop(asked, None)
             if (exchange.reply is None and not exchange.http_refused) or exchange.needs_input:
                 raise Missing(f"`{method}`: {classify(exchange).reason}")
             return Reply(exchange, self._session.redactor.prose)

@@ -92,9 +92,8 @@ def login_command(**options: Any) -> None:
     import threading
     import webbrowser
 
-    from mcproof.client.auth.login import Browser
-    from mcproof.client.auth.store import token_file
-    from mcproof.features.login import login, logout
+    from mcproof.client.auth.store import logout, token_file
+    from mcproof.features.login import Browser, login
 
     async def open_browser(url: str) -> None:
         show(f"Sign in at {escape(url)}\n", sys.stderr)

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from mcproof.cli.claims import ClaimedFile
-from mcproof.model.completeness import checked_minimum
 from mcproof.model.paths import parse_path
 from mcproof.model.protocol import REVISIONS
-from mcproof.model.results import DEFAULT_SEED, parse_shard
+from mcproof.model.results import DEFAULT_SEED, checked_minimum, parse_shard
 from mcproof.model.text import SECONDS_IN
 from mcproof.model.values import JsonObject
 from mcproof.report import REPORTERS

@@ -24,11 +24,11 @@ from mcproof.cli.options import (
     seed_option,
 )
 from mcproof.cli.output import show_progress
+from mcproof.display.kinds import is_test
 from mcproof.engine.options import RunOptions, TestFilter
 from mcproof.engine.plan import Suite
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_json, write_atomically
-from mcproof.model.kinds import is_test
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.results import Report, Verdict
 from mcproof.model.values import as_list

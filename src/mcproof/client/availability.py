@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from mcproof.client.failures import LONGEST_PAUSE, MOST_BUSY_REPLIES, requested_pause, with_advice
 from mcproof.client.policy import CallPolicy
-from mcproof.model.completeness import rejected_status
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Phase
+from mcproof.model.replies import rejected_status
 from mcproof.wire.base import PRESENTED
 
 if TYPE_CHECKING:

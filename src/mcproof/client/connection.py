@@ -6,7 +6,8 @@ import math
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from mcproof import __version__
@@ -46,12 +47,22 @@ class Answers:
 
     def __init__(self, scratch: Path | None) -> None:
         self._roots = [{"uri": scratch.resolve().as_uri(), "name": "scratch"}] if scratch else []
-        #: Results to give first, by method.
-        self.script: dict[str, deque[JsonObject]] = {}
+        self._script: dict[str, deque[JsonObject]] = {}
+
+    @contextmanager
+    def scripted(self, results: Mapping[str, Iterable[JsonObject]]) -> Iterator[dict[str, deque[JsonObject]]]:
+        """Give these results first during the block. Yields those that are still to be asked for, by method."""
+        left = {method: deque(given) for method, given in results.items()}
+        self._script |= left
+        try:
+            yield left
+        finally:
+            for method in left:
+                self._script.pop(method, None)
 
     def to(self, method: str) -> JsonObject | None:
         """Return the result, or None for a method that clients do not serve."""
-        if scripted := self.script.get(method):
+        if scripted := self._script.get(method):
             return scripted.popleft()
         match method:
             case "ping":

@@ -17,10 +17,9 @@ from mcproof.client.connector import Connector
 from mcproof.client.policy import LEFT_OUT
 from mcproof.engine.results import ResultBuilder, restart_failure, result_of, start_failure
 from mcproof.model.catalog import TOOLS
-from mcproof.model.completeness import advice_for
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Session
-from mcproof.model.results import Result, ServerSummary
+from mcproof.model.results import Result, ServerSummary, advice_for
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server
 from mcproof.model.values import as_text

@@ -10,8 +10,8 @@ from mcproof.client.connection import CLIENT_INFO
 from mcproof.engine import exits
 from mcproof.engine.environment import CapturedStdout
 from mcproof.engine.plan import Shutdown, StartupRefusal
-from mcproof.engine.surroundings import constant
 from mcproof.expect.assertions import AssertionContext, check_all, judge_all
+from mcproof.expect.facts import constant
 from mcproof.model import clock
 from mcproof.model.errors import Undecided
 from mcproof.model.exchange import Exchange, Intent, Kind, Outcome

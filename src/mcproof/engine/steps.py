@@ -1,7 +1,6 @@
 """Runs the steps of one test, and checks each against its assertions."""
 
 import asyncio
-from collections import deque
 from dataclasses import replace
 from functools import partial
 
@@ -11,12 +10,11 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Action, Step
 from mcproof.engine.process_tests import call_through_shutdown
-from mcproof.engine.surroundings import LAGGING, constant, facts_of_surroundings, no_stderr
 from mcproof.engine.technique import findings_to_report
 from mcproof.engine.test_run import Reached, TestRun
 from mcproof.expect.assertions import Assertion, AssertionContext, capture_all, check_all, judge_all
 from mcproof.expect.expected_failure import ADVICE, CONTENT, expects_failure
-from mcproof.expect.facts import facts_of_exchange
+from mcproof.expect.facts import constant, facts_of_exchange
 from mcproof.expect.targets import FAILURE, STALL_MS, Facts, available
 from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, Undecided
@@ -31,12 +29,14 @@ from mcproof.model.text import count, series
 from mcproof.model.values import Json, JsonObject
 from mcproof.rules.server import RESPONDS, SURVIVES
 
+#: These arrive beside the reply and not in it, so they may be a moment late.
+_LAGGING = frozenset({"notifications", "stderr", "stubs"})
 #: How long notifications, stderr and a stub's requests get to catch up with a reply.
 _LAG = 0.3
 #: How long they are watched before a claim that something is not among them holds.
 _QUIET = 0.1
 _OF_THE_REPLY = CONTENT | {"outcome", "error", "http"}
-_OF_THE_CALL = _OF_THE_REPLY | LAGGING | {"latency_ms", "progress", "asked"}
+_OF_THE_CALL = _OF_THE_REPLY | _LAGGING | {"latency_ms", "progress", "asked"}
 
 
 class StepChecker:
@@ -50,7 +50,7 @@ class StepChecker:
 
     async def judge(self, step: Step, facts: Facts) -> list[Finding]:
         facts = self._suite_env.looked_at(step, facts)
-        lagging = [each for each in step.expect if each.target.root in LAGGING] if self._suite_env.waits else []
+        lagging = [each for each in step.expect if each.target.root in _LAGGING] if self._suite_env.waits else []
         if lagging and not step.blocks and self._claims_absence(lagging):
             await asyncio.sleep(_QUIET)
         if step.capture:
@@ -237,21 +237,23 @@ class Steps:
 
     def _surroundings(self, step: Step, at: Reached | None) -> Facts:
         """A call sees what happens from now on. A step with no call sees all that the test has caused."""
-        stubs = self._suite_env.stubs
-        if at is not None and step.action is not Action.WATCH:
+        stubs, is_a_call = self._suite_env.stubs, at is not None and step.action is not Action.WATCH
+        since = {name: len(stub.requests) if is_a_call else 0 for name, stub in stubs.items()}
+        facts = {"stubs": lambda: {name: {"requests": stub.requests[since[name] :]} for name, stub in stubs.items()}}
+        if at is not None and is_a_call:
             observation = at.observation
             received, mark = len(observation.notifications), observation.log.stderr_mark
-            since = {name: len(stub.requests) for name, stub in stubs.items()}
-            return facts_of_surroundings(
-                lambda: observation.notifications[received:], lambda: observation.log.stderr_since(mark), stubs, since
-            )
+            return {
+                "notifications": lambda: observation.notifications[received:],
+                "stderr": lambda: observation.log.stderr_since(mark),
+                **facts,
+            }
         observations = [at.observation] if at else self._test_run.observations.values()
-        return facts_of_surroundings(
-            lambda: [notification for observation in observations for notification in observation.notifications],
-            lambda: "".join(observation.log.stderr_since(observation.mark) for observation in observations),
-            stubs,
-            {},
-        )
+        return {
+            "notifications": lambda: [notification for each in observations for notification in each.notifications],
+            "stderr": lambda: "".join(each.log.stderr_since(each.mark) for each in observations),
+            **facts,
+        }
 
     def _technique_context(self, step: Step, at: Reached | None) -> TechniqueContext:
         test_run = self._test_run
@@ -270,7 +272,7 @@ class Steps:
             await block.prepare(context, fill(block.settings, self._variables))
         facts = self._surroundings(step, at)
         if at is not None and at.suite_server.child is None and self._suite_env.waits:
-            facts = {**facts, "stderr": no_stderr}
+            facts = {**facts, "stderr": _no_stderr}
         if at is None or step.action is Action.WATCH:
             return await self._apply_blocks(step, contexts, None, facts)
         if step.action in (Action.HTTP, Action.PINS_HOST):
@@ -303,13 +305,10 @@ class Steps:
             request = partial(
                 call_through_shutdown, at.client, at.observation.log, step.shutdown, test_run.intent, step.timeout
             )
-        script = at.client.connector.answers.script
-        script.update({method: deque(fill(given, self._variables)) for method, given in step.answers.items()})
-        try:
+        answers = {method: fill(given, self._variables) for method, given in step.answers.items()}
+        with at.client.connector.answers.scripted(answers) as script:
             exchange = await send(step, at.suite_server, at.client, test_run.intent, self._variables, request)
-            unasked = [f"`{method}`" for method, left in script.items() if left]
-        finally:
-            script.clear()
+        unasked = [f"`{method}`" for method, left in script.items() if left]
         test_run.calls.append(exchange)
         if self._phase is Phase.TEST:
             test_run.exchanges.append(exchange)
@@ -336,7 +335,7 @@ class Steps:
         if not step.blocks:
             return await self._judge.judge(step, facts)
         # What the call itself caused is read now, before the blocks' calls add to it.
-        test_run, known, outcomes = self._test_run, available({name: facts[name] for name in LAGGING if call}), []
+        test_run, known, outcomes = self._test_run, available({name: facts[name] for name in _LAGGING if call}), []
         for block, context in zip(step.blocks, contexts, strict=True):
             context.call = call
             outcome = await block.run(context, fill(block.settings, self._variables))
@@ -369,6 +368,10 @@ class Steps:
         if findings and findings[0].exchanges and not (call and any(each.place in own for each in failed)):
             test_run.exchanges = list(findings[0].exchanges)
         return [*failed, *findings]
+
+
+def _no_stderr() -> Json:
+    raise Missing("there is no `stderr`: mcproof did not start this server")
 
 
 def _unless_optional(step: Step, missing: Missing, optional: bool) -> list[Finding]:

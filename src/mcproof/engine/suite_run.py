@@ -22,12 +22,12 @@ from mcproof.engine.test_run import TestRun
 from mcproof.engine.trials import repeat
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.snapshots import Scrub, Snapshots, unscrubbed
-from mcproof.model.completeness import TURNED_AWAY, rejected_status
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing
-from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.replies import rejected_status
+from mcproof.model.results import TURNED_AWAY, Report, Result, Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.shielding import run_uncancellable
 from mcproof.model.text import count

@@ -15,6 +15,10 @@ _MEMBERS = ("resultType", "ttlMs", "cacheScope")
 _SERVER_INFO = f"{META_PREFIX}serverInfo"
 
 
+def constant(value: Json) -> Callable[[], Json]:
+    return lambda: value
+
+
 def without_envelope(result: Json, expected: Iterable[Json] = ()) -> Json:
     """Return the result without its revision-specific members, except those that an expected value names."""
     if not isinstance(result, dict):

@@ -10,8 +10,7 @@ from mcproof.engine.plan import Suite, Test
 from mcproof.engine.results import SETUP_ID, by_test
 from mcproof.engine.runner import Runner, Task
 from mcproof.engine.suite_run import SuiteRun
-from mcproof.model.completeness import checked_minimum
-from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.results import Report, Result, Verdict, checked_minimum
 
 
 async def run_in(suite_envs: Sequence[SuiteEnvironment], options: RunOptions) -> Report:

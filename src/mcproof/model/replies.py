@@ -107,3 +107,9 @@ def texts_of(result: JsonObject) -> list[str]:
     messages = [as_object(message.get("content")) for message in objects_in(result.get("messages"))]
     blocks = [*objects_in(result.get("content")), *objects_in(result.get("contents")), *messages]
     return [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+
+
+def rejected_status(exchange: Exchange) -> int | None:
+    """The HTTP status, if it kept a call from reaching the server's own code."""
+    status = exchange.http.status if exchange.http else 0
+    return status if status in (401, 429) or status >= 500 else None

@@ -1,15 +1,19 @@
 """Findings as pytest's outcomes, and exit status 7 where too few tests passed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import pytest
 
 from mcproof.api.findings import RuleBroken, RuleWarning, raise_or_warn
 from mcproof.display.terminal import defuse, escape_lines
-from mcproof.model.completeness import TURNED_AWAY, checked_minimum, too_few_tests
+from mcproof.engine.results import Check
 from mcproof.model.errors import UsageError
-from mcproof.model.results import ExitStatus, Report, Result, Verdict
+from mcproof.model.results import TURNED_AWAY, ExitStatus, Report, Result, Verdict, checked_minimum, too_few_tests
+
+#: Only a test's verdict, message and measures count towards completeness.
+_ANY_TEST = Check("", "")
 
 
 def fail(text: str) -> NoReturn:
@@ -41,9 +45,7 @@ class Completeness:
         verdict = Verdict.PASS if report.passed else Verdict.SKIP
         reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
         measures = {name: value for name, value in report.user_properties if name == TURNED_AWAY}
-        self._report.results.append(
-            Result(id="", name="", verdict=verdict, server="", message=reason, measures=measures)
-        )
+        self._report.results.append(replace(_ANY_TEST.result(verdict, reason), measures=measures))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

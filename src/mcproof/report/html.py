@@ -11,8 +11,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from mcproof import __version__
+from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, duration, escape, escape_lines
-from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json

@@ -11,11 +11,10 @@ from pathlib import Path
 import msgspec
 
 from mcproof.display.terminal import View
-from mcproof.model.completeness import checked_minimum
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json
-from mcproof.model.results import Failure, Report, Result, ServerSummary, parse_shard
+from mcproof.model.results import Failure, Report, Result, ServerSummary, checked_minimum, parse_shard
 from mcproof.model.text import clip, compact
 from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, escape
-from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.report.outline import Outline, explanation, fails_the_run, group_of, position_of, title_of
 

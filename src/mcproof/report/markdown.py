@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mcproof.display.groups import ResultGroup, summary_line
+from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, duration, escape
-from mcproof.model.kinds import is_test
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.report.outline import Outline, about_server, block_explanation, is_link, loads, subjects_of, title_of

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mcproof.display.kinds import ReportKind, is_test, report_kind
 from mcproof.engine.results import Check
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
-from mcproof.model.kinds import ReportKind, is_test, report_kind
 from mcproof.model.results import Key, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import series
 from mcproof.model.values import JsonObject

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.display.groups import ResultGroup, evidence_lines, failure_lines, fold
+from mcproof.display.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.display.terminal import View, escape
 from mcproof.engine.results import Check
-from mcproof.model.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json, as_object, is_number

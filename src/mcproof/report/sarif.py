@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from mcproof import __version__
+from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, escape
-from mcproof.model.kinds import is_test
 from mcproof.model.results import KEY_FIELDS, ExitStatus, Key, Report, Result, Verdict
 from mcproof.model.values import JsonObject
 from mcproof.report.outline import Outline, explanation, in_checkout, is_link, position_of

@@ -14,8 +14,8 @@ from mcproof.display.groups import (
     summary_line,
     verdict_label,
 )
+from mcproof.display.kinds import ReportKind, ResultKind, is_test, report_kind, result_kind, results_of_kind, suite_of
 from mcproof.display.terminal import View, escape
-from mcproof.model.kinds import ReportKind, ResultKind, is_test, report_kind, result_kind, results_of_kind, suite_of
 from mcproof.model.results import Report, Result, Verdict
 
 #: The function that lays out each kind of report. Only the one that is needed is imported.

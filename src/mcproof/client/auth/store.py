@@ -9,6 +9,7 @@ import msgspec
 
 from mcproof.model.errors import AuthError, UsageError
 from mcproof.model.files import locked
+from mcproof.model.server import Server
 
 
 class OAuthClient(msgspec.Struct, frozen=True, kw_only=True):
@@ -64,6 +65,14 @@ def save(url: str, grant: Grant | None) -> None:
         raise AuthError(f"cannot write {path}: {error.strerror}") from None
     except UsageError as error:
         raise AuthError(str(error)) from None
+
+
+def logout(server: Server) -> bool:
+    """Forget a server's tokens. Returns whether there were any. Raises AuthError."""
+    known = server.url is not None and load(server.url) is not None
+    if known:
+        save(server.url or "", None)
+    return known
 
 
 def _write(path: Path, grants: dict[str, Grant]) -> None:

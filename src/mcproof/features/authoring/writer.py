@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcproof.config.yaml import Map, read_yaml
-from mcproof.config.yaml.writing import flow
+from mcproof.config.yaml import Map, flow, read_yaml
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.source import BadFiles, Problem, Source

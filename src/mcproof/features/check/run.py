@@ -10,11 +10,10 @@ from mcproof.engine.handle import ServerHandle, cleaning_scratch
 from mcproof.engine.results import ResultBuilder, by_rule
 from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, describe_internal_error
 from mcproof.model.catalog import TOOLS
-from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.exchange import Session
 from mcproof.model.protocol import NEWEST_HANDSHAKE
-from mcproof.model.results import DEFAULT_SEED, Report, Shard, Verdict
+from mcproof.model.results import DEFAULT_SEED, Report, Shard, Verdict, checked_minimum
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import did_you_mean

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from mcproof.client import policy
 from mcproof.display.groups import ResultGroup, block_lines, closing_lines, fold, one_line, paragraphs
+from mcproof.display.kinds import SummaryKind, summary_kind
 from mcproof.display.terminal import View, escape
 from mcproof.features.lint.text import token_cost_lines
-from mcproof.model.kinds import SummaryKind, summary_kind
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import JsonObject

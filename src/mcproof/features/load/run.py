@@ -12,19 +12,18 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, cleaning_scratch, confirm_survival
 from mcproof.engine.results import Check, by_rule, reply_of, repro_of
 from mcproof.engine.runner import Runner, ServerTask
-from mcproof.engine.surroundings import constant
 from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, AssertionContext, check_all
+from mcproof.expect.facts import constant
 from mcproof.expect.targets import Target
 from mcproof.features.load.driver import Limit, LoadCall, Pace
 from mcproof.features.load.rate_limit import RateLimitCheck
 from mcproof.features.load.technique import Load, measure
 from mcproof.model.catalog import TOOLS, Tool
-from mcproof.model.completeness import checked_minimum
 from mcproof.model.errors import NothingSelected, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase
 from mcproof.model.replies import classify
-from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict
+from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict, checked_minimum
 from mcproof.model.server import Auth, Server
 from mcproof.model.source import Place, Source
 from mcproof.model.text import did_you_mean, quote, series

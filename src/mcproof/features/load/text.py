@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from mcproof.display.groups import verdict_label
+from mcproof.display.kinds import ResultKind, results_of_kind
 from mcproof.display.terminal import View, duration, escape
 from mcproof.features.check import text as check_text
-from mcproof.model.kinds import ResultKind, results_of_kind
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import clip
 from mcproof.model.values import Json, JsonObject, as_object, is_number

@@ -18,9 +18,8 @@ from mcproof.features.recording.format import Line, Section, outcome_of, read_re
 from mcproof.features.recording.matching import fits_around
 from mcproof.features.recording.replayer import Replay, ReplayEnvironment
 from mcproof.features.recording.run import quiet_run, record, replaying
-from mcproof.model.completeness import needed
 from mcproof.model.errors import UsageError
-from mcproof.model.results import Report, Result, Verdict
+from mcproof.model.results import Report, Result, Verdict, needed
 from mcproof.model.source import Place
 from mcproof.model.text import clip, count
 from mcproof.model.values import JsonObject

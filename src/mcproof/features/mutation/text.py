@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from mcproof.config.yaml.writing import flow
+from mcproof.config.yaml import flow
 from mcproof.display.groups import incomplete_headline, paragraphs
 from mcproof.display.terminal import View, defuse, escape
 from mcproof.features.mutation.run import MutantOutcome, Score, Survivor

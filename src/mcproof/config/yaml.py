@@ -1,4 +1,4 @@
-"""Reads YAML 1.2, and explains syntax errors.
+"""Reads YAML 1.2 as JSON values that remember where they were written, and writes values that read back the same.
 
 PyYAML only parses. Values are built here from its events, since its own loader is slow, forgets places,
 accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
@@ -6,17 +6,95 @@ accepts duplicate keys, and reads `on`, `no` and dates as YAML 1.1 does.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from mcproof.config.yaml.values import SPELT, List, Map, empty_list, empty_map, plain_scalar
 from mcproof.model.files import DEEPEST
 from mcproof.model.source import BadFiles, Place, Problem, Source
 from mcproof.model.values import Json
+
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER_STARTS = "0123456789-+."
+#: The types whose spelling is kept.
+_SPELT = frozenset((int, float, bool))
+_INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,1000}|0o[0-7]{1,1000}")
+
+
+class Map(dict[str, Json]):
+    __slots__ = ("key_positions", "places", "spellings")
+
+    places: dict[str, Place]
+    #: How each number or boolean was written, for where text is wanted: `1.10` is not `1.1`.
+    spellings: dict[str, str]
+    #: The line and the column of each key. Only a mistake needs them as a Place.
+    key_positions: dict[str, tuple[int, int]]
+
+    @classmethod
+    def at(cls, place: Place, members: Mapping[str, Json]) -> "Map":
+        """As if all of it had been written at one place."""
+        whole = cls(members)
+        whole.places, whole.spellings, whole.key_positions = dict.fromkeys(members, place), {}, {}
+        return whole
+
+    def only(self, keys: Iterable[str]) -> "Map":
+        part = Map({key: self[key] for key in keys})
+        part.places, part.spellings, part.key_positions = self.places, self.spellings, self.key_positions
+        return part
+
+    def key_place(self, key: str) -> Place:
+        place = self.places[key]
+        return Place(place.source, *self.key_positions.get(key, place[1:]))
+
+
+class List(list[Json]):
+    __slots__ = ("places", "spellings")
+
+    places: list[Place]
+    spellings: dict[int, str]
+
+    @classmethod
+    def at(cls, place: Place, items: Iterable[Json]) -> "List":
+        whole = cls(items)
+        whole.places, whole.spellings = [place] * len(whole), {}
+        return whole
+
+
+def _empty_map() -> Map:
+    """For a reader to fill in. An `__init__` would take twice as long."""
+    members = Map()
+    members.places, members.key_positions, members.spellings = {}, {}, {}
+    return members
+
+
+def _empty_list() -> List:
+    items = List()
+    items.places, items.spellings = [], {}
+    return items
+
+
+def plain_scalar(text: str) -> Json:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] in _NUMBER_STARTS:
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        if _OTHER_BASE.fullmatch(text):
+            return int(text, 0)
+        # JSON has no infinity, so `1e999` and `.inf` stay text.
+        if _FLOAT.fullmatch(text) and abs(float(text)) != float("inf"):
+            return float(text)
+    return text
+
 
 #: How many values the aliases of one file may add up to.
 MOST_ALIASED = 1_000_000
@@ -185,17 +263,17 @@ class _Builder:
         return value
 
     def _list(self, depth: int) -> List:
-        items = empty_list()
+        items = _empty_list()
         while type(event := self._next()) is not SequenceEndEvent:
             value = self._value(event, depth + 1)
-            if type(value) in SPELT and type(event) is ScalarEvent:
+            if type(value) in _SPELT and type(event) is ScalarEvent:
                 items.spellings[len(items)] = event.value
             items.append(value)
             items.places.append(self._place(event))
         return items
 
     def _map(self, depth: int) -> Map:
-        members = empty_map()
+        members = _empty_map()
         merged: list[Map] = []
         while type(key_event := self._next()) is ScalarEvent:
             key, event = key_event.value, self._next()
@@ -208,7 +286,7 @@ class _Builder:
             else:
                 members[key], members.key_positions[key] = value, self._place(key_event)[1:]
                 members.places[key] = self._place(key_event if value is None else event)
-                if type(value) in SPELT and type(event) is ScalarEvent:
+                if type(value) in _SPELT and type(event) is ScalarEvent:
                     members.spellings[key] = event.value
         if type(key_event) is not MappingEndEvent:
             message = "a key must be text. If this is a value, put it in quotes"
@@ -227,3 +305,24 @@ class _Builder:
             return others
         self._problems.append(Problem(self._place(key_event), "`<<` takes a mapping, or a list of them"))
         return []
+
+
+_PLAIN = re.compile(r"(?:[A-Za-z_/]|--?[A-Za-z])[\w./-]*(?: [\w./-]+)*", re.ASCII)
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+def flow(value: Json) -> str:
+    """JSON as one line of YAML, with no more quotes than it needs."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_key(key)}: {flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(flow, value))}]"
+    if isinstance(value, str) and _PLAIN.fullmatch(value) and plain_scalar(value) == value:
+        return value
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def _key(key: str) -> str:
+    """YAML looks no further than 1,024 characters for the colon of a key that is not announced."""
+    written = flow(key)
+    return written if len(written) < 250 else f"? {written} "
