@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from mcproof.api import Server
-from mcproof.probes import catalog, shutdown
+from mcproof.probes import catalog, lifecycle
+from mcproof.wire.process import Child
 
 from support.plain import BOTH_ERAS, complaints, quick_check, results
 from support.plain import plain as plain
@@ -21,7 +22,9 @@ LODGER = (sys.executable, "-S", str(SERVERS / "lodger.py"))
 
 @pytest.fixture(autouse=True)
 def only_these_probes(monkeypatch):
-    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, shutdown.own_process, shutdown.signals))
+    monkeypatch.setattr(
+        "mcproof.features.check.run.PROBES", (catalog.listings, lifecycle.own_process, lifecycle.signals)
+    )
     # A shell starts its background jobs with SIGINT ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
@@ -69,8 +72,8 @@ def test_a_server_that_outlives_its_launcher_is_not_gone(impatient):
 
 
 def test_the_signals_are_sent_once_for_both_eras(plain, monkeypatch):
-    sent, send = [], shutdown.Child.signal
-    monkeypatch.setattr(shutdown.Child, "signal", lambda child, name: (sent.append(name), send(child, name)))
+    sent, send = [], Child.signal
+    monkeypatch.setattr(Child, "signal", lambda child, name: (sent.append(name), send(child, name)))
 
     assert len(results(plain.check(revisions=BOTH_ERAS), "pass", id=RULE)) == 2
     assert sent == ["SIGTERM", "SIGINT"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mcproof import api
-from mcproof.rules.selection import Selection
+from mcproof.rules.table import Selection
 
 from support.plain import HANDSHAKE, MODERN, check, cli
 

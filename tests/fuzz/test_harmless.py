@@ -9,9 +9,9 @@ import pytest
 
 from mcproof.engine.handle import cleaning_scratch
 from mcproof.explore.fuzz.cases import Cases
+from mcproof.explore.minimiser import smaller
 from mcproof.model.catalog import Tool
 from mcproof.schema.build import TOKEN
-from mcproof.schema.shrink import smaller
 
 
 def suggesting(value, **more):

@@ -4,8 +4,7 @@ from random import Random
 
 import pytest
 
-from mcproof.explore.minimiser import shrink
-from mcproof.schema.shrink import smaller
+from mcproof.explore.minimiser import shrink, smaller
 
 
 def leaves(value):

@@ -9,7 +9,7 @@ from mcproof.model.catalog import HOSTS
 from mcproof.redaction.results import Privacy
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.lint import LINT_RULES
-from mcproof.rules.selection import Selection
+from mcproof.rules.table import Selection
 from mcproof.schema.walk import KEYWORDS
 
 TEXT = {"type": "string", "maxLength": 9, "description": "Words."}

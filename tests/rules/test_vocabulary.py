@@ -8,8 +8,8 @@ import pytest
 
 from mcproof.model.protocol import MODERN, REVISIONS
 from mcproof.rules.jsonrpc import MESSAGE_SHAPE
+from mcproof.rules.messages import vocabulary_of
 from mcproof.rules.shapes import ShapeReport
-from mcproof.rules.vocabulary import vocabulary_of
 
 from support.memory import OVER_HTTP, message, play
 

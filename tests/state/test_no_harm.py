@@ -7,8 +7,7 @@ from random import Random
 import pytest
 
 from mcproof import api
-from mcproof.explore.state.known_values import KnownValue
-from mcproof.explore.state.linked_arguments import LinkedArguments
+from mcproof.explore.state.known_values import KnownValue, LinkedArguments
 from mcproof.explore.state.operations import Operation, PlannedCall, Style
 from mcproof.heuristics.parameters import Role
 from mcproof.model.catalog import Tool

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mcproof.model.server import Auth, Policy, Server, Transport
     from mcproof.redaction.results import Privacy
     from mcproof.rules import RULES
-    from mcproof.rules.selection import Selection
+    from mcproof.rules.table import Selection
 
 __all__ = [
     "RULES",
@@ -92,7 +92,7 @@ _NAMES_BY_MODULE = {
     "model.server": "Auth Policy Server Transport",
     "redaction.results": "Privacy",
     "rules": "RULES",
-    "rules.selection": "Selection",
+    "rules.table": "Selection",
 }
 
 if not TYPE_CHECKING:

@@ -13,7 +13,7 @@ from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.server import Server
 from mcproof.model.text import series
 from mcproof.report import render
-from mcproof.rules.selection import Selection
+from mcproof.rules.table import Selection
 
 
 def check_server(

@@ -63,7 +63,7 @@ def headers(**options: Any) -> None:
       mcproof audit headers https://docs.example.com/ https://docs.example.com/reference/
     """
     from mcproof.features.audit.headers import audit_headers
-    from mcproof.rules.selection import Selection
+    from mcproof.rules.table import Selection
 
     destinations = Destinations(options)
     try:

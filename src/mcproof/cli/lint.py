@@ -43,7 +43,7 @@ def lint_command(**options: Any) -> None:
       mcproof lint tools.json --fix --output tools.json
     """
     from mcproof.features.lint import run as lint
-    from mcproof.rules.selection import Selection
+    from mcproof.rules.table import Selection
 
     output, privacy, target = options["output"], privacy_of(options), options["target"]
     if options["fix"] and (options["as_json"] or options["reporter"]):

@@ -131,7 +131,7 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
     """
     from mcproof.features.proxy.relay import relay
     from mcproof.features.proxy.traffic import ProxyTraffic, RecordingWriter
-    from mcproof.rules.selection import Selection
+    from mcproof.rules.table import Selection
 
     destinations, server, privacy = Destinations(options), one_server_of(options), privacy_of(options)
     if server.url is None and port is not None:

@@ -2,12 +2,15 @@
 
 import json
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Generic, TypeVar
 
 from mcproof.model.rule import Finding
+from mcproof.model.values import Json, is_number
 from mcproof.rules.server import RESPONDS, SURVIVES
+from mcproof.schema.edge_cases import ORDINARY
 
 _Value = TypeVar("_Value")
 _Call = TypeVar("_Call")
@@ -18,14 +21,14 @@ MOST_COSTLY_STEPS = 6
 
 async def shrink(
     value: _Value,
-    smaller: Callable[[_Value], Iterable[_Value]],
+    simpler: Callable[[_Value], Iterable[_Value]],
     still_fails: Callable[[_Value], Awaitable[bool]],
     most_tries: int = 300,
 ) -> _Value:
     """Take the first smaller value that still fails, until there is none. No value is tried twice."""
     tried: set[int] = set()
     while True:
-        for candidate in smaller(value):
+        for candidate in simpler(value):
             key = hash(json.dumps(candidate, default=id))
             if key in tried:
                 continue
@@ -79,7 +82,7 @@ class Minimiser(Generic[_Call]):
     async def shrink(
         self,
         calls: list[_Call],
-        smaller: Callable[[list[_Call]], Iterable[list[_Call]]],
+        simpler: Callable[[list[_Call]], Iterable[list[_Call]]],
         may_try: Callable[[list[_Call]], bool] = lambda _: True,
     ) -> list[_Call]:
         """Return the smallest calls found that reproduce the finding. The given ones must do so."""
@@ -93,4 +96,62 @@ class Minimiser(Generic[_Call]):
             steps_left -= reproduced
             return reproduced
 
-        return await shrink(calls, smaller, still_fails)
+        return await shrink(calls, simpler, still_fails)
+
+
+def smaller(value: Json, scalars: bool = True) -> Iterator[Json]:
+    """Yield smaller values, the largest reductions first. With `scalars` off, a scalar can only become trivial."""
+    if isinstance(value, dict):
+        for key in value:
+            yield {other: item for other, item in value.items() if other != key}
+        for key, item in value.items():
+            yield from ({**value, key: inner} for inner in smaller(item, scalars))
+    elif isinstance(value, list):
+        yield from _cuts(value)
+        for index, item in enumerate(value[:20]):
+            yield from ([*value[:index], inner, *value[index + 1 :]] for inner in smaller(item, scalars))
+    elif not scalars:
+        yield from (plain for plain in islice(smaller(value), 3) if plain in ("", "a", 0, 1, -1))
+    elif isinstance(value, str):
+        yield from _plainer_text(value)
+    elif is_number(value):
+        # A server that refuses 2^53 of something at once may take the machine's memory to make a billion.
+        yield from (number for number in _plainer_number(value) if not ORDINARY < abs(number) < 2**53 - 1)
+    elif value is True:
+        yield False
+
+
+def _cuts(items: Json) -> Iterator[Json]:
+    """Yield the list or text with one slice removed: long slices first, and the last slice before the others."""
+    size = len(items)
+    while size:
+        starts = range(0, len(items) - size + 1, size) if len(items) <= 16 * size else [0]
+        for start in dict.fromkeys((len(items) - size, *starts)):
+            yield items[:start] + items[start + size :]
+        size //= 2
+
+
+def _plainer_text(text: str) -> Iterator[str]:
+    yield from (plain for plain in ("", "a") if len(plain) < len(text))
+    yield from _cuts(text)
+    if text.strip("a"):
+        yield "a" * len(text)
+
+
+def _plainer_number(number: float) -> Iterator[float]:
+    size, sign = abs(number), -1 if number < 0 else 1
+    yield from (plain for plain in (0, 1, -1) if abs(plain) < size or (plain == 1 and number == -1))
+    if isinstance(number, float) and size < 2**53:
+        yield int(number)
+        yield from (plain for plain in (0.5, round(number, 1), round(number, 3)) if len(str(plain)) < len(str(number)))
+    elif size > 2**53:
+        # Closing in on the exact threshold would take a thousand calls, and tell nobody anything.
+        exponent = int(math.log10(size))
+        for power in dict.fromkeys((3, 6, 16, exponent // 2, exponent * 3 // 4)):
+            yield sign * (10**power if power < 19 else 10.0**power)
+    else:
+        yield from (sign * 10**power for power in range(1, 16) if 10**power < size)
+        step = int(size) // 2
+        while step:
+            yield number - sign * step
+            step //= 2

@@ -8,11 +8,11 @@ from dataclasses import replace
 from mcproof.config.forms import Field, ListOf, MapOf, Record, Then
 from mcproof.config.scalars import FLAG, LATE_TEXT, POSITIVE, TEXT, Choice, Value, whole_number
 from mcproof.engine.plan import StartupRefusal
+from mcproof.features import exploration
 from mcproof.features.agents import keys as agents
 from mcproof.features.agents.keys import JUDGE, MODELS
 from mcproof.features.catalog import keys as catalog
 from mcproof.features.evals import keys as evals
-from mcproof.features.exploration import keys as exploration
 from mcproof.features.lint import keys as lint
 from mcproof.features.load import keys as load
 from mcproof.features.scenarios import keys as scenarios

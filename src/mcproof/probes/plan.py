@@ -14,11 +14,10 @@ from mcproof.probes import (
     lifecycle,
     prompts_and_resources,
     requests,
-    shutdown,
     tasks,
     tools,
 )
-from mcproof.probes.auth.probe import protection
+from mcproof.probes.auth import protection
 from mcproof.probes.base import Probe
 from mcproof.probes.lint import tool_definitions
 
@@ -72,7 +71,7 @@ PROBES = (
     state_with_writes,
     http_clients.clients_with_the_same_ids,
     concurrency.overlapping_calls,
-    shutdown.own_process,
+    lifecycle.own_process,
     argument_order,
     requests.id_forms,
     *HTTP_PROBES,
@@ -109,7 +108,7 @@ PROBES = (
     lifecycle.end_of_stdin,
     lifecycle.negotiation,
     # Keep it last: a server behind a URL is not started again after it.
-    shutdown.signals,
+    lifecycle.signals,
 )
 
 FUZZING = (catalog.listings, tools.each_tool, fuzzing)

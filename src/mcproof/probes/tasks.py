@@ -15,7 +15,7 @@ from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number
 from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable, violation, working_request
 from mcproof.probes.prompts_and_resources import listening
 from mcproof.probes.tools import each_tool, params_of, repeatable
-from mcproof.rules import task_extension, tasks
+from mcproof.rules import tasks
 from mcproof.schema.build import Unbuildable
 
 _UNKNOWN = {"taskId": "mcproof-no-such-task"}
@@ -126,17 +126,17 @@ async def undeclared_task(context: TechniqueContext) -> Findings:
 
 def _extension_meta(client: ProtocolClient) -> JsonObject:
     """Return a `_meta` that declares the tasks extension. Raises NotSent if the server does not declare it."""
-    if not task_extension.has_extension(client.session.capabilities):
+    if not tasks.has_extension(client.session.capabilities):
         raise NotSent("the server does not declare the tasks extension")
-    capabilities = {**client.session.client_capabilities, "extensions": {task_extension.EXTENSION: {}}}
+    capabilities = {**client.session.client_capabilities, "extensions": {tasks.EXTENSION: {}}}
     return {f"{META_PREFIX}clientCapabilities": capabilities}
 
 
-@probe(task_extension.DECLARED_ONLY, task_extension.STATUS_PAYLOAD, disruptive=True, needs=(each_tool,))
+@probe(tasks.DECLARED_ONLY, tasks.STATUS_PAYLOAD, disruptive=True, needs=(each_tool,))
 async def tool_with_the_task_extension(context: TechniqueContext) -> Findings:
     client = context.client
     meta = _extension_meta(client)
-    yield task_extension.DECLARED_ONLY.skipped("no tool that may be called made a task")
+    yield tasks.DECLARED_ONLY.skipped("no tool that may be called made a task")
     # The server chooses which calls become tasks: most likely those that it refused without, then the slow.
     calls = [
         call
@@ -177,14 +177,14 @@ async def _poll(client: ProtocolClient, task: JsonObject) -> None:
     await client.request("tasks/cancel", task, Intent("the cancelling of a task"))
 
 
-@probe(task_extension.GET_UNKNOWN_ID, task_extension.WRITE_UNKNOWN_ID, task_extension.METHODS_GATED, disruptive=True)
+@probe(tasks.GET_UNKNOWN_ID, tasks.WRITE_UNKNOWN_ID, tasks.METHODS_GATED, disruptive=True)
 async def unknown_extension_task(context: TechniqueContext) -> Findings:
-    client, gated = context.client, task_extension.METHODS_GATED
+    client, gated = context.client, tasks.METHODS_GATED
     meta = _extension_meta(client)
     for method, rule, params in (
-        ("tasks/get", task_extension.GET_UNKNOWN_ID, _UNKNOWN),
-        ("tasks/update", task_extension.WRITE_UNKNOWN_ID, {**_UNKNOWN, "inputResponses": {}}),
-        ("tasks/cancel", task_extension.WRITE_UNKNOWN_ID, _UNKNOWN),
+        ("tasks/get", tasks.GET_UNKNOWN_ID, _UNKNOWN),
+        ("tasks/update", tasks.WRITE_UNKNOWN_ID, {**_UNKNOWN, "inputResponses": {}}),
+        ("tasks/cancel", tasks.WRITE_UNKNOWN_ID, _UNKNOWN),
     ):
         exchange = await client.request(method, {**params, "_meta": meta}, Intent(f"`{method}` of an unknown task"))
         yield expect_error(rule, exchange, codes.INVALID_PARAMS)
@@ -200,9 +200,9 @@ async def unknown_extension_task(context: TechniqueContext) -> Findings:
         yield gated.broken(f"{intent.label} was granted", listen, cause="listen")
 
 
-@probe(task_extension.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
+@probe(tasks.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
 async def old_tasks(context: TechniqueContext) -> Findings:
-    client, rule = context.client, task_extension.LEGACY_SURFACE_GONE
+    client, rule = context.client, tasks.LEGACY_SURFACE_GONE
     meta = _extension_meta(client)
     if "tasks" in client.session.capabilities:
         seen = {"capabilities": client.session.capabilities}

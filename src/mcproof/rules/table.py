@@ -1,13 +1,16 @@
-"""The registry of rules and passive checks, which `rule(...)` and the `on_*` decorators fill."""
+"""The registry of rules and passive checks, which `rule(...)` and the `on_*` decorators fill, and selecting from it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from fnmatch import fnmatchcase
 from typing import Any, TypeAlias, TypeVar
 
+from mcproof.model.errors import NothingSelected
 from mcproof.model.exchange import Death, Exchange, Frame, Session
 from mcproof.model.protocol import span
 from mcproof.model.rule import Finding, Level, Rule
+from mcproof.model.text import did_you_mean, matches_any
 
 MUST, SHOULD, ADVICE = Level.MUST, Level.SHOULD, Level.ADVICE
 
@@ -98,3 +101,27 @@ def on_error(*on: Rule | str) -> Callable[[_Check[Exchange]], _Check[Exchange]]:
 def on_death(*on: Rule) -> Callable[[_Check[Death]], _Check[Death]]:
     """Run the check when the server exits, or its connection or session is lost."""
     return _register(Trigger.DEATH, on)
+
+
+@dataclass(frozen=True)
+class Selection:
+    only: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+    def has(self, id: str) -> bool:
+        wanted = not self.only or matches_any(id, self.only)
+        return wanted and not matches_any(id, self.ignore)
+
+    def rules(self) -> list[Rule]:
+        """Return the selected rules. Raises NothingSelected if there are none."""
+        selected = [rule for rule in RULES.values() if self.has(rule.id)]
+        if not selected:
+            raise NothingSelected(" ".join(["No rule is selected.", *self.misspellings()]))
+        return selected
+
+    def misspellings(self) -> list[str]:
+        return [
+            f"`{glob}` matches no rule.{did_you_mean(glob, RULES)}"
+            for glob in (*self.only, *self.ignore)
+            if not any(fnmatchcase(id, glob) for id in RULES)
+        ]

@@ -11,7 +11,7 @@ from itertools import islice
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import CaseLog
 from mcproof.explore.fuzz.cases import Case, Cases
-from mcproof.explore.minimiser import Minimiser
+from mcproof.explore.minimiser import Minimiser, smaller
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
@@ -21,7 +21,6 @@ from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, is_number, same
 from mcproof.rules.server import RESPONDS, SURVIVES
-from mcproof.schema.shrink import smaller
 
 #: To distinguish a slow tool from a hung one, one part in so many of the requested work is timed.
 _PART = 20

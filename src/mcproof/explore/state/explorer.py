@@ -11,10 +11,8 @@ from random import Random
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
-from mcproof.explore.state.known_values import KnownValue, marks_in, returned
-from mcproof.explore.state.linked_arguments import LinkedArguments
-from mcproof.explore.state.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall
-from mcproof.explore.state.samples import Samples
+from mcproof.explore.state.known_values import KnownValue, LinkedArguments, marks_in, returned
+from mcproof.explore.state.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall, Samples
 from mcproof.heuristics.parameters import Role, is_id
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of

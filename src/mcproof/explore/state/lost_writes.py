@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from mcproof.explore.state.explorer import Attempt, Explorer, MadeCall
 from mcproof.explore.state.graph import Write, after
 from mcproof.explore.state.operations import PlannedCall
-from mcproof.explore.state.repro import with_repro
+from mcproof.explore.state.sequences import with_repro
 from mcproof.heuristics.error_text import words_of_doubt
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, count, fence, quote
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
-from mcproof.rules.state import NO_LOST_WRITE
+from mcproof.rules.server import NO_LOST_WRITE
 
 WRITES = 5
 #: A race may not lose a write each time.

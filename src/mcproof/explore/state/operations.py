@@ -1,9 +1,12 @@
-"""The operations that a server offers, and a planned call of one, which the state checks call a step."""
+"""What the state checks work with: a server's operations, planned calls of them, called steps, and sample files."""
 
+import base64
 import re
+import shutil
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -17,6 +20,9 @@ _MOST_RESOURCES = 5
 _VARIABLE = re.compile(r"\{(\w+)\}")
 #: Asking a server for one of these could make it fetch the address.
 ON_THE_WEB = re.compile(r"(?:https?|s?ftps?|wss?|ssh|git|smb|s3|gs):", re.IGNORECASE)
+#: Characters of two, three and four bytes, which no Unicode normal form takes apart.
+WIDE = "ßж世界🙂"
+_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,3 +155,42 @@ class PlannedCall:
         """Return the steps that this one needs, in order, and then itself."""
         earlier = (*self.parents, *([self.repeats] if self.repeats else []))
         return list(dict.fromkeys([*(step for parent in earlier for step in parent.lineage()), self]))
+
+
+def wide_lines(count: int) -> str:
+    """Return text of multi-byte characters, one of which a reader that decodes block by block will split."""
+    return "\n".join(f"{number} {WIDE * 12}" for number in range(count))
+
+
+class Samples:
+    """Sample files for path parameters, in a folder of our own inside the scratch folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._is_made = False
+
+    def lay_out(self) -> list[Path]:
+        """Write a file of each kind, and return their paths and the folder's. Raises OSError."""
+        files = {
+            "plain.txt": b"The first line.\nThe second line.\n",
+            "long.txt": wide_lines(500).encode(),
+            "binary.png": base64.b64decode(_PNG),
+            "empty.txt": b"",
+        }
+        paths = [self.write(name, data) for name, data in files.items()]
+        (self.folder / "folder").mkdir()
+        self.write("folder/inner.json", b'{"inner": true}\n')
+        return [*paths, self.folder]
+
+    def write(self, name: str, data: bytes) -> Path:
+        if not self._is_made:
+            self.folder.mkdir()
+            self._is_made = True
+        # A server may have left a link here, which must not be followed.
+        with (self.folder / name).open("xb") as file:
+            file.write(data)
+        return self.folder / name
+
+    def remove(self) -> None:
+        if self._is_made:
+            shutil.rmtree(self.folder, ignore_errors=True)

@@ -12,17 +12,15 @@ from mcproof.explore.state.annotations import repeats
 from mcproof.explore.state.explorer import Abandoned, Explorer, Spent
 from mcproof.explore.state.graph import ToolGraph, Write
 from mcproof.explore.state.lost_writes import races
-from mcproof.explore.state.reproduction import confirmed
 from mcproof.explore.state.round_trip import round_trips
-from mcproof.explore.state.sequences import run_sequences
+from mcproof.explore.state.sequences import confirmed, run_sequences
 from mcproof.heuristics.parameters import Role
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import series
 from mcproof.probes.base import Findings, probe
 from mcproof.probes.tools import each_tool
-from mcproof.rules import state
-from mcproof.rules.state import IDEMPOTENT, NO_LOST_WRITE, READ_ONLY, ROUND_TRIP
+from mcproof.rules.server import IDEMPOTENT, NO_LOST_WRITE, OF_STATE, READ_ONLY, ROUND_TRIP
 
 _MOST_ENTITIES = 4
 #: Of a limited number of calls, the rest is for fuzzing and the later probes.
@@ -159,7 +157,7 @@ class _Examination:
         yield rule.skipped(why_none if may_write else "it needs --allow-writes, on a disposable instance")
 
 
-@probe(*state.ALL, late=True, needs=(each_tool,))
+@probe(*OF_STATE, late=True, needs=(each_tool,))
 async def state_with_writes(context: TechniqueContext) -> Findings:
     """Runs early with --allow-writes: other probes' overlapping calls may corrupt a store, and fuzzing fills it."""
     if context.client.call_policy.policy.allow_writes:
@@ -167,7 +165,7 @@ async def state_with_writes(context: TechniqueContext) -> Findings:
             yield finding
 
 
-@probe(*state.ALL, late=True, needs=(each_tool,))
+@probe(*OF_STATE, late=True, needs=(each_tool,))
 async def state_as_found(context: TechniqueContext) -> Findings:
     """Runs without --allow-writes, after the other probes that share a tool's handful of calls."""
     if not context.client.call_policy.policy.allow_writes:
@@ -188,5 +186,5 @@ async def _once(context: TechniqueContext) -> Findings:
             async for finding in findings:
                 yield finding
         return
-    for rule in state.ALL:
+    for rule in OF_STATE:
         yield rule.skipped(why)

@@ -14,9 +14,9 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import fence
 from mcproof.redaction.results import Privacy, Redactor
-from mcproof.rules.selection import Selection
 from mcproof.rules.server import STARTS
 from mcproof.rules.site_headers import HEADERS, judge_headers
+from mcproof.rules.table import Selection
 
 _RETRY_PAUSE = 1.0
 

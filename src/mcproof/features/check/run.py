@@ -17,16 +17,15 @@ from mcproof.model.results import DEFAULT_SEED, Report, Shard, Verdict, checked_
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import did_you_mean
-from mcproof.probes.auth.probe import examine, locked_out
-from mcproof.probes.auth.requests import opening
+from mcproof.probes.auth import examine, locked_out
+from mcproof.probes.auth_requests import opening
 from mcproof.probes.base import Probe
 from mcproof.probes.plan import FUZZING, PROBES, share_of
 from mcproof.redaction.results import Privacy
 from mcproof.rules import auth
 from mcproof.rules.hosts import DEMANDS
-from mcproof.rules.selection import Selection
 from mcproof.rules.server import orderly_exits
-from mcproof.rules.table import passive_rules
+from mcproof.rules.table import Selection, passive_rules
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ from mcproof.model.values import Json, JsonObject, as_object, as_text, nests_dee
 from mcproof.probes.lint import lint_tools
 from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.lint import place_of, tokens_of
-from mcproof.rules.selection import Selection
+from mcproof.rules.table import Selection
 from mcproof.schema.tighten import tighten
 
 CATALOG_ROLE = "the catalog"

@@ -22,7 +22,7 @@ from mcproof.model.text import count
 from mcproof.model.values import as_text
 from mcproof.redaction.results import Privacy, Redactor
 from mcproof.rules.hosts import DEMANDS
-from mcproof.rules.selection import Selection
+from mcproof.rules.table import Selection
 
 _FOLLOWS = Check("proxy.follows", "the proxy follows every message")
 _CALLS = ("tools/call", "resources/read", "prompts/get")

@@ -1,4 +1,4 @@
-"""The suite keys `fuzz`, `negative_path` and `metamorphic`."""
+"""The suite keys `fuzz`, `negative_path` and `metamorphic`, whose techniques are in `mcproof.explore`."""
 
 from dataclasses import replace
 

@@ -9,7 +9,7 @@ from mcproof.model.exchange import Exchange, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import bearer_challenge
-from mcproof.probes.auth.requests import (
+from mcproof.probes.auth_requests import (
     ProtectedRequest,
     TokenChecks,
     anonymous,
@@ -98,8 +98,9 @@ async def examine(
         for finding in _skips((*auth.OF_TOKENS, *auth.OF_OAUTH), "no request that we may send needs a token"):
             yield finding
         return
+    # Imported late: a check over stdio must not load aiohttp.
     from mcproof.client.auth.discovery import Discovery
-    from mcproof.probes.auth import metadata
+    from mcproof.probes import auth_metadata as metadata
 
     discovery = Discovery(connector.server, connector.availability.spend)
     refusal = tokenless[refused[0]].http
