@@ -20,7 +20,7 @@ from mcproof.model.exchange import Intent, Kind
 from mcproof.model.server import bearer_challenge
 from mcproof.redaction.results import Redactor
 
-from support.guarded import handle as browse
+from support.guarded import visit
 
 URL = sys.argv[-1]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
@@ -28,7 +28,7 @@ AUTH = Auth(client_id=CONTEXT.get("client_id"), client_secret=CONTEXT.get("clien
 IS_MACHINE = "client-credentials" in os.environ["MCP_CONFORMANCE_SCENARIO"]
 #: Only a name that the scenario expects to see. Nobody fetches it.
 BROWSER = Browser(
-    open_url=browse, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json"
+    open_url=visit, patience=10, client_metadata_url="https://conformance-test.local/client-metadata.json"
 )
 
 
