@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from mcproof import api
-from mcproof.features.lint.run import read_catalog, tools_in
 
 from support.plain import MCPROOF, check, cli
 from support.suites import suite as suite
 
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}, "extra": {}}}
 TOOLS = [{"name": "find", "description": "Finds caf\xe9s.", "inputSchema": SCHEMA}]
+TIGHT = [{**TOOLS[0], "inputSchema": {"type": "object", "additionalProperties": False}}]
 MOCK = (*MCPROOF, "mock", "--tools-from", "tools.json")
 
 
@@ -41,10 +41,11 @@ def test_the_diff_of_a_fix_has_the_lines_of_both_catalogs_at_their_numbers(tmp_p
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("form", [TOOLS, {"tools": TOOLS}, {"jsonrpc": "2.0", "id": 1, "result": {"tools": TOOLS}}])
+@pytest.mark.parametrize("form", [TIGHT, {"tools": TIGHT}, {"jsonrpc": "2.0", "id": 1, "result": {"tools": TIGHT}}])
 def test_a_catalog_is_read_in_each_form(saved, form, encoding):
     saved.write_text(json.dumps(form, ensure_ascii=False), encoding=encoding)
-    assert tools_in(read_catalog(saved)) == TOOLS
+    assert json.loads(cli("lint", saved, "--fix").stdout) == form
+    assert "1 tool, which cost" in cli("lint", saved).stdout
 
 
 def test_a_file_that_is_no_catalog_is_bad_usage(saved):

@@ -43,7 +43,7 @@ class Mistake(NamedTuple):
 
     def drafts(self, source: Arguments, valid: JsonObject) -> Iterator[tuple[str, JsonObject]]:
         """Yield each top-level property that can have this mistake, and the arguments with it."""
-        declared = {name: node for variant in source.root.variants for name, node in variant.properties.items()}
+        declared = source.root.properties
         for name in [UNDECLARED] if self.adds else valid | declared:
             for value in self.values(Property(source.builder, name, declared.get(name), valid.get(name))):
                 if value is ABSENT and name not in valid:

@@ -20,7 +20,7 @@ from mcproof.model.rule import Finding, Level, Rule
 from mcproof.model.server import Server
 from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import Findings, unjudgeable
+from mcproof.probes.base import Findings, status_of, unjudgeable
 from mcproof.probes.http_guards import (
     bodiless,
     control,
@@ -29,7 +29,6 @@ from mcproof.probes.http_guards import (
     foreign_host,
     foreign_origin,
     plain_text,
-    status_of,
     why_host_is_not_tried,
 )
 from mcproof.probes.http_headers import method_header, name_header

@@ -16,10 +16,9 @@ from mcproof.probes.auth_requests import (
     describe_reply,
     opening,
     repeating,
-    status_of,
     was_served,
 )
-from mcproof.probes.base import Findings, probe
+from mcproof.probes.base import Findings, probe, status_of
 from mcproof.probes.tools import each_tool
 from mcproof.rules import auth
 

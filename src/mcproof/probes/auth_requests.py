@@ -17,7 +17,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import INSECURE, Transport, bearer_challenge, is_confidential
 from mcproof.model.text import series
-from mcproof.probes.base import Findings
+from mcproof.probes.base import Findings, status_of
 from mcproof.rules import auth
 from mcproof.wire.base import presenting
 
@@ -38,10 +38,6 @@ class ProtectedRequest:
 
     async def send_with(self, what: str, credentials: Credentials) -> Exchange:
         return await self.send(f"{self.name} with {what}", credentials)
-
-
-def status_of(exchange: Exchange) -> int:
-    return exchange.http.status if exchange.http else 0
 
 
 def was_served(exchange: Exchange) -> bool:

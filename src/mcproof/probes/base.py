@@ -98,6 +98,19 @@ def unjudgeable(rule: Rule, exchange: Exchange, subject: str | None = "") -> Fin
     return rule.undecided(f"{exchange.description}: {why}", exchange, subject) if why else None
 
 
+def status_of(exchange: Exchange) -> int:
+    return exchange.http.status if exchange.http else 0
+
+
+def describe_outcome(exchange: Exchange) -> str:
+    return f"{exchange.description} got {classify(exchange).summary}"
+
+
+def unexpected_outcome(rule: Rule, exchange: Exchange) -> Finding:
+    """Report the outcome as breaking the rule, unless an obstacle makes it inconclusive."""
+    return unjudgeable(rule, exchange) or rule.broken(describe_outcome(exchange), exchange)
+
+
 def negotiated_version(initialize: Exchange) -> str:
     return as_text(as_object(initialize.result).get("protocolVersion"))
 
@@ -117,14 +130,13 @@ def expect_error(
     """
     if undecided := unjudgeable(rule, exchange, subject):
         return undecided
-    status = exchange.http.status if exchange.http else 0
     if exchange.code in wanted or (
-        400 <= status < 500 and (exchange.intent.violates_protocol or exchange.reply is None)
+        400 <= status_of(exchange) < 500 and (exchange.intent.violates_protocol or exchange.reply is None)
     ):
         return rule.held
     succeeded = exchange.reply is not None and exchange.error is None
     return rule.broken(
-        f"{exchange.description} got {classify(exchange).summary}",
+        describe_outcome(exchange),
         exchange,
         subject=subject,
         at_most=other_code if exchange.refused else Verdict.FAIL,

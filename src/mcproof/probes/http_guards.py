@@ -17,7 +17,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
-from mcproof.probes.base import Findings, negotiated_version, probe, unjudgeable
+from mcproof.probes.base import Findings, negotiated_version, probe, status_of, unjudgeable
 from mcproof.rules import transports
 from mcproof.rules.http_headers import session_id_of
 
@@ -140,10 +140,6 @@ async def spare_session(client: ProtocolClient, revision: str) -> AsyncIterator[
         if spare.id and spare.ending is None and spare.id != client.connection.wire.session_id:
             with suppress(NotSent):
                 await spare.end()
-
-
-def status_of(exchange: Exchange) -> int:
-    return exchange.http.status if exchange.http else 0
 
 
 def is_stream(exchange: Exchange) -> bool:

@@ -14,7 +14,7 @@ from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import JsonObject, as_list, as_object
-from mcproof.probes.base import UNKNOWN_VERSION, Findings, probe, unjudgeable
+from mcproof.probes.base import UNKNOWN_VERSION, Findings, probe, status_of, unjudgeable
 from mcproof.probes.http_guards import (
     SESSION_HEADER,
     Control,
@@ -25,7 +25,6 @@ from mcproof.probes.http_guards import (
     expect_status,
     send,
     spare_session,
-    status_of,
     unexpected_response,
 )
 from mcproof.probes.tools import each_tool, freely_repeatable

@@ -7,8 +7,8 @@ from mcproof.model import clock
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Verdict
 from mcproof.model.text import quote
-from mcproof.probes.base import Findings, probe, provoke, unjudgeable
-from mcproof.probes.http_guards import bodiless, control, describe_response, is_stream, status_of
+from mcproof.probes.base import Findings, probe, provoke, status_of, unjudgeable
+from mcproof.probes.http_guards import bodiless, control, describe_response, is_stream
 from mcproof.probes.tools import each_tool
 from mcproof.rules import http_replies as rules
 from mcproof.rules import transports

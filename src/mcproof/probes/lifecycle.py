@@ -26,13 +26,13 @@ from mcproof.probes.base import (
     negotiated_version,
     probe,
     provoke,
+    unexpected_outcome,
     unjudgeable,
     violation,
     working_request,
 )
 from mcproof.probes.tools import asked_for_input, each_tool, params_of, repeatable
 from mcproof.rules import lifecycle, meta, transports
-from mcproof.rules.lifecycle import EXITS_ON_SIGNAL
 from mcproof.wire.platform import why_not_signal
 from mcproof.wire.process import Child
 from mcproof.wire.stdio import StdioWire
@@ -181,11 +181,7 @@ async def _in_version(client: ProtocolClient, method: str, version: str, label: 
 
 
 def _still_served(rule: Rule, exchange: Exchange) -> Finding:
-    if exchange.succeeded:
-        return rule.held
-    return unjudgeable(rule, exchange) or rule.broken(
-        f"{exchange.description} got {classify(exchange).summary}", exchange
-    )
+    return rule.held if exchange.succeeded else unexpected_outcome(rule, exchange)
 
 
 @probe(lifecycle.DISCOVER_IMPLEMENTED, lifecycle.UNSUPPORTED_ERROR, lifecycle.VERSIONS_HONEST)
@@ -210,8 +206,7 @@ async def discovery(context: TechniqueContext) -> Findings:
 def _refusal_of_a_version(exchange: Exchange) -> Finding:
     rule = lifecycle.UNSUPPORTED_ERROR
     if exchange.code != codes.UNSUPPORTED_VERSION:
-        message = f"{exchange.description} got {classify(exchange).summary}"
-        return unjudgeable(rule, exchange) or rule.broken(message, exchange)
+        return unexpected_outcome(rule, exchange)
     data = as_object(as_object(exchange.error).get("data"))
     supported = as_list(data.get("supported"))
     if not supported or not all(isinstance(version, str) for version in supported):
@@ -291,21 +286,21 @@ class _SignalRun:
 
 
 def _run_of(client: ProtocolClient) -> _SignalRun:
-    run: _SignalRun = client.session.lasting.setdefault(EXITS_ON_SIGNAL.id, _SignalRun())
+    run: _SignalRun = client.session.lasting.setdefault(lifecycle.EXITS_ON_SIGNAL.id, _SignalRun())
     return run
 
 
-@probe(EXITS_ON_SIGNAL)
+@probe(lifecycle.EXITS_ON_SIGNAL)
 async def own_process(context: TechniqueContext) -> Findings:
     """Register the client. Over HTTP all do so before any signal is sent, so `signals` can tell which is last."""
     client = context.client
     if client.server.url is None or client.process is not None:
         _run_of(client).clients.append(client)
     else:
-        yield EXITS_ON_SIGNAL.skipped("mcproof did not start this server")
+        yield lifecycle.EXITS_ON_SIGNAL.skipped("mcproof did not start this server")
 
 
-@probe(EXITS_ON_SIGNAL, disruptive=True, needs=(own_process,))
+@probe(lifecycle.EXITS_ON_SIGNAL, disruptive=True, needs=(own_process,))
 async def signals(context: TechniqueContext) -> Findings:
     client, run = context.client, _run_of(context.client)
     if client not in run.clients:
@@ -323,9 +318,9 @@ async def signals(context: TechniqueContext) -> Findings:
 
 def _verdict(name: str, gone: bool, child: Child, mark: int) -> Finding:
     if gone:
-        return EXITS_ON_SIGNAL.held
+        return lifecycle.EXITS_ON_SIGNAL.held
     message = f"the server was still running {exits.PATIENCE:g} s after {name}"
-    return EXITS_ON_SIGNAL.broken(message, cause=name, stderr=child.stderr_since(mark))
+    return lifecycle.EXITS_ON_SIGNAL.broken(message, cause=name, stderr=child.stderr_since(mark))
 
 
 async def _over_stdio(client: ProtocolClient) -> Findings:
@@ -357,7 +352,7 @@ async def _over_http(clients: list[ProtocolClient]) -> Findings:
             try:
                 child = await process.restart()
             except StartError as error:
-                yield EXITS_ON_SIGNAL.undecided(f"it did not start again for {name}: {fence(str(error))}")
+                yield lifecycle.EXITS_ON_SIGNAL.undecided(f"it did not start again for {name}: {fence(str(error))}")
                 return
         mark, used = child.stderr_mark, True
         child.signal(name)

@@ -17,7 +17,16 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import fence, quote
 from mcproof.model.values import JsonObject, as_object, as_text, objects_in
-from mcproof.probes.base import Findings, expect_error, expect_served, probe, provoke, unjudgeable, violation
+from mcproof.probes.base import (
+    Findings,
+    expect_error,
+    expect_served,
+    probe,
+    provoke,
+    unexpected_outcome,
+    unjudgeable,
+    violation,
+)
 from mcproof.rules import prompts, reply_errors, resources, subscriptions
 
 #: The Python SDK 1.x answers every failure of a prompt with the code 0.
@@ -276,8 +285,7 @@ async def malformed_completions(context: TechniqueContext) -> Findings:
     if mistyped.refused:
         yield unjudgeable(validated, mistyped) or validated.held
     else:
-        message = f"{mistyped.description} got {classify(mistyped).summary}"
-        yield unjudgeable(validated, mistyped) or validated.broken(message, mistyped)
+        yield unexpected_outcome(validated, mistyped)
 
 
 @contextlib.asynccontextmanager

@@ -7,7 +7,7 @@ from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.text import compact
 from mcproof.model.values import Json
-from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable
+from mcproof.probes.base import Findings, describe_outcome, expect_error, probe, provoke, unjudgeable
 from mcproof.probes.tools import each_tool
 from mcproof.rules import jsonrpc, server, tools
 from mcproof.wire.framing import encode
@@ -88,8 +88,7 @@ async def invalid_params(context: TechniqueContext) -> Findings:
         if not exchange.is_error:
             yield expect_error(jsonrpc.INVALID_PARAMS, exchange, *wanted, sdk=(None, codes.INTERNAL_ERROR))
         if exchange.method == "tools/call" and exchange.result is not None:
-            message = f"{exchange.description} got {classify(exchange).summary}"
-            yield tools.MALFORMED_CALL.broken(message, exchange, subject="")
+            yield tools.MALFORMED_CALL.broken(describe_outcome(exchange), exchange, subject="")
         elif exchange.method == "tools/call" and exchange.refused:
             yield unjudgeable(tools.MALFORMED_CALL, exchange) or tools.MALFORMED_CALL.held
 

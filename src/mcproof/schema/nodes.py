@@ -66,6 +66,11 @@ class Node:
         ]
         return sorted((v for v in found if v.choices != []), key=lambda variant: variant.type == "null")
 
+    @cached_property
+    def properties(self) -> dict[str, "Node"]:
+        """The properties of all the variants. Of two with one name, the later variant's is kept."""
+        return {name: node for variant in self.variants for name, node in variant.properties.items()}
+
     @property
     def is_complete(self) -> bool:
         """Whether `variants` has every alternative, and was not cut short by a limit."""

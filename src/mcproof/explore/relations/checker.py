@@ -56,8 +56,7 @@ class Checker:
         #: The arguments that the user wrote out, in the test and for the current relation.
         self._written: list[JsonObject] = []
         self._left_out: dict[str, None] = {}
-        forms = Document(tool.input_schema).root.variants
-        self._properties = {name: node for variant in forms for name, node in variant.properties.items()}
+        self._properties = Document(tool.input_schema).root.properties
 
     @property
     def left_out(self) -> list[str]:
