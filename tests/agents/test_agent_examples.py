@@ -1,15 +1,15 @@
 """The examples pass against real servers."""
 
 import asyncio
+import json
 import sys
 
 from mcproof import api
-from mcproof.features.evals.scores import check_records
-from mcproof.redaction.results import Privacy
 
 from support.providers import Says
 from support.providers import provider as provider
 from support.real import ROOT
+from support.recordings import invoke
 from support.suites import passed, verdicts
 from support.suites import suite as suite
 
@@ -65,11 +65,12 @@ def test_a_recording_spares_the_agent_and_the_judge_a_key_until_what_they_are_as
 
 
 def test_the_evaluation_earns_the_scores_of_its_committed_record():
-    live, kept = run("agents-evaluation"), check_records(api.load_suites([EXAMPLES / "agents-evaluation"]), Privacy())
+    live, kept = run("agents-evaluation"), invoke("scores", "--json", EXAMPLES / "agents-evaluation")
 
     assert passed(live)
-    assert passed(kept)
-    assert live.results[0].measures == kept.results[0].measures
+    (result,) = json.loads(kept.stdout)["results"]
+    assert (kept.exit_code, result["verdict"]) == (0, "pass")
+    assert live.results[0].measures == result["measures"]
 
 
 def test_mcptest_s_agent_test_runs_unchanged(suite, provider, monkeypatch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.loader.loading import load_suites
+from mcproof.api import load_suites
 from mcproof.model.source import BadFiles
 
 SERVERS = "servers: {a: {command: [a]}}\n"

@@ -10,7 +10,6 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from mcproof.cli import main
-from mcproof.features.pages.guarantees import title_of, title_problem
 
 from support.catalogs import here as here
 from support.catalogs import mcproof, write
@@ -101,17 +100,24 @@ def test_a_server_that_does_not_start_leaves_the_page_alone(suite):
     ],
 )
 def test_a_functions_name_becomes_words(name, title):
-    assert title_of(name) == title
+    assert body(mcproof("guarantees", junit(("a.js", name))))[1].replace("\\", "") == f"- {title}"
 
 
 @pytest.mark.parametrize(
-    "title", ["works", "The cart starts empty", "a cart starts empty.", "should start empty", "test that it starts"]
+    ("title", "problem"),
+    [
+        ("works", "it has fewer than three words"),
+        ("The cart starts empty", "it starts with a capital"),
+        ("a cart starts empty.", "it ends in `.`"),
+        ("should start empty", "it starts with `should`, and has no subject"),
+        ("test that it starts", "it starts with `test that`"),
+    ],
 )
-def test_a_title_that_is_no_plain_sentence_fails_when_asked(title):
+def test_a_title_that_is_no_plain_sentence_fails_when_asked(title, problem):
     file = junit(("a.js", title), ("a.js", "GET on /mcp is refused"))
     assert mcproof("guarantees", file).exit_code == 0
     done = mcproof("guarantees", file, "--sentences")
-    assert (done.exit_code, done.stderr) == (1, f"NOT A SENTENCE: a.js: {title} ({title_problem(title)})\n")
+    assert (done.exit_code, done.stderr) == (1, f"NOT A SENTENCE: a.js: {title} ({problem})\n")
 
 
 def test_the_order_of_a_run_does_not_change_the_page_and_one_failure_takes_a_title_off_it():

@@ -8,12 +8,12 @@ import jsonschema_rs
 import pytest
 import yaml
 
+from mcproof.api import load_suites
 from mcproof.config.yaml import read_yaml
 from mcproof.features.coverage.gate import read_excuses as read_untested
 from mcproof.features.list_files import read_mapping, read_reasons
 from mcproof.features.mock.catalog import load_mock
 from mcproof.features.mutation.run import read_excuses as read_equivalents
-from mcproof.loader.loading import load_suites
 from mcproof.model.source import Source
 
 from support.plain import cli

@@ -1,6 +1,5 @@
 """`mcproof load`"""
 
-import asyncio
 import json
 import signal
 import subprocess
@@ -9,8 +8,6 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.cli import main
-from mcproof.features.load.driver import Pace
-from mcproof.features.load.run import LoadOptions, load
 from mcproof.features.load.statistics import ClientSaturation
 from mcproof.model.server import Server
 
@@ -167,12 +164,12 @@ def test_a_server_that_is_not_ours_keeps_its_budget(gate, monkeypatch):
     monkeypatch.setattr("mcproof.client.policy.REMOTE_CALLS", 15)
     monkeypatch.setattr("mcproof.client.policy.REMOTE_RATE", 100.0)
     with http_server(gate.command("http"), env={"JOURNAL": str(gate.journal)}) as url:
-        options = LoadOptions(calls=[("quick", {})], pace=Pace(concurrency=50, duration=120))
-        (result,) = asyncio.run(load(Server(url=url), options)).results
+        run = command("--json", "--call", "quick={}", "--concurrency", "50", "--duration", "2m", url)
 
-    assert result.verdict == "inconclusive" and "the budget of 15 calls is spent" in result.message
+    (result,) = json.loads(run.stdout)["results"]
+    assert result["verdict"] == "inconclusive" and "the budget of 15 calls is spent" in result["message"]
     assert 0 < len(gate.calls()) < 15
-    assert "memory" not in result.measures["load"]
+    assert "memory" not in result["measures"]["load"]
 
 
 @needs_linux

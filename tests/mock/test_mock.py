@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from mcproof.api import Policy, Server
-from mcproof.features.mock.catalog import load_mock
-from mcproof.features.mock.server import Fault, MockServer, Peer
+from mcproof.features.mock.server import Fault
 from mcproof.model.protocol import REVISIONS
 
-from support.mocks import http_mock
+from support.mocks import http_mock, mock_answer
 from support.plain import MCPROOF, check, cli, complaints
 from support.real import NODE, NODE_SERVERS, PYTHON, PYTHON_SDK1, needs_node, needs_sdk1, node_package
 
@@ -36,7 +35,7 @@ def call(id: int, **arguments) -> dict:
 
 
 def answer(message: dict, revision: str = "2025-11-25") -> dict:
-    return MockServer(load_mock(BIRDS), Fault()).respond(message, Peer(revision)).body
+    return mock_answer(BIRDS, message, revision)
 
 
 @both_transports
@@ -81,7 +80,8 @@ def test_a_saved_tool_is_served_as_it_was_saved(shape, tmp_path):
     tool = {"name": "a", "description": "${HOME} 😀", "inputSchema": {"type": "object"}, "icons": []}
     (tmp_path / "t.json").write_text(shape.replace("TOOLS", json.dumps([tool], indent="\t")))
 
-    assert load_mock(tmp_path / "t.json").tools["a"].definition == tool
+    listing = mock_answer(tmp_path / "t.json", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    assert listing["result"]["tools"] == [tool]
 
 
 @both_transports

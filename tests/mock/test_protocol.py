@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mcproof.features.mock.catalog import load_mock
-from mcproof.features.mock.server import Fault, MockServer, Peer
 from mcproof.model.protocol import META_PREFIX, REVISIONS
 
+from support.mocks import mock_answer
 from support.plain import HANDSHAKE, MODERN
 
 BIRDS = Path(__file__).with_name("birds.yml")
@@ -19,9 +18,8 @@ def request(method, params=None, revision=HANDSHAKE, id=1):
     return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
 
 
-def answer(message, agreed=HANDSHAKE, speaks=REVISIONS, file=BIRDS):
-    reply = MockServer(load_mock(file), Fault(), speaks).respond(message, Peer(agreed))
-    return reply and reply.body
+def answer(message, agreed=HANDSHAKE, speaks=(), file=BIRDS):
+    return mock_answer(file, message, agreed, *(f"--protocol={revision}" for revision in speaks))
 
 
 @pytest.mark.parametrize("revision", [HANDSHAKE, MODERN])

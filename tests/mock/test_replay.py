@@ -2,16 +2,13 @@
 
 import asyncio
 import json
-from contextlib import suppress
-from functools import partial
 
 import aiohttp
 import pytest
 
 from mcproof import api
-from mcproof.features.mock.http import replay_http
-from mcproof.features.mock.replay import RecordedServer, ReplaySession
 
+from support.mocks import http_mock
 from support.recordings import GREETING, INFO, call, invoke, write
 from support.suites import passed
 from support.suites import suite as suite
@@ -114,16 +111,9 @@ def test_bad_usage_is_named(suite, arguments, problem):
     assert result.exit_code == 2 and problem in result.output
 
 
-async def served(tape, use):
-    ready = asyncio.get_running_loop().create_future()
-    new_player = partial(ReplaySession, RecordedServer(tape, None), lambda _: None, lambda _: None)
-    task = asyncio.create_task(replay_http(new_player, 0, ready.set_result))
-    try:
-        return await use(await ready)
-    finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
+def served(tape, use):
+    with http_mock(tape, source="--replay") as url:
+        return asyncio.run(use(url))
 
 
 @pytest.mark.parametrize("revision", ["2025-06-18", "2026-07-28"])
@@ -147,7 +137,7 @@ def test_over_http_each_client_hears_it_from_the_start_and_the_rules_find_nothin
         suite.write(text, servers=f"servers: {{a: {{url: '{url}', protocol: {revision}}}}}")
         return [await api.run(api.load_suites([suite.path]), api.RunOptions()) for _ in range(2)]
 
-    assert all(map(passed, asyncio.run(served(tape, use))))
+    assert all(map(passed, served(tape, use)))
 
 
 def test_over_http_what_is_no_client_of_ours_is_turned_away(tmp_path):
@@ -165,4 +155,4 @@ def test_over_http_what_is_no_client_of_ours_is_turned_away(tmp_path):
                     statuses.append(response.status)
         return statuses
 
-    assert asyncio.run(served(write(tmp_path / "r.jsonl", GREETING), use)) == [403, 404, 415, 400, 405]
+    assert served(write(tmp_path / "r.jsonl", GREETING), use) == [403, 404, 415, 400, 405]

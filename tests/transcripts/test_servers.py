@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support.plain import MCPROOF
 from support.real import PYTHON, ROOT, SERVERS, http_server
 from support.transcripts import fixture, replay, said, vote
 
@@ -225,3 +226,24 @@ def test_the_example_in_the_docs_passes(run, url):
     shown = re.search(r"^```json\n(.*?)^```", page, re.M | re.S)[1]
 
     assert said(run(suite=suite.replace("http://localhost:8000/mcp", "URL"), shown=shown)["shown"]) == "pass"
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        {"content": [{"type": "text", "text": '{"status": "open"}'}]},
+        {"structuredContent": {"result": {"status": "open"}}},
+        {"structuredContent": {"result": '{"status": "open"}'}},
+        {"structuredContent": {"status": "open"}, "content": [{"type": "text", "text": "open"}]},
+    ],
+    ids=["json text", "a wrapped object", "wrapped json text", "one member that the text repeats"],
+)
+def test_the_state_is_read_from_a_reply_of_any_usual_shape(tmp_path, response):
+    tools = [{"name": "vote"}, {"name": "tally", "response": response}]
+    (tmp_path / "server.yml").write_text(json.dumps({"mock_server": {"tools": tools}}))
+    test = {"name": "polls", "fixtures": "fixtures", "messages": {"*": {"tool": "vote"}}, "state": {"tool": "tally"}}
+    suite = {"servers": {"box": {"command": [*MCPROOF, "mock", "--tools-from", "server.yml"]}}, "transcripts": [test]}
+
+    results = replay(tmp_path, json.dumps(suite), open=fixture(vote("ann"), expected_status="open"))
+
+    assert said(results["open"]) == "pass"
