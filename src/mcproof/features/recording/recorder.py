@@ -13,7 +13,6 @@ from mcproof.engine.plan import ServerPlan, Step, Suite, Test
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
-from mcproof.features.recording.cases import RecordingCaseLog
 from mcproof.features.recording.format import (
     ENDINGS,
     SESSION_HEADER,
@@ -24,7 +23,7 @@ from mcproof.features.recording.format import (
     outcome_of,
     own_params,
 )
-from mcproof.features.recording.observations import RAISED, SectionHeads, is_routine, server_fields_of
+from mcproof.features.recording.observations import RAISED, RecordingCaseLog, SectionHeads, is_routine, server_fields_of
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase, Session
 from mcproof.model.protocol import ACKNOWLEDGED, LISTEN, MODERN
 from mcproof.model.results import Result, Verdict

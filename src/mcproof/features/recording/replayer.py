@@ -15,7 +15,6 @@ from mcproof.engine.plan import ServerPlan, Step, Suite, Test, flattened
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
-from mcproof.features.recording.cases import ReplayCaseLog
 from mcproof.features.recording.format import (
     ENDINGS,
     INITIALIZED,
@@ -29,7 +28,14 @@ from mcproof.features.recording.format import (
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Playback, ReplayCursor, fits, never_recorded
-from mcproof.features.recording.observations import RAISED, SectionHeads, aliases_of, is_routine, server_fields_of
+from mcproof.features.recording.observations import (
+    RAISED,
+    ReplayCaseLog,
+    SectionHeads,
+    aliases_of,
+    is_routine,
+    server_fields_of,
+)
 from mcproof.features.recording.player import LinePlayer
 from mcproof.model.errors import Skipped
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase
