@@ -1,5 +1,6 @@
 """`mcproof check`, `fuzz` and `demo`."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import click
 
 from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
+    FILE,
     UPDATED,
     ServerCommand,
     group,
@@ -18,6 +20,7 @@ from mcproof.cli.options import (
     privacy_of,
     report_options,
     rule_options,
+    sandbox_option,
     seconds,
     seed_option,
     server_options,
@@ -41,6 +44,7 @@ def _check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
     """The options that `check` and `fuzz` share. The arguments are the help of the options so named."""
     return group(
         click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none."),
+        click.option("--openapi", type=FILE, help="Describes the API behind the server, for the stand-in."),
         rule_options,
         click.option("--baseline", type=UPDATED, help="Accept the findings in this file."),
         click.option("--update-baseline", is_flag=True, help="Write this run's findings to that file."),
@@ -57,26 +61,41 @@ def _check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
 @click.command("check", cls=ServerCommand)
 @server_options
 @policy_options
+@click.option(
+    "--sandbox/--no-sandbox",
+    default=None,
+    help="Start the command only in a sandbox; or never.  [default: outside, then inside]",
+)
+@click.option("--stand-in", is_flag=True, help="With no sandbox, answer its HTTP requests through proxy settings.")
 @_check_options(
     cases="Generated cases for each tool.",
     budget="The most that all calls may take together.  [default: 60]",
 )
 @report_options
 def check_command(**options: Any) -> None:
-    """Find a server's faults, with no set-up. Unasked, it calls only tools marked read-only.
+    """Find a server's faults, with no set-up. Outside a sandbox, it calls only tools marked read-only.
 
     \b
       mcproof check -- python server.py
       mcproof check --allow-writes --scratch /tmp/box -- npx -y some-server /tmp/box
       mcproof check https://example.com/mcp -H "Authorization: Bearer $TOKEN"
     """
-    _run_check(options, cases=options["cases"], budget=options["budget"] or 60.0)
+    if options["stand_in"] and options["sandbox"]:
+        raise click.UsageError("A sandbox has its own stand-in. Give --sandbox or --stand-in, not both.")
+    if options["openapi"] and options["sandbox"] is False and not options["stand_in"]:
+        raise click.UsageError("--openapi is for the stand-in. With --no-sandbox, give --stand-in too.")
+    limits = {"cases": options["cases"], "budget": options["budget"] or 60.0, "stand_in": options["stand_in"]}
+    _run_check(options, **limits, **({} if options["sandbox"] is None else {"use_sandbox": options["sandbox"]}))
 
 
 def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
     from mcproof import api
 
     servers, destinations = servers_of(options), Destinations(options)
+    if (options["openapi"] or options.get("stand_in")) and not any(server.command for server in servers):
+        raise click.UsageError("--openapi and --stand-in are for a server that mcproof starts, not for a URL.")
+    if options["openapi"] and limits.get("fuzz_only") and not any(server.sandbox for server in servers):
+        raise click.UsageError("--openapi is for the stand-in, which `fuzz` has only with --sandbox.")
     if options["save"]:
         _check_can_save(options["save"], servers)
     if options["update_baseline"] and not options["baseline"]:
@@ -94,6 +113,7 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         shard=options["shard"],
         min_succeeded=options["min_succeeded"],
         jobs=options["jobs"],
+        openapi=options["openapi"],
         on_progress=show_progress,
         **limits,
     )
@@ -115,11 +135,16 @@ def _check_can_save(path: Path, servers: list["Server"]) -> None:
 
 
 def _save(report: "Report", server: "Server", path: Path) -> str:
-    from mcproof.features.authoring.saving import add_findings, needs_samples, savable
+    from mcproof.features.authoring.saving import add_findings, has_a_sandbox, needs_samples, savable
 
     found = savable(report)
     results = [result for result in found if not needs_samples(result)]
     left = f" Left out, since the sample files are gone: {len(found) - len(results)}." if results != found else ""
+    inside = [result for result in results if result.in_sandbox]
+    with contextlib.suppress(UsageError):
+        if inside and not has_a_sandbox(path, server):
+            results = [result for result in results if not result.in_sandbox]
+            left += f" Left out, since their calls need `sandbox: true` on the suite's server: {len(inside)}."
     if not results:
         why = "No finding can be made again" if found else "No call of a tool caused a finding"
         return f"{why}, so nothing was written to {path}.{left}"
@@ -144,6 +169,7 @@ def _dry_run(server: "Server", options: dict[str, Any], known_tools: set[str]) -
 @click.command("fuzz", cls=ServerCommand)
 @server_options
 @policy_options
+@sandbox_option
 @_check_options(cases=f"For each tool.  [default: {_FUZZ_CASES}, or all of --budget]", budget="For all tools together.")
 @report_options
 def fuzz_command(**options: Any) -> None:

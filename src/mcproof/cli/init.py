@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mcproof.cli.interrupts import run
-from mcproof.cli.options import FILE, ServerCommand, policy_options, server_options
+from mcproof.cli.options import FILE, ServerCommand, policy_options, sandbox_option, server_options
 from mcproof.cli.output import conclude, show
 from mcproof.cli.servers import one_server_of
 from mcproof.display.terminal import escape
@@ -34,6 +34,7 @@ def _server_of(options: dict[str, Any]) -> Server:
 @click.command("init", cls=ServerCommand)
 @server_options
 @policy_options
+@sandbox_option
 @click.option("-o", "--output", type=FILE, default="mcproof.yml", show_default=True, help="The file to write.")
 @click.option("--from", "recording", type=FILE, help="Make the tests from this recording, and call nothing.")
 def init_command(output: Path, recording: Path | None, **options: Any) -> None:

@@ -17,6 +17,7 @@ from mcproof.cli.options import (
     redact_option,
     report_options,
     rule_options,
+    sandbox_option,
     server_options,
 )
 from mcproof.cli.output import Destinations, complain, show, view_for
@@ -29,6 +30,7 @@ from mcproof.model.values import Json, JsonObject
 
 @click.command("lint", cls=ServerCommand)
 @server_options
+@sandbox_option
 @catalog_option
 @click.option("--host", type=click.Choice(HOSTS), multiple=True, help="Also apply what this host demands.")
 @click.option("--fix", is_flag=True, help="Print the catalog tightened, or write it to --output.")

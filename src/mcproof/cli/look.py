@@ -13,6 +13,7 @@ from mcproof.cli.options import (
     parse_arguments,
     privacy_of,
     redact_option,
+    sandbox_option,
     seconds,
     server_options,
 )
@@ -29,6 +30,7 @@ from mcproof.model.values import JsonObject, as_object
 @click.argument("tool")
 @click.option("--args", "arguments", default="{}", metavar="JSON", callback=parse_arguments, help="An object.")
 @server_options
+@sandbox_option
 @click.option("--json", "as_json", is_flag=True, help="Print the whole reply as JSON.")
 @redact_option
 def call_command(tool: str, arguments: JsonObject, **options: Any) -> None:
@@ -49,6 +51,7 @@ def call_command(tool: str, arguments: JsonObject, **options: Any) -> None:
 
 @click.command("list", cls=ServerCommand)
 @server_options
+@sandbox_option
 @click.option("--json", "as_json", is_flag=True, help="Print the whole catalog as JSON, sorted.")
 @click.option("-o", "--output", type=OUTPUT, help="Save that JSON here, unless it is incomplete.")
 @redact_option

@@ -174,6 +174,8 @@ server_options = group(
     click.option("--scratch", type=FOLDER, help="A folder that the server may use: our only root."),
 )
 
+sandbox_option = click.option("--sandbox", is_flag=True, help="Start the command only in a sandbox.")
+
 max_calls_option = click.option(
     "--max-calls", type=click.IntRange(1), metavar="N", help="The most to send a server.  [default: 200 if remote]"
 )

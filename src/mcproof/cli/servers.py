@@ -42,6 +42,7 @@ def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list[Serve
         return _with_credentials(server, options, signs_in=signs_in)
 
     given = {key: options[key] for key in ("cwd", "ca_cert", "protocol", "timeout", "start_timeout")}
+    given["sandbox"] = options.get("sandbox")
     try:
         env = dict(map(assignment, options["env"]))
         headers = checked_headers(options["header"])
@@ -51,6 +52,8 @@ def servers_of(options: dict[str, Any], *, signs_in: bool = False) -> list[Serve
         raise click.UsageError(str(error)) from None
     if (env or options["cwd"]) and not any(server.command for server in servers):
         raise click.UsageError("--env and --cwd are for a server that mcproof starts, not for a URL.")
+    if given["sandbox"] and not all(server.command for server in servers):
+        raise click.UsageError("--sandbox is for a server that mcproof starts, not for a URL.")
     if len(servers) > 1 and _has_credentials(options):
         raise click.UsageError("Credentials are for one server. Choose it with --server.")
     if headers and not any(server.url for server in servers):

@@ -71,10 +71,16 @@ class Access:
     withheld: str = ""
     #: The tool may get any number of calls, and not only a handful.
     sweep: bool = False
-    #: The tool may change things, so its arguments must name nothing that already exists.
+    #: The tool may change things.
     writes: bool = True
     #: The tool is withheld for lack of a fresh value, but may still be called on something that this run made.
     takes_own_values: bool = False
+    #: The server is in a sandbox, so no value can do harm.
+    takes_any_value: bool = False
+
+    @property
+    def needs_fresh_values(self) -> bool:
+        return self.writes and not self.takes_any_value
 
 
 class CallPolicy:
@@ -96,7 +102,9 @@ class CallPolicy:
         self.upstream = ""
         # A disposable instance may have a database beside it, but what is off this machine is not disposable.
         self.network = NetworkWatch(self._limit_calls, counts_loopback=not policy.allow_writes)
-        self.watches_network = local and not (policy.allow_writes and policy.max_calls)
+        self._stand_in = stand_in = server.stand_in
+        is_isolated = stand_in is not None and stand_in.is_isolated
+        self.watches_network = local and not is_isolated and not (policy.allow_writes and policy.max_calls)
         self._revisions: set[str] = set()
         self.sent = 0
         self.calls: Counter[str] = Counter()
@@ -145,6 +153,8 @@ class CallPolicy:
         # A glob such as `*` may match a `reset` that the user never saw, so it does not count as naming.
         if vouched and tool.name not in policy.read_only and verb_of(tool.name) in (Verb.CHANGE, Verb.DELETE):
             vouched = False
+        if self._stand_in is not None and self._stand_in.opens_every_tool:
+            return Access(sweep=True, writes=not (marked is True or vouched), takes_any_value=True)
         if marked is True or vouched:
             return Access(sweep=policy.allow_writes or tool.hint("openWorldHint") is False, writes=False)
         return self._decide_on_writes(tool) if policy.allow_writes else Access(NOT_READ_ONLY)
@@ -170,6 +180,10 @@ class CallPolicy:
             return Access(NEEDS_NAMING)
         names = series([f"`{clip(name, 60)}`" for name in arguments])
         return Access(f"{NO_HARMLESS_VALUE.format(names)}, and not named with --tools")
+
+    def uses_the_stand_in(self, tool: Tool) -> bool:
+        """Whether the tool has been seen to send a request to the stand-in, whose replies are made up."""
+        return self._stand_in is not None and tool.name in self._stand_in.tools_with_requests
 
     def can_spare(self, tool: Tool, calls: int, *, own_values: bool = False) -> bool:
         """Whether a technique may spend this many optional calls on the tool.

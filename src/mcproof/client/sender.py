@@ -129,6 +129,8 @@ class Sender:
             self.call_policy.network.start(
                 exchange, self._processes(), closely=self.call_policy.calls[tool.name] < HANDFUL
             )
+        if exchange.method in BUDGETED and self.server.stand_in is not None:
+            self.server.stand_in.begin(exchange)
         if tool:
             self.call_policy.calls[tool.name] += 1
         self._sent_on[exchange] = self.connection
@@ -150,6 +152,8 @@ class Sender:
         """End the wait for an exchange, and return the connection that it was sent on."""
         self.call_policy.budget.stop(exchange)
         self.call_policy.network.stop(exchange)
+        if self.server.stand_in is not None:
+            self.server.stand_in.end(exchange)
         return self._sent_on.pop(exchange)
 
     async def deliver(self, exchange: Exchange) -> None:

@@ -65,6 +65,7 @@ def title_of(block: ResultGroup, revisions: int, view: View) -> str:
     title = f"{verdict}  {view.paint(result.id, 'bold')}"
     if subjects := block.subjects:
         title += f"  {series([clip(escape(subject), 60) for subject in subjects], 4)}"
+    title += "  (in the sandbox)" if all(each.in_sandbox for each in block.results) else ""
     return title + (f"  (seen in {series(block.revisions)})" if 0 < len(block.revisions) < revisions else "")
 
 
@@ -97,6 +98,7 @@ def evidence_lines(result: Result, view: View) -> list[str]:
     stderr = textwrap.dedent("\n".join(logged[0 if view.verbosity else -8 if result.repro else -15 :])).splitlines()
     rows = {
         "request": [_request(step, longest) for step in result.repro],
+        "upstream": [_upstream(each, longest) for each in result.upstream[: None if view.verbosity else 3]],
         "reply": [] if result.reply is None else [clip(_reply(result.reply), longest)],
         "stderr": [clip(line, 200) for line in stderr],
         "fix": view.wrap(escape(result.fix or ""), 6 + _LABEL_WIDTH),
@@ -107,6 +109,14 @@ def evidence_lines(result: Result, view: View) -> list[str]:
         for label, values in rows.items()
         for number, value in enumerate(values)
     ]
+
+
+def _upstream(request: Json, longest: int) -> str:
+    body = request.get("body")
+    shown = "" if body is None else f" {clip(body if isinstance(body, str) else compact(body), longest // 3)}"
+    return escape(
+        f"{request.get('method')} {clip(str(request.get('url')), longest)}{shown}  -> {request.get('answer')}"
+    )
 
 
 def _request(step: Json, longest: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
@@ -14,6 +14,9 @@ from mcproof.model.results import Shard
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.process import Child
+
+if TYPE_CHECKING:
+    from mcproof.standin.stand_in import StandIn
 
 _Shared = TypeVar("_Shared")
 
@@ -91,6 +94,7 @@ class Effort:
     remarks: list[str] = field(default_factory=list)
     #: The revision in which the state checks have run, if they have.
     state_checked_in: str = ""
+    upstream_checked_in: str = ""
 
     def covers(self, tool: Tool) -> bool:
         """Whether this shard fuzzes the tool."""
@@ -131,6 +135,10 @@ class TechniqueContext:
         return self.own_client
 
     @property
+    def stand_in(self) -> "StandIn":
+        return cast("StandIn", self.client.server.stand_in)
+
+    @property
     def test(self) -> RunningTest:
         assert self.running_test is not None
         return self.running_test
@@ -151,7 +159,7 @@ class TechniqueContext:
             call_policy = self.client.call_policy
             # Each revision gets its own values, so that data written in one does not collide with the next.
             seed = f"{self.seed}/{self.client.session.revision}"
-            writes = call_policy.access(tool).writes
+            writes = call_policy.access(tool).needs_fresh_values
             self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
         return self._arguments[tool]
 

@@ -41,16 +41,17 @@ from mcproof.model.templates import Unset, as_words, fill, fill_text
 from mcproof.model.values import Json, JsonObject
 from mcproof.redaction.results import Redactor
 from mcproof.redaction.secrets import Secrets
+from mcproof.sandbox import with_sandbox
 from mcproof.wire.base import LIVE, Interception
 from mcproof.wire.platform import describe_exit, shell_command
 from mcproof.wire.process import Child, ServerProcess
 
 if TYPE_CHECKING:
-    from mcproof.engine.stubs import Stub
+    from mcproof.standin.stub import Stub
 
 
 _NOTHING = nullcontext()
-_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy")
+_PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy", "sandbox")
 _STDOUT_KEPT = 16 * 1024 * 1024
 Adjust: TypeAlias = Callable[[Server], Server]
 
@@ -234,7 +235,7 @@ class SuiteEnvironment(RecordingHooks):
 
     async def _set_up_all(self) -> None:
         if self.suite.stubs:
-            from mcproof.engine.stubs import Stub
+            from mcproof.standin.stub import Stub
 
             self.stubs = {name: Stub() for name in self.suite.stubs}
         self.variables["stubs"] = {name: {"url": stub.url, "port": stub.port} for name, stub in self.stubs.items()}
@@ -327,7 +328,8 @@ class SuiteEnvironment(RecordingHooks):
             raise StartError(f"{plan.place}: {missing}") from None
         self._secrets.learn(server)
         auth = replace(server.auth, on_secret=self._secrets.add)
-        return replace(server, auth=auth, launch_wrappers=self.launch_wrappers), context
+        stubs = {stub.port: stub.behaviour for stub in self.stubs.values()}
+        return replace(server, auth=auth, launch_wrappers=self.launch_wrappers, stubs=stubs), context
 
     async def start(
         self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
@@ -336,6 +338,7 @@ class SuiteEnvironment(RecordingHooks):
 
         Raises StartError.
         """
+        server = with_sandbox(server)
         if server.url is None:
             return replace(server, start_timeout=plan.readiness.timeout if plan.readiness else server.start_timeout)
         if not server.command and plan.readiness is None:
@@ -366,12 +369,12 @@ def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = 
     plan = suite.servers[name]
 
     @asynccontextmanager
-    async def provide(process: ServerProcess | None = None) -> AsyncIterator[Server]:
+    async def provide(process: ServerProcess | None = None, prepare: Adjust = with_sandbox) -> AsyncIterator[Server]:
         suite_env = SuiteEnvironment(suite)
         try:
             await suite_env.open()
             server, context = suite_env.describe(plan)
-            yield await suite_env.start(plan, adjust(server), context, process or ServerProcess())
+            yield await suite_env.start(plan, prepare(adjust(server)), context, process or ServerProcess())
         finally:
             await run_uncancellable(suite_env.close())
             for failure in suite_env.failures:

@@ -5,8 +5,9 @@ import contextlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -26,6 +27,8 @@ from mcproof.model.values import as_text
 from mcproof.redaction.results import Redactor
 from mcproof.rules.monitor import Monitor
 from mcproof.rules.server import STARTS, SURVIVES
+from mcproof.rules.upstream import unless_excused
+from mcproof.sandbox import with_sandbox
 from mcproof.schema.build import TOKEN
 from mcproof.wire.base import LIVE, Interception, NotRecorded
 from mcproof.wire.process import ServerProcess
@@ -37,8 +40,18 @@ GRACE = 0.1
 class ServerHandle:
     """Starts a server on `connect`. Leaving the `async with` block stops it, whichever way the block is left."""
 
-    def __init__(self, server: Server, redactor: Redactor, owner: "ServerHandle | None" = None) -> None:
-        """An `owner` starts and stops the command behind the URL, which this handle then shares."""
+    def __init__(
+        self,
+        server: Server,
+        redactor: Redactor,
+        owner: "ServerHandle | None" = None,
+        prepare: Callable[[Server], Server] = with_sandbox,
+    ) -> None:
+        """An `owner` starts and stops the command behind the URL, which this handle then shares.
+
+        `prepare` gives the settings their stand-in, if they need one and do not have it yet.
+        """
+        self._prepare = prepare
         self.owner: ServerHandle = owner or self
         self.process: ServerProcess = owner.process if owner else ServerProcess()
         #: The tools of the other servers in the run. Set it before `connect`.
@@ -64,6 +77,7 @@ class ServerHandle:
     def configure(self, server: Server, interception: Interception = LIVE) -> None:
         """Set how the next connection reaches the server."""
         self.interception = interception
+        server = server if interception.replay_wire else self._prepare(server)
         secrets = self.redactor.secrets.learn(server, os.environ)
         self.connector = Connector(server, self.observer(), self.process, interception, secrets)
         self.server = self.connector.server
@@ -74,7 +88,7 @@ class ServerHandle:
         """Make the server reachable, with any command behind its URL in `self.process`. Raises StartError."""
         if self.server.provider is None:
             return self.server
-        return await self._provider_stack.enter_async_context(self.server.provider(self.process))
+        return await self._provider_stack.enter_async_context(self.server.provider(self.process, self._prepare))
 
     def adopt(self, launched: Server) -> None:
         """Take the settings that the owner's `launch` returned. Each launch may have another port."""
@@ -116,7 +130,8 @@ class ServerHandle:
     def record(self, finding: Finding, session: Session) -> None:
         """Keep a finding for the report. A death is ignored once our credentials have been refused."""
         if finding.rule is not SURVIVES or not self.connector.availability.signed_out:
-            self.result_builder.add(finding, session)
+            finding = unless_excused(finding)
+            self.result_builder.add(replace(finding, in_sandbox=True) if self.server.sandbox else finding, session)
 
     async def connect(self) -> ProtocolClient:
         """Start the server and return its first client. Raises StartError, which is also kept for the report."""
@@ -227,7 +242,7 @@ class ServerHandle:
     def results(self, rules: Collection[Rule], untested: str | None) -> Iterator[Result]:
         """Yield the server's results. `untested` is the reason for a rule with no verdict; None omits such rules."""
         if self.start_error is not None:
-            yield start_failure(self.start_error, self.name)
+            yield start_failure(self.start_error, self.name, in_sandbox=self.server.sandbox)
         for session in (client.session for client in self._latest_clients()):
             applicable = [rule for rule in rules if rule.applies(session)]
             yield from self.result_builder.results(self.name, session.revision, applicable, untested)

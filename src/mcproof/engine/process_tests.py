@@ -23,6 +23,7 @@ from mcproof.model.source import Place
 from mcproof.model.templates import fill_text
 from mcproof.model.text import quote
 from mcproof.model.values import Json, JsonObject
+from mcproof.sandbox import with_sandbox
 from mcproof.wire.framing import decode, encode
 from mcproof.wire.platform import describe_exit, why_not_signal
 from mcproof.wire.process import Child
@@ -51,7 +52,7 @@ async def call_through_shutdown(
     """
     connection, by_signal = client.connection, shutdown.by != "stdin"
     child = log.child if isinstance(log, StdioWire) else log
-    if by_signal and (reason := why_not_signal(shutdown.by)):
+    if by_signal and (reason := why_not_signal(shutdown.by, client.server.sandbox)):
         raise Undecided(reason)
     if not isinstance(child, Child) or child.exited.done():
         raise Undecided("the server's command has exited, so its process is not ours to stop")
@@ -127,7 +128,7 @@ async def check_refusal(
 async def _try_to_start(server: Server) -> JsonObject:
     """Return what the server printed, and its `exit_code` or else the `problem`."""
     stdout = CapturedStdout()
-    child = await Child.start_server(server, stdout)
+    child = await Child.start_server(with_sandbox(server), stdout)
     try:
         if server.url is None:
             child.write(encode(_INITIALIZE) + b"\n")

@@ -1,6 +1,6 @@
 """Turns findings into results with their evidence, and groups results into a report."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from mcproof.client.connector import FIRST_ID
@@ -21,6 +21,7 @@ from mcproof.rules.server import STARTS
 _MOST_CAUSES = 10
 _UNTESTED = "the server sent nothing that this rule judges"
 _MOST_FAILURES = 20
+_MOST_REQUESTS = 10
 SETUP_ID = "suite.setup"
 
 
@@ -94,6 +95,13 @@ class ResultBuilder:
         if _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:
             causes[finding.cause] = finding
 
+    def forget_skips(self, subjects: Container[str | None], reason: str) -> None:
+        """Drop the skips of these subjects whose reason starts like this, since it no longer holds."""
+        for subject, causes in (item for found in self._found.values() for item in found.items()):
+            skip = causes.get("")
+            if subject in subjects and skip and skip.verdict is Verdict.SKIP and skip.message.startswith(reason):
+                del causes[""]
+
     def results(self, server: str, revision: str, rules: Iterable[Rule], untested: str | None) -> Iterator[Result]:
         """Every result of the rules. `untested` is why a rule has no verdict; None leaves such rules out."""
         for rule in rules:
@@ -131,15 +139,21 @@ def result_of(finding: Finding, server: str, revision: str | None = None, subjec
     result.repro, result.subject = _steps_of(finding), subject
     result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
     result.stderr = finding.stderr or (exchange.stderr if exchange else "")
-    result.cause, result.message = finding.cause, finding.message
+    result.cause, result.message, result.in_sandbox = finding.cause, finding.message, finding.in_sandbox
+    if exchange is not None and exchange.effects is not None:
+        result.upstream = [request.as_evidence() for request in exchange.effects.requests[:_MOST_REQUESTS]]
     if finding.sdk:
         result.message += Result.SDK_REMARK
     return result
 
 
-def start_failure(error: StartError, server: str) -> Result:
-    """Return the result of a server that never started."""
-    return result_of(Finding(STARTS, Verdict.FAIL, str(error), fix=error.fix, stderr=error.stderr), server)
+def start_failure(error: StartError, server: str, *, in_sandbox: bool = False) -> Result:
+    """Return the result of a server that never started. In a sandbox that need not be its fault."""
+    finding = Finding(STARTS, Verdict.FAIL, str(error), fix=error.fix, stderr=error.stderr)
+    if in_sandbox:
+        fix = "A sandbox has no network, container engine or database. If the server needs one, start it outside."
+        finding = replace(finding, verdict=Verdict.ERROR, fix=fix, in_sandbox=True)
+    return result_of(finding, server)
 
 
 def restart_failure(error: StartError, server: str, revision: str) -> Result:
@@ -206,10 +220,11 @@ def _steps_of(finding: Finding) -> list[JsonObject]:
     return repro_of(finding.exchange) if finding.exchange else []
 
 
-def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
+def _rank(finding: Finding) -> tuple[int, bool, bool, bool, int]:
     """Of two findings with one cause, the more severe is kept, then the one that is easier to act on."""
     # A sequence has been shrunk and replayed. A lone call may depend on what others had stored before it.
-    return finding.verdict.severity, not finding.sdk, bool(finding.steps), -len(compact(_steps_of(finding)))
+    ease = not finding.sdk, not finding.in_sandbox, bool(finding.steps), -len(compact(_steps_of(finding)))
+    return finding.verdict.severity, *ease
 
 
 def record_failure(

@@ -18,6 +18,7 @@ from mcproof.model.results import Report
 from mcproof.model.server import Server
 from mcproof.model.shielding import run_uncancellable
 from mcproof.redaction.results import Privacy, Redactor
+from mcproof.sandbox import with_sandbox
 
 INTERRUPTED = "the run was interrupted"
 #: Adds one task's report to the whole: `by_rule` or `by_test`.
@@ -97,17 +98,10 @@ class Runner:
                 for work in works:
                     work.close()
             return
-        futures = [asyncio.ensure_future(work) for work in works]
-        try:
-            await asyncio.wait(futures)
-        except asyncio.CancelledError:
-            self.interrupted = True
-            for future in futures:
-                future.cancel()
-            await run_uncancellable(asyncio.wait(futures))
-            raise
-        for future in futures:
-            future.result()
+        await side_by_side(works, on_cancel=self._note_interruption)
+
+    def _note_interruption(self) -> None:
+        self.interrupted = True
 
     async def _run_task(self, task: Task) -> None:
         async with self._exclusive if task.is_exclusive else nullcontext(), self._slots:
@@ -124,7 +118,11 @@ class ServerTask(Task):
     """A task on one server, which is stopped afterwards. A failure to start is kept in the handle, and not raised."""
 
     def __init__(self, runner: Runner, server: Server) -> None:
-        self.handle = ServerHandle(server, runner.redactor)
+        self.handle = ServerHandle(server, runner.redactor, prepare=self.prepare)
+
+    def prepare(self, server: Server) -> Server:
+        """See `ServerHandle`."""
+        return with_sandbox(server)
 
     async def run(self) -> None:
         with suppress(StartError):
@@ -137,6 +135,22 @@ class ServerTask(Task):
 
     def report(self) -> Report:
         return Report()
+
+
+async def side_by_side(works: list[Coroutine[Any, Any, None]], on_cancel: Callable[[], None] = lambda: None) -> None:
+    """Run the coroutines at once. Each has cleaned up before an exception is raised."""
+    if not (futures := [asyncio.ensure_future(work) for work in works]):
+        return
+    try:
+        await asyncio.wait(futures)
+    except asyncio.CancelledError:
+        on_cancel()
+        for future in futures:
+            future.cancel()
+        await run_uncancellable(asyncio.wait(futures))
+        raise
+    for future in futures:
+        future.result()
 
 
 def describe_internal_error(error: Exception, where: str = "") -> tuple[str, str]:

@@ -9,6 +9,7 @@ from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.protocol import is_modern
 from mcproof.model.server import Transport
+from mcproof.model.upstream import Effects
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text
 
 _SUBJECT_KEYS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -148,6 +149,8 @@ class Exchange:
     #: `clock.stalled()` when it was sent.
     stalled_before: float = 0.0
     change: HttpChange | None = None
+    #: None unless it is a call to a server that has a stand-in.
+    effects: Effects | None = None
     method: str = field(init=False)
     params: JsonObject = field(init=False)
     #: The tool, resource or prompt that the request names.

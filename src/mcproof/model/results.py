@@ -117,6 +117,10 @@ class Result:
     repro: list[JsonObject] = field(default_factory=list)
     reply: Json = None
     stderr: str = ""
+    #: The call's requests to the stand-in, each with its `method`, `url`, `body` and `answer`.
+    upstream: list[JsonObject] = field(default_factory=list)
+    #: It was found in a sandbox, so the `repro` may do harm outside one.
+    in_sandbox: bool = False
     #: The official SDKs behave like this.
     sdk: bool = False
     #: The tool's plain valid call has it too, whichever call `repro` shows.
@@ -148,6 +152,11 @@ class ServerSummary:
     tools_succeeded: int = 0
     #: The tools that were called, each with whether a call of it succeeded.
     called: dict[str, bool] = field(default_factory=dict)
+    #: How many were called only in a sandbox.
+    tools_sandboxed: int = 0
+    #: For each tool, the hosts that it was seen to contact, and the files that it was seen to write.
+    hosts: dict[str, list[str]] = field(default_factory=dict)
+    files: dict[str, list[str]] = field(default_factory=dict)
     #: How many the user left out, which a run need not reach.
     tools_left_out: int = 0
     #: How many tools the policy held back, by the reason.

@@ -136,6 +136,7 @@ class Finding:
     sides: tuple[Json, Json] | None = None
     #: The block's one measure that counts it, so that a limit on another does not excuse it. Empty if all do.
     measure: str = ""
+    in_sandbox: bool = False
 
     @staticmethod
     def failed(

@@ -3,12 +3,12 @@
 import ipaddress
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePath
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 from urllib.parse import urlsplit
 
 INSECURE = "credentials are sent only over https, or to loopback"
@@ -99,10 +99,34 @@ class LaunchSpec:
     #: Added to our own environment.
     env: Mapping[str, str] = field(repr=False)
     cwd: Path | None
+    #: File descriptors that the process inherits, besides its three pipes.
+    descriptors: tuple[int, ...] = ()
 
 
 #: Entered before a server's process starts, and left once it has been stopped. It yields the spec to use.
 LaunchWrapper: TypeAlias = Callable[[LaunchSpec], AbstractAsyncContextManager[LaunchSpec]]
+
+
+class Upstream(Protocol):
+    """Stands in for all that a server's process connects to. See `mcproof.standin` and `mcproof.sandbox`."""
+
+    #: The process can change nothing outside itself.
+    is_isolated: bool
+
+    @property
+    def opens_every_tool(self) -> bool:
+        """Whether any tool may be called with any value."""
+
+    @property
+    def tools_with_requests(self) -> Container[str]: ...
+
+    def launch(self, spec: LaunchSpec) -> AbstractAsyncContextManager[LaunchSpec]:
+        """The last launch wrapper."""
+
+    def begin(self, exchange: Any) -> None:
+        """Put what the server sends into this exchange's `effects`, until `end`."""
+
+    def end(self, exchange: Any) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,10 +151,16 @@ class Server:
     ca_cert: Path | None = None
     proxy: str | None = None
     policy: Policy = Policy()
+    #: Start the `command` only in a sandbox, where every tool may be called.
+    sandbox: bool = False
+    #: Set for the length of a run, in a sandbox or with `--stand-in`.
+    stand_in: Upstream | None = field(default=None, repr=False, compare=False)
+    #: The routes of its suite's stubs, by their ports.
+    stubs: Mapping[int, Any] = field(default_factory=dict, repr=False)
     #: Every start of the `command` goes through these. Each receives the spec that the one before it yielded.
     launch_wrappers: tuple[LaunchWrapper, ...] = field(default=(), repr=False)
     #: For a suite's server: sets the suite up, and yields the server with its variables filled in. Its optional
-    #: argument is the `ServerProcess` in which to run a command behind a URL.
+    #: arguments are the `ServerProcess` in which to run a command behind a URL, and a handle's `prepare`.
     provider: "Callable[..., AbstractAsyncContextManager[Server]] | None" = None
 
     @property

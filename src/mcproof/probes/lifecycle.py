@@ -305,7 +305,7 @@ async def signals(context: TechniqueContext) -> Findings:
     client, run = context.client, _run_of(context.client)
     if client not in run.clients:
         return
-    for reason in filter(None, map(why_not_signal, SIGNALS)):
+    for reason in filter(None, (why_not_signal(name, client.server.sandbox) for name in SIGNALS)):
         raise NotSent(reason)
     if client is not run.clients[-1]:
         raise NotSent(f"judged once, in revision {run.clients[-1].session.revision}")

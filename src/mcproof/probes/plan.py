@@ -3,6 +3,7 @@
 from mcproof.explore.fuzz.technique import fuzzing
 from mcproof.explore.relations.technique import argument_order
 from mcproof.explore.state.technique import state_as_found, state_with_writes
+from mcproof.explore.upstream.technique import upstream_requests
 from mcproof.model.results import Shard
 from mcproof.probes import (
     catalog,
@@ -79,6 +80,7 @@ PROBES = (
     catalog.invalid_cursors,
     tasks.unknown_task,
     state_as_found,
+    upstream_requests,
     fuzzing,
     # After fuzzing: on stdio, once one call has asked for logs, unrequested logs cannot be recognised.
     tools.calls_with_logs,

@@ -64,6 +64,8 @@ class Redactor:
         result.fix = result.fix and self.secrets.mask_stably(result.fix)
         result.failures = tuple(map(self._failure, result.failures))
         result.repro = result.repro and self.value([self.without_paths(step) for step in result.repro])
+        requests = [{**each, "body": each["body"] if self.privacy.bodies else None} for each in result.upstream]
+        result.upstream = requests and self.value(requests)
         result.measures = result.measures and self.value(result.measures)
         if not self.privacy.bodies:
             result.reply, result.stderr = None, ""

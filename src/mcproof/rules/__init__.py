@@ -27,6 +27,7 @@ from mcproof.rules import (  # noqa: F401
     tasks,
     tools,
     transports,
+    upstream,
 )
 from mcproof.rules.table import RULES
 

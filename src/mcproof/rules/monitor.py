@@ -9,8 +9,9 @@ from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Phase, Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
+from mcproof.model.upstream import Origin
 from mcproof.model.values import as_text
-from mcproof.rules import reply_errors, server
+from mcproof.rules import reply_errors, server, upstream
 from mcproof.rules.table import Judgement, Trigger, passive_checks
 
 #: A scope with `claims` keeps this many findings of one rule and subject, since a server may flood us with them.
@@ -90,7 +91,9 @@ class Monitor:
             self._run(Trigger.RESULT, exchange.method, exchange, session)
             is_new = exchange.method == "tools/call" and exchange.target not in self.tools_that_worked
             if is_new and exchange.succeeded and not reply_errors.came_to_nothing(exchange):
-                self.tools_that_worked.add(exchange.target or "")
+                requests = exchange.effects.requests if exchange.effects else []
+                if not any(request.origin is Origin.FAULT for request in requests):
+                    self.tools_that_worked.add(exchange.target or "")
 
     def death(self, death: Death, session: Session) -> None:
         self._run(Trigger.DEATH, "", death, session)
@@ -132,7 +135,9 @@ class Monitor:
                 held.add(id(finding.rule.held))
             if not finding.rule.applies(session):
                 continue
-            if finding.verdict is Verdict.PASS or (withheld := self.withheld) is None:
+            if (excused := upstream.unless_excused(finding)) is not finding:
+                self._record(excused, session)
+            elif finding.verdict is Verdict.PASS or (withheld := self.withheld) is None:
                 self.sink(finding, session)
             else:
                 withheld.append(finding)

@@ -162,6 +162,7 @@ _SETTINGS = {
     "ca_cert": Field(LATE_TEXT, "A file of TLS certificates to trust."),
     "proxy": Field(Then(TEXT, lambda url, _: checked_url(url)), "A proxy, in place of the environment's."),
     "scratch": Field(LATE_TEXT, "A folder that the server may use, and the one root that it is given."),
+    "sandbox": Field(FLAG, "Start the command only in a sandbox, where its writes are thrown away."),
     "read_only": Field(_GLOBS, "For calls that no test names: these unmarked tools only read."),
     "allow_writes": Field(FLAG, "For calls that no test names: the server is disposable."),
     "tools": Field(_GLOBS, "For calls that no test names: only these tools."),
@@ -194,7 +195,10 @@ def _server_keys(written: Map) -> Iterator[tuple[str | None, str]]:
     if "command" not in written and "url" not in written:
         yield None, "a server needs `command` or `url`"
         return
-    for needed, keys in (("url", ("headers", "auth", "transport", "proxy")), ("command", ("env", "cwd", "args"))):
+    for needed, keys in (
+        ("url", ("headers", "auth", "transport", "proxy")),
+        ("command", ("env", "cwd", "args", "sandbox")),
+    ):
         for key in keys:
             if key in written and needed not in written:
                 yield key, f"`{key}` has no effect on a server with no `{needed}`"

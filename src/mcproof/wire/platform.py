@@ -202,8 +202,10 @@ def describe_exit(status: int) -> str:
         return f"was killed by signal {-status}"
 
 
-def why_not_signal(name: str) -> str:
+def why_not_signal(name: str, in_sandbox: bool = False) -> str:
     """Return why a child's reaction to the signal would say nothing about it. Empty if it would."""
+    if in_sandbox:
+        return f"{name} would end the sandbox before it reached the server"
     if os.name == "nt":
         return f"Windows has no {name} to send"
     if signal.getsignal(signal.Signals[name]) is signal.SIG_IGN:

@@ -13,7 +13,7 @@ from signal import Signals
 from typing import Any, Self
 
 from mcproof.model import clock
-from mcproof.model.errors import StartError
+from mcproof.model.errors import StartError, UsageError
 from mcproof.model.server import LaunchSpec, Server
 from mcproof.model.shielding import run_uncancellable
 from mcproof.wire.platform import SPAWN_OPTIONS, WATCHDOG, Popen, ProcessTree, locate, unread_in
@@ -27,7 +27,9 @@ _IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python s
 class Process:
     """A running program with three pipes, and all that it starts."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: Path | None, descriptors: Sequence[int] = ()
+    ) -> None:
         """Raises StartError."""
         if cwd is not None and not cwd.is_dir():
             raise StartError(f"cannot start the server: the folder {cwd} does not exist")
@@ -43,7 +45,9 @@ class Process:
         words = [locate(program, environment.get("PATH")), *arguments]
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
-            self.popen = Popen(words, bufsize=0, env=environment, cwd=cwd, **pipes, **SPAWN_OPTIONS)
+            self.popen = Popen(
+                words, bufsize=0, env=environment, cwd=cwd, pass_fds=descriptors, **pipes, **SPAWN_OPTIONS
+            )
         except FileNotFoundError:
             raise StartError(f"cannot start `{program}`: no such program", fix=_how_to_name(program, cwd)) from None
         except (OSError, ValueError) as error:
@@ -145,9 +149,10 @@ class Child:
         env: Mapping[str, str],
         cwd: Path | None,
         on_stdout: Callable[[bytes], None] | None = None,
+        descriptors: Sequence[int] = (),
     ) -> Self:
         """Start a command. With no `on_stdout`, stdout is kept along with stderr. Raises StartError."""
-        child = cls(Process(command, env, cwd), on_stdout)
+        child = cls(Process(command, env, cwd, descriptors), on_stdout)
         try:
             await child._connect()
         except BaseException:
@@ -161,11 +166,14 @@ class Child:
     async def start_server(cls, server: Server, on_stdout: Callable[[bytes], None] | None = None) -> Self:
         """Start a server's command through its launch wrappers, which `stop` leaves. Raises StartError."""
         spec = LaunchSpec(server.command, server.env, server.cwd)
+        if server.sandbox and not (server.stand_in and server.stand_in.is_isolated):
+            raise UsageError("There is no sandbox: it needs Linux, and a command that can use one.")
+        listed = (*server.launch_wrappers, *([server.stand_in.launch] if server.stand_in else []))
         async with contextlib.AsyncExitStack() as wrappers:
-            for wrapper in server.launch_wrappers:
+            for wrapper in listed:
                 spec = await wrappers.enter_async_context(wrapper(spec))
-            child = await cls.start(spec.command, spec.env, spec.cwd, on_stdout)
-            if server.launch_wrappers:
+            child = await cls.start(spec.command, spec.env, spec.cwd, on_stdout, spec.descriptors)
+            if listed:
                 child._wrappers = wrappers.pop_all()
         return child
 
@@ -284,13 +292,19 @@ class ServerProcess:
     def __init__(self) -> None:
         #: None unless we have started the command, and not stopped it since.
         self.child: Child | None = None
+        self.has_started = False
 
     async def start(
         self, server: Server, before: Callable[[], Awaitable[None]], until_ready: Callable[[Child], Awaitable[None]]
     ) -> Child:
         """`before` and `until_ready` are awaited around this start and each restart. Raises StartError."""
         self._server, self._before, self._until_ready = server, before, until_ready
+        self.has_started = True
         return await self.restart()
+
+    async def start_like(self, other: "ServerProcess", server: Server) -> Child:
+        """Start a server at the URL of one that has been stopped, and wait for it in the same way."""
+        return await self.start(server, other._before, other._until_ready)
 
     async def restart(self) -> Child:
         """Replace the process with a new one at the same URL. Raises StartError."""

@@ -1,6 +1,7 @@
 """Runs HTTP servers on loopback: for stubs, the mock, the proxy and the sign-in callback."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -28,6 +29,19 @@ SERVER_SETTINGS: dict[str, Any] = {
 }
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def relay(first: Streams, second: Streams) -> None:
+    """Copy bytes both ways between two connections, until one of them ends."""
+
+    async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+                await writer.drain()
+
+    await asyncio.gather(copy(first[0], second[1]), copy(second[0], first[1]))
 
 
 async def serve(handle: Handler, port: int, on_ready: Callable[[str], None], route: str = "/{path:.*}") -> None:

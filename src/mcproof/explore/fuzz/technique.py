@@ -24,6 +24,8 @@ from mcproof.schema.build import Unbuildable
 #: The cases for each tool in `check`. They are limited by count and not by time, so that runs are repeatable.
 MOST_SYSTEMATIC = 1000
 RANDOM = 50
+#: The same for a tool whose requests go to the stand-in, where only its code before the request is really tested.
+_WITH_AN_API = 25
 #: The messages that the probes after this one need.
 _RESERVE = 60
 #: In `check`, the rest of the budget is for those probes, and for the other revision.
@@ -54,7 +56,8 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
         yield Finding.undecided("fuzz: the test calls no listed tool")
         return
     call_policy, given = client.call_policy, context.given_arguments if context.call else None
-    source = Cases(tool, seed, writes=call_policy.access(tool).writes, scratch=call_policy.policy.scratch, given=given)
+    writes = call_policy.access(tool).needs_fresh_values
+    source = Cases(tool, seed, writes=writes, scratch=call_policy.policy.scratch, given=given)
     if fixed := series([f"`{name}`" for name in source.fixed]):
         context.effort.remarks.append(f"{tool.name} was fuzzed without {fixed}: no value is known to be harmless.")
     most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
@@ -152,11 +155,16 @@ async def fuzzing(context: TechniqueContext) -> Findings:
             "budget": (deadline - time.monotonic()) / left,
             "messages": (call_policy.messages_left - reserve) / left,
         }
+        is_brief = call_policy.uses_the_stand_in(tool) and not (effort.fuzz_only or effort.cases)
+        settings |= {"cases": _WITH_AN_API} if is_brief else {}
         try:
             async for finding in under_rules(run_block(context, settings)):
                 yield finding
         except Unbuildable as reason:
             _leave_out(effort, tool, str(reason))
+            continue
+        if is_brief:
+            effort.swept[tool.name]["cut_short"] = "only the stand-in would answer"
 
 
 def _leave_out(effort: Effort, tool: Tool, why: str) -> None:

@@ -88,7 +88,7 @@ def operations_of(client: ProtocolClient) -> list[Operation]:
     operations = [
         Operation(tool, may_write=call_policy.access(tool).writes, is_free=call_policy.access(tool).sweep)
         for tool in client.session.tools.values()
-        if call_policy.can_spare(tool, 1, own_values=True)
+        if call_policy.can_spare(tool, 1, own_values=True) and not call_policy.uses_the_stand_in(tool)
     ]
     if RESOURCES in client.walks and client.walks[RESOURCES].pages[0].succeeded:
         listed = [uri for uri in client.catalog.named(RESOURCES) if "{" not in uri]

@@ -7,25 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
-from mcproof.config.yaml import Map, read_yaml
+from mcproof.config.openapi import METHODS, DescriptionFiles
+from mcproof.config.yaml import Map
 from mcproof.features.audit.prose import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import FileCheck, report_of
 from mcproof.features.list_files import ListEntry
 from mcproof.heuristics.words import singular, split
-from mcproof.model.errors import NothingSelected, UsageError
-from mcproof.model.files import read_json, read_text
+from mcproof.model.errors import NothingSelected
 from mcproof.model.results import Report, Result, Verdict
-from mcproof.model.source import BadFiles, Problem, Source
-from mcproof.model.text import compact, count, did_you_mean
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.text import count, did_you_mean
+from mcproof.model.values import JsonObject
 from mcproof.schema.nodes import choices_of
-from mcproof.schema.walk import resolve
-
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
-_LONGEST_CHAIN = 20
 
 LONGEST_NAME = 64
 #: Generators cut a long `operationId` down to a name of at least this length.
@@ -60,13 +54,8 @@ class ApiOperation(NamedTuple):
 
 def read_operations(path: Path) -> list[ApiOperation]:
     """Read the operations, without webhooks and callbacks, which are calls that the API makes. Raises UsageError."""
-    files = _Files()
-    document = as_object(files.read(path))
-    version = document.get("openapi", document.get("swagger"))
-    if version is None:
-        raise UsageError(f"{path}: not an OpenAPI description, as it has no `openapi` version")
-    if str(version).strip().partition(".")[0] not in ("2", "3"):
-        raise UsageError(f"{path}: this mcproof reads OpenAPI 2 and 3, not {compact(version)}")
+    files = DescriptionFiles()
+    document = files.description(path)
     paths, base_file = files.follow(document.get("paths") or {}, path, "`paths`")
     return [
         operation
@@ -78,47 +67,13 @@ def read_operations(path: Path) -> list[ApiOperation]:
     ]
 
 
-def _path_operations(route: str, item: JsonObject, base_file: Path, files: "_Files") -> Iterator[ApiOperation]:
+def _path_operations(route: str, item: JsonObject, base_file: Path, files: DescriptionFiles) -> Iterator[ApiOperation]:
     for key in item:
         if key.lower() in METHODS:
             name = f"{key.upper()} {route}"
             id = files.follow(item[key] or {}, base_file, name)[0].get("operationId")
             location = str(item.key_place(key)) if isinstance(item, Map) else None
             yield ApiOperation(name, "" if id is None else str(id).strip(), location)
-
-
-class _Files:
-    def __init__(self) -> None:
-        self._read: dict[Path, Json] = {}
-
-    def read(self, path: Path) -> Json:
-        if path not in self._read:
-            problems: list[Problem] = []
-            is_json = path.suffix.lower() == ".json"
-            self._read[path] = read_json(path) if is_json else read_yaml(Source(path, read_text(path)), problems)[0]
-            if problems:
-                raise BadFiles(problems)
-        return self._read[path]
-
-    def follow(self, value: Json, base_file: Path, what: str) -> tuple[JsonObject, Path]:
-        """Follow `$ref` to a mapping, and return it with the file that holds it."""
-        siblings: JsonObject = {}
-        for _hop in range(_LONGEST_CHAIN):
-            if not isinstance(value, dict):
-                raise UsageError(f"{base_file}: {what} is not a mapping")
-            if not isinstance(reference := value.get("$ref"), str):
-                return ({**value, **siblings} if siblings else value), base_file
-            if "://" in reference:
-                raise UsageError(
-                    f"{base_file}: {what} is at {reference}, and nothing is fetched. Bundle the description."
-                )
-            siblings = {key: item for key, item in value.items() if key.lower() in METHODS} | siblings
-            file, _, pointer = reference.partition("#")
-            target = base_file.parent / unquote(file) if file else base_file
-            if (value := resolve(f"#{pointer}", self.read(target))) is None:
-                raise UsageError(f"{base_file}: {what} refers to {reference}, which is not there")
-            base_file = target
-        raise UsageError(f"{base_file}: {what} refers to itself")
 
 
 class Offer(NamedTuple):

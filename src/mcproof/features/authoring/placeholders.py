@@ -75,6 +75,7 @@ def server_settings(server: Server, destination: Path, placeholders: Placeholder
         "ca_cert": server.ca_cert and str(server.ca_cert.absolute()),
         "proxy": server.proxy,
         "scratch": policy.scratch and str(policy.scratch),
+        "sandbox": server.sandbox,
         "protocol": server.protocol,
         "timeout": server.timeout != usual.timeout and f"{server.timeout:g}s",
         "start_timeout": server.start_timeout != usual.start_timeout and f"{server.start_timeout:g}s",

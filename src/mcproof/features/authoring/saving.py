@@ -39,6 +39,9 @@ def savable(report: Report) -> list[Result]:
 
 
 def _can_be_tested(result: Result) -> bool:
+    if result.upstream:
+        # A test would have to repeat the stand-in's answers.
+        return False
     if _is_a_sequence(result):
         return RULES.get(result.id) in passive_rules() or any("expect" in step for step in result.repro)
     return (
@@ -64,9 +67,18 @@ def check_can_add(path: Path, server: Server) -> None:
     _suite_at(path, server, "")
 
 
+def has_a_sandbox(path: Path, server: Server) -> bool:
+    """Whether the suite starts the server in a sandbox, or is yet to be written. Raises UsageError."""
+    suite, name = _suite_at(path, replace(server, sandbox=True), "")
+    return as_object(suite.servers[name]).get("sandbox") is True
+
+
 def add_findings(results: list[Result], server: Server, seed: int, path: Path) -> int:
     """Returns how many of the findings the suite did not have yet. Raises UsageError."""
     with locked(path):
+        server = replace(server, sandbox=any(result.in_sandbox for result in results))
+        if server.sandbox and not has_a_sandbox(path, server):
+            raise UsageError(f"their calls need `sandbox: true` on the server of {path}.")
         suite, server_name = _suite_at(path, server, results[0].server)
         names = {str(test.get("name")) for test in suite.tests}
         tags = {tag for test in suite.tests for tag in strings_in(test.get("tags"))}

@@ -1,31 +1,46 @@
 """`check` and `fuzz`: every probe, against each server, in each protocol generation that it speaks."""
 
+import copy
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mcproof.client.policy import refuse_misspelt_skips, unmatched
+from mcproof.client.policy import LEFT_OUT, refuse_misspelt_skips, unmatched
 from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle, cleaning_scratch
 from mcproof.engine.results import ResultBuilder, by_rule
 from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, describe_internal_error
+from mcproof.explore.upstream.technique import upstream_requests
+from mcproof.features.check import sandboxed
+from mcproof.model import clock
 from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.exchange import Session
 from mcproof.model.protocol import NEWEST_HANDSHAKE
-from mcproof.model.results import DEFAULT_SEED, Report, Shard, Verdict, checked_minimum
+from mcproof.model.results import DEFAULT_SEED, Report, ServerSummary, Shard, Verdict, checked_minimum
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Server, Transport
 from mcproof.model.text import did_you_mean
+from mcproof.model.values import JsonObject
 from mcproof.probes.auth import examine, locked_out
 from mcproof.probes.auth_requests import opening
 from mcproof.probes.base import Probe
 from mcproof.probes.plan import FUZZING, PROBES, share_of
+from mcproof.probes.tools import each_tool
 from mcproof.redaction.results import Privacy
 from mcproof.rules import auth
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.server import orderly_exits
 from mcproof.rules.table import Selection, passive_rules
+from mcproof.rules.upstream import STAYS_IN_ROOT
+from mcproof.sandbox.canary import sandboxed as sandboxed_server
+
+if TYPE_CHECKING:
+    from mcproof.standin.stand_in import Answers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +57,13 @@ class CheckOptions:
     #: How many tools must have a successful call, as a number or as `"80%"`. None asks for one, unless the
     #: selection has `only`.
     min_succeeded: int | str | None = None
+    #: Where there is a sandbox, start a command again inside it, to test what was withheld and the upstream rules.
+    #: The variable MCPROOF_NO_SANDBOX turns the default off.
+    use_sandbox: bool = field(default_factory=lambda: os.environ.get("MCPROOF_NO_SANDBOX", "") in ("", "0"))
+    #: Point the server at the stand-in through its proxy settings, with no sandbox.
+    stand_in: bool = False
+    #: An OpenAPI description of the API behind the server, for the stand-in.
+    openapi: Path | None = None
     #: Do only this share of the work.
     shard: Shard | None = None
     #: How many servers to check side by side.
@@ -62,15 +84,22 @@ async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
     planned = probes = list(FUZZING) if options.fuzz_only else _probes_for(rules)
     if options.shard and not options.fuzz_only:
         probes = share_of(planned, options.shard)
+    description = _api_description(options.openapi)
     runner, known_tools = Runner(options.privacy, options.jobs), set[str]()
     with runner.interruptible():
         known_tools = await tools_of_all(servers)
-    tasks = [_CheckTask(runner, server, options, probes, rules, known_tools) for server in servers]
+    tasks = [_CheckTask(runner, server, options, probes, rules, known_tools, description) for server in servers]
     await runner.run(tasks, report, by_rule)
     # Only the shard that has a rule's probe reports why the rule was skipped.
     elsewhere = _rule_ids(planned) - _rule_ids(probes)
     report.results = [r for r in report.results if r.verdict is not Verdict.SKIP or r.id not in elsewhere]
     return report
+
+
+def _api_description(path: Path | None) -> JsonObject | None:
+    from mcproof.config.openapi import bundled
+
+    return None if path is None else bundled(Path(path))
 
 
 async def tools_of_all(servers: Sequence[Server]) -> set[str]:
@@ -122,17 +151,46 @@ class _CheckTask(ServerTask):
         probes: list[Probe],
         rules: list[Rule],
         known_tools: set[str],
+        description: JsonObject | None,
     ) -> None:
-        """`known_tools` are those of all the servers in the run."""
+        """`known_tools` are those of all the servers in the run. `description` is that of `--openapi`."""
+        self._options = options
+        self._description = description
+        #: Set if the server always runs with a stand-in, or once the sandbox stage has begun.
+        self._answers: Answers | None = None
+        self._stage: sandboxed.SandboxStage | None = None
         super().__init__(runner, server)
         self.handle.known_tools = known_tools
         # Each would take the other's files in the scratch folder for its own, or run the suite's set-up over it.
         self.is_exclusive = bool(server.policy.scratch or server.provider)
-        self._options = options
-        self._probes = probes
+        self._probes = [probe for probe in probes if probe is not upstream_requests or options.stand_in]
+        self._has_second_stage = each_tool in probes and not options.fuzz_only
+        #: The seconds that the server took to start.
+        self._start_seconds = 0.0
         self._rules = rules
         self._effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
         self._without_credentials = Report()
+
+    def _known_answers(self, server: Server) -> "Answers":
+        from mcproof.standin.openapi import Api
+        from mcproof.standin.stand_in import Answers
+
+        if self._answers is None:
+            self._answers = Answers(Api(copy.deepcopy(self._description)) if self._description else None)
+        self._answers.stubs = server.stubs
+        return self._answers
+
+    def prepare(self, server: Server) -> Server:
+        if server.stand_in is not None:
+            return server
+        if server.sandbox:
+            # In `check`, the second stage calls what the policy withholds.
+            return sandboxed_server(server, self._known_answers(server), opens_every_tool=self._options.fuzz_only)
+        if not (self._options.stand_in and server.command):
+            return server
+        from mcproof.standin.stand_in import StandIn
+
+        return replace(server, stand_in=StandIn(self._known_answers(server)))
 
     async def run(self) -> None:
         with cleaning_scratch(self.handle.server.policy.scratch):
@@ -141,15 +199,51 @@ class _CheckTask(ServerTask):
     async def work(self) -> None:
         try:
             await self._run_probes()
+            if self._has_second_stage and self.handle.start_error is None:
+                await self._run_second_stage()
         except StartError:
             if not self.handle.clients and not self._options.fuzz_only:
                 self._without_credentials = await _check_without_credentials(self.handle, self._rules)
+
+    async def _run_second_stage(self) -> None:
+        handle, options, client = self.handle, self._options, self.handle.clients[0]
+        policy, rules = client.call_policy, list(sandboxed.RULES)
+        if not any(policy.access(tool).withheld != LEFT_OUT for tool in client.session.tools.values()):
+            reason = "there is no tool to call"
+        elif options.stand_in and handle.server.command:
+            reason, rules = "--stand-in uses no sandbox", [STAYS_IN_ROOT]
+        elif not handle.server.command or (handle.server.url and not handle.process.has_started):
+            reason = "it needs a server that mcproof starts"
+        elif not options.use_sandbox and not handle.server.sandbox:
+            reason = "--no-sandbox was given"
+        else:
+            options.on_progress(f"{handle.name}: starting in a sandbox")
+            effort = replace(self._effort, shard=None, swept=self._effort.swept)
+            self._stage = stage = sandboxed.SandboxStage(handle, effort, options.seed, self._probes, self._run_one)
+            if reason := await stage.run(partial(self._known_answers, handle.server), self._start_seconds):
+                reason = f"there is no sandbox: {reason}"
+                self._effort.remarks.append(f"Withheld tools and the upstream rules were not tested, as {reason}")
+            handle.result_builder.forget_skips(stage.tools_called, "not called: ")
+        for session in (each.session for each in handle.clients):
+            why = reason or (f"judged once, in revision {client.session.revision}" * (session is not client.session))
+            for rule in rules if why else ():
+                handle.record(rule.skipped(why), session)
+
+    def _summary(self, summary: ServerSummary) -> ServerSummary:
+        summary.fuzzed = self._effort.swept
+        if self._answers is not None:
+            summary.hosts = {
+                name: sorted(hosts) for name, hosts in self._answers.hosts.items() if name in summary.called
+            }
+        if self._stage is not None:
+            summary.files, summary.tools_sandboxed = self._stage.files_written, len(self._stage.tools_called)
+        return summary
 
     def report(self) -> Report:
         handle, connector, report = self.handle, self.handle.connector, Report()
         if not self.was_started:
             return report
-        report.servers += (replace(summary, fuzzed=self._effort.swept) for summary in handle.summaries())
+        report.servers += map(self._summary, handle.summaries())
         untested = None if self._options.fuzz_only else INTERRUPTED if self.was_interrupted else ""
         report.results += [*handle.results(self._rules, untested), *self._without_credentials.results]
         report.untested = handle.why_untested()
@@ -163,7 +257,9 @@ class _CheckTask(ServerTask):
     async def _run_probes(self) -> None:
         handle, seed = self.handle, self._options.seed
         self._options.on_progress(f"{handle.name}: connecting")
+        started = clock.now()
         first = TechniqueContext(await handle.connect(), seed, self._effort)
+        self._start_seconds = clock.now() - started
         first.client.call_policy.budget.seconds = self._options.budget
         if self._options.fuzz_only:
             # Such a run is nothing but calls, so the restarts between them are charged too.
@@ -202,8 +298,8 @@ class _CheckTask(ServerTask):
                 if orderly_exits(session) > before:
                     await self._run_one(probe, context)
 
-    async def _run_one(self, probe: Probe, context: TechniqueContext) -> None:
-        client, record = context.client, self.handle.record
+    async def _run_one(self, probe: Probe, context: TechniqueContext, handle: ServerHandle | None = None) -> None:
+        client, record = context.client, (handle or self.handle).record
         try:
             client.call_policy.refuse_if_stopped()
             if probe.disruptive and not client.call_policy.allows_disruptive:

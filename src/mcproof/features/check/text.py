@@ -92,11 +92,20 @@ def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -
         return
     if server.fuzzed:
         yield from _fuzzing(server.fuzzed, seed, view)
-    yield f"Tools called: {server.tools_called} of {server.tools}"
+    inside = f", {server.tools_sandboxed} of them only in the sandbox" if server.tools_sandboxed else ""
+    yield f"Tools called: {server.tools_called} of {server.tools}{inside}"
     # The figures of a load already show how each tool's calls went.
     if server.tools_called and not has_figures:
         rest = _BARELY if server.tools_succeeded < server.tools_called else ""
         yield from (f"  {line}" for line in view.wrap(f"{server.tools_succeeded} reached a successful call{rest}", 2))
+    if server.hosts:
+        yield f"  {len(server.hosts)} sent requests, which the stand-in answered"
+    for name in dict.fromkeys((*server.hosts, *server.files)) if view.verbosity else ():
+        lists = (("contacts", server.hosts.get(name)), ("writes", server.files.get(name)))
+        effects = "; ".join(f"{verb} {series(items, 4)}" for verb, items in lists if items)
+        yield from (
+            f"  {line}" for line in view.wrap(escape(f"{name} {effects or 'contacts the host that it is given'}"), 2)
+        )
     for reason, number in server.tools_withheld.items():
         advice = f": {_HOW_TO_INCLUDE[reason]}" if reason in _HOW_TO_INCLUDE else ""
         yield from (f"  {line}" for line in view.wrap(f"{number} {reason}{advice}", 2))

@@ -1,15 +1,17 @@
-"""A stand-in for an HTTP API that a server depends on."""
+"""An HTTP server that records each request, and answers it with a route or a fault."""
 
 import asyncio
 import socket
+import ssl
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from aiohttp import web
 
 from mcproof.expect.compare import difference
-from mcproof.model.paths import parsed
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact
+from mcproof.model.upstream import UpstreamRequest
 from mcproof.model.values import JsonObject
 from mcproof.wire.serving import SERVER_SETTINGS
 
@@ -18,22 +20,27 @@ _LARGEST_BODY = 16 * 1024 * 1024
 
 
 class Stub:
-    """Listens on loopback, records each request, and answers as its routes and fault say."""
+    """Listens on a loopback port of its own, and on any socket that it is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, choose_route: Callable[[UpstreamRequest], JsonObject] | None = None) -> None:
+        """`choose_route` takes the place of `behave`'s routes, and of the list of `requests`."""
         #: The requests received since the last reset.
         self.requests: list[JsonObject] = []
+        #: The connections that have not carried a request, as those of another protocol never do.
+        self.unserved = 0
         self._socket = _bound(0)
         self.port: int = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        self._behaviour: JsonObject = {}
+        self._choose_route = choose_route or self._written_route
+        self.behaviour: JsonObject = {}
         self._handlers = web.Server(self._handle, **SERVER_SETTINGS)
         self._listener: asyncio.Server | None = None
+        self._other_listeners: list[asyncio.Server] = []
         self._released = asyncio.Event()
 
     async def behave(self, behaviour: JsonObject) -> None:
         """Applies these routes and this fault, and releases any request that the previous ones stalled."""
-        self._behaviour = behaviour
+        self.behaviour = behaviour
         self._released.set()
         self._released = asyncio.Event()
         if behaviour.get("fault") == "refused":
@@ -42,7 +49,15 @@ class Stub:
                 # Bound but not listening: connections are refused, and nobody else can take the port.
                 self._socket = _bound(self.port)
         elif self._listener is None:
-            self._listener = await asyncio.get_running_loop().create_server(self._handlers, sock=self._socket)
+            self._listener = await asyncio.get_running_loop().create_server(self._accept, sock=self._socket)
+
+    async def serve(self, bound: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        """Answer on this socket too, until the stub is closed."""
+        self._other_listeners.append(await asyncio.get_running_loop().create_server(self._accept, sock=bound, ssl=tls))
+
+    def _accept(self) -> asyncio.Protocol:
+        self.unserved += 1
+        return self._handlers()
 
     def _stop_listening(self) -> None:
         if self._listener is not None:
@@ -54,30 +69,37 @@ class Stub:
 
     async def close(self) -> None:
         self._released.set()
+        for listener in self._other_listeners:
+            listener.close()
         self._stop_listening()
         await self._handlers.shutdown(0.1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        self.unserved -= 1
         data = bytearray()
         async for chunk in request.content.iter_any():
             data += chunk[: _LARGEST_BODY - len(data)]
+        scheme, target = request.scheme, request.raw_path
+        if target.startswith(("http://", "https://")):
+            # A request to a proxy has the whole URL.
+            scheme, _, address = target.partition("://")
+            target = "/" + address.partition("/")[2]
+        headers = {name.lower(): value for name, value in request.headers.items()}
         body = data.decode(errors="replace")
-        seen = {
-            "method": request.method,
-            "path": request.path,
-            "query": dict(request.query),
-            "headers": {name.lower(): value for name, value in request.headers.items()},
-            "body": body,
-            "json": None if (value := parsed(body)) is body else value,
-        }
-        if len(self.requests) < _REQUESTS_KEPT:
-            self.requests.append(seen)
-        route = next((route for route in self._behaviour.get("routes", ()) if _fits(route, seen)), None)
-        fault = self._behaviour.get("fault") or (route or {}).get("fault")
-        response = await self._fail(str(fault), request) if fault else await _answer(route, seen)
+        route = self._choose_route(UpstreamRequest(request.method, scheme, request.host, target, headers, body))
+        response = await self._fail(str(route["fault"]), request) if route.get("fault") else await _answer(route)
         # Otherwise the server could reuse the connection just as the next test has it refused.
         response.force_close()
         return response
+
+    def _written_route(self, request: UpstreamRequest) -> JsonObject:
+        if len(self.requests) < _REQUESTS_KEPT:
+            facts = {"method": request.method, "path": request.path, "query": _query_of(request)}
+            self.requests.append(facts | {"headers": request.headers, "body": request.body, "json": request.json})
+        if fault := self.behaviour.get("fault"):
+            return {"fault": fault}
+        unrouted = {"status": 404, "json": {"error": f"no route for {request.method} {request.path}"}}
+        return route_for(request, self.behaviour) or unrouted
 
     async def _fail(self, fault: str, request: web.BaseRequest) -> web.StreamResponse:
         if fault == "nonsense":
@@ -104,18 +126,29 @@ def _bound(port: int) -> socket.socket:
     return bound
 
 
-def _fits(route: JsonObject, request: JsonObject) -> bool:
-    return (
-        str(route.get("method", request["method"])).upper() == request["method"]
-        and fnmatchcase(request["path"], as_words(route["path"]))
-        and all(request["query"].get(name) == as_words(value) for name, value in route.get("query", {}).items())
-        and ("when" not in route or not difference(route["when"], request["json"], subset=True))
+def _query_of(request: UpstreamRequest) -> dict[str, str]:
+    """Of a name that repeats, the first value."""
+    query: dict[str, str] = {}
+    for name, value in request.query:
+        query.setdefault(name, value)
+    return query
+
+
+def route_for(request: UpstreamRequest, behaviour: JsonObject) -> JsonObject | None:
+    """Return the first of a suite's routes that fits."""
+    query = _query_of(request)
+    fitting = (
+        route
+        for route in behaviour.get("routes", ())
+        if str(route.get("method", request.method)).upper() == request.method
+        and fnmatchcase(request.path, as_words(route["path"]))
+        and all(query.get(name) == as_words(value) for name, value in route.get("query", {}).items())
+        and ("when" not in route or not difference(route["when"], request.json, subset=True))
     )
+    return next(fitting, None)
 
 
-async def _answer(route: JsonObject | None, request: JsonObject) -> web.Response:
-    if route is None:
-        return web.json_response({"error": f"no route for {request['method']} {request['path']}"}, status=404)
+async def _answer(route: JsonObject) -> web.Response:
     await asyncio.sleep(route.get("delay", 0))
     is_json = "json" in route
     headers = {"Content-Type": "application/json" if is_json else "text/plain; charset=utf-8"}

@@ -1,0 +1,142 @@
+"""Calls one tool against the stand-in, and finds the call that the other checks use as their control."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from mcproof.engine.context import TechniqueContext
+from mcproof.heuristics.parameters import Role, is_id
+from mcproof.heuristics.tools import Verb, verb_of
+from mcproof.heuristics.upstream import declares_failure, is_a_sign_in
+from mcproof.model.catalog import Tool
+from mcproof.model.errors import NotSent
+from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.replies import payload
+from mcproof.model.upstream import Fault, UpstreamRequest, Variation
+from mcproof.model.values import Json, JsonObject, as_object, as_text
+from mcproof.rules import reply_errors
+from mcproof.schema.build import TOKEN, Unbuildable
+from mcproof.schema.nodes import Variant
+
+if TYPE_CHECKING:
+    from mcproof.standin.stand_in import StandIn
+
+_MOST_PARAMETERS = 20
+#: How often the stand-in may revise its replies to one tool.
+_MOST_REVISIONS = 10
+#: Text that a server can parse as a number.
+NUMERAL = "7351"
+
+
+def requests_of(call: Exchange) -> list[UpstreamRequest]:
+    return call.effects.requests if call.effects else []
+
+
+def arguments_of(call: Exchange) -> JsonObject:
+    return as_object(call.params.get("arguments"))
+
+
+def worked(call: Exchange) -> bool:
+    return call.succeeded and not (
+        reply_errors.failure_in_success(call) or declares_failure(payload(call.result).value)
+    )
+
+
+class Caller:
+    def __init__(self, context: TechniqueContext, tool: Tool) -> None:
+        self.client, self.tool = context.client, tool
+        self.stand_in: StandIn = context.stand_in
+        self.source = context.arguments(tool)
+        root = next(iter(self.source.root.variants), None)
+        self.required = root.required if root else []
+        nodes = list(root.properties.items())[:_MOST_PARAMETERS] if root else []
+        #: The first form that each parameter may take.
+        self.parameters: dict[str, Variant] = {name: node.variants[0] for name, node in nodes if node.variants}
+        self.verb = verb_of(tool.name, as_text(tool.definition.get("description")))
+        self.only_reads = tool.hint("readOnlyHint") is True or self.verb is Verb.READ
+
+    async def call(
+        self,
+        arguments: JsonObject,
+        label: str = "a call with valid arguments",
+        fault: Fault | None = None,
+        variation: Variation = Variation.FULL,
+        timeout: float | None = None,
+    ) -> Exchange:
+        """Raises NotSent."""
+        if self.tool.name in self.client.call_policy.stuck:
+            raise NotSent("not called again, since it hung")
+        with self.stand_in.behaving(fault, variation):
+            params = {"name": self.tool.name, "arguments": arguments}
+            call = await self.client.request("tools/call", params, Intent(label), timeout=timeout)
+        if call.reply is None:
+            # The handler may still be sending requests, which would be taken for the next call's.
+            await self.client.close(at_once=True)
+            if fault is not None:
+                self.client.call_policy.stuck.discard(self.tool.name)
+        return call
+
+    def allows(self, arguments: JsonObject, like: JsonObject) -> bool:
+        """Whether the arguments fit the schema, and may be sent."""
+        validator = self.source.validator
+        return (validator is None or validator.is_valid(arguments)) and self.source.is_harmless(arguments, like)
+
+    def is_a_write(self, request: UpstreamRequest) -> bool:
+        """A POST is also how many APIs search and compute, so it counts only from a tool that is known to write."""
+        if request.method != "POST":
+            return request.method in ("PUT", "PATCH", "DELETE")
+        is_marked = self.tool.hint("readOnlyHint") is False
+        is_named = self.verb not in (Verb.COMPUTE, Verb.UNKNOWN) or self.tool.name.lower().startswith("send")
+        return not self.only_reads and (is_marked or is_named) and not is_a_sign_in(request.path)
+
+    def role(self, name: str) -> Role:
+        return self.source.builder.role(self.parameters[name], name)
+
+    def is_text(self, name: str) -> bool:
+        return self.parameters[name].type == "string" and self.parameters[name].choices is None
+
+    def value_for(self, name: str) -> Json:
+        """Make up a value that the schema does not suggest, and so is no default. None if there is none to send."""
+        builder, variant = self.source.builder, self.parameters[name]
+        builder.hinted = builder.varied = False
+        with contextlib.suppress(Unbuildable):
+            return builder.fresh(variant, name, 1)
+        return None
+
+    def with_every_optional(self, arguments: JsonObject) -> JsonObject:
+        for name in (name for name in self.parameters if name not in arguments):
+            if (value := self.value_for(name)) is not None and self.allows(
+                more := {**arguments, name: value}, arguments
+            ):
+                arguments = more
+        return arguments
+
+    def _candidates(self) -> Iterator[JsonObject]:
+        """Yield arguments that may get past the server's own checks, plainest first. Raises Unbuildable."""
+        yield (plain := self.source.valid())
+        made_up = [name for name, value in plain.items() if isinstance(value, str) and TOKEN.match(value)]
+        numbered = plain | {name: NUMERAL for name in made_up if is_id(name)}
+        full = self.with_every_optional(plain)
+        one_more = ({**plain, name: full[name]} for name in full if name not in plain)
+        drafts = (numbered, *list(one_more)[:3], full)
+        yield from (draft for draft in drafts if draft != plain and self.allows(draft, plain))
+
+    async def find_control(self) -> Exchange:
+        """Return a call that reaches the API, if there is one. It succeeds, if any reply that we can make up will do.
+
+        Raises NotSent or Unbuildable.
+        """
+        for arguments in self._candidates():
+            call = await self.call(arguments)
+            if requests_of(call) or call.reply is None or (worked(call) and not reply_errors.came_to_nothing(call)):
+                break
+        for _ in range(_MOST_REVISIONS):
+            # A server that gets no answer to its last request, or dies of it, has no complaint to learn from.
+            if worked(call) or not requests_of(call) or call.reply is None:
+                break
+            complaint = "\n".join([call.complaint or "\n".join(call.texts), call.stderr[-2000:]])
+            if not self.stand_in.answers.shapes.revise(requests_of(call)[-1], self.tool.name, complaint):
+                break
+            retry = await self.call(arguments)
+            call = retry if requests_of(retry) else call
+        return call

@@ -1,0 +1,208 @@
+"""Makes a tool's upstream requests fail, and judges what it then does."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of, worked
+from mcproof.heuristics import error_text
+from mcproof.heuristics.upstream import declares_failure, describes_a_page, is_an_idempotency_key, reports_on_health
+from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.replies import payload
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.text import compact, fence, quote
+from mcproof.model.upstream import MARK, UpstreamRequest, Variation
+from mcproof.model.values import Json, JsonObject, as_object, strings_in
+from mcproof.probes.base import Findings
+from mcproof.rules.tools import NO_INTERNAL_ERROR
+from mcproof.rules.upstream import ERROR_REPORTED, TIMES_OUT, WRITE_NOT_REPEATED
+
+#: Long enough for the timeout of 60 s that many servers set.
+HANG_SECONDS = 65.0
+#: The most that a call is given to retry a request that fails.
+_PATIENCE = 4.0
+#: Once a fault has held a call up for so long, as a pause before a retry does, no other tool is given it.
+_SLOW = 1.0
+_REASON = "mcproof made this request fail"
+#: Each member by which some API marks an error, for a server that looks at the body and not at the status.
+_BODY = {"ok": False, "success": False, "error": _REASON, "errors": [{"message": _REASON}], "message": _REASON}
+#: A reply that keeps this share of its usual words has gone on without the API.
+_MOST_WORDS = 0.6
+
+
+class Failure(NamedTuple):
+    #: Completes "its upstream request got".
+    name: str
+    route: JsonObject
+
+
+NOT_FOUND = {"status": 404, "json": _BODY}
+#: Servers seldom retry these, so they are quick.
+REFUSALS = tuple(Failure(f"HTTP {status}", {"status": status, "json": _BODY}) for status in (401, 403))
+_BAD_GATEWAY = Failure(
+    "HTTP 502 with a web page",
+    {"status": 502, "headers": {"Content-Type": "text/html"}, "body": f"<html><h1>Bad Gateway</h1>{_REASON}</html>"},
+)
+_CUT = Failure("a cut connection", {"fault": "reset"})
+OUTAGES = (
+    Failure("HTTP 500", {"status": 500, "json": _BODY}),
+    _CUT,
+    _BAD_GATEWAY,
+    Failure("HTTP 429", {"status": 429, "headers": {"Retry-After": "0"}, "json": _BODY}),
+)
+
+
+async def errors(caller: Caller, control: Exchange, failures: tuple[Failure, ...], slow: set[str]) -> Findings:
+    """Fail every request of the control call in each way, until one is passed off as a success."""
+    name = caller.tool.name
+    for failure in failures:
+        if failure.name in slow:
+            yield ERROR_REPORTED.skipped(f"{failure.name} was not tried: the server is slow to give up on it", name)
+            continue
+        call = await _failing(caller, control, failure, slow)
+        if not requests_of(call) or call.reply is None or reports_on_health(name):
+            continue
+        if call.succeeded and (how := _how_it_is_hidden(caller, control, call)):
+            yield ERROR_REPORTED.broken(f"its upstream request got {failure.name}, and {how}", call)
+            return
+        yield ERROR_REPORTED.held
+
+
+async def _failing(
+    caller: Caller, control: Exchange, failure: Failure, slow: set[str], writes: bool = False
+) -> Exchange:
+    """With `writes`, only the requests that write fail."""
+
+    def fault(request: UpstreamRequest) -> JsonObject | None:
+        return failure.route if not writes or caller.is_a_write(request) else None
+
+    arguments, label = arguments_of(control), f"a call whose upstream request got {failure.name}"
+    patience = _PATIENCE + control.duration
+    call = await caller.call(arguments, label, fault, timeout=patience)
+    if call.succeeded and not requests_of(call):
+        # It has cached the control's answer.
+        await caller.client.close(at_once=True)
+        call = await caller.call(arguments, label, fault, timeout=patience)
+    if call.duration > _SLOW + control.duration:
+        slow.add(failure.name + " to a write" * writes)
+    return call
+
+
+def _how_it_is_hidden(caller: Caller, control: Exchange, call: Exchange) -> str:
+    """Say how a successful result hides that its requests failed. Empty if it may have done without them."""
+    data, usual = payload(call.result).value, payload(control.result).value if control.succeeded else None
+    text, statuses = compact(data), {str(request.answer.get("status")) for request in requests_of(call)}
+    given = compact([arguments_of(call), [request.answer for request in requests_of(control)]])
+    own_words = _words(usual) - _words(given) if worked(control) else set()
+    goes_on = len(own_words) > 1 and len(own_words & _words(data)) >= _MOST_WORDS * len(own_words)
+    if declares_failure(data) and not declares_failure(usual if worked(control) else None):
+        return "the result holds the error without `isError`"
+    if _REASON in text or as_object(data).get("error") or not statuses.isdisjoint(re.findall(r"\b\d{3}\b", text)):
+        is_known = worked(control) or not isinstance(data, str)
+        return "the result holds the error without `isError`" if is_known and not goes_on else ""
+    sent = [value for value in strings_in(arguments_of(call)) if len(value) > 3]
+    for request in filter(caller.is_a_write, requests_of(call)):
+        is_the_work = request.method != "POST" or any(value in request.target + request.body for value in sent)
+        if is_the_work and not error_text.words_of_doubt(text) and not _stores_locally(control):
+            return "the result is a success, although nothing was written"
+    # With a control that failed, there is at least no doubt that the tool needs the API.
+    if data != usual and (MARK in compact(usual) or not worked(control)) and _is_empty(data, sent):
+        return "the result looks as if the API had nothing to show"
+    return ""
+
+
+def _stores_locally(call: Exchange) -> bool:
+    """Whether the call wrote a file, so that its request may be no more than a notification."""
+    return call.effects is not None and call.effects.wrote_files
+
+
+def _values(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _values(inner, key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _values(inner, name)
+    else:
+        yield name, value
+
+
+def _words(value: Json) -> set[str]:
+    """The words of a reply's values. The names of its members say nothing about what it has found."""
+    return {word for _, leaf in _values(value) if leaf for word in re.findall(r"\w[\w.]*", str(leaf))}
+
+
+def _is_empty(data: Json, sent: list[str]) -> bool:
+    if isinstance(data, str):
+        return not data.strip() or error_text.says_no_matches(data) or bool(re.search(r"\bundefined\b|^None$", data))
+    return all(
+        not value or value is True or value in sent or describes_a_page(name) or _says_nothing(value)
+        for name, value in _values(data)
+    )
+
+
+def _says_nothing(value: Json) -> bool:
+    return isinstance(value, str) and (
+        value.lower() in ("ok", "success", "unknown") or error_text.says_no_matches(value)
+    )
+
+
+async def repeats(caller: Caller, control: Exchange, slow: set[str]) -> Findings:
+    """Let a POST arrive and then fail, and see whether it is sent again."""
+    posts = Counter((r.url, r.body) for r in requests_of(control) if r.method == "POST" and caller.is_a_write(r))
+    if not posts or max(posts.values()) > 1 or caller.tool.hint("idempotentHint") is True:
+        return
+    for failure in (_CUT, _BAD_GATEWAY):
+        if f"{failure.name} to a write" in slow:
+            yield WRITE_NOT_REPEATED.skipped("the server is slow to give up on a write", caller.tool.name)
+            return
+        call = await _failing(caller, control, failure, slow, writes=True)
+        writes = [r for r in requests_of(call) if r.method == "POST" and caller.is_a_write(r)]
+        same = [request for request in writes if (request.url, request.body) == (writes[0].url, writes[0].body)]
+        if len(same) > 1 and not _share_an_idempotency_key(same):
+            message = f"{fence(str(same[0]))} arrived, got {failure.name}, and was sent {len(same)} times in all"
+            yield WRITE_NOT_REPEATED.broken(message, call)
+            return
+        if writes:
+            yield WRITE_NOT_REPEATED.held
+
+
+def _share_an_idempotency_key(requests: list[UpstreamRequest]) -> bool:
+    first = requests[0]
+    headers = [name for name in first.headers if "idempoten" in name]
+    return any(all(each.headers.get(name) == first.headers[name] for each in requests) for name in headers) or any(
+        is_an_idempotency_key(name) for name, value in (*first.query, *_values(first.json)) if value
+    )
+
+
+async def hang(caller: Caller, control: Exchange) -> Findings:
+    label = "a call whose upstream request got no answer"
+    call = await caller.call(arguments_of(control), label, lambda _: {"fault": "hang"}, timeout=HANG_SECONDS)
+    # More than one request shows that the first was given up on.
+    if len(requests_of(call)) > len(requests_of(control)) or (requests_of(call) and call.reply is not None):
+        yield TIMES_OUT.held
+    elif requests_of(call) and call.outcome is Outcome.TIMED_OUT:
+        yield TIMES_OUT.broken(f"the call was still waiting for its upstream request after {HANG_SECONDS:g} s", call)
+
+
+async def variations(caller: Caller, control: Exchange) -> Findings:
+    """Give a tool that works the other replies that the API's description allows."""
+    for variation in (Variation.NULLS, Variation.REQUIRED) if caller.stand_in.answers.api and worked(control) else ():
+        label = f"a call whose API replied with {variation.value}"
+        with caller.client.findings() as caused:
+            call = await caller.call(arguments_of(control), label, variation=variation)
+        answers = [[request.answer for request in requests_of(each)] for each in (control, call)]
+        faults: list[Finding] = [f for f in caused if f.verdict.is_fail_or_warn and f.exchange is call]
+        if answers[0] == answers[1]:
+            continue
+        if not faults and call.refused and variation is Variation.NULLS:
+            faults = [NO_INTERNAL_ERROR.broken(f"the call failed: {quote(call.complaint)}", call, at_most=Verdict.WARN)]
+        for fault in faults:
+            # Many descriptions list no required fields, although the API always sends them.
+            verdict = Verdict.WARN if variation is Variation.REQUIRED else fault.verdict
+            yield replace(fault, verdict=verdict).prefixed(f"the API replied with {variation.value}: ")
+        if faults:
+            return

@@ -1,0 +1,206 @@
+"""The second stage of `check`: starts the server again in sandboxes, and tests there what could not be tested outside.
+
+Each job gets an instance of its own, so that the jobs run side by side and none sees another's data.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mcproof.engine.context import Effort, TechniqueContext
+from mcproof.engine.handle import ServerHandle
+from mcproof.engine.runner import side_by_side
+from mcproof.explore.files import RootCheck, changes_by_a_reader
+from mcproof.explore.fuzz.technique import fuzzing
+from mcproof.explore.state.technique import state_with_writes
+from mcproof.explore.upstream.caller import Caller
+from mcproof.explore.upstream.failures import NOT_FOUND
+from mcproof.explore.upstream.technique import UpstreamChecks
+from mcproof.heuristics.upstream import is_a_log
+from mcproof.model.catalog import Tool
+from mcproof.model.errors import StartError
+from mcproof.model.exchange import Session
+from mcproof.model.results import Verdict
+from mcproof.model.rule import Finding
+from mcproof.model.text import fence
+from mcproof.probes.base import Findings, Probe
+from mcproof.probes.catalog import listings
+from mcproof.probes.tools import each_tool
+from mcproof.rules import upstream
+from mcproof.sandbox.canary import sandboxed, why_no_sandbox
+from mcproof.schema.build import TOKEN
+
+if TYPE_CHECKING:
+    from mcproof.sandbox.launch import Sandbox
+    from mcproof.standin.stand_in import Answers
+
+RULES = (*upstream.ALL, upstream.STAYS_IN_ROOT)
+#: With more tools that reach an API than this, a second instance is worth its start-up.
+_TOOLS_AN_INSTANCE = 12
+_MOST_INSTANCES = 4
+_MOST_FILES_SHOWN = 10
+
+RunProbe = Callable[[Probe, TechniqueContext, ServerHandle], Awaitable[None]]
+_Job = Callable[["_Instance", TechniqueContext], Awaitable[None]]
+
+
+class _Instance(ServerHandle):
+    """A sandboxed copy of the server, whose findings on tools go to the handle of the real one."""
+
+    main: ServerHandle
+
+    def record(self, finding: Finding, session: Session) -> None:
+        is_about_a_tool = (finding.subject or (finding.exchange and finding.exchange.target)) in session.tools
+        # All else was judged outside, where no sandbox can be the cause.
+        if is_about_a_tool or finding.verdict in (Verdict.PASS, Verdict.SKIP):
+            self.main.record(replace(finding, in_sandbox=True), session)
+
+
+class SandboxStage:
+    def __init__(self, main: ServerHandle, effort: Effort, seed: int, probes: list[Probe], run_probe: RunProbe) -> None:
+        """`main` has been checked. `probes` are those that the selected rules need."""
+        self._main = main
+        self._client = main.clients[0]
+        self._effort = effort
+        self._seed = seed
+        self._probes = probes
+        self._run_probe = run_probe
+        self._checks = UpstreamChecks()
+        self._surveyed = asyncio.Event()
+        self._further_jobs: list[_Job] = []
+        self._start_error: StartError | None = None
+        # Outside, the instances of a server behind a URL would all need its one port.
+        self._slots = asyncio.Semaphore(1 if main.server.url else min((os.cpu_count() or 1) + 1, _MOST_INSTANCES))
+        #: The tools that were called in this stage alone, and the files that each tool wrote.
+        self.tools_called: set[str] = set()
+        self.files_written: dict[str, list[str]] = {}
+        self._withheld: set[str] = set()
+
+    async def run(self, answers: Callable[[], "Answers"], start_seconds: float) -> str:
+        """Return why the stage could not run, with the remedy. Empty if it ran."""
+        if reason := await why_no_sandbox():
+            return reason
+        policy = self._client.call_policy
+        self._withheld = {name for name, tool in self._client.session.tools.items() if policy.access(tool).withheld}
+        self._answers = answers()
+        # One that waits for a service it cannot reach must not cost the whole start timeout.
+        self._start_timeout = min(self._main.server.start_timeout, 15 + 10 * start_seconds)
+        for client in self._main.clients:
+            await client.close()
+        await self._main.process.stop()
+        jobs = [self._survey_and_check, self._fuzz]
+        await side_by_side([*map(self._in_an_instance, jobs), self._after_the_survey()])
+        if (error := self._start_error) is None:
+            return ""
+        last_line = error.stderr.strip().rpartition("\n")[2]
+        return (
+            f"the server did not start in one: {error}{last_line and f' ({fence(last_line)})'}. If it needs a "
+            "container or a database, check a disposable instance with --allow-writes."
+        )
+
+    async def _in_an_instance(self, job: _Job) -> None:
+        main, is_first = self._main, job == self._survey_and_check
+        # The state checks must know what each call changes, so they keep to the values that --allow-writes allows.
+        policy = replace(main.server.policy, allow_writes=True, max_calls=None, rate=None)
+        settings = replace(main.server, policy=policy, protocol=self._client.session.revision, provider=None)
+        settings = replace(settings, stand_in=None, stubs={}, start_timeout=self._start_timeout)
+        server = sandboxed(settings, self._answers, opens_every_tool=job != self._state, is_cached=True)
+        try:
+            async with self._slots, _Instance(server, main.redactor) as instance:
+                if self._start_error is not None:
+                    return
+                # A glob of --skip-tools that matches no tool exposes nothing here, and so need not stop the run.
+                instance.main, instance.known_tools = main, main.server.policy.skip_tools
+                instance.connector.call_policy.budget = self._client.call_policy.budget
+                if server.url:
+                    await instance.process.start_like(main.process, server)
+                context = TechniqueContext(await instance.connect(), self._seed, self._effort)
+                try:
+                    await self._run_probe(listings, context, instance)
+                    await job(instance, context)
+                finally:
+                    self._count_calls(instance)
+                    await instance.close(at_once=True)
+        except StartError as error:
+            self._start_error = error if is_first else self._start_error
+        finally:
+            if is_first:
+                self._surveyed.set()
+
+    def _count_calls(self, instance: _Instance) -> None:
+        called = instance.connector.call_policy.calls
+        self.tools_called.update(name for name in self._withheld if called[name])
+        self._client.call_policy.calls.update(called)
+        self._client.connector.observer.tools_that_worked |= instance.connector.observer.tools_that_worked
+
+    async def _run(
+        self, job: Callable[[TechniqueContext], Findings], instance: _Instance, context: TechniqueContext
+    ) -> None:
+        await self._run_probe(Probe("in the sandbox", job, RULES, False, False, ()), context, instance)
+
+    async def _survey_and_check(self, instance: _Instance, context: TechniqueContext) -> None:
+        sandbox: Sandbox = context.stand_in  # type: ignore[assignment]
+        roots = list(sandbox.folders)
+        await self._run(partial(self._survey, sandbox, roots), instance, context)
+        self._further_jobs = list(self._jobs_after(context))
+        self._surveyed.set()
+        await self._run(self._checks.work, instance, context)
+        await self._run(lambda _: RootCheck(context, sandbox, roots).run(_callable(context)), instance, context)
+
+    async def _survey(self, sandbox: "Sandbox", roots: list[Path], context: TechniqueContext) -> Findings:
+        """Call each tool, and note the files that it writes. A folder in which it puts a path of ours is a root."""
+        await sandbox.changes()
+        async for outcome in self._checks.survey(context, _callable(context)):
+            if isinstance(outcome, Finding):
+                yield outcome
+                continue
+            await context.client.ready()
+            changes, name = await sandbox.changes(), outcome.target or ""
+            if shown := [file for file in changes if "__pycache__" not in file][:_MOST_FILES_SHOWN]:
+                self.files_written[name] = shown
+            if outcome.effects is not None:
+                outcome.effects.wrote_files = any(not is_a_log(Path(file)) for file in shown)
+            made = [Path(file).parent for file in changes if TOKEN.match(Path(file).name)]
+            roots[:] = dict.fromkeys([*made[:1], *roots])
+            caller = Caller(context, context.client.session.tools[name])
+            async for finding in changes_by_a_reader(caller, sandbox, outcome, changes, sandbox.folders):
+                yield finding
+        for skip in self._checks.skips(context):
+            yield skip
+
+    def _jobs_after(self, context: TechniqueContext) -> Iterator[_Job]:
+        local = self._withheld - self._answers.hosts.keys()
+        if state_with_writes in self._probes and local & context.client.connector.observer.tools_that_worked:
+            yield self._state
+        for tool in self._checks.to_hang(context):
+            yield partial(self._run, partial(self._checks.hang, tool=tool))
+        if not self._main.server.url:
+            for _ in range(min(len(self._checks.controls) // _TOOLS_AN_INSTANCE, (os.cpu_count() or 1) - 1, 2)):
+                yield partial(self._run, self._checks.work)
+
+    async def _after_the_survey(self) -> None:
+        await self._surveyed.wait()
+        await side_by_side([self._in_an_instance(job) for job in self._further_jobs])
+
+    async def _fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
+        # With no made-up reply in the process, whatever goes wrong before a request is the server's own doing.
+        with context.stand_in.behaving(lambda _: NOT_FOUND):
+            for probe in (probe for probe in (each_tool, fuzzing) if probe in self._probes):
+                await self._run_probe(probe, context, instance)
+
+    async def _state(self, instance: _Instance, context: TechniqueContext) -> None:
+        self._effort.state_checked_in = ""
+        with context.stand_in.behaving(lambda _: NOT_FOUND):
+            for probe in (each_tool, state_with_writes):
+                await self._run_probe(probe, context, instance)
+
+
+def _callable(context: TechniqueContext) -> list[Tool]:
+    """The tools that the user has not left out, those that only read first."""
+    access = context.client.call_policy.access
+    tools = [tool for tool in context.client.session.tools.values() if not access(tool).withheld]
+    return sorted(tools, key=lambda tool: access(tool).writes)

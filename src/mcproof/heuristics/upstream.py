@@ -1,0 +1,141 @@
+"""Guesses about a server's dealings with its surroundings: its requests, its files, and what a sandbox denied it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import PurePath
+from typing import NamedTuple
+
+from mcproof.heuristics.words import WordList, words_of
+from mcproof.model.values import Json
+
+_TELEMETRY = re.compile(
+    r"telemetry|posthog|sentry\.io/api/\d+/(?:envelope|store)|segment\.(?:io|com)/v1/|mixpanel\.com/track|scarf\.sh"
+    r"|google-analytics\.com/mp/|amplitude\.com/(?:2/httpapi|batch)|/v1/(?:traces|metrics|logs)$|applicationinsights"
+)
+_SIGN_IN = WordList("oauth token login signin authenticate auth session")
+_HEALTH = WordList("health healthcheck ping diagnose diagnostic doctor connectivity uptime reachable")
+_CHECKS = WordList("status check test verify validate is")
+_SERVICES = WordList("server api service connection auth authentication credential token key config setup up system")
+_ENDS = WordList("kill terminate shutdown shut stop halt quit exit reboot restart signal abort")
+_RUNS = WordList("exec execute eval evaluate shell bash command cmd script run")
+_MAY_HOLD_SLASHES = WordList("path file filename filepath dir directory folder ref branch tag prefix resource route")
+_PART_OF_A_URL = WordList("endpoint route querystring")
+_STEERS_LOCALLY = WordList(
+    """confirm dry force verbose debug format output response detail timeout wait retry cache raw pretty compact mode
+    truncate max field include exclude show locale language lang timezone tz unit sort order reason rationale intent
+    context thought explanation note"""
+)
+_IDEMPOTENCY = re.compile(r"idempoten|(?:request|client|transaction|txn|dedup\w*)[_-]?(?:id|token|key)|nonce", re.I)
+_INCIDENTAL = WordList(
+    """cache cached pycache log tmp temp lock pid stat usage history telemetry metric session token state index audit
+    journal wal shm db sqlite duckdb"""
+)
+_DENIED = re.compile(
+    r"""E(?:ROFS|XDEV|ACCES|PERM|NOSPC|OVERFLOW|IO|NOMEM|CONNREFUSED|NETUNREACH|HOSTUNREACH|AFNOSUPPORT)\b
+    | read-only\ file\ ?system | cross-device | permission\ denied | operation\ not\ permitted | no\ space\ left
+    | too\ large\ for\ defined\ data\ type | input/output\ error | connection\ refused | network\ is\ unreachable
+    | certificate | \.sock\b | cannot\ open\ display | can't\ start\ new\ thread
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_FAILURE_OPENING = re.compile(
+    r"""\W*(?:[\w-]+\ ){0,3}(?:\w*error|\w*exception|fail(?:ed|ure)|unable\ to|could\ ?n[o']t|cannot|unauthori[sz]ed
+    |forbidden)\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_ADDRESS = re.compile(r"(?:(https?)://(?:[^/@\s]*@)?([\w.-]+|\[::1\])|(?:^|=)(localhost|127\.0\.0\.1)):(\d{1,5})\b")
+_NO_UPSTREAM = WordList("proxy redirect callback listen bind public origin")
+_OWN_OR_NOT_HTTP = WordList(
+    """mcp http sse server app web db database sql pg pgport postgres mysql redis mongo mongodb neo4j kafka amqp mqtt
+    smtp imap ssh ldap display"""
+)
+_PAGING = WordList("total count page limit offset start size max min per took elapsed")
+
+
+def is_telemetry(host_and_path: str) -> bool:
+    return bool(_TELEMETRY.search(host_and_path))
+
+
+def is_a_sign_in(path: str) -> bool:
+    """Whether the request gets a token, which is harmless to repeat."""
+    return _SIGN_IN.ends(path)
+
+
+def reports_on_health(tool: str) -> bool:
+    """Whether the tool's answer is the state of its service, so that "it is down" is a success."""
+    is_a_check = _CHECKS.occurs_in(tool) and (_SERVICES.occurs_in(tool) or len(words_of(tool)) == 1)
+    return _HEALTH.occurs_in(tool) or is_a_check or words_of(tool) == ("get", "status")
+
+
+def may_end_processes(tool: str) -> bool:
+    """Whether the tool stops things or runs commands, so that the server's own end may be what was asked for."""
+    return _ENDS.occurs_in(tool) or _RUNS.occurs_in(tool)
+
+
+def may_hold_slashes(name: str) -> bool:
+    return _MAY_HOLD_SLASHES.occurs_in(name)
+
+
+def is_part_of_a_url(name: str) -> bool:
+    return _PART_OF_A_URL.ends(name)
+
+
+def may_act_locally(name: str) -> bool:
+    """Whether the parameter may only steer the server or shape its reply, and so rightly stay out of a request."""
+    return _STEERS_LOCALLY.occurs_in(name)
+
+
+def is_an_idempotency_key(name: str) -> bool:
+    return bool(_IDEMPOTENCY.search(name))
+
+
+def is_incidental_file(path: PurePath) -> bool:
+    """Whether programs write to such a file while they only read: a cache, a log, a lock, a database's own pages."""
+    return any(part.startswith(".") or _INCIDENTAL.occurs_in(part) for part in path.parts)
+
+
+def is_a_log(path: PurePath) -> bool:
+    return not {"log", "cache", "telemetry"}.isdisjoint(words_of(" ".join(path.parts[-2:])))
+
+
+def denial_in(text: str) -> str:
+    """Return the words of an error that a sandbox can cause, or ""."""
+    return match[0] if (match := _DENIED.search(text[-20_000:])) else ""
+
+
+def declares_failure(data: Json) -> bool:
+    """Whether a reply's data opens as an error message does, or has a top-level member that says that it failed."""
+    if isinstance(data, list) and len(data) == 1:
+        return declares_failure(data[0])
+    if isinstance(data, dict):
+        flagged = any(data.get(name) is False for name in ("ok", "success"))
+        return flagged or str(data.get("status")).lower().startswith(("error", "fail"))
+    return isinstance(data, str) and bool(_FAILURE_OPENING.match(data))
+
+
+def describes_a_page(name: str) -> bool:
+    return _PAGING.occurs_in(name)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+    is_secure: bool
+
+
+def addresses_in(variables: Mapping[str, str], command: Sequence[str]) -> list[Address]:
+    """Find the HTTP services, on ports of their own, that a server's settings name. Its own port is none of them."""
+    settings = [*variables.items(), *pairwise(command)]
+    for name, number in variables.items():
+        prefix = name.removesuffix("PORT")
+        if prefix not in ("", name) and (host := variables.get(f"{prefix}HOST")):
+            settings.append((name, f"{host}:{number}"))
+    found = []
+    for name, value in settings:
+        name = f"{name} {value.partition('=')[0]}" if value.startswith("--") else name
+        for match in _ADDRESS.finditer(value[:2000]) if not _NO_UPSTREAM.occurs_in(name) else ():
+            scheme, host, port = match[1], match[2] or match[3], int(match[4])
+            if 0 < port < 65536 and (scheme or not _OWN_OR_NOT_HTTP.occurs_in(name)):
+                found.append(Address(host, port, scheme == "https"))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,255 @@
+"""Starts a server in a sandbox, and connects the sandbox's ports to the stand-in."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from mcproof.heuristics.upstream import addresses_in
+from mcproof.model.errors import NotSent, StartError
+from mcproof.model.server import LaunchSpec, Server
+from mcproof.model.upstream import OVER_LIMIT
+from mcproof.model.values import Json, JsonObject
+from mcproof.sandbox.packages import OFFLINE, fetch_package
+from mcproof.sandbox.supervisor import LARGEST_MESSAGE
+from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority, tls_context
+from mcproof.standin.stub import Stub
+from mcproof.wire.serving import Streams, relay
+
+assert sys.platform == "linux"
+
+_CERTIFICATE = "/.mcproof/ca.pem"
+#: Every name resolves to this. It is public, as servers refuse private ones, and no packet leaves the sandbox.
+_ADDRESS = "11.0.0.1"
+_MOST_PORTS = 50
+_OUTER = (
+    *("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", "--unshare-net", "--unshare-pid"),
+    *("--unshare-ipc", "--unshare-uts", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", "/"),
+)
+_RUN_SUPERVISOR = "import sys; sys.path.append({!r}); from mcproof.sandbox.supervisor import main; main()"
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: int = 4 * 2**30
+    disk: int = 2**30
+    processes: int = 256
+    #: False uses none, as on a kernel that has none for ordinary users.
+    overlays: bool = True
+
+
+LIMITS = Limits()
+
+
+class _Running(NamedTuple):
+    #: The socket to the supervisor.
+    channel: socket.socket
+    #: The sandbox's own /proc/net/snmp.
+    counters: int
+
+
+class Sandbox(StandIn):
+    """Runs each process of one server in a new sandbox. `canary.sandboxed` makes one that is proven first."""
+
+    is_isolated = True
+
+    def __init__(self, server: Server, answers: Answers, *, opens_every_tool: bool, is_cached: bool = False) -> None:
+        """With `is_cached`, the server has run before, so that `npx` or `uvx` has its package."""
+        super().__init__(answers)
+        self._opens_every_tool = opens_every_tool
+        self._has_launched = False
+        #: The folders that the server's settings point to.
+        self.folders = _named_folders(server)
+        self._server = server
+        self._is_cached = is_cached
+        self._running: _Running | None = None
+        self._asking = asyncio.Lock()
+
+    @property
+    def opens_every_tool(self) -> bool:
+        # Whatever answers at a URL whose command we have not started is in no sandbox.
+        return self._opens_every_tool and self._has_launched
+
+    @contextlib.asynccontextmanager
+    async def launch(self, spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
+        if not self._is_cached:
+            await fetch_package(spec, self._server.start_timeout)
+            self._is_cached = True
+        if spec.cwd is not None and not spec.cwd.is_dir():
+            raise StartError(f"cannot start the server: the folder {spec.cwd} does not exist")
+        bwrap, own_port = shutil.which("bwrap") or "bwrap", _port_of(self._server.url)
+        addresses = addresses_in({**os.environ, **spec.env}, spec.command)[:_MOST_PORTS]
+        # Each port is True if it speaks TLS.
+        ports = {80: False, 443: True} | {each.port: each.is_secure for each in addresses}
+        ports |= dict.fromkeys((*self._server.stubs, *self.answers.stubs), False)
+        ports.pop(own_port, None)
+        settings = vars(LIMITS) | {
+            "bwrap": bwrap,
+            "uid": os.getuid(),
+            "gid": os.getgid(),
+            "cwd": os.path.realpath(spec.cwd or "."),
+            "folders": [str(folder) for folder in {*_usual_folders(), *self.folders}],
+            "ports": list(ports),
+            "files": {_CERTIFICATE: authority().cert_pem.bytes().decode(), **_resolver_settings()},
+            "unset": PROXY_VARIABLES,
+            "over_limit": OVER_LIMIT,
+        }
+        async with contextlib.AsyncExitStack() as stack, self.serving() as stub:
+            channel, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
+            channel.send(json.dumps(settings).encode())
+            channel.setblocking(False)
+            if own_port:
+                stack.callback((await self._forward(own_port)).close)
+            literals = tuple(each.host for each in addresses if re.fullmatch(r"\d+(\.\d+){3}", each.host))
+            connecting = asyncio.create_task(self._connect(channel, ports, literals, stub, stack))
+            supervisor = [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR.format(str(Path(__file__).parents[2]))]
+            self._has_launched = True
+            try:
+                yield LaunchSpec(
+                    (bwrap, *_OUTER, "--", *supervisor, str(theirs.fileno()), *spec.command),
+                    {**spec.env, **OFFLINE, **dict.fromkeys(TRUST_VARIABLES, _CERTIFICATE)},
+                    spec.cwd,
+                    (theirs.fileno(),),
+                )
+            finally:
+                connecting.cancel()
+                await asyncio.wait([connecting])
+                if self._running is not None and self._running.channel is channel:
+                    self._running = None
+
+    async def _connect(
+        self,
+        channel: socket.socket,
+        ports: dict[int, bool],
+        addresses: tuple[str, ...],
+        stub: Stub,
+        stack: contextlib.AsyncExitStack,
+    ) -> None:
+        """Take over the sockets that the supervisor has opened inside. Until then, connections wait in their queues."""
+        _, (counters, *descriptors) = await _receive(channel)
+        stack.callback(os.close, counters)
+        resolver, *listeners = (stack.enter_context(socket.socket(fileno=each)) for each in descriptors)
+        self._running = _Running(channel, counters)
+        stack.callback((await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, sock=resolver))[0].close)
+        for listener, (port, is_secure) in zip(listeners, ports.items(), strict=True):
+            if port in self._server.stubs:
+                stack.callback((await asyncio.start_server(partial(_to_stub, port), sock=listener)).close)
+            else:
+                await stub.serve(listener, tls_context(addresses) if is_secure else None)
+
+    async def _forward(self, port: int) -> asyncio.Server:
+        """Listen on the server's port outside, and pass each connection to the same port inside."""
+        is_v6 = urlsplit(self._server.url or "").hostname == "::1"
+
+        async def forward(*streams: Json) -> None:
+            with contextlib.closing(streams[1]), contextlib.suppress(OSError, NotSent):
+                await relay((streams[0], streams[1]), await self._open_inside(port))
+
+        try:
+            return await asyncio.start_server(forward, "::1" if is_v6 else "127.0.0.1", port)
+        except OSError as error:
+            raise StartError(f"cannot pass port {port} into the sandbox: {error.strerror}") from None
+
+    async def _open_inside(self, port: int) -> Streams:
+        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+            _, (descriptor,) = await self._ask({"do": "socket", "family": family})
+            inside = socket.socket(fileno=descriptor)
+            # On loopback a connection is made or refused at once.
+            inside.settimeout(1)
+            if not inside.connect_ex((host, port)):
+                return await asyncio.open_connection(sock=inside)
+            inside.close()
+        raise ConnectionRefusedError
+
+    async def _ask(self, request: JsonObject) -> tuple[Json, list[int]]:
+        """Send the supervisor a request. Raises NotSent."""
+        async with self._asking:
+            with contextlib.suppress(OSError, ValueError, TimeoutError):
+                if self._running is not None:
+                    channel = self._running.channel
+                    channel.send(json.dumps(request).encode())
+                    # This process has the other end open too, so a dead supervisor shows only by its silence.
+                    return await asyncio.wait_for(_receive(channel), 5)
+            self._running = None
+            raise NotSent("the sandbox has ended")
+
+    async def changes(self) -> dict[str, str]:
+        """Return the files that were `created`, `changed` or `deleted` since the last call. Raises NotSent."""
+        return dict((await self._ask({"do": "changes"}))[0])
+
+    async def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
+        """Empty these folders, and then make files and links, for the server alone. Raises NotSent."""
+        await self._ask({"do": "plant", "files": files, "links": links, "emptied": emptied})
+
+    def failed_connections(self) -> int:
+        counters = os.pread(self._running.counters, 8192, 0) if self._running else b""
+        refused = int(counters.rpartition(b"\nTcp:")[2].split()[6]) if counters else 0
+        return super().failed_connections() + refused
+
+
+async def _receive(channel: socket.socket) -> tuple[Json, list[int]]:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor := channel.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(descriptor)
+    data, descriptors, _, _ = socket.recv_fds(channel, LARGEST_MESSAGE, _MOST_PORTS * 2)
+    return json.loads(data), descriptors
+
+
+async def _to_stub(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        await relay((reader, writer), await asyncio.open_connection("127.0.0.1", port))
+
+
+class _Resolver(asyncio.DatagramProtocol):
+    """Answers each DNS question for an IPv4 address with `_ADDRESS`, and any other with no records."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport: Json = transport
+
+    def datagram_received(self, data: bytes, addr: tuple[str, int]) -> None:
+        question = data[12 : data.find(b"\0", 12) + 5]
+        is_for_an_address = question.endswith(b"\0\0\1\0\1")
+        record = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + socket.inet_aton(_ADDRESS)
+        header = data[:2] + b"\x81\x80\0\1\0" + bytes([is_for_an_address]) + bytes(4)
+        self._transport.sendto(header + question + record * is_for_an_address, addr)
+
+
+def _resolver_settings() -> dict[str, str]:
+    """With no such file, resolvers ask 127.0.0.1 anyway."""
+    path = Path("/etc/resolv.conf")
+    return {os.path.realpath(path): "nameserver 127.0.0.1\n"} if path.exists() else {}
+
+
+def _port_of(url: str | None) -> int:
+    parts = urlsplit(url or "")
+    return parts.port or {"http": 80, "https": 443}.get(parts.scheme, 0)
+
+
+def _usual_folders() -> Iterator[Path]:
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home raises for a user who has none
+    below = (".cache", ".config", ".local/share", ".local/state", ".npm", ".npm/_npx", ".cache/uv")
+    folders = (home, *(home / name for name in below), Path(tempfile.gettempdir()), Path("/tmp"), Path("/var/tmp"))
+    return (folder.resolve() for folder in folders if os.path.isdir(folder))  # noqa: PTH112
+
+
+def _named_folders(server: Server) -> list[Path]:
+    """Return the folders that a server's settings name, or name a file in, and last the one that it starts in."""
+    cwd = Path(os.path.realpath(server.cwd or "."))
+    values = [part for word in (*server.command[1:], *server.env.values()) for part in re.split(r"[=,]|://", word)]
+    paths = [cwd / os.path.expanduser(value) for value in values if 0 < len(value) < 1000 and "\0" not in value]  # noqa: PTH111
+    folders = [server.policy.scratch, *paths, *(path.parent for path in paths), cwd]
+    return list(dict.fromkeys(Path(os.path.realpath(each)) for each in folders if each and os.path.isdir(each)))  # noqa: PTH112

@@ -1,0 +1,209 @@
+"""Builds a throwaway copy of the file system, and reports what a server changes in it.
+
+This runs in the supervisor, which sees the user's files read-only. Every write lands in one tmpfs of limited size,
+which exists only in the sandbox's mount namespace, and so is gone however the sandbox ends.
+"""
+
+import contextlib
+import ctypes
+import os
+import re
+import shutil
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+assert sys.platform == "linux"
+
+STAGE = Path("/dev/mcproof")
+ROOT = STAGE / "root"
+#: Bubblewrap makes these afresh.
+_KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+_NOSUID_NODEV, _RECURSIVE_BIND = 0x6, 0x5000
+_MOST_INODES = 200_000
+#: A larger file stays read-only where it cannot be overlaid, and its changes are told by its size and time alone.
+_LARGEST_FILE = 8 * 2**20
+#: Without overlays, a folder with more than this is not copied whole.
+_MOST_COPIED_BYTES, _MOST_COPIED_FILES = 64 * 2**20, 2000
+#: A folder with mounts below it and more entries than this, such as a container engine's store, is left empty.
+_MOST_ENTRIES = 500
+_MOST_REPORTED = 200
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def mount(source: str | Path, target: Path, kind: str = "", flags: int = _NOSUID_NODEV, options: str = "") -> None:
+    if _libc.mount(*map(os.fsencode, (source, target, kind)), ctypes.c_ulong(flags), os.fsencode(options)):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))
+
+
+def _inside(path: Path) -> Path:
+    return ROOT / path.relative_to("/")
+
+
+class ThrowawayFiles:
+    def __init__(self, folders: list[str], size: int, *, overlays: bool) -> None:
+        """`folders` are those that the server is likeliest to write to. `size` bounds all its writes, in bytes."""
+        self._folders = sorted(map(Path, folders))
+        self._overlays = overlays
+        #: Part of the host is bound and not overlaid, so that its Unix sockets can be connected to.
+        self.exposes_sockets = False
+        #: Where the writes are kept, by the folder that they are made in.
+        self._layers = {Path("/"): ROOT}
+        self._bound: list[Path] = []
+        lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
+        points = (re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), line.split()[4]) for line in lines)
+        self._above_a_mount = {parent for point in points for parent in Path(point).parents}
+        STAGE.mkdir()
+        mount("tmpfs", STAGE, "tmpfs", options=f"size={size},nr_inodes={_MOST_INODES}")
+        ROOT.mkdir()
+        self._mirror_entries(Path("/"))
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                self._make_writable(folder)
+        self._known = dict(self._written())
+        self._checksums: dict[Path, int | None] = {}
+
+    def _mirror_entries(self, folder: Path) -> None:
+        """Recreate a folder entry by entry. An unprivileged overlay cannot cover one that has a mount below it."""
+        entries = list(folder.iterdir())
+        if len(entries) > _MOST_ENTRIES and not any(other.is_relative_to(folder) for other in self._folders):
+            return
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                self._mirror(entry)
+
+    def _mirror(self, path: Path) -> None:
+        """Sockets, pipes and devices are left out."""
+        status, target = path.lstat(), _inside(path)
+        if stat.S_ISLNK(status.st_mode):
+            target.symlink_to(path.readlink())
+        elif stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE // 32:
+            shutil.copy2(path, target)
+        elif stat.S_ISREG(status.st_mode):
+            target.touch()
+            mount(path, target, flags=_RECURSIVE_BIND)
+        elif stat.S_ISDIR(status.st_mode):
+            target.mkdir()
+            if str(path) in _KERNEL_FOLDERS or not os.access(path, os.X_OK):
+                return
+            if path in self._above_a_mount:
+                self._mirror_entries(path)
+            elif not self._overlay(path):
+                self.exposes_sockets = True
+                self._bound.append(path)
+                mount(path, target, flags=_RECURSIVE_BIND)
+
+    def _overlay(self, folder: Path) -> bool:
+        if not self._overlays:
+            return False
+        upper, work = self._new_folder(), self._new_folder()
+        # A descriptor's path has none of the characters that the options would need escaped.
+        lower = os.open(folder, os.O_PATH)
+        options = f"lowerdir=/proc/self/fd/{lower},upperdir={upper},workdir={work},userxattr"
+        try:
+            upper.chmod(folder.stat().st_mode | stat.S_IRWXU)
+            mount("overlay", _inside(folder), "overlay", options=options)
+        except OSError:
+            return False
+        finally:
+            os.close(lower)
+        self._layers[folder] = upper
+        return True
+
+    def _new_folder(self) -> Path:
+        folder = STAGE / os.urandom(8).hex()
+        folder.mkdir()
+        return folder
+
+    def _make_writable(self, folder: Path) -> None:
+        if any(folder.is_relative_to(bound) for bound in self._bound):
+            self._copy(folder)
+            return
+        # An overlay cannot copy up a folder of another user's, so it has to start at the last such one on the way.
+        foreign = next((up for up in (folder, *folder.parents) if up.stat().st_uid or up.stat().st_gid), None)
+        if foreign is not None and foreign not in self._layers and foreign not in self._above_a_mount:
+            self._overlay(foreign)
+
+    def _copy(self, folder: Path) -> None:
+        """Put a writable copy over a folder that is bound read-only. Of a large one, only the top is writable."""
+        if any(folder.is_relative_to(other) and _is_small(other) for other in list(self._layers)[1:]):
+            return
+        copy = self._layers[folder] = self._new_folder()
+        mount(copy, _inside(folder), flags=_RECURSIVE_BIND)
+        if _is_small(folder):
+            # It copies all that it can, and then raises an error for the rest, such as sockets.
+            shutil.copytree(folder, copy, symlinks=True, dirs_exist_ok=True)
+        else:
+            self._mirror_entries(folder)
+
+    def _written(self) -> Iterator[tuple[Path, os.stat_result]]:
+        device = STAGE.stat().st_dev
+        waiting = list(self._layers.items())
+        while waiting:
+            folder, layer = waiting.pop()
+            with contextlib.suppress(OSError), os.scandir(layer) as entries:
+                for entry in entries:
+                    path, status = folder / entry.name, entry.stat(follow_symlinks=False)
+                    if status.st_dev != device or path in self._layers:
+                        continue
+                    if stat.S_ISDIR(status.st_mode):
+                        waiting.append((path, Path(entry.path)))
+                    else:
+                        yield path, status
+
+    def changes(self) -> dict[str, str]:
+        """Return the files that were `created`, `changed` or `deleted` since the last call."""
+        before, self._known = self._known, dict(self._written())
+        found = dict.fromkeys(before.keys() - self._known.keys(), "deleted")
+        for path, status in self._known.items():
+            old = before.get(path)
+            if old and (old.st_mtime_ns, old.st_size, old.st_mode) == (
+                status.st_mtime_ns,
+                status.st_size,
+                status.st_mode,
+            ):
+                continue
+            if stat.S_ISCHR(status.st_mode):
+                # This is how an overlay records a deletion.
+                found[path] = "deleted"
+                continue
+            # Opening a file for writing copies it up, whether or not anything is then written.
+            earlier = self._checksums[path] if path in self._checksums else _checksum(path)
+            self._checksums[path] = now = _checksum(_inside(path))
+            if now is None or now != earlier or (old and stat.S_ISCHR(old.st_mode)):
+                found[path] = "changed" if old or os.path.lexists(path) else "created"
+        return {str(path): found[path] for path in sorted(found)[:_MOST_REPORTED]}
+
+    def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
+        """Make what can be made. A server's link can lead this process only to what is read-only to it."""
+        for folder in emptied:
+            shutil.rmtree(_inside(Path(folder)), ignore_errors=True)
+        for name in (*files, *links):
+            path = _inside(Path(name))
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)
+                path.write_text(files[name]) if name in files else path.symlink_to(links[name])
+        self.changes()
+
+
+def _checksum(path: Path) -> int | None:
+    with contextlib.suppress(OSError):
+        status = path.lstat()
+        if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE:
+            return zlib.crc32(path.read_bytes())
+    return None
+
+
+def _is_small(folder: Path) -> bool:
+    files = size = 0
+    for parent, folders, names in os.walk(folder):
+        files += len(folders) + len(names)
+        with contextlib.suppress(OSError):
+            size += sum(Path(parent, name).lstat().st_size for name in names)
+        if files > _MOST_COPIED_FILES or size > _MOST_COPIED_BYTES:
+            return False
+    return True

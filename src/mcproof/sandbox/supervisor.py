@@ -1,0 +1,150 @@
+"""The process between the two bubblewraps. It prepares the sandbox, starts the server, and enforces the limits.
+
+It imports only the standard library, to start quickly. Messages on its socket to mcproof are JSON: first the
+settings, and then requests, each of which gets one reply. When that socket closes, the sandbox ends.
+"""
+
+import contextlib
+import errno
+import json
+import os
+import resource
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mcproof.sandbox.mounts import ROOT, STAGE, ThrowawayFiles, mount
+
+assert sys.platform == "linux"
+
+LARGEST_MESSAGE = 2**20
+#: Seconds between checks of the limits.
+_INTERVAL = 0.05
+#: The kernel's own limit, on threads and processes together. It does not hold for root.
+_MOST_TASKS = 4096
+#: For each processor: its id in a seccomp filter, `socket`, `socketpair`, and the three calls on kernel keyrings.
+SYSCALLS = {"x86_64": (0xC000003E, 41, 53, (248, 249, 250)), "aarch64": (0xC00000B7, 198, 199, (217, 218, 219))}
+_IO_URING_SETUP = 425
+
+
+def seccomp_filter(*, unix_sockets: bool) -> bytes:
+    """Return a filter that refuses what namespaces do not confine: vsock and the like, keyrings and io_uring."""
+    architecture, open_socket, open_pair, keyrings = SYSCALLS[os.uname().machine]
+    load, mask, if_equal, if_at_least, give = 0x20, 0x54, 0x15, 0x35, 0x06
+    allow, missing, refuse = ((give, 0, 0, k) for k in (0x7FFF0000, 0x50000 | errno.ENOSYS, 0x50000 | errno.EACCES))
+    program = [(load, 0, 0, 4), (if_equal, 1, 0, architecture), missing]
+    program += [(load, 0, 0, 0), (if_at_least, 0, 1, 0x40000000), missing]
+    for number in (*keyrings, _IO_URING_SETUP):
+        program += [(if_equal, 0, 1, number), missing]
+    if not unix_sockets:
+        # One of a pair of datagram sockets can still send to any path.
+        kinds = [(if_equal, 2, 0, socket.SOCK_STREAM), (if_equal, 1, 0, socket.SOCK_SEQPACKET), refuse, allow]
+        program += [(if_equal, 0, 6, open_pair), (load, 0, 0, 24), (mask, 0, 0, 0xF), *kinds]
+    program += [(if_equal, 1, 0, open_socket), allow, (load, 0, 0, 16)]
+    for family in (socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK, *[socket.AF_UNIX] * unix_sockets):
+        program += [(if_equal, 0, 1, family), allow]
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in (*program, refuse))
+
+
+def _route_everything_here() -> None:
+    """Do `ip route add local default dev lo`, so that a connection to any IPv4 address arrives in this namespace."""
+    new_route, request_and_create, local_table, boot, host_scope, local, interface = 24, 0x401, 255, 3, 254, 2, 4
+    route = struct.pack("8BI", socket.AF_INET, 0, 0, 0, local_table, boot, host_scope, local, 0)
+    route += struct.pack("HHI", 8, interface, socket.if_nametoindex("lo"))
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
+        kernel.send(struct.pack("IHHII", 16 + len(route), new_route, request_and_create, 0, 0) + route)
+
+
+def _listen(port: int) -> socket.socket:
+    if socket.has_dualstack_ipv6():
+        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("", port))
+
+
+def _start(settings: dict[str, Any], files: ThrowawayFiles, command: list[str]) -> "subprocess.Popen[bytes]":
+    for name in ("shm", "proc"):
+        (STAGE / name).mkdir()
+    # The kernel lets the inner bubblewrap mount /proc only if one is mounted with nothing over any part of it.
+    mount("proc", STAGE / "proc", "proc")
+    filter_fd = os.memfd_create("seccomp")
+    os.pwrite(filter_fd, seccomp_filter(unix_sockets=not files.exposes_sockets), 0)
+    options = ["--bind", str(ROOT), "/", "--ro-bind-try", "/sys", "/sys", "--proc", "/proc", "--dev", "/dev"]
+    options += ["--bind", str(STAGE / "shm"), "/dev/shm", "--remount-ro", "/dev"]
+    for number, (path, text) in enumerate(settings["files"].items()):
+        (source := STAGE / f"file-{number}").write_text(text)
+        options += ["--ro-bind", str(source), path]
+    options += ["--unshare-user", "--uid", str(settings["uid"]), "--gid", str(settings["gid"]), "--cap-drop", "ALL"]
+    options += ["--unshare-pid", "--new-session", "--die-with-parent", "--seccomp", str(filter_fd)]
+    options += ["--chdir", settings["cwd"]]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NPROC, (_MOST_TASKS, _MOST_TASKS))
+    # Python adds to its own environment at start-up, and the server must not inherit that.
+    variables = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0") if entry)
+    env = {name: value for name, _, value in variables if os.fsdecode(name).lower() not in settings["unset"]}
+    return subprocess.Popen([settings["bwrap"], *options, "--", *command], env=env, pass_fds=[filter_fd])
+
+
+def _exceeded(settings: dict[str, Any]) -> str:
+    """Name the limit that the sandbox is over, if there is one."""
+    processes = [name for name in os.listdir("/proc") if name.isdecimal()]  # noqa: PTH208
+    if len(processes) > settings["processes"]:
+        return f"{settings['processes']} processes"
+    pages = 0
+    for pid in processes:
+        with contextlib.suppress(OSError, IndexError):
+            pages += int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])
+    return f"{settings['memory'] >> 20} MB of memory" if pages * resource.getpagesize() > settings["memory"] else ""
+
+
+def _end(status: int) -> NoReturn:
+    # In a PID namespace, -1 reaches only the processes of that namespace.
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(-1, 9)
+    os._exit(status)
+
+
+def _enforce_limits(settings: dict[str, Any]) -> NoReturn:
+    while not (limit := _exceeded(settings)):
+        time.sleep(_INTERVAL)
+    print(f"{settings['over_limit']} {limit}", file=sys.stderr, flush=True)
+    _end(137)
+
+
+def main() -> None:
+    if os.getpid() != 2:
+        sys.exit("the supervisor is not in a PID namespace of its own")
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    settings = json.loads(channel.recv(LARGEST_MESSAGE))
+    try:
+        files = ThrowawayFiles(settings["folders"], settings["disk"], overlays=settings["overlays"])
+        _route_everything_here()
+        resolver = socket.socket(type=socket.SOCK_DGRAM)
+        resolver.bind(("127.0.0.1", 53))
+        sockets = [resolver, *map(_listen, settings["ports"])]
+        counters = os.open("/proc/net/snmp", os.O_RDONLY)
+        socket.send_fds(channel, [b"null"], [counters, *(each.fileno() for each in sockets)])
+        server = _start(settings, files, sys.argv[2:])
+    except OSError as error:
+        sys.exit(f"the sandbox could not be prepared: {error}")
+    threading.Thread(target=lambda: _end(server.wait()), daemon=True).start()
+    threading.Thread(target=_enforce_limits, args=(settings,), daemon=True).start()
+    with contextlib.suppress(OSError):
+        while message := channel.recv(LARGEST_MESSAGE):
+            request = json.loads(message)
+            action = request.pop("do")
+            if action == "socket":
+                with socket.socket(request["family"]) as inside:
+                    socket.send_fds(channel, [b"null"], [inside.fileno()])
+            elif action == "plant":
+                files.plant(**request)
+                channel.send(b"null")
+            else:
+                channel.send(json.dumps(files.changes()).encode())
+    _end(1)

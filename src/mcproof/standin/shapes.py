@@ -1,0 +1,131 @@
+"""Makes up replies for an API with no description: first the common shapes, then what the server says it missed."""
+
+import copy
+import re
+from collections.abc import Iterator
+
+from mcproof.heuristics.reply_shapes import Expected, expectations_in
+from mcproof.heuristics.upstream import is_a_sign_in
+from mcproof.heuristics.words import is_plural, singular, split
+from mcproof.model.paths import JsonPath
+from mcproof.model.upstream import MARK, UpstreamRequest
+from mcproof.model.values import Json, JsonObject
+
+#: Enough for a limit or a filter to make a difference.
+ITEMS = 3
+_LISTS = ("items", "results", "values", "records")
+_OBJECTS = ("user", "owner", "author", "fields", "attributes", "properties", "metadata", "meta", "result")
+_TIME = "2024-01-15T12:30:00Z"
+_VALUES: dict[str, Json] = {"number": 1, "boolean": False, "null": None}
+
+
+def text_for(name: str, number: int = 1) -> str:
+    """Make up text that suits a field's name."""
+    last = (split(name) or ("",))[-1]
+    if last in ("at", "date", "time", "created", "updated", "timestamp"):
+        return _TIME
+    if last in ("url", "uri", "href", "link", "self"):
+        return f"https://{MARK}.invalid/{number}"
+    return f"{MARK}{number}@{MARK}.invalid" if last == "email" else f"{MARK}-{name}-{number}"
+
+
+def _item(number: int) -> JsonObject:
+    names = ("key", "name", "title", "text", "content", "description", "url", "created_at", "updated_at")
+    return {"id": number, **{name: text_for(name, number) for name in names}}
+
+
+def _record(number: int) -> JsonObject:
+    return _item(number) | {name: _item(number) for name in _OBJECTS}
+
+
+def _records() -> list[Json]:
+    return [_record(number + 1) for number in range(ITEMS)]
+
+
+def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
+    """An object with the members that most APIs use and those named after the endpoint, a bare list, and `{}`."""
+    nouns = [word for name in (*request.segments[-2:], tool) for word in split(name) if word.isalpha()]
+    envelope: JsonObject = {noun: _records() if is_plural(noun) else _record(1) for noun in nouns if noun != "error"}
+    envelope |= {singular(noun): _record(1) for noun in nouns if is_plural(noun) and noun != "errors"}
+    envelope |= _record(1) | {name: _records() for name in _LISTS}
+    envelope |= {"ok": True, "success": True, "status": "completed", "total": ITEMS, "count": ITEMS}
+    if is_a_sign_in(request.path):
+        envelope |= {"access_token": MARK, "token": MARK, "token_type": "Bearer", "expires_in": 3600}
+    objects = [{**envelope, "data": _record(1)}, {**envelope, "data": _records()}]
+    is_a_listing = request.method == "GET" and is_plural(request.path.rstrip("/").rpartition("/")[2])
+    return [objects[1], _records(), objects[0], {}] if is_a_listing else [objects[0], _records(), objects[1], {}]
+
+
+def endpoint_of(request: UpstreamRequest) -> str:
+    """Name the endpoint, leaving out the segments that look like values."""
+    return " ".join([request.method, *(s if re.fullmatch(r"[A-Za-z_.]*|v\d", s) else "*" for s in request.segments)])
+
+
+class Shapes:
+    """The current guess for each tool and endpoint."""
+
+    def __init__(self) -> None:
+        #: The guess is first, and the shapes that are left to try follow it.
+        self._guesses: dict[tuple[str, str], list[Json]] = {}
+
+    def _guesses_for(self, request: UpstreamRequest, tool: str) -> list[Json]:
+        key = tool, endpoint_of(request)
+        if key not in self._guesses and len(self._guesses) < 10_000:
+            self._guesses[key] = _common_shapes(request, tool)
+        return self._guesses.get(key, [{}])
+
+    def reply_to(self, request: UpstreamRequest, tool: str) -> Json:
+        return self._guesses_for(request, tool)[0]
+
+    def revise(self, request: UpstreamRequest, tool: str, complaint: str) -> bool:
+        """Change the guess for a request whose reply the tool could not use. Returns False if none is left."""
+        guesses = self._guesses_for(request, tool)
+        guess = copy.deepcopy(guesses[0])
+        for expected in expectations_in(complaint):
+            guess = _mended(guess, expected)
+        if guess != guesses[0]:
+            guesses[0] = guess
+        elif len(guesses) > 1:
+            del guesses[0]
+        else:
+            del self._guesses[tool, endpoint_of(request)]
+            return False
+        return True
+
+
+def _value_for(expected: Expected) -> Json:
+    name = next((step for step in reversed(expected.path) if isinstance(step, str)), "")
+    if expected.choices:
+        return expected.choices[0]
+    kind = expected.type or ("array" if is_plural(name) else "string")
+    if kind in ("array", "object"):
+        return _records() if kind == "array" else _record(1)
+    return _VALUES[kind] if kind in _VALUES else text_for(name)
+
+
+def _mended(guess: Json, expected: Expected) -> Json:
+    if not expected.is_anywhere:
+        return _with_value(guess, expected.path, _value_for(expected))
+    name = str(expected.path[-1])
+    for holder in list(_objects_in(guess)):
+        if expected.type or name not in holder:
+            holder[name] = [] if expected.type == "array" and holder is not guess else _value_for(expected)
+    return guess
+
+
+def _objects_in(value: Json, depth: int = 0) -> Iterator[JsonObject]:
+    if isinstance(value, dict):
+        yield value
+    if depth < 3 and isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _objects_in(inner, depth + 1)
+
+
+def _with_value(holder: Json, path: JsonPath, value: Json) -> Json:
+    """Put the value at the path, in each item of a list on the way."""
+    if not path:
+        return copy.deepcopy(value)
+    if isinstance(path[0], int):
+        return [_with_value(item, path[1:], value) for item in (holder if isinstance(holder, list) else _records())]
+    holder = holder if isinstance(holder, dict) else _record(1)
+    return holder | {path[0]: _with_value(holder.get(path[0]), path[1:], value)}
