@@ -9,6 +9,9 @@ import pytest
 for name in [name for name in os.environ if name.upper().startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_"))]:
     del os.environ[name]
 
+# Most tests are about what happens outside a sandbox. Those in sandbox/ and upstream/ take this away again.
+os.environ["MCPROOF_NO_SANDBOX"] = "1"
+
 #: Measuring makes these a good deal slower, and other tests reach the same lines.
 UNMEASURED = (
     "real/",

@@ -146,7 +146,9 @@ class RootCheck:
             if each == name or each in arguments:
                 value = path if each == name else beside.spell(other.name)
                 arguments[each] = [value] if caller.parameters[each].type == "array" else value
-        call = await caller.call(arguments, "a call with a path")
+        # Fuzzing judges what else such paths cause, and can reproduce it with no planted files.
+        with caller.client.findings():
+            call = await caller.call(arguments, "a call with a path")
         await caller.client.ready()
         changes = {
             file: how for file, how in (await self._sandbox.changes()).items() if Path(file).is_relative_to(folder)

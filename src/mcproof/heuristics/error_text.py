@@ -29,7 +29,7 @@ _RUNTIME_ERROR = re.compile(
     | Object\ of\ type\ \w+\ is\ not\ JSON\ serializable | \(\)\ (?:arg\ is\ an\ empty|iterable\ argument\ is\ empty)
     | \b(?:KeyError|IndexError|AttributeError|NameError|ZeroDivisionError|UnboundLocalError)(?::\ |\()
     | Cannot\ (?:read|set)\ propert(?:y|ies)\ [^\n]{0,80}of\ (?:undefined|null) | Cannot\ destructure\ property
-    | Cannot\ convert\ undefined\ or\ null\ to\ object | [\w)\]]\.[\w$]+\ is\ not\ a\ function
+    | Cannot\ convert\ undefined\ or\ null\ to\ object | [\w)\]]\??\.[\w$]+\ is\ not\ a\ function
     | [\w)\]]\ is\ not\ iterable | is\ not\ an\ object\ \(evaluating | Maximum\ call\ stack\ size\ exceeded
     | ReferenceError:\  | Invalid\ array\ length(?![:,;.(\ ]*\w) | Converting\ circular\ structure\ to\ JSON
     | runtime\ error:\ (?:index|slice|invalid\ memory|integer\ divide) | interface\ conversion:\ interface
@@ -79,6 +79,7 @@ _REFUSAL = re.compile(
     r"""invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such | unknown | unsupported
     | required | missing | must | should | expected | denied | already | validation | n't\ exist | cannot | can't
     | too\ (?:long|large|small|big|many|short) | out\ of\ range | exceed | empty | no\ \w+\ (?:found|with|named)
+    | either | not\ both | (?:is|not)\ a\ directory | on\ a\ directory | no\ [\w\ ]{1,30}\ (?:provided|given|specified)
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -94,6 +94,9 @@ def role_of(name: str, type: str, format: str, description: str, owner: str) -> 
         return Role.PLAIN
     if format in _FORMATS:
         return _FORMATS[format]
+    if is_id(name):
+        # Its description may go on "or the URL-encoded path".
+        opening.clear()
     if _URLS.ends(name) or (opening & {"url", "uri"} and not _PATHS.ends(name)):
         return Role.URL
     if _PATHS.ends(name) or (last == "name" and _PATHS.occurs_in(name)) or "path" in opening:

@@ -10,7 +10,7 @@ from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.heuristics.upstream import declares_failure, is_a_sign_in
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
-from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import payload
 from mcproof.model.upstream import Fault, UpstreamRequest, Variation
 from mcproof.model.values import Json, JsonObject, as_object, as_text
@@ -61,19 +61,23 @@ class Caller:
         label: str = "a call with valid arguments",
         fault: Fault | None = None,
         variation: Variation = Variation.FULL,
-        timeout: float | None = None,
+        patience: float | None = None,
     ) -> Exchange:
-        """Raises NotSent."""
+        """With `patience`, stop waiting after so many seconds. Raises NotSent."""
         if self.tool.name in self.client.call_policy.stuck:
             raise NotSent("not called again, since it hung")
+        client, params = self.client, {"name": self.tool.name, "arguments": arguments}
         with self.stand_in.behaving(fault, variation):
-            params = {"name": self.tool.name, "arguments": arguments}
-            call = await self.client.request("tools/call", params, Intent(label), timeout=timeout)
+            if patience is None:
+                call = await client.request("tools/call", params, Intent(label))
+            else:
+                # Running out of patience is no hang, and a cancellation would be a test of its own.
+                call = await client.begin("tools/call", params, Intent(label))
+                await client.connection.wait([call], patience)
+                call = client.give_up(call) if call.outcome is Outcome.PENDING else await client.finish(call)
         if call.reply is None:
             # The handler may still be sending requests, which would be taken for the next call's.
-            await self.client.close(at_once=True)
-            if fault is not None:
-                self.client.call_policy.stuck.discard(self.tool.name)
+            await client.close(at_once=True)
         return call
 
     def allows(self, arguments: JsonObject, like: JsonObject) -> bool:

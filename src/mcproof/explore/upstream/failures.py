@@ -81,11 +81,11 @@ async def _failing(
 
     arguments, label = arguments_of(control), f"a call whose upstream request got {failure.name}"
     patience = _PATIENCE + control.duration
-    call = await caller.call(arguments, label, fault, timeout=patience)
+    call = await caller.call(arguments, label, fault, patience=patience)
     if call.succeeded and not requests_of(call):
         # It has cached the control's answer.
         await caller.client.close(at_once=True)
-        call = await caller.call(arguments, label, fault, timeout=patience)
+        call = await caller.call(arguments, label, fault, patience=patience)
     if call.duration > _SLOW + control.duration:
         slow.add(failure.name + " to a write" * writes)
     return call
@@ -180,11 +180,11 @@ def _share_an_idempotency_key(requests: list[UpstreamRequest]) -> bool:
 
 async def hang(caller: Caller, control: Exchange) -> Findings:
     label = "a call whose upstream request got no answer"
-    call = await caller.call(arguments_of(control), label, lambda _: {"fault": "hang"}, timeout=HANG_SECONDS)
+    call = await caller.call(arguments_of(control), label, lambda _: {"fault": "hang"}, patience=HANG_SECONDS)
     # More than one request shows that the first was given up on.
     if len(requests_of(call)) > len(requests_of(control)) or (requests_of(call) and call.reply is not None):
         yield TIMES_OUT.held
-    elif requests_of(call) and call.outcome is Outcome.TIMED_OUT:
+    elif requests_of(call) and call.outcome is Outcome.UNAWAITED:
         yield TIMES_OUT.broken(f"the call was still waiting for its upstream request after {HANG_SECONDS:g} s", call)
 
 

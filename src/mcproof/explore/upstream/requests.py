@@ -25,6 +25,8 @@ _TAIL = "mcprooftail"
 _ELSEWHERE = "mcproof-elsewhere.invalid"
 #: A shorter text could be in a request by chance.
 _DISTINCT = 4
+#: An argument that may depend on more combinations of the others than this is not judged.
+_MOST_SETTINGS = 40
 _ADDRESSES = (Role.PATH, Role.URL, Role.HOST)
 
 
@@ -163,18 +165,32 @@ async def _unused(caller: Caller, control: Exchange, full: Exchange) -> Findings
         if (isinstance(value, str) and len(value) >= _DISTINCT and value in sent) or "".join(words_of(name)) in names:
             yield ARGUMENT_USED.held
         elif not may_act_locally(name) and (writes or _narrows_a_read(caller, name, control)):
-            same = None
-            for base, other in (
-                (base, other) for base in dict.fromkeys((control, full)) for other in _others(caller, name)
-            ):
-                changed = arguments_of(base) | {name: other}
-                if changed != arguments_of(base) and caller.allows(changed, arguments_of(base)):
-                    same = await caller.call(changed, f"a call with another `{name}`")
-                    if _outcome(same) != _outcome(base):
-                        same = None
-                        break
-            if same is not None:
+            if same := await _without_effect(caller, name, control, full):
                 yield ARGUMENT_USED.broken(f"`{name}` changes neither the request nor the result", same, cause=name)
+
+
+async def _without_effect(caller: Caller, name: str, control: Exchange, full: Exchange) -> Exchange | None:
+    """Return a call that changed the parameter to no effect, if it has none whatever the other arguments are."""
+    everything, others = arguments_of(full), [other for other in caller.parameters if other != name]
+    settings = [arguments_of(control), everything]
+    # It may be the alternative to another argument, as a key is to an id, or belong to one action of several.
+    settings += [
+        {k: v for k, v in everything.items() if k != other} for other in others if other not in caller.required
+    ]
+    switches = (other for other in others if not caller.is_text(other) and caller.parameters[other].type != "integer")
+    settings += [everything | {other: value} for other in switches for value in _others(caller, other)]
+    settings = list({compact(each): each for each in settings if caller.allows(each, everything)}.values())
+    values, first = _others(caller, name), None
+    for setting in settings if len(settings) <= _MOST_SETTINGS else ():
+        drafts = [setting, *(setting | {name: value} for value in values)]
+        drafts = list({compact(each): each for each in drafts if caller.allows(each, setting)}.values())
+        calls: list[Exchange] = []
+        for draft in drafts[: 3 if first else None]:
+            calls.append(await caller.call(draft, f"a call with another `{name}`"))
+            if _outcome(calls[-1]) != _outcome(calls[0]):
+                return None
+        first = first or next(iter(calls[1:]), None)
+    return first
 
 
 def _narrows_a_read(caller: Caller, name: str, control: Exchange) -> bool:
@@ -189,7 +205,7 @@ def _narrows_a_read(caller: Caller, name: str, control: Exchange) -> bool:
 def _others(caller: Caller, name: str) -> list[Json]:
     variant = caller.parameters[name]
     if variant.choices is not None or variant.type == "boolean":
-        return (variant.choices or [False, True])[:6]
+        return (variant.choices or [False, True])[:_MOST_SETTINGS]
     if variant.type in ("integer", "number"):
         return [1, 2, caller.value_for(name)]
     # A server may drop text that is no number, or no date.

@@ -9,7 +9,6 @@ from mcproof.display.terminal import View, escape
 from mcproof.features.lint.text import token_cost_lines
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
-from mcproof.model.values import JsonObject
 
 _HOW_TO_INCLUDE = {
     policy.NOT_READ_ONLY: "vouch for some with --read-only GLOB, or use --allow-writes on a disposable instance",
@@ -70,11 +69,14 @@ def _sdk_line(block: ResultGroup, view: View) -> str:
     return f"      {block.first.id:<28} {clip(message, max(view.width - 35, 45))}"
 
 
-def _fuzzing(fuzzed: dict[str, JsonObject], seed: int, view: View) -> Iterator[str]:
+def _fuzzing(server: ServerSummary, seed: int, view: View) -> Iterator[str]:
+    fuzzed = server.fuzzed
     cases = sum(sweep["cases"] for sweep in fuzzed.values())
     yield f"Fuzzed {count(len(fuzzed), 'tool')} with {count(cases, 'case')}, from the seed {seed}"
     groups: dict[str, list[str]] = {}
     for name, sweep in fuzzed.items():
+        if name in server.hosts:
+            continue
         if sweep["cut_short"]:
             groups.setdefault(f"stopped early, as {sweep['cut_short']}", []).append(f"{name} ({sweep['cases']:,})")
         elif not sweep["succeeded"]:
@@ -91,7 +93,7 @@ def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -
         yield from token_cost_lines(server.tokens or {}, view)
         return
     if server.fuzzed:
-        yield from _fuzzing(server.fuzzed, seed, view)
+        yield from _fuzzing(server, seed, view)
     inside = f", {server.tools_sandboxed} of them only in the sandbox" if server.tools_sandboxed else ""
     yield f"Tools called: {server.tools_called} of {server.tools}{inside}"
     # The figures of a load already show how each tool's calls went.
@@ -99,7 +101,7 @@ def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -
         rest = _BARELY if server.tools_succeeded < server.tools_called else ""
         yield from (f"  {line}" for line in view.wrap(f"{server.tools_succeeded} reached a successful call{rest}", 2))
     if server.hosts:
-        yield f"  {len(server.hosts)} sent requests, which the stand-in answered"
+        yield f"  {len(server.hosts)} sent requests, which the stand-in answered; these are fuzzed only briefly"
     for name in dict.fromkeys((*server.hosts, *server.files)) if view.verbosity else ():
         lists = (("contacts", server.hosts.get(name)), ("writes", server.files.get(name)))
         effects = "; ".join(f"{verb} {series(items, 4)}" for verb, items in lists if items)
