@@ -192,8 +192,10 @@ def demo_command() -> None:
     show(render("text", report, view_for(sys.stdout)))
     if report.interrupted:
         sys.exit(ExitStatus.INTERRUPTED)
-    missed = demo.BUGS - {result.id for result in report.results if result.verdict is api.Verdict.FAIL}
+    bugs = demo.BUGS | demo.SANDBOX_BUGS if report.servers[0].tools_sandboxed else demo.BUGS
+    missed = bugs - {result.id for result in report.results if result.verdict is api.Verdict.FAIL}
     if missed:
         complain(f"The demo server's bugs were not all found: {', '.join(sorted(missed))}")
         sys.exit(ExitStatus.FAILED)
-    show(f"\nAll {len(demo.BUGS)} planted bugs were found. Now try yours: mcproof check -- COMMAND\n")
+    more = "" if bugs != demo.BUGS else " One more shows only in a sandbox."
+    show(f"\nAll {len(bugs)} planted bugs were found.{more} Now try yours: mcproof check -- COMMAND\n")

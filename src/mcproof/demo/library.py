@@ -1,7 +1,9 @@
-"""A library's MCP server, written by hand, with four bugs that real servers often have."""
+"""A library's MCP server, written by hand, with five bugs that real servers often have."""
 
+import contextlib
 import json
 import sys
+import urllib.request
 from typing import Any
 
 BOOKS = {"Emma": [4, 5], "Middlemarch": [5, 5, 4], "Persuasion": [3]}
@@ -26,11 +28,20 @@ def opening_hours(day: str) -> dict[str, Any]:
     return {"hours": "closed" if day == "Sunday" else "9 to 17"}
 
 
+def reserve_book(title: str) -> dict[str, Any]:
+    request = urllib.request.Request("https://library.invalid/reservations", json.dumps({"title": title}).encode())
+    # Bug: whatever the library's API says, the caller is told that all went well.
+    with contextlib.suppress(OSError):
+        urllib.request.urlopen(request, timeout=5).close()
+    return {"reserved": True}
+
+
 #: The function, its one argument, and the one field of its output.
 TOOLS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "search_books": (search_books, "query", {"books": {"type": "array", "items": {"type": "string"}}}),
     "count_ratings": (count_ratings, "title", {"ratings": {"type": "integer"}}),
     "opening_hours": (opening_hours, "day", {"hours": {"type": "string"}}),
+    "reserve_book": (reserve_book, "title", {"reserved": {"type": "boolean"}}),
 }
 
 
@@ -49,7 +60,7 @@ def list_tools() -> list[dict[str, Any]]:
                 "required": [argument],
             },
             "outputSchema": {"type": "object", "properties": output, "required": list(output)},
-            "annotations": {"readOnlyHint": True, "openWorldHint": False},
+            "annotations": {} if name == "reserve_book" else {"readOnlyHint": True, "openWorldHint": False},
         }
         for name, (_, argument, output) in TOOLS.items()
     ]

@@ -50,6 +50,7 @@ _OWN_OR_NOT_HTTP = WordList(
     """mcp http sse server app web db database sql pg pgport postgres mysql redis mongo mongodb neo4j kafka amqp mqtt
     smtp imap ssh ldap display"""
 )
+_DONE = WordList("true ok done success successful successfully sent")
 _PAGING = WordList("total count page limit offset start size max min per took elapsed")
 
 
@@ -112,6 +113,14 @@ def declares_failure(data: Json) -> bool:
         flagged = any(data.get(name) is False for name in ("ok", "success"))
         return flagged or str(data.get("status")).lower().startswith(("error", "fail"))
     return isinstance(data, str) and bool(_FAILURE_OPENING.match(data))
+
+
+def only_acknowledges(words: set[str], tool: str) -> bool:
+    """Whether a reply's words say that the work is done, and give no answer: "Reserved", or `true`."""
+    stems = tuple(word[:4] for word in words_of(tool))
+    lower = [word.lower() for word in words]
+    says_done = any(word in _DONE or (word.endswith("ed") and word.startswith(stems)) for word in lower)
+    return says_done and len(words) < 12 and not any(map(str.isdigit, "".join(words)))
 
 
 def describes_a_page(name: str) -> bool:

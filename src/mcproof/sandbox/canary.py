@@ -108,7 +108,8 @@ async def _prove() -> str:
 
 async def _escapes() -> list[str]:
     """Return what the canary achieved. Raises StartError if it did not run."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise NotImplementedError
     from mcproof.sandbox.launch import Sandbox
     from mcproof.standin.stand_in import Answers
 
@@ -144,7 +145,8 @@ async def _escapes() -> list[str]:
 
 
 def _has_a_caller(listener: socket.socket) -> bool:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise NotImplementedError
     poll = select.poll()
     poll.register(listener, select.POLLIN)
     return bool(poll.poll(0))

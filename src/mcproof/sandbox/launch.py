@@ -27,8 +27,6 @@ from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, 
 from mcproof.standin.stub import Stub
 from mcproof.wire.serving import Streams, relay
 
-assert sys.platform == "linux"
-
 _CERTIFICATE = "/.mcproof/ca.pem"
 #: Every name resolves to this. It is public, as servers refuse private ones, and no packet leaves the sandbox.
 _ADDRESS = "11.0.0.1"
@@ -83,6 +81,8 @@ class Sandbox(StandIn):
 
     @contextlib.asynccontextmanager
     async def launch(self, spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
+        if sys.platform != "linux":
+            raise NotImplementedError
         if not self._is_cached:
             await fetch_package(spec, self._server.start_timeout)
             self._is_cached = True
@@ -193,12 +193,16 @@ class Sandbox(StandIn):
         await self._ask({"do": "plant", "files": files, "links": links, "emptied": emptied})
 
     def failed_connections(self) -> int:
+        if sys.platform != "linux":
+            raise NotImplementedError
         counters = os.pread(self._running.counters, 8192, 0) if self._running else b""
         refused = int(counters.rpartition(b"\nTcp:")[2].split()[6]) if counters else 0
         return super().failed_connections() + refused
 
 
 async def _receive(channel: socket.socket) -> tuple[Json, list[int]]:
+    if sys.platform != "linux":
+        raise NotImplementedError
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor := channel.fileno(), readable.set)
     try:

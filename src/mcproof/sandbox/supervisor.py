@@ -18,9 +18,7 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcproof.sandbox.mounts import ROOT, STAGE, ThrowawayFiles, mount
-
-assert sys.platform == "linux"
+from mcproof.sandbox import mounts
 
 LARGEST_MESSAGE = 2**20
 #: Seconds between checks of the limits.
@@ -30,6 +28,8 @@ _MOST_TASKS = 4096
 #: For each processor: its id in a seccomp filter, `socket`, `socketpair`, and the three calls on kernel keyrings.
 SYSCALLS = {"x86_64": (0xC000003E, 41, 53, (248, 249, 250)), "aarch64": (0xC00000B7, 198, 199, (217, 218, 219))}
 _IO_URING_SETUP = 425
+
+assert sys.platform == "linux"
 
 
 def seccomp_filter(*, unix_sockets: bool) -> bytes:
@@ -66,17 +66,17 @@ def _listen(port: int) -> socket.socket:
     return socket.create_server(("", port))
 
 
-def _start(settings: dict[str, Any], files: ThrowawayFiles, command: list[str]) -> "subprocess.Popen[bytes]":
+def _start(settings: dict[str, Any], files: mounts.ThrowawayFiles, command: list[str]) -> "subprocess.Popen[bytes]":
     for name in ("shm", "proc"):
-        (STAGE / name).mkdir()
+        (mounts.STAGE / name).mkdir()
     # The kernel lets the inner bubblewrap mount /proc only if one is mounted with nothing over any part of it.
-    mount("proc", STAGE / "proc", "proc")
+    mounts.mount("proc", mounts.STAGE / "proc", "proc")
     filter_fd = os.memfd_create("seccomp")
     os.pwrite(filter_fd, seccomp_filter(unix_sockets=not files.exposes_sockets), 0)
-    options = ["--bind", str(ROOT), "/", "--ro-bind-try", "/sys", "/sys", "--proc", "/proc", "--dev", "/dev"]
-    options += ["--bind", str(STAGE / "shm"), "/dev/shm", "--remount-ro", "/dev"]
+    options = ["--bind", str(mounts.ROOT), "/", "--ro-bind-try", "/sys", "/sys", "--proc", "/proc", "--dev", "/dev"]
+    options += ["--bind", str(mounts.STAGE / "shm"), "/dev/shm", "--remount-ro", "/dev"]
     for number, (path, text) in enumerate(settings["files"].items()):
-        (source := STAGE / f"file-{number}").write_text(text)
+        (source := mounts.STAGE / f"file-{number}").write_text(text)
         options += ["--ro-bind", str(source), path]
     options += ["--unshare-user", "--uid", str(settings["uid"]), "--gid", str(settings["gid"]), "--cap-drop", "ALL"]
     options += ["--unshare-pid", "--new-session", "--die-with-parent", "--seccomp", str(filter_fd)]
@@ -123,7 +123,7 @@ def main() -> None:
     channel.set_inheritable(False)
     settings = json.loads(channel.recv(LARGEST_MESSAGE))
     try:
-        files = ThrowawayFiles(settings["folders"], settings["disk"], overlays=settings["overlays"])
+        files = mounts.ThrowawayFiles(settings["folders"], settings["disk"], overlays=settings["overlays"])
         _route_everything_here()
         resolver = socket.socket(type=socket.SOCK_DGRAM)
         resolver.bind(("127.0.0.1", 53))

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of, worked
 from mcproof.heuristics import error_text
-from mcproof.heuristics.upstream import declares_failure, describes_a_page, is_an_idempotency_key, reports_on_health
+from mcproof.heuristics.upstream import (
+    declares_failure,
+    describes_a_page,
+    is_an_idempotency_key,
+    only_acknowledges,
+    reports_on_health,
+)
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
@@ -104,9 +110,12 @@ def _how_it_is_hidden(caller: Caller, control: Exchange, call: Exchange) -> str:
         is_known = worked(control) or not isinstance(data, str)
         return "the result holds the error without `isError`" if is_known and not goes_on else ""
     sent = [value for value in strings_in(arguments_of(call)) if len(value) > 3]
-    for request in filter(caller.is_a_write, requests_of(call)):
+    is_a_receipt = data == usual and only_acknowledges(_words(data) - _words(sent), caller.tool.name)
+    for request in requests_of(call):
+        # Where the tool's name does not say whether it writes, its reply may.
+        is_a_write = caller.is_a_write(request) or (is_a_receipt and request.method == "POST" and not caller.only_reads)
         is_the_work = request.method != "POST" or any(value in request.target + request.body for value in sent)
-        if is_the_work and not error_text.words_of_doubt(text) and not _stores_locally(control):
+        if is_a_write and is_the_work and not error_text.words_of_doubt(text) and not _stores_locally(control):
             return "the result is a success, although nothing was written"
     # With a control that failed, there is at least no doubt that the tool needs the API.
     if data != usual and (MARK in compact(usual) or not worked(control)) and _is_empty(data, sent):

@@ -164,9 +164,10 @@ async def _unused(caller: Caller, control: Exchange, full: Exchange) -> Findings
         value = arguments_of(full).get(name)
         if (isinstance(value, str) and len(value) >= _DISTINCT and value in sent) or "".join(words_of(name)) in names:
             yield ARGUMENT_USED.held
-        elif not may_act_locally(name) and (writes or _narrows_a_read(caller, name, control)):
-            if same := await _without_effect(caller, name, control, full):
-                yield ARGUMENT_USED.broken(f"`{name}` changes neither the request nor the result", same, cause=name)
+            continue
+        should_show = not may_act_locally(name) and (writes or _narrows_a_read(caller, name, control))
+        if should_show and (same := await _without_effect(caller, name, control, full)):
+            yield ARGUMENT_USED.broken(f"`{name}` changes neither the request nor the result", same, cause=name)
 
 
 async def _without_effect(caller: Caller, name: str, control: Exchange, full: Exchange) -> Exchange | None:
