@@ -16,6 +16,11 @@ inputs:
   install:
     description: With `false`, use the mcproof that the job's Python has, and not this action's own.
     default: "true"
+  sandbox:
+    description: >-
+      On Linux, install bubblewrap and lift Ubuntu's restriction on user namespaces, where that is needed.
+      With `false`, the runner is left as it is.
+    default: "true"
 
 outputs:
   exit-code:
@@ -34,10 +39,12 @@ runs:
         MCPROOF_ACTION_ARGS: ${{ inputs.args }}
         MCPROOF_ACTION_FOLDER: ${{ inputs.working-directory }}
         MCPROOF_ACTION_INSTALL: ${{ inputs.install }}
+        MCPROOF_ACTION_SANDBOX: ${{ inputs.sandbox }}
       shell: python
       run: |
         import os
         import shlex
+        import shutil
         import subprocess
         import sys
         import tempfile
@@ -58,18 +65,45 @@ runs:
                 file.write(text)
 
 
+        def succeeds(*command):
+            try:
+                return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, timeout=300).returncode == 0
+            except (OSError, subprocess.TimeoutExpired):
+                return False
+
+
+        def prepare_the_sandbox():
+            """A failure is only a warning, since mcproof reports what it skips without a sandbox."""
+            sudo = ["sudo", "-n"] if os.getuid() else []
+            apt = [*sudo, "apt-get", "-qq", "-y"]
+            if not shutil.which("bwrap"):
+                succeeds(*apt, "update")
+                if not succeeds(*apt, "install", "bubblewrap"):
+                    print("::warning title=mcproof::bubblewrap could not be installed, so there is no sandbox.")
+                    return
+            setting = "kernel.apparmor_restrict_unprivileged_userns"
+            is_restricted = succeeds("grep", "-qsx", "1", "/proc/sys/" + setting.replace(".", "/"))
+            if is_restricted and not succeeds(*sudo, "sysctl", "-w", f"{setting}=0"):
+                print(f"::warning title=mcproof::{setting} could not be turned off, so there may be no sandbox.")
+
+
         # They may hold a secret, and a server inherits the environment.
-        line, folder, install = (os.environ.pop(f"MCPROOF_ACTION_{name}", "") for name in ("ARGS", "FOLDER", "INSTALL"))
+        names = ("ARGS", "FOLDER", "INSTALL", "SANDBOX")
+        line, folder, install, sandbox = (os.environ.pop(f"MCPROOF_ACTION_{name}", "") for name in names)
         try:
             args = shlex.split(line.replace("\\\n", ""))
         except ValueError as error:
             refuse(f"`args` cannot be split into words: {error}")
-        if install.lower() not in ("true", "false"):
-            refuse("`install` must be true or false.")
+        for name, value in (("install", install), ("sandbox", sandbox)):
+            if value.lower() not in ("true", "false"):
+                refuse(f"`{name}` must be true or false.")
         if not Path(folder).is_dir():
             refuse("`working-directory` is not a folder.")
         if sys.version_info < (3, 11):
             refuse("mcproof needs Python 3.11 or later. Put actions/setup-python before this step.")
+
+        if sandbox.lower() == "true" and sys.platform == "linux" and args[:1] != ["report"]:
+            prepare_the_sandbox()
 
         python, temporary = sys.executable, os.environ["RUNNER_TEMP"]
         if install.lower() == "true":

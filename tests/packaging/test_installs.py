@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from support.real import ROOT, python_in
+from support.sandbox import why_none
 
 UV = (sys.executable, "-m", "uv", "--quiet")
 PINS = ("--constraint", ROOT / "requirements" / "dev.txt")
@@ -70,7 +71,7 @@ def assert_it_works(python, folder):
     assert "a book is found" in run(mcproof, "run", "--reporter", "html", cwd=folder, status=1)
 
 
-def test_a_wheel_has_every_file_and_gives_a_working_command_and_plugin(source, tmp_path):
+def test_a_wheel_has_every_file_and_gives_a_working_command_and_plugin(source, tmp_path, monkeypatch):
     run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=source)
     (wheel,) = tmp_path.glob("*.whl")
     files = {path.relative_to(source / "src").as_posix() for path in (source / "src").rglob("*") if path.is_file()}
@@ -79,6 +80,9 @@ def test_a_wheel_has_every_file_and_gives_a_working_command_and_plugin(source, t
     python = environment(tmp_path)
     run(*UV, "pip", "install", "--python", python, *PINS, wheel, "pytest", cwd=tmp_path)
     assert_it_works(python, tmp_path)
+    if not why_none() or (os.environ.get("CI") and sys.platform == "linux"):
+        monkeypatch.delenv("MCPROOF_NO_SANDBOX")
+        assert "All 5 planted bugs were found" in run(python.with_name("mcproof"), "demo", cwd=tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("git") and not os.environ.get("CI"), reason="needs git")

@@ -18,12 +18,14 @@ from support.reports import case, ran
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 (STEP,) = ACTION["runs"]["steps"]
+#: No test may change the machine.
+OFF = {"install": "false", "sandbox": "false"}
 
 
 @pytest.fixture
 def act(tmp_path):
     def run(**given):
-        inputs = {name: input["default"] for name, input in ACTION["inputs"].items()} | {"install": "false"} | given
+        inputs = {name: input["default"] for name, input in ACTION["inputs"].items()} | OFF | given
         env = {name: inputs[value.strip("${ }").removeprefix("inputs.")] for name, value in STEP["env"].items()}
         files = {name: tmp_path / name for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")}
         env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(ROOT), **{n: str(f) for n, f in files.items()}}
@@ -65,7 +67,39 @@ def test_a_summary_too_long_for_github_loses_its_end_and_says_so(act, tmp_path):
     assert len(summary.encode()) < 2**20 and summary.startswith("The end of this summary is cut off.")
 
 
-@pytest.mark.parametrize("inputs", [{"args": "run 'open"}, {"install": "maybe"}, {"working-directory": "absent"}])
+UPDATE, INSTALL = "apt-get -qq -y update", "apt-get -qq -y install bubblewrap"
+LIFT = "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+@pytest.mark.parametrize(
+    ("statuses", "commands", "warning"),
+    [
+        ({"apt-get": 0, "grep": 0, "sysctl": 0}, [UPDATE, INSTALL, LIFT], ""),
+        ({"bwrap": 0, "grep": 1}, [], ""),
+        ({"apt-get": 100}, [UPDATE, INSTALL], "could not be installed"),
+        ({}, [], "could not be installed"),
+        ({"bwrap": 0, "grep": 0, "sysctl": 1}, [LIFT], "could not be turned off"),
+    ],
+)
+def test_it_prepares_the_sandbox_and_a_failure_to_is_a_warning(act, tmp_path, monkeypatch, statuses, commands, warning):
+    """PATH has only fake programs, which exit with these statuses. `grep` finds whether Ubuntu's restriction is on."""
+    (programs := tmp_path / "bin").mkdir()
+    (log := tmp_path / "log").touch()
+    scripts = {name: f'echo {name} "$@" >> {log}; exit {status}' for name, status in statuses.items()}
+    for name, script in (scripts | {"sudo": 'shift; exec "$@"'}).items():
+        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(programs))
+    done, _, _ = act(args=f"lint --only 'tools.*' -- {shlex.quote(sys.executable)} -S {SERVERS}/plain", sandbox="true")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [line for line in log.read_text().splitlines() if not line.startswith("grep")] == commands
+    assert [warning in message for _, _, message in annotations(done.stdout)] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    "inputs", [{"args": "run 'open"}, {"install": "maybe"}, {"sandbox": "maybe"}, {"working-directory": "absent"}]
+)
 def test_a_bad_input_is_named(act, inputs):
     done, _, _ = act(**inputs)
     ((level, _, message),) = annotations(done.stdout)

@@ -104,7 +104,12 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         from mcproof.features.check.run import tools_of_all
 
         known_tools = run(tools_of_all(servers))
-        sys.exit(max(_dry_run(server, options, known_tools) for server in servers))
+        status = max(_dry_run(server, options, known_tools) for server in servers)
+        plan = api.CheckOptions(**limits)
+        has_second_stage = plan.use_sandbox and not (plan.fuzz_only or plan.stand_in)
+        if has_second_stage and not options["as_json"] and any(each.command and not each.sandbox for each in servers):
+            show("After that, in a sandbox if there is one, it would call every tool that you have not left out.\n")
+        sys.exit(status)
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
     settings = api.CheckOptions(
         selection=api.Selection(options["only"], options["ignore"]),

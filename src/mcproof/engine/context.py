@@ -90,6 +90,8 @@ class Effort:
     fuzz_only: bool = False
     on_progress: Callable[[str], None] = lambda _: None
     shard: Shard | None = None
+    #: The tools that this shard fuzzes besides its share, since no other can.
+    unshared: frozenset[str] = frozenset()
     swept: dict[str, JsonObject] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     #: The revision in which the state checks have run, if they have.
@@ -98,7 +100,7 @@ class Effort:
 
     def covers(self, tool: Tool) -> bool:
         """Whether this shard fuzzes the tool."""
-        return self.shard is None or self.shard.has(tool.name)
+        return self.shard is None or tool.name in self.unshared or self.shard.has(tool.name)
 
 
 @dataclass

@@ -200,6 +200,9 @@ async def run_command(
 class SuiteEnvironment(RecordingHooks):
     """The variables, stubs and helper processes of one run of a suite."""
 
+    #: False in a replay.
+    starts_servers = True
+
     def __init__(self, suite: Suite, overrides: Mapping[str, Json] | None = None) -> None:
         """`overrides` replace settings of every server."""
         self.suite = suite
@@ -314,7 +317,8 @@ class SuiteEnvironment(RecordingHooks):
             return self.describe(plan, changes)[0]
         except StartError:
             env = {name: value for name, value in plan.settings.get("env", {}).items() if isinstance(value, str)}
-            return Server(name=plan.name, url="http://" if "url" in plan.settings else None, command=("-",), env=env)
+            url, sandbox = "http://" if "url" in plan.settings else None, plan.settings.get("sandbox") is True
+            return Server(name=plan.name, url=url, command=("-",), env=env, sandbox=sandbox)
 
     def describe(self, plan: ServerPlan, changes: JsonObject | None = None) -> tuple[Server, AssertionContext]:
         """Return the server's settings with their variables filled in, and start nothing. Raises StartError."""

@@ -130,8 +130,15 @@ class ServerHandle:
     def record(self, finding: Finding, session: Session) -> None:
         """Keep a finding for the report. A death is ignored once our credentials have been refused."""
         if finding.rule is not SURVIVES or not self.connector.availability.signed_out:
-            finding = unless_excused(finding)
-            self.result_builder.add(replace(finding, in_sandbox=True) if self.server.sandbox else finding, session)
+            self.result_builder.add(self.attributed(finding), session)
+
+    def attributed(self, finding: Finding) -> Finding:
+        """Mark a finding from a sandbox, and make it a skip if the sandbox or the stand-in may have caused it."""
+        if self.server.stand_in is not None and finding.rule is SURVIVES and finding.exchange is not None:
+            # A death is reported before the wait for its call has ended.
+            self.server.stand_in.end(finding.exchange)
+        finding = unless_excused(finding)
+        return replace(finding, in_sandbox=True) if self.server.sandbox else finding
 
     async def connect(self) -> ProtocolClient:
         """Start the server and return its first client. Raises StartError, which is also kept for the report."""

@@ -152,7 +152,7 @@ def start_failure(error: StartError, server: str, *, in_sandbox: bool = False) -
     finding = Finding(STARTS, Verdict.FAIL, str(error), fix=error.fix, stderr=error.stderr)
     if in_sandbox:
         fix = "A sandbox has no network, container engine or database. If the server needs one, start it outside."
-        finding = replace(finding, verdict=Verdict.ERROR, fix=fix, in_sandbox=True)
+        finding = replace(finding, verdict=Verdict.ERROR, fix=f"{error.fix or ''} {fix}".lstrip(), in_sandbox=True)
     return result_of(finding, server)
 
 

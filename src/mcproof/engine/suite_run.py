@@ -93,6 +93,15 @@ class SuiteRun:
         #: Why the suite could not be set up.
         self.set_up_failure: Result | None = None
 
+    async def require_sandboxes(self) -> None:
+        """Raises UsageError if a server that the tests will start asks for a sandbox, and there is none."""
+        used = {name for test in self.tests for name in (test.server, *(step.server for step in test.all_steps()))}
+        plans = (plan for name, plan in self.suite.servers.items() if name in used or "" in used)
+        if self._suite_env.starts_servers and any(plan.settings.get("sandbox") for plan in plans):
+            from mcproof.sandbox.canary import require_a_sandbox
+
+            await require_a_sandbox()
+
     async def open(self) -> None:
         self._options.on_progress(f"{self.suite.path}: setting up")
         try:
@@ -164,7 +173,7 @@ class SuiteRun:
             # The reason is reported once, under `server.starts`, except for a server that was never meant to.
             result.verdict, result.message = Verdict.ERROR, "its server did not start"
             result.message += f": {error}" if test.refusal else ""
-        except (NotSent, CouldNotRun, Skipped) as reason:
+        except (NotSent, CouldNotRun, Skipped, UsageError) as reason:
             result.verdict = Verdict.SKIP if isinstance(reason, Skipped) else Verdict.ERROR
             result.message = str(reason)
         except Exception as error:

@@ -13,11 +13,12 @@ from mcproof.heuristics.parameters import Role, is_the_new_value
 from mcproof.heuristics.upstream import is_incidental_file
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
-from mcproof.model.exchange import Exchange
+from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, fence
 from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings
+from mcproof.probes.tools import UNKNOWN_TOOL
 from mcproof.rules import reply_errors
 from mcproof.rules.server import READ_ONLY
 from mcproof.rules.upstream import STAYS_IN_ROOT
@@ -37,7 +38,10 @@ _IDLE = 0.3
 async def changes_by_a_reader(
     caller: Caller, sandbox: "Sandbox", call: Exchange, changes: dict[str, str], folders: list[Path]
 ) -> Findings:
-    """Report a read-only tool that has changed a user's file, if it does so again in a new sandbox."""
+    """Report a read-only tool that has changed a user's file, if it does so again in a new sandbox.
+
+    The control is a call that runs no tool, since a server may log each message, or save on a timer.
+    """
     files = [
         name
         for name, path in ((name, Path(name)) for name, how in changes.items() if how != "created")
@@ -49,6 +53,7 @@ async def changes_by_a_reader(
     await caller.client.close(at_once=True)
     await caller.client.ready()
     await sandbox.changes()
+    await caller.client.call_tool(UNKNOWN_TOOL, {}, Intent("a call of an unknown tool", made_up=True))
     await asyncio.sleep(_IDLE)
     unprompted = await sandbox.changes()
     again = await caller.call(arguments_of(call))

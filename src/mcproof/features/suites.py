@@ -24,6 +24,9 @@ async def run_in(suite_envs: Sequence[SuiteEnvironment], options: RunOptions) ->
     # A shard may happen to get no test, which is not an error.
     if not any(task.tests for task in tasks) and not any(selected(s, replace(options, shard=None)) for s in suites):
         raise nothing_selected(suites, options)
+    with runner.interruptible():
+        for task in tasks:
+            await task.require_sandboxes()
     return await runner.run([task for task in tasks if task.tests or options.coverage], report, by_test)
 
 
@@ -52,7 +55,7 @@ class _SuiteTask(Task):
             from mcproof.features.coverage.collector import CoverageCollector
 
             self._run.coverage = CoverageCollector(suite_env, self._run.pool, selected_cells(suite, options))
-        self.tests = self._run.tests
+        self.tests, self.require_sandboxes = self._run.tests, self._run.require_sandboxes
         self._outside_tests = Report()
 
     async def run(self) -> None:

@@ -61,24 +61,29 @@ def sandboxed(
     server: Server, answers: "Answers | None" = None, *, opens_every_tool: bool = True, is_cached: bool = False
 ) -> Server:
     """Return the server with a sandbox around each of its processes. Its start raises UsageError if there is none."""
-    if not server.command or not server.is_local:
+    if not server.command:
         raise UsageError("A sandbox is for a server that mcproof starts, not for a URL.")
     server = replace(server, sandbox=True)
+    server = replace(server, launch_wrappers=tuple(dict.fromkeys((_once_proven, *server.launch_wrappers))))
     if sys.platform != "linux":
         return server
     from mcproof.sandbox.launch import Sandbox
     from mcproof.standin.stand_in import Answers
 
     sandbox = Sandbox(server, answers or Answers(), opens_every_tool=opens_every_tool, is_cached=is_cached)
-    wrappers = tuple(dict.fromkeys((_require_a_sandbox, *server.launch_wrappers)))
-    return replace(server, stand_in=sandbox, launch_wrappers=wrappers)
+    return replace(server, stand_in=sandbox)
 
 
 @contextlib.asynccontextmanager
-async def _require_a_sandbox(spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
+async def _once_proven(spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
+    await require_a_sandbox()
+    yield spec
+
+
+async def require_a_sandbox() -> None:
+    """Raises UsageError."""
     if reason := await why_no_sandbox():
         raise UsageError(f"There is no sandbox: {reason}")
-    yield spec
 
 
 async def why_no_sandbox() -> str:

@@ -8,32 +8,32 @@ import re
 import shutil
 import socket
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mcproof.heuristics.upstream import addresses_in
-from mcproof.model.errors import NotSent, StartError
+from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.server import LaunchSpec, Server
 from mcproof.model.upstream import OVER_LIMIT
 from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.packages import OFFLINE, fetch_package
 from mcproof.sandbox.supervisor import LARGEST_MESSAGE
 from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority, tls_context
-from mcproof.standin.stub import Stub
 from mcproof.wire.serving import Streams, relay
 
 _CERTIFICATE = "/.mcproof/ca.pem"
 #: Every name resolves to this. It is public, as servers refuse private ones, and no packet leaves the sandbox.
 _ADDRESS = "11.0.0.1"
 _MOST_PORTS = 50
+#: Seconds that the supervisor may take to answer.
+_PATIENCE = 10
 _OUTER = (
     *("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", "--unshare-net", "--unshare-pid"),
-    *("--unshare-ipc", "--unshare-uts", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", "/"),
+    *("--as-pid-1", "--unshare-ipc", "--unshare-uts"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", "/"),
 )
 _RUN_SUPERVISOR = "import sys; sys.path.append({!r}); from mcproof.sandbox.supervisor import main; main()"
 
@@ -50,11 +50,50 @@ class Limits:
 LIMITS = Limits()
 
 
-class _Running(NamedTuple):
-    #: The socket to the supervisor.
-    channel: socket.socket
-    #: The sandbox's own /proc/net/snmp.
-    counters: int
+class _Supervisor:
+    """mcproof's end of the socket to the supervisor of one sandbox."""
+
+    def __init__(self, channel: socket.socket, counters: int) -> None:
+        """`counters` is the sandbox's own /proc/net/snmp."""
+        self._channel = channel
+        self._counters = counters
+        self._asking = asyncio.Lock()
+        #: A request went unanswered, so a later reply might be to that one.
+        self._is_lost = False
+        #: Where the server has accepted a connection. To try elsewhere would count as a failed one.
+        self._listens_at = ""
+
+    async def ask(self, request: JsonObject) -> tuple[Json, list[int]]:
+        """Raises NotSent."""
+        async with self._asking:
+            if not self._is_lost:
+                self._is_lost = True
+                with contextlib.suppress(OSError, ValueError):
+                    self._channel.send(json.dumps(request).encode())
+                    reply = await asyncio.wait_for(_receive(self._channel), _PATIENCE)
+                    self._is_lost = False
+                    return reply
+            raise NotSent("the sandbox has ended")
+
+    async def connect(self, host: str, port: int) -> Streams:
+        """Connect to a loopback port inside. Raises OSError or NotSent."""
+        for address in [self._listens_at] if self._listens_at else dict.fromkeys((host, "127.0.0.1", "::1")):
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            _, (descriptor,) = await self.ask({"do": "socket", "family": family})
+            inside = socket.socket(fileno=descriptor)
+            # On loopback a connection is made or refused at once.
+            inside.settimeout(1)
+            if not inside.connect_ex((address, port)):
+                self._listens_at = address
+                return await asyncio.open_connection(sock=inside)
+            inside.close()
+        raise ConnectionRefusedError
+
+    def failed_connections(self) -> int:
+        """Return the kernel's count `Tcp: AttemptFails`."""
+        with open(self._counters, "rb", closefd=False) as counters:
+            counters.seek(0)
+            return int(counters.read().rpartition(b"\nTcp:")[2].split()[6])
 
 
 class Sandbox(StandIn):
@@ -71,8 +110,7 @@ class Sandbox(StandIn):
         self.folders = _named_folders(server)
         self._server = server
         self._is_cached = is_cached
-        self._running: _Running | None = None
-        self._asking = asyncio.Lock()
+        self._supervisor: _Supervisor | None = None
 
     @property
     def opens_every_tool(self) -> bool:
@@ -81,123 +119,123 @@ class Sandbox(StandIn):
 
     @contextlib.asynccontextmanager
     async def launch(self, spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
-        if sys.platform != "linux":
-            raise NotImplementedError
+        if not self._server.is_local:
+            raise UsageError(f"{self._server.address} is not on loopback, so a sandbox cannot serve it.")
+        _require_the_program(spec)
         if not self._is_cached:
             await fetch_package(spec, self._server.start_timeout)
             self._is_cached = True
-        if spec.cwd is not None and not spec.cwd.is_dir():
-            raise StartError(f"cannot start the server: the folder {spec.cwd} does not exist")
-        bwrap, own_port = shutil.which("bwrap") or "bwrap", _port_of(self._server.url)
+        own_port = _port_of(self._server.url)
         addresses = addresses_in({**os.environ, **spec.env}, spec.command)[:_MOST_PORTS]
+        literals = tuple(each.host for each in addresses if re.fullmatch(r"\d+(\.\d+){3}", each.host))
         # Each port is True if it speaks TLS.
         ports = {80: False, 443: True} | {each.port: each.is_secure for each in addresses}
         ports |= dict.fromkeys((*self._server.stubs, *self.answers.stubs), False)
         ports.pop(own_port, None)
-        settings = vars(LIMITS) | {
-            "bwrap": bwrap,
-            "uid": os.getuid(),
-            "gid": os.getgid(),
-            "cwd": os.path.realpath(spec.cwd or "."),
-            "folders": [str(folder) for folder in {*_usual_folders(), *self.folders}],
-            "ports": list(ports),
-            "files": {_CERTIFICATE: authority().cert_pem.bytes().decode(), **_resolver_settings()},
-            "unset": PROXY_VARIABLES,
-            "over_limit": OVER_LIMIT,
-        }
+        settings = self._settings(spec, list(ports))
+
+        async def serve_inside() -> None:
+            """Take over the sockets that the supervisor has opened. Until then, connections wait in their queues."""
+            _, (counters, *descriptors) = await _receive(channel)
+            # From now on the supervisor's exit closes the channel.
+            theirs.close()
+            stack.callback(os.close, counters)
+            resolver, *listeners = (stack.enter_context(socket.socket(fileno=each)) for each in descriptors)
+            self._supervisor = supervisor = _Supervisor(channel, counters)
+            stack.callback(self._forget, supervisor)
+            transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, sock=resolver)
+            stack.callback(transport.close)
+            for listener, (port, is_secure) in zip(listeners, ports.items(), strict=True):
+                if port in self._server.stubs:
+                    stack.callback((await asyncio.start_server(partial(_to_stub, port), sock=listener)).close)
+                else:
+                    await stub.serve(listener, tls_context(literals) if is_secure else None)
+
         async with contextlib.AsyncExitStack() as stack, self.serving() as stub:
             channel, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
             channel.send(json.dumps(settings).encode())
             channel.setblocking(False)
             if own_port:
                 stack.callback((await self._forward(own_port)).close)
-            literals = tuple(each.host for each in addresses if re.fullmatch(r"\d+(\.\d+){3}", each.host))
-            connecting = asyncio.create_task(self._connect(channel, ports, literals, stub, stack))
-            supervisor = [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR.format(str(Path(__file__).parents[2]))]
+            python = [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR.format(str(Path(__file__).parents[2]))]
+            serving = asyncio.create_task(serve_inside())
             self._has_launched = True
             try:
                 yield LaunchSpec(
-                    (bwrap, *_OUTER, "--", *supervisor, str(theirs.fileno()), *spec.command),
+                    (settings["bwrap"], *_OUTER, "--", *python, str(theirs.fileno()), *spec.command),
                     {**spec.env, **OFFLINE, **dict.fromkeys(TRUST_VARIABLES, _CERTIFICATE)},
                     spec.cwd,
                     (theirs.fileno(),),
                 )
             finally:
-                connecting.cancel()
-                await asyncio.wait([connecting])
-                if self._running is not None and self._running.channel is channel:
-                    self._running = None
+                serving.cancel()
+                await asyncio.wait([serving])
 
-    async def _connect(
-        self,
-        channel: socket.socket,
-        ports: dict[int, bool],
-        addresses: tuple[str, ...],
-        stub: Stub,
-        stack: contextlib.AsyncExitStack,
-    ) -> None:
-        """Take over the sockets that the supervisor has opened inside. Until then, connections wait in their queues."""
-        _, (counters, *descriptors) = await _receive(channel)
-        stack.callback(os.close, counters)
-        resolver, *listeners = (stack.enter_context(socket.socket(fileno=each)) for each in descriptors)
-        self._running = _Running(channel, counters)
-        stack.callback((await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, sock=resolver))[0].close)
-        for listener, (port, is_secure) in zip(listeners, ports.items(), strict=True):
-            if port in self._server.stubs:
-                stack.callback((await asyncio.start_server(partial(_to_stub, port), sock=listener)).close)
-            else:
-                await stub.serve(listener, tls_context(addresses) if is_secure else None)
+    def _settings(self, spec: LaunchSpec, ports: list[int]) -> JsonObject:
+        """The supervisor's first message."""
+        if sys.platform != "linux":
+            raise NotImplementedError
+        from mcproof.sandbox.supervisor import identities
+
+        return vars(LIMITS) | {
+            "bwrap": str(Path(shutil.which("bwrap") or "bwrap").absolute()),
+            "outside": identities(),
+            "uid": os.getuid(),
+            "gid": os.getgid(),
+            "cwd": os.path.realpath(spec.cwd or "."),
+            "folders": [str(folder) for folder in {*_usual_folders({**os.environ, **spec.env}), *self.folders}],
+            "ports": ports,
+            "files": {_CERTIFICATE: authority().cert_pem.bytes().decode(), **_resolver_settings()},
+            "unset": PROXY_VARIABLES,
+            "over_limit": OVER_LIMIT,
+        }
+
+    def _forget(self, supervisor: _Supervisor) -> None:
+        if self._supervisor is supervisor:
+            self._supervisor = None
+
+    @property
+    def _running(self) -> _Supervisor:
+        if self._supervisor is None:
+            raise NotSent("the sandbox has ended")
+        return self._supervisor
 
     async def _forward(self, port: int) -> asyncio.Server:
         """Listen on the server's port outside, and pass each connection to the same port inside."""
-        is_v6 = urlsplit(self._server.url or "").hostname == "::1"
+        host = urlsplit(self._server.url or "").hostname or ""
+        host = host if re.fullmatch(r"[\d.:]+", host) else "127.0.0.1"
 
-        async def forward(*streams: Json) -> None:
-            with contextlib.closing(streams[1]), contextlib.suppress(OSError, NotSent):
-                await relay((streams[0], streams[1]), await self._open_inside(port))
+        async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError, NotSent):
+                await relay((reader, writer), await self._running.connect(host, port))
 
         try:
-            return await asyncio.start_server(forward, "::1" if is_v6 else "127.0.0.1", port)
+            return await asyncio.start_server(forward, host, port)
         except OSError as error:
             raise StartError(f"cannot pass port {port} into the sandbox: {error.strerror}") from None
 
-    async def _open_inside(self, port: int) -> Streams:
-        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-            _, (descriptor,) = await self._ask({"do": "socket", "family": family})
-            inside = socket.socket(fileno=descriptor)
-            # On loopback a connection is made or refused at once.
-            inside.settimeout(1)
-            if not inside.connect_ex((host, port)):
-                return await asyncio.open_connection(sock=inside)
-            inside.close()
-        raise ConnectionRefusedError
-
-    async def _ask(self, request: JsonObject) -> tuple[Json, list[int]]:
-        """Send the supervisor a request. Raises NotSent."""
-        async with self._asking:
-            with contextlib.suppress(OSError, ValueError, TimeoutError):
-                if self._running is not None:
-                    channel = self._running.channel
-                    channel.send(json.dumps(request).encode())
-                    # This process has the other end open too, so a dead supervisor shows only by its silence.
-                    return await asyncio.wait_for(_receive(channel), 5)
-            self._running = None
-            raise NotSent("the sandbox has ended")
-
     async def changes(self) -> dict[str, str]:
         """Return the files that were `created`, `changed` or `deleted` since the last call. Raises NotSent."""
-        return dict((await self._ask({"do": "changes"}))[0])
+        return dict((await self._running.ask({"do": "changes"}))[0])
 
     async def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
         """Empty these folders, and then make files and links, for the server alone. Raises NotSent."""
-        await self._ask({"do": "plant", "files": files, "links": links, "emptied": emptied})
+        await self._running.ask({"do": "plant", "files": files, "links": links, "emptied": emptied})
 
     def failed_connections(self) -> int:
-        if sys.platform != "linux":
-            raise NotImplementedError
-        counters = os.pread(self._running.counters, 8192, 0) if self._running else b""
-        refused = int(counters.rpartition(b"\nTcp:")[2].split()[6]) if counters else 0
-        return super().failed_connections() + refused
+        return super().failed_connections() + (self._supervisor.failed_connections() if self._supervisor else 0)
+
+
+def _require_the_program(spec: LaunchSpec) -> None:
+    """Raises StartError. From inside, a missing program would look like a server that exits."""
+    program, cwd = spec.command[0], spec.cwd or Path()
+    if not cwd.is_dir():
+        raise StartError(f"cannot start the server: the folder {cwd} does not exist")
+    path = spec.env.get("PATH", os.environ.get("PATH", os.defpath))
+    # With an absolute program, the join is that program.
+    places = [""] if "/" in program else path.split(os.pathsep)
+    if not any(os.path.exists(cwd / place / program) for place in places):  # noqa: PTH110
+        raise StartError(f"cannot start `{program}`: no such program", fix="Check the program's name and PATH.")
 
 
 async def _receive(channel: socket.socket) -> tuple[Json, list[int]]:
@@ -243,10 +281,10 @@ def _port_of(url: str | None) -> int:
     return parts.port or {"http": 80, "https": 443}.get(parts.scheme, 0)
 
 
-def _usual_folders() -> Iterator[Path]:
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home raises for a user who has none
+def _usual_folders(env: Mapping[str, str]) -> Iterator[Path]:
+    home = Path(env.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 - Path.home raises for a user who has none
     below = (".cache", ".config", ".local/share", ".local/state", ".npm", ".npm/_npx", ".cache/uv")
-    folders = (home, *(home / name for name in below), Path(tempfile.gettempdir()), Path("/tmp"), Path("/var/tmp"))
+    folders = (home, *(home / name for name in below), Path(env.get("TMPDIR", "/tmp")), Path("/tmp"), Path("/var/tmp"))
     return (folder.resolve() for folder in folders if os.path.isdir(folder))  # noqa: PTH112
 
 

@@ -6,6 +6,7 @@ which exists only in the sandbox's mount namespace, and so is gone however the s
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import shutil
@@ -29,7 +30,8 @@ _LARGEST_FILE = 8 * 2**20
 _MOST_COPIED_BYTES, _MOST_COPIED_FILES = 64 * 2**20, 2000
 #: A folder with mounts below it and more entries than this, such as a container engine's store, is left empty.
 _MOST_ENTRIES = 500
-_MOST_REPORTED = 200
+#: A report has to fit in one message to mcproof.
+_MOST_REPORTED, _LONGEST_REPORTED = 200, 600
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -60,7 +62,8 @@ class ThrowawayFiles:
         mount("tmpfs", STAGE, "tmpfs", options=f"size={size},nr_inodes={_MOST_INODES}")
         ROOT.mkdir()
         self._mirror_entries(Path("/"))
-        for folder in self._folders:
+        # Parents come first, since a mount on one would hide the mounts below it.
+        for folder in sorted({*map(self._mount_point_for, self._folders)}):
             with contextlib.suppress(OSError):
                 self._make_writable(folder)
         self._known = dict(self._written())
@@ -118,14 +121,22 @@ class ThrowawayFiles:
         folder.mkdir()
         return folder
 
+    def _is_bound(self, folder: Path) -> bool:
+        return any(folder.is_relative_to(bound) for bound in self._bound)
+
+    def _mount_point_for(self, folder: Path) -> Path:
+        """An overlay cannot copy up a folder of another user's, so it has to start at the last such one on the way."""
+        with contextlib.suppress(OSError):
+            for parent in () if self._is_bound(folder) else (folder, *folder.parents):
+                if (status := parent.stat()).st_uid or status.st_gid:
+                    return parent
+        return folder if self._is_bound(folder) else Path("/")
+
     def _make_writable(self, folder: Path) -> None:
-        if any(folder.is_relative_to(bound) for bound in self._bound):
+        if self._is_bound(folder):
             self._copy(folder)
-            return
-        # An overlay cannot copy up a folder of another user's, so it has to start at the last such one on the way.
-        foreign = next((up for up in (folder, *folder.parents) if up.stat().st_uid or up.stat().st_gid), None)
-        if foreign is not None and foreign not in self._layers and foreign not in self._above_a_mount:
-            self._overlay(foreign)
+        elif folder not in self._layers and folder not in self._above_a_mount:
+            self._overlay(folder)
 
     def _copy(self, folder: Path) -> None:
         """Put a writable copy over a folder that is bound read-only. Of a large one, only the top is writable."""
@@ -158,13 +169,11 @@ class ThrowawayFiles:
         """Return the files that were `created`, `changed` or `deleted` since the last call."""
         before, self._known = self._known, dict(self._written())
         found = dict.fromkeys(before.keys() - self._known.keys(), "deleted")
+        for path in found:
+            self._checksums.pop(path, None)
         for path, status in self._known.items():
             old = before.get(path)
-            if old and (old.st_mtime_ns, old.st_size, old.st_mode) == (
-                status.st_mtime_ns,
-                status.st_size,
-                status.st_mode,
-            ):
+            if old and _version(old) == _version(status):
                 continue
             if stat.S_ISCHR(status.st_mode):
                 # This is how an overlay records a deletion.
@@ -175,7 +184,8 @@ class ThrowawayFiles:
             self._checksums[path] = now = _checksum(_inside(path))
             if now is None or now != earlier or (old and stat.S_ISCHR(old.st_mode)):
                 found[path] = "changed" if old or os.path.lexists(path) else "created"
-        return {str(path): found[path] for path in sorted(found)[:_MOST_REPORTED]}
+        reported = [path for path in sorted(found) if len(json.dumps(str(path))) <= _LONGEST_REPORTED]
+        return {str(path): found[path] for path in reported[:_MOST_REPORTED]}
 
     def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
         """Make what can be made. A server's link can lead this process only to what is read-only to it."""
@@ -188,6 +198,10 @@ class ThrowawayFiles:
                 path.unlink(missing_ok=True)
                 path.write_text(files[name]) if name in files else path.symlink_to(links[name])
         self.changes()
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_mtime_ns, status.st_size, status.st_mode
 
 
 def _checksum(path: Path) -> int | None:

@@ -1,7 +1,8 @@
 """The process between the two bubblewraps. It prepares the sandbox, starts the server, and enforces the limits.
 
 It imports only the standard library, to start quickly. Messages on its socket to mcproof are JSON: first the
-settings, and then requests, each of which gets one reply. When that socket closes, the sandbox ends.
+settings, and then requests, each of which gets one reply. When that socket closes, the supervisor exits. It is the
+first process of its PID namespace, so the kernel then kills all the others.
 """
 
 import contextlib
@@ -28,8 +29,25 @@ _MOST_TASKS = 4096
 #: For each processor: its id in a seccomp filter, `socket`, `socketpair`, and the three calls on kernel keyrings.
 SYSCALLS = {"x86_64": (0xC000003E, 41, 53, (248, 249, 250)), "aarch64": (0xC00000B7, 198, 199, (217, 218, 219))}
 _IO_URING_SETUP = 425
+#: What the supervisor must not share with mcproof, or its mounts, route and ports would be the machine's.
+_PRIVATE = (*(f"/proc/self/ns/{name}" for name in ("user", "mnt", "net", "pid", "ipc")), "/dev", "/proc")
 
 assert sys.platform == "linux"
+
+
+def identities() -> dict[str, str]:
+    """Identify this process's namespaces, and its /dev and /proc."""
+    statuses = {path: Path(path).stat() for path in _PRIVATE}
+    return {path: f"{status.st_dev}:{status.st_ino}" for path, status in statuses.items()}
+
+
+def _require_isolation(outside: dict[str, str]) -> None:
+    if shared := [path for path, identity in identities().items() if identity == outside[path]]:
+        raise OSError(f"it shares {', '.join(shared)} with the machine")
+    if os.getpid() != 1:
+        raise OSError("it would not end with its first process")
+    if not os.statvfs("/").f_flag & os.ST_RDONLY:
+        raise OSError("the machine's files are writable")
 
 
 def seccomp_filter(*, unix_sockets: bool) -> bytes:
@@ -102,27 +120,19 @@ def _exceeded(settings: dict[str, Any]) -> str:
     return f"{settings['memory'] >> 20} MB of memory" if pages * resource.getpagesize() > settings["memory"] else ""
 
 
-def _end(status: int) -> NoReturn:
-    # In a PID namespace, -1 reaches only the processes of that namespace.
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(-1, 9)
-    os._exit(status)
-
-
 def _enforce_limits(settings: dict[str, Any]) -> NoReturn:
     while not (limit := _exceeded(settings)):
         time.sleep(_INTERVAL)
     print(f"{settings['over_limit']} {limit}", file=sys.stderr, flush=True)
-    _end(137)
+    os._exit(137)
 
 
 def main() -> None:
-    if os.getpid() != 2:
-        sys.exit("the supervisor is not in a PID namespace of its own")
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     settings = json.loads(channel.recv(LARGEST_MESSAGE))
     try:
+        _require_isolation(settings["outside"])
         files = mounts.ThrowawayFiles(settings["folders"], settings["disk"], overlays=settings["overlays"])
         _route_everything_here()
         resolver = socket.socket(type=socket.SOCK_DGRAM)
@@ -133,7 +143,7 @@ def main() -> None:
         server = _start(settings, files, sys.argv[2:])
     except OSError as error:
         sys.exit(f"the sandbox could not be prepared: {error}")
-    threading.Thread(target=lambda: _end(server.wait()), daemon=True).start()
+    threading.Thread(target=lambda: os._exit(server.wait()), daemon=True).start()
     threading.Thread(target=_enforce_limits, args=(settings,), daemon=True).start()
     with contextlib.suppress(OSError):
         while message := channel.recv(LARGEST_MESSAGE):
@@ -147,4 +157,4 @@ def main() -> None:
                 channel.send(b"null")
             else:
                 channel.send(json.dumps(files.changes()).encode())
-    _end(1)
+    os._exit(1)

@@ -166,14 +166,15 @@ class Child:
     async def start_server(cls, server: Server, on_stdout: Callable[[bytes], None] | None = None) -> Self:
         """Start a server's command through its launch wrappers, which `stop` leaves. Raises StartError."""
         spec = LaunchSpec(server.command, server.env, server.cwd)
-        if server.sandbox and not (server.stand_in and server.stand_in.is_isolated):
-            raise UsageError("There is no sandbox: it needs Linux, and a command that can use one.")
-        listed = (*server.launch_wrappers, *([server.stand_in.launch] if server.stand_in else []))
         async with contextlib.AsyncExitStack() as wrappers:
-            for wrapper in listed:
+            for wrapper in server.launch_wrappers:
                 spec = await wrappers.enter_async_context(wrapper(spec))
+            if server.sandbox and not (server.stand_in and server.stand_in.is_isolated):
+                raise UsageError("The server asks for a sandbox, and this command cannot start it in one.")
+            if server.stand_in:
+                spec = await wrappers.enter_async_context(server.stand_in.launch(spec))
             child = await cls.start(spec.command, spec.env, spec.cwd, on_stdout, spec.descriptors)
-            if listed:
+            if server.launch_wrappers or server.stand_in:
                 child._wrappers = wrappers.pop_all()
         return child
 

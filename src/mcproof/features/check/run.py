@@ -154,7 +154,8 @@ class _CheckTask(ServerTask):
         description: JsonObject | None,
     ) -> None:
         """`known_tools` are those of all the servers in the run. `description` is that of `--openapi`."""
-        self._options = options
+        # A sandbox has a stand-in of its own.
+        self._options = options = replace(options, stand_in=options.stand_in and not server.sandbox)
         self._description = description
         #: Set if the server always runs with a stand-in, or once the sandbox stage has begun.
         self._answers: Answers | None = None
@@ -206,28 +207,28 @@ class _CheckTask(ServerTask):
                 self._without_credentials = await _check_without_credentials(self.handle, self._rules)
 
     async def _run_second_stage(self) -> None:
-        handle, options, client = self.handle, self._options, self.handle.clients[0]
-        policy, rules = client.call_policy, list(sandboxed.RULES)
-        if not any(policy.access(tool).withheld != LEFT_OUT for tool in client.session.tools.values()):
-            reason = "there is no tool to call"
-        elif options.stand_in and handle.server.command:
-            reason, rules = "--stand-in uses no sandbox", [STAYS_IN_ROOT]
-        elif not handle.server.command or (handle.server.url and not handle.process.has_started):
-            reason = "it needs a server that mcproof starts"
-        elif not options.use_sandbox and not handle.server.sandbox:
-            reason = "--no-sandbox was given"
-        else:
+        handle, options, first = self.handle, self._options, self.handle.clients[0].session
+        if not (reason := self._why_no_second_stage()):
             options.on_progress(f"{handle.name}: starting in a sandbox")
-            effort = replace(self._effort, shard=None, swept=self._effort.swept)
-            self._stage = stage = sandboxed.SandboxStage(handle, effort, options.seed, self._probes, self._run_one)
-            if reason := await stage.run(partial(self._known_answers, handle.server), self._start_seconds):
-                reason = f"there is no sandbox: {reason}"
+            self._stage = sandboxed.SandboxStage(handle, self._effort, options.seed, self._probes, self._run_one)
+            if cause := await self._stage.run(partial(self._known_answers, handle.server), self._start_seconds):
+                reason = f"there is no sandbox: {cause}"
                 self._effort.remarks.append(f"Withheld tools and the upstream rules were not tested, as {reason}")
-            handle.result_builder.forget_skips(stage.tools_called, "not called: ")
-        for session in (each.session for each in handle.clients):
-            why = reason or (f"judged once, in revision {client.session.revision}" * (session is not client.session))
-            for rule in rules if why else ():
-                handle.record(rule.skipped(why), session)
+        # With --stand-in, the first stage has judged the upstream rules.
+        rules = [STAYS_IN_ROOT] if options.stand_in else sandboxed.RULES
+        for client in handle.clients if reason else handle.clients[1:]:
+            for rule in rules:
+                handle.record(rule.skipped(reason or f"judged once, in revision {first.revision}"), client.session)
+
+    def _why_no_second_stage(self) -> str:
+        handle, server, client = self.handle, self.handle.server, self.handle.clients[0]
+        if all(client.call_policy.access(tool).withheld == LEFT_OUT for tool in client.session.tools.values()):
+            return "there is no tool to call"
+        if not server.command or (server.url and not (handle.process.has_started and server.is_local)):
+            return "it needs a server that mcproof starts"
+        if self._options.stand_in:
+            return "--stand-in uses no sandbox"
+        return "" if self._options.use_sandbox or server.sandbox else "--no-sandbox was given"
 
     def _summary(self, summary: ServerSummary) -> ServerSummary:
         summary.fuzzed = self._effort.swept

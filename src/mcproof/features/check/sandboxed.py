@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle
 from mcproof.engine.runner import side_by_side
@@ -21,6 +22,7 @@ from mcproof.explore.upstream.caller import Caller
 from mcproof.explore.upstream.failures import NOT_FOUND
 from mcproof.explore.upstream.technique import UpstreamChecks
 from mcproof.heuristics.upstream import is_a_log
+from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Session
@@ -43,6 +45,9 @@ RULES = (*upstream.ALL, upstream.STAYS_IN_ROOT)
 _TOOLS_AN_INSTANCE = 12
 _MOST_INSTANCES = 4
 _MOST_FILES_SHOWN = 10
+#: An instance may take so many seconds to start, plus so many times what the real process took. One that waits for a
+#: service it cannot reach must not cost the whole start timeout.
+_START_SECONDS, _START_FACTOR = 10, 10
 
 RunProbe = Callable[[Probe, TechniqueContext, ServerHandle], Awaitable[None]]
 _Job = Callable[["_Instance", TechniqueContext], Awaitable[None]]
@@ -53,11 +58,21 @@ class _Instance(ServerHandle):
 
     main: ServerHandle
 
+    async def start(self) -> ProtocolClient:
+        """Raises StartError."""
+        if self.server.url:
+            try:
+                async with clock.timeout(seconds := self.server.start_timeout):
+                    await self.process.start_like(self.main.process, self.server)
+            except TimeoutError:
+                raise StartError(f"it was not ready in {seconds:.0f} s") from None
+        return await self.connect()
+
     def record(self, finding: Finding, session: Session) -> None:
         is_about_a_tool = (finding.subject or (finding.exchange and finding.exchange.target)) in session.tools
         # All else was judged outside, where no sandbox can be the cause.
         if is_about_a_tool or finding.verdict in (Verdict.PASS, Verdict.SKIP):
-            self.main.record(replace(finding, in_sandbox=True), session)
+            self.main.record(self.attributed(finding), session)
 
 
 class SandboxStage:
@@ -65,71 +80,93 @@ class SandboxStage:
         """`main` has been checked. `probes` are those that the selected rules need."""
         self._main = main
         self._client = main.clients[0]
-        self._effort = effort
+        access = {name: self._client.call_policy.access(tool) for name, tool in self._client.session.tools.items()}
+        self._withheld = {name for name, each in access.items() if each.withheld}
+        unswept = self._withheld | {name for name, each in access.items() if not each.sweep}
+        self._effort = replace(effort, unshared=frozenset(unswept), state_checked_in="")
         self._seed = seed
         self._probes = probes
         self._run_probe = run_probe
         self._checks = UpstreamChecks()
-        self._surveyed = asyncio.Event()
-        self._further_jobs: list[_Job] = []
+        #: The jobs that the survey of the tools shows to be needed.
+        self._further_jobs: asyncio.Future[list[_Job]] = asyncio.get_running_loop().create_future()
+        #: Why the first instance did not start, and why any later one did not.
         self._start_error: StartError | None = None
+        self._later_start_error: StartError | None = None
         # Outside, the instances of a server behind a URL would all need its one port.
         self._slots = asyncio.Semaphore(1 if main.server.url else min((os.cpu_count() or 1) + 1, _MOST_INSTANCES))
         #: The tools that were called in this stage alone, and the files that each tool wrote.
         self.tools_called: set[str] = set()
         self.files_written: dict[str, list[str]] = {}
-        self._withheld: set[str] = set()
 
     async def run(self, answers: Callable[[], "Answers"], start_seconds: float) -> str:
         """Return why the stage could not run, with the remedy. Empty if it ran."""
         if reason := await why_no_sandbox():
             return reason
-        policy = self._client.call_policy
-        self._withheld = {name for name, tool in self._client.session.tools.items() if policy.access(tool).withheld}
         self._answers = answers()
-        # One that waits for a service it cannot reach must not cost the whole start timeout.
-        self._start_timeout = min(self._main.server.start_timeout, 15 + 10 * start_seconds)
+        self._start_timeout = min(self._main.server.start_timeout, _START_SECONDS + _START_FACTOR * start_seconds)
         for client in self._main.clients:
             await client.close()
         await self._main.process.stop()
-        jobs = [self._survey_and_check, self._fuzz]
-        await side_by_side([*map(self._in_an_instance, jobs), self._after_the_survey()])
-        if (error := self._start_error) is None:
-            return ""
-        last_line = error.stderr.strip().rpartition("\n")[2]
-        return (
-            f"the server did not start in one: {error}{last_line and f' ({fence(last_line)})'}. If it needs a "
-            "container or a database, check a disposable instance with --allow-writes."
-        )
+        try:
+            await side_by_side([self._first_job(), self._later_job(self._fuzz), self._jobs_after_the_survey()])
+        finally:
+            self._main.result_builder.forget_skips(self.tools_called, "not called: ")
+        if self._start_error is not None:
+            return (
+                f"the server did not start in one: {_described(self._start_error)}. If it needs a container or a "
+                "database, check a disposable instance with --allow-writes."
+            )
+        if self._later_start_error is not None:
+            cause = _described(self._later_start_error)
+            self._effort.remarks.append(f"Some checks did not run, as a further sandbox did not start: {cause}.")
+        return ""
+
+    async def _first_job(self) -> None:
+        try:
+            await self._in_an_instance(self._survey_and_check)
+        except StartError as error:
+            self._start_error = error
+        finally:
+            if not self._further_jobs.done():
+                self._further_jobs.set_result([])
+
+    async def _later_job(self, job: _Job) -> None:
+        try:
+            await self._in_an_instance(job)
+        except StartError as error:
+            self._later_start_error = error
+
+    async def _jobs_after_the_survey(self) -> None:
+        await side_by_side([self._later_job(job) for job in await asyncio.shield(self._further_jobs)])
 
     async def _in_an_instance(self, job: _Job) -> None:
-        main, is_first = self._main, job == self._survey_and_check
+        """Raises StartError."""
+        main = self._main
+        settings = replace(
+            main.server,
+            policy=replace(main.server.policy, allow_writes=True, max_calls=None, rate=None),
+            protocol=self._client.session.revision,
+            start_timeout=self._start_timeout,
+            provider=None,
+            stand_in=None,
+            stubs={},
+        )
         # The state checks must know what each call changes, so they keep to the values that --allow-writes allows.
-        policy = replace(main.server.policy, allow_writes=True, max_calls=None, rate=None)
-        settings = replace(main.server, policy=policy, protocol=self._client.session.revision, provider=None)
-        settings = replace(settings, stand_in=None, stubs={}, start_timeout=self._start_timeout)
         server = sandboxed(settings, self._answers, opens_every_tool=job != self._state, is_cached=True)
-        try:
-            async with self._slots, _Instance(server, main.redactor) as instance:
-                if self._start_error is not None:
-                    return
-                # A glob of --skip-tools that matches no tool exposes nothing here, and so need not stop the run.
-                instance.main, instance.known_tools = main, main.server.policy.skip_tools
-                instance.connector.call_policy.budget = self._client.call_policy.budget
-                if server.url:
-                    await instance.process.start_like(main.process, server)
-                context = TechniqueContext(await instance.connect(), self._seed, self._effort)
-                try:
-                    await self._run_probe(listings, context, instance)
-                    await job(instance, context)
-                finally:
-                    self._count_calls(instance)
-                    await instance.close(at_once=True)
-        except StartError as error:
-            self._start_error = error if is_first else self._start_error
-        finally:
-            if is_first:
-                self._surveyed.set()
+        async with self._slots, _Instance(server, main.redactor) as instance:
+            if self._start_error is not None:
+                return
+            # A glob of --skip-tools that matches no tool exposes nothing here, and so need not stop the run.
+            instance.main, instance.known_tools = main, main.server.policy.skip_tools
+            instance.connector.call_policy.budget = self._client.call_policy.budget
+            context = TechniqueContext(await instance.start(), self._seed, self._effort)
+            try:
+                await self._run_probe(listings, context, instance)
+                await job(instance, context)
+            finally:
+                self._count_calls(instance)
+                await instance.close(at_once=True)
 
     def _count_calls(self, instance: _Instance) -> None:
         called = instance.connector.call_policy.calls
@@ -146,8 +183,7 @@ class SandboxStage:
         sandbox: Sandbox = context.stand_in  # type: ignore[assignment]
         roots = list(sandbox.folders)
         await self._run(partial(self._survey, sandbox, roots), instance, context)
-        self._further_jobs = list(self._jobs_after(context))
-        self._surveyed.set()
+        self._further_jobs.set_result(list(self._jobs_after(context)))
         await self._run(self._checks.work, instance, context)
         await self._run(lambda _: RootCheck(context, sandbox, roots).run(_callable(context)), instance, context)
 
@@ -182,10 +218,6 @@ class SandboxStage:
             for _ in range(min(len(self._checks.controls) // _TOOLS_AN_INSTANCE, (os.cpu_count() or 1) - 1, 2)):
                 yield partial(self._run, self._checks.work)
 
-    async def _after_the_survey(self) -> None:
-        await self._surveyed.wait()
-        await side_by_side([self._in_an_instance(job) for job in self._further_jobs])
-
     async def _fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
         # With no made-up reply in the process, whatever goes wrong before a request is the server's own doing.
         with context.stand_in.behaving(lambda _: NOT_FOUND):
@@ -193,10 +225,14 @@ class SandboxStage:
                 await self._run_probe(probe, context, instance)
 
     async def _state(self, instance: _Instance, context: TechniqueContext) -> None:
-        self._effort.state_checked_in = ""
         with context.stand_in.behaving(lambda _: NOT_FOUND):
             for probe in (each_tool, state_with_writes):
                 await self._run_probe(probe, context, instance)
+
+
+def _described(error: StartError) -> str:
+    last_line = error.stderr.strip().rpartition("\n")[2]
+    return f"{error} ({fence(last_line)})" if last_line else str(error)
 
 
 def _callable(context: TechniqueContext) -> list[Tool]:

@@ -119,7 +119,7 @@ class _Source:
 
 
 class ReplayEnvironment(SuiteEnvironment):
-    repeats_calls = waits = False
+    repeats_calls = waits = starts_servers = False
 
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], sections: list[Section], name: str) -> None:
         super().__init__(suite, overrides)
