@@ -20,7 +20,7 @@ from mcproof.model.server import LaunchSpec, Server
 from mcproof.model.upstream import OVER_LIMIT
 from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.packages import OFFLINE, fetch_package
-from mcproof.sandbox.supervisor import LARGEST_MESSAGE
+from mcproof.sandbox.supervisor import LARGEST_MESSAGE, identities
 from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority, tls_context
 from mcproof.wire.serving import Streams, relay
 
@@ -175,8 +175,6 @@ class Sandbox(StandIn):
         """The supervisor's first message."""
         if sys.platform != "linux":
             raise NotImplementedError
-        from mcproof.sandbox.supervisor import identities
-
         return vars(LIMITS) | {
             "bwrap": str(Path(shutil.which("bwrap") or "bwrap").absolute()),
             "outside": identities(),

@@ -32,13 +32,14 @@ _IO_URING_SETUP = 425
 #: What the supervisor must not share with mcproof, or its mounts, route and ports would be the machine's.
 _PRIVATE = (*(f"/proc/self/ns/{name}" for name in ("user", "mnt", "net", "pid", "ipc")), "/dev", "/proc")
 
-assert sys.platform == "linux"
-
 
 def identities() -> dict[str, str]:
     """Identify this process's namespaces, and its /dev and /proc."""
     statuses = {path: Path(path).stat() for path in _PRIVATE}
     return {path: f"{status.st_dev}:{status.st_ino}" for path, status in statuses.items()}
+
+
+assert sys.platform == "linux"
 
 
 def _require_isolation(outside: dict[str, str]) -> None:
