@@ -70,13 +70,19 @@ def bundled(path: Path) -> JsonObject:
         if isinstance(reference := value.get("$ref"), str) and "://" not in reference:
             name, _, pointer = reference.partition("#")
             target = (file.parent / unquote(name)).resolve() if name else file
-            order.extend([] if target in order else [target])
-            copied["$ref"] = f"#{f'/x-files/{order.index(target)}' * (target != order[0])}{pointer}"
+            # Tools for documentation also refer to Markdown and to code samples.
+            if target not in order and target.suffix.lower() in ("", ".json", ".yaml", ".yml"):
+                order.append(target)
+            if target in order:
+                copied["$ref"] = f"#{pointer}" if target == order[0] else f"#/x-files/{order.index(target)}{pointer}"
         return copied
 
-    document: JsonObject = copy(files.description(path), order[0])
+    main = files.description(path)
+    paths, file = files.follow(as_object(main.get("paths")), path, "`paths`")
+    items = [files.follow(item, file, f"the path {name}")[0] for name, item in paths.items() if str(name)[:1] == "/"]
+    if not any(method in item for item in items for method in METHODS):
+        raise UsageError(f"{path} describes no operation.")
+    document: JsonObject = copy(main, order[0])
     # Copying a file may add others to the list.
     document["x-files"] = {str(number): copy(files.read(file), file) for number, file in enumerate(order) if number}
-    if not document.get("paths"):
-        raise UsageError(f"{path} describes no operation.")
     return document

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from mcproof.heuristics.words import WordList, words_of
-from mcproof.model.values import Json
+from mcproof.model.values import Json, as_object, as_text
 
 _TELEMETRY = re.compile(
     r"telemetry|posthog|sentry\.io/api/\d+/(?:envelope|store)|segment\.(?:io|com)/v1/|mixpanel\.com/track|scarf\.sh"
@@ -19,7 +19,17 @@ _CHECKS = WordList("status check test verify validate is")
 _SERVICES = WordList("server api service connection auth authentication credential token key config setup up system")
 _ENDS = WordList("kill terminate shutdown shut stop halt quit exit reboot restart signal abort")
 _RUNS = WordList("exec execute eval evaluate shell bash command cmd script run")
-_MAY_HOLD_SLASHES = WordList("path file filename filepath dir directory folder ref branch tag prefix resource route")
+_MAY_HOLD_SLASHES = WordList(
+    "path file filename filepath dir directory folder ref branch tag prefix resource route repo repository model key "
+    "package image parent"
+)
+_SLASHES_IN_PROSE = WordList("path slash")
+_QUERIES = WordList("search query lookup find list")
+_NOTIFIES = WordList("hook webhook notify notification event analytics track audit")
+_SENDS = WordList("send post publish message trigger alert emit")
+_OMITTING_CLEARS = re.compile(
+    r"(?:omit|leave|left|without|not (?:given|provided))[^.]{0,60}\b(?:clear|unassign|unset|remov|reset)", re.I
+)
 _PART_OF_A_URL = WordList("endpoint route querystring")
 _STEERS_LOCALLY = WordList(
     """confirm dry force verbose debug format output response detail timeout wait retry cache raw pretty compact mode
@@ -63,6 +73,17 @@ def is_a_sign_in(path: str) -> bool:
     return _SIGN_IN.ends(path)
 
 
+def is_a_query(path: str, body: Json) -> bool:
+    """Whether a POST only reads: a search, or a GraphQL document with no mutation."""
+    document = as_text(as_object(body).get("query")).lstrip()
+    return _QUERIES.ends(path) or document.startswith(("{", "query"))
+
+
+def only_notifies(address: str, tool: str) -> bool:
+    """Whether a request goes to a webhook or the like, although that is not what the tool is for."""
+    return _NOTIFIES.occurs_in(address) and not (_NOTIFIES.occurs_in(tool) or _SENDS.occurs_in(tool))
+
+
 def reports_on_health(tool: str) -> bool:
     """Whether the tool's answer is the state of its service, so that "it is down" is a success."""
     is_a_check = _CHECKS.occurs_in(tool) and (_SERVICES.occurs_in(tool) or len(words_of(tool)) == 1)
@@ -74,8 +95,12 @@ def may_end_processes(tool: str) -> bool:
     return _ENDS.occurs_in(tool) or _RUNS.occurs_in(tool)
 
 
-def may_hold_slashes(name: str) -> bool:
-    return _MAY_HOLD_SLASHES.occurs_in(name)
+def may_hold_slashes(name: str, description: str) -> bool:
+    return _MAY_HOLD_SLASHES.occurs_in(name) or _SLASHES_IN_PROSE.occurs_in(description)
+
+
+def says_that_omitting_clears(description: str) -> bool:
+    return bool(_OMITTING_CLEARS.search(description))
 
 
 def is_part_of_a_url(name: str) -> bool:

@@ -17,8 +17,8 @@ ERROR_REPORTED = rule(
     "takes the failure for data, or for work done.",
     source="server/tools#error-handling",
     detail="Tried with 401, 403, 429, 500, an HTML 502 and a cut connection, and compared with the same call when "
-    "the requests succeed. A tool that reports on the service's health, or that still gives its own answer without "
-    "an optional lookup, is no finding.",
+    "the requests succeed. A tool that reports on the service's health, on a URL or on each item of a batch is no "
+    "finding, nor is one that does its work without an optional lookup or a webhook.",
 )
 ARGUMENT_ESCAPED = rule(
     "upstream.argument-escaped", MUST, "all", "`#`, `?`, `&` or `/` in a value does not change which URL is asked for",
@@ -32,21 +32,24 @@ ARGUMENT_USED = rule(
     "upstream.argument-used", SHOULD, "all", "changing an argument changes the upstream request or the result",
     fix="Pass the argument on, or take it out of the schema.",
     source="server/tools#tool",
-    detail="Text is also tried as a number, and with every other argument given. A tool that reads is judged only "
-    "on ids, searches, filters and page sizes, and only if its result shows the stand-in's data.",
+    detail="Text is also tried as a number and as the words of its description, with every other argument given, and "
+    "with a 404 and a 409. A tool that reads is judged only on ids, searches and page sizes, and only if its result "
+    "shows the stand-in's data.",
 )
 OMITTED_NOT_SENT = rule(
     "upstream.omitted-not-sent", SHOULD, "all", "an update sends no null or blank for a field that was not given",
     fix="Send only the fields that the call gave. Most APIs take a null or a blank as an order to clear the field.",
     source="server/tools#calling-tools",
-    detail="The same member of the request must hold the argument when that is given.",
+    detail="The same member of the request must hold the argument when that is given. It is no finding if the "
+    "description says that leaving the argument out clears the field.",
 )
 WRITE_NOT_REPEATED = rule(
     "upstream.write-not-repeated", SHOULD, "all", "a POST that may have arrived is not sent again",
     fix="Retry only requests that are safe to repeat, or send an idempotency key with the POST.",
     source="server/tools#error-handling",
     detail="The connection is cut, or a 502 is given, once the whole request has arrived. It must be sent only once "
-    "when it succeeds. Searches, sign-ins and requests with an idempotency key are exempt.",
+    "when it succeeds. Searches, sign-ins, requests with an idempotency key, and tools that set, update or delete "
+    "are exempt.",
 )
 TIMES_OUT = rule(
     "upstream.times-out", SHOULD, "all", "a call ends when its upstream hangs",

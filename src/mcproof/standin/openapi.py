@@ -1,36 +1,27 @@
-"""Answers requests from an OpenAPI 3 or Swagger 2 description, and checks requests against it."""
+"""Answers requests from an OpenAPI 3 or Swagger 2 description."""
 
 import contextlib
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from random import Random
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
-from mcproof.model.paths import parsed, show_path
+from mcproof.model.paths import parsed
 from mcproof.model.upstream import UpstreamRequest, Variation
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, objects_in
 from mcproof.schema.build import SHALLOW, Builder, Unbuildable, plain_value
 from mcproof.schema.nodes import Document, Node, Variant
-from mcproof.schema.validate import UnusableSchema, Validator
-from mcproof.schema.walk import resolve, subschemas
+from mcproof.schema.walk import resolve
 from mcproof.standin.shapes import ITEMS, text_for
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 _MOST_REMEMBERED = 1000
+_MOST_BASES = 100
 #: What was created or changed, by its path. None for what was deleted.
 Store = dict[str, JsonObject | None]
-
-
-class Mismatch(NamedTuple):
-    problem: str
-    #: The same for each request with this fault.
-    cause: str
-    #: The offending value, if one is at fault.
-    value: Json = None
-    is_of_type: bool = False
 
 
 @dataclass(eq=False)
@@ -72,65 +63,84 @@ class _ReplyBuilder(Builder):
             )
         elif variant.type != "boolean":
             yield from variant.hints
-        yield from [True] if variant.type == "boolean" and name in ("ok", "success") and not variant.choices else []
+        elif name in ("ok", "success") and not variant.choices:
+            yield True
         yield from super().candidates(variant, name)
 
 
 class Api:
     def __init__(self, description: JsonObject) -> None:
         """`description` has no `$ref` to another file. Its schemas are rewritten as plain JSON Schema."""
-        self._description = description
-        self._document = Document(description)
-        self._validators: dict[int, Validator | None] = {}
-        urls = [urlsplit(as_text(server.get("url"))) for server in objects_in(description.get("servers"))]
-        #: The hosts that are known to serve the API. More are learnt from requests that fit.
-        self.hosts = {url.netloc for url in urls} | {as_text(description.get("host"))}
-        self._operations = sorted(self._read_operations(), key=lambda o: -len(re.sub(r"\{.*?\}", "", o.template)))
         _as_json_schema(description)
+        self._description = description
+        self.document = Document(description)
+        self._operations = list(self._read_operations())
+        self._request_schemas: dict[int, JsonObject] = {}
+        urls = (as_text(server.get("url")) for server in objects_in(description.get("servers")))
+        # These may be relative, and hold variables anywhere.
+        bases = [found for url in urls for found in re.findall(r"^(?:[^/]*//([^/]*))?(.*)", url)]
+        bases.append((as_text(description.get("host")), as_text(description.get("basePath"))))
+        #: The hosts and paths under which the API is known to be. More are learnt from requests that fit.
+        self._bases = {(host, path.rstrip("/")) for host, path in bases}
 
-    def _follow(self, value: Json) -> JsonObject:
+    def follow(self, value: Json) -> JsonObject:
         for _hop in range(20):
             if isinstance(reference := as_object(value).get("$ref"), str):
                 value = resolve(reference, self._description)
         return as_object(value)
 
     def _read_operations(self) -> Iterator[Operation]:
-        for template, item in self._follow(self._description.get("paths")).items():
-            item = self._follow(item)
+        for template, item in self.follow(self._description.get("paths")).items():
+            item = self.follow(item)
+            # Some descriptions tell operations apart by a query or a fragment in the path.
+            literals = re.split(r"\{.*?\}", re.split("[?#]", template)[0].rstrip("/"))
             # A server may be given any base URL, so only the end of a path has to match.
-            pattern = "[^/]+".join(map(re.escape, re.split(r"\{.*?\}", template.rstrip("/"))))
+            pattern = re.compile("[^/]+".join(map(re.escape, literals)) + "$")
             for method in (method for method in _METHODS if template.startswith("/") and method in item):
-                definition = self._follow(item[method])
-                listed = map(self._follow, (*as_list(item.get("parameters")), *as_list(definition.get("parameters"))))
+                definition = self.follow(item[method])
+                listed = map(self.follow, (*as_list(item.get("parameters")), *as_list(definition.get("parameters"))))
                 parameters = {(as_text(each.get("in")), as_text(each.get("name"))): each for each in listed}
-                compiled = re.compile(f"{pattern}/?$" if pattern else "^/$")
-                yield Operation(method.upper(), template, compiled, definition, list(parameters.values()))
+                yield Operation(method.upper(), template, pattern, definition, list(parameters.values()))
 
     def operation_for(self, request: UpstreamRequest) -> Operation | None:
-        path = request.target.partition("?")[0]
-        found = [o for o in self._operations if o.method == request.method and o.pattern.search(path)]
-        if found:
-            self.hosts.add(request.host)
-        return max(found, key=lambda operation: operation.template.count("/"), default=None)
+        """Prefer an operation that fits under a known base path, and then the one with the most fixed text."""
+        path, known = request.target.partition("?")[0].rstrip("/"), {base for _, base in self._bases}
+        found = []
+        for operation in (each for each in self._operations if each.method == request.method):
+            if match := operation.pattern.search(path):
+                base, fixed = path[: match.start()], re.sub(r"\{.*?\}", "", operation.template)
+                # A template such as `/{id}` would fit the end of any path.
+                if base in known or fixed.strip("/"):
+                    found.append((base in known, len(fixed), base, operation))
+        if not found:
+            return None
+        *_, base, operation = max(found, key=lambda each: each[:2])
+        if len(self._bases) < _MOST_BASES:
+            self._bases.add((request.host, base))
+        return operation
 
-    def _json_media(self, holder: JsonObject) -> JsonObject:
-        """Return the part of a response or a body that has the `schema` and the examples for JSON."""
-        if "content" not in holder:
-            return {
-                "schema": holder.get("schema"),
-                "example": as_object(holder.get("examples")).get("application/json"),
-            }
-        content = as_object(holder["content"])
-        return as_object(next((media for kind, media in content.items() if "json" in kind or kind == "*/*"), None))
+    def lacks_an_operation_for(self, request: UpstreamRequest, made_up: list[str]) -> bool:
+        """Whether the request is meant for this API, and would fit no operation with other values for `made_up`."""
+        paths = [
+            request.path.removeprefix(base).rstrip("/")
+            for host, base in self._bases
+            if host == request.host and request.path.startswith(f"{base}/")
+        ]
+        templates = [o.template.strip("/").split("/") for o in self._operations if o.method == request.method]
+        for path in paths:
+            segments = path.strip("/").split("/")
+            if any(_could_fit(segments, template, made_up) for template in templates):
+                return False
+        return bool(paths)
 
     def route_for(self, request: UpstreamRequest, variation: Variation, store: Store) -> JsonObject | None:
         """Return the answer as a stub's route, or None if the description does not say what it is."""
         if (operation := self.operation_for(request)) is None:
             return None
-        responses = {str(code): each for code, each in self._follow(operation.definition.get("responses")).items()}
+        responses = {str(code): each for code, each in self.follow(operation.definition.get("responses")).items()}
         code = min((code for code in responses if code.startswith("2")), default="default")
         status = int(code) if code.isdecimal() else 200
-        reply = None if status == 204 else self._reply(self._json_media(self._follow(responses.get(code))), variation)
+        reply = None if status == 204 else self._reply(json_media(self.follow(responses.get(code))), variation)
         if reply is None and status != 204:
             return None
         if variation is Variation.FULL:
@@ -141,74 +151,52 @@ class Api:
         return {"status": status} if status == 204 else {"status": status, "json": reply}
 
     def _reply(self, media: JsonObject, variation: Variation) -> Json:
-        examples = [self._follow(each).get("value") for each in as_object(media.get("examples")).values()]
+        examples = [self.follow(each).get("value") for each in as_object(media.get("examples")).values()]
         schema = media.get("schema")
-        examples = [media.get("example"), *examples, self._follow(schema).get("example")]
+        examples = [media.get("example"), *examples, self.follow(schema).get("example")]
         example = next((parsed(each) if isinstance(each, str) else each for each in examples if each is not None), None)
         if variation is Variation.FULL and example is not None:
             return example
         with contextlib.suppress(Unbuildable):
-            built = _ReplyBuilder(variation).build(self._document.node([schema])) if as_object(schema) else None
+            built = _ReplyBuilder(variation).build(self.document.node([schema])) if as_object(schema) else None
             # An object with no declared members says nothing about the reply.
             return built if built or (built == {} and self._reply(media, Variation.FULL)) else None
         return None
 
-    def mismatches(self, request: UpstreamRequest) -> Iterator[Mismatch]:
-        if (operation := self.operation_for(request)) is None:
-            yield Mismatch("the description has no such operation", "no such operation")
-            return
-        for parameter in operation.parameters:
-            name, place = as_text(parameter.get("name")), parameter.get("in")
-            schema = self._follow(parameter.get("schema")) or parameter
-            if place == "body":
-                yield from self._body_mismatches(request, operation, parameter)
-            elif place == "header" and parameter.get("required") is True and name.lower() not in request.headers:
-                yield Mismatch(f"{operation} requires the header `{name}`", f"{operation} {name}")
-            elif place == "query" and schema.get("type") != "object":
-                values = [value for key, value in request.query if key.partition("[")[0] == name.partition("[")[0]]
-                if parameter.get("required") is True and not values:
-                    yield Mismatch(f"{operation} requires the query parameter `{name}`", f"{operation} {name}")
-                elif values and not _fits_as_text(values[0], self._document.node([schema])):
-                    yield Mismatch(f"{operation} does not take this `{name}`", f"{operation} {name}", values[0])
-        if body := self._follow(operation.definition.get("requestBody")):
-            yield from self._body_mismatches(request, operation, body)
+    def for_requests(self, schema: JsonObject) -> JsonObject:
+        """Return a body's schema as one that stands alone, and demands no more than the API is sure to."""
+        if id(schema) not in self._request_schemas:
+            self._request_schemas[id(schema)] = self._shared_schemas | _relaxed(schema, self._read_only_names)
+        return self._request_schemas[id(schema)]
 
     @cached_property
-    def _shared_for_requests(self) -> JsonObject:
-        """The parts of the description that a schema may refer to."""
-        return {key: _for_requests(self._description.get(key, {})) for key in ("components", "definitions", "x-files")}
+    def _shared_schemas(self) -> JsonObject:
+        keys = ("components", "definitions", "x-files")
+        return {key: _relaxed(self._description.get(key, {}), self._read_only_names) for key in keys}
 
-    def _body_mismatches(self, request: UpstreamRequest, operation: Operation, body: JsonObject) -> Iterator[Mismatch]:
-        if not request.body and body.get("required") is True:
-            yield Mismatch(f"{operation} requires a body", f"{operation} body")
-        schema = as_object(self._json_media(body).get("schema"))
-        if request.json is None or not schema:
-            return
-        with contextlib.suppress(UnusableSchema):
-            if id(schema) not in self._validators:
-                self._validators[id(schema)] = None
-                self._validators[id(schema)] = Validator(self._shared_for_requests | _for_requests(schema))
-            for violation in validator.violations(request.json) if (validator := self._validators[id(schema)]) else ():
-                value = request.json
-                for step in violation.path:
-                    value = value[step]
-                value = (
-                    None if violation.keyword in ("required", "additionalProperties") and not violation.path else value
-                )
-                cause = f"{operation} {show_path(violation.path)} {violation.keyword}"
-                yield Mismatch(
-                    f"the body does not fit {operation}: {violation}", cause, value, violation.keyword == "type"
-                )
+    @cached_property
+    def _read_only_names(self) -> set[str]:
+        """With `allOf`, one schema may require a member that another declares `readOnly`, so all of them count."""
+        members = (as_object(each.get("properties")) for each in _mappings_in(self._description))
+        return {name for each in members for name, schema in each.items() if self.follow(schema).get("readOnly")}
 
 
-def _fits_as_text(text: str, node: Node) -> bool:
-    """Whether a query parameter's text stands for a value of its schema. Lists have too many spellings to tell."""
-    value = parsed(f"[{text.lower()}]")
-    readings = [text, *(value if isinstance(value, list) else ())]
-    return any(
-        form.type == "array" or any(form.admits(each) and each in (form.choices or [each]) for each in readings)
-        for form in node.variants
-    )
+def _could_fit(segments: list[str], template: list[str], made_up: list[str]) -> bool:
+    """A made-up value may stand for any segment, or for several variables, as `owner/name` does."""
+    if not segments or not template:
+        return segments == template
+    if any(value in segments[0] for value in made_up):
+        most = max(1, len(list(takewhile(lambda segment: "{" in segment, template))))
+        return any(_could_fit(segments[1:], template[taken + 1 :], made_up) for taken in range(most))
+    return ("{" in template[0] or segments[0] == template[0]) and _could_fit(segments[1:], template[1:], made_up)
+
+
+def json_media(holder: JsonObject) -> JsonObject:
+    """Return the part of a response or a body that has the `schema` and the examples for JSON."""
+    if "content" not in holder:
+        return {"schema": holder.get("schema"), "example": as_object(holder.get("examples")).get("application/json")}
+    content = as_object(holder["content"])
+    return as_object(next((media for kind, media in content.items() if "json" in kind or kind == "*/*"), None))
 
 
 def _remembered(request: UpstreamRequest, operation: Operation, reply: Json, store: Store) -> Json:
@@ -241,32 +229,40 @@ def _with_items(listing: Json, items: list[JsonObject]) -> Json:
     return listing if name is None else {**listing, name: [*items, *listing[name]]}
 
 
-def _as_json_schema(value: Json, key: str = "") -> None:
+def _mappings_in(value: Json) -> Iterator[JsonObject]:
+    """Yield each mapping of a description, innermost first."""
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _mappings_in(inner)
+    if isinstance(value, dict):
+        yield value
+
+
+def _as_json_schema(description: JsonObject) -> None:
     """Rewrite, in place, the keywords in which OpenAPI before 3.1 departs from JSON Schema."""
-    if key == "schema" or (key != "properties" and as_object(value).keys() & {"properties", "nullable", "allOf"}):
-        for _, schema in list(subschemas(value)):
-            _rewrite_keywords(schema)
-    elif isinstance(value, dict | list) and key not in ("example", "examples"):
-        for name, inner in value.items() if isinstance(value, dict) else (("", item) for item in value):
-            _as_json_schema(inner, name)
-
-
-def _rewrite_keywords(schema: JsonObject) -> None:
-    if True in (schema.pop("nullable", None), schema.pop("x-nullable", None)):
-        if isinstance(schema.get("type"), str) and "enum" not in schema:
-            schema["type"] = [schema["type"], "null"]
+    for schema in _mappings_in(description):
+        for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
+                schema[flag] = schema.pop(bound)
+        if schema.get("nullable") is not True and schema.get("x-nullable") is not True:
+            continue
+        if schema.keys().isdisjoint(("enum", "allOf", "anyOf", "oneOf", "$ref")):
+            if isinstance(schema.get("type"), str):
+                schema["type"] = [schema["type"], "null"]
         else:
             alternatives = [dict(schema), {"type": "null"}]
-            schema.clear()
+            for keyword in schema.keys() - {"readOnly", "name", "in", "required"}:
+                del schema[keyword]
             schema["anyOf"] = alternatives
 
 
-def _for_requests(schema: Json) -> Json:
-    """Copy a schema without its demands for `readOnly` members, which hold for replies alone."""
-    if not isinstance(schema, dict):
-        return [_for_requests(item) for item in schema] if isinstance(schema, list) else schema
-    copied = {key: _for_requests(value) for key, value in schema.items()}
-    if isinstance(schema.get("required"), list):
-        members = as_object(schema.get("properties"))
-        copied["required"] = [n for n in schema["required"] if not as_object(members.get(as_text(n))).get("readOnly")]
-    return copied
+def _relaxed(schema: Json, read_only: set[str]) -> Json:
+    """Copy a schema for requests, which need not hold `readOnly` members."""
+    schema = copy.deepcopy(schema)
+    for each in _mappings_in(schema):
+        if isinstance(each.get("required"), list):
+            each["required"] = [name for name in each["required"] if as_text(name) not in read_only]
+        # The branches of a `oneOf` often overlap, where the API tells them apart by a discriminator.
+        if isinstance(each.get("oneOf"), list) and "anyOf" not in each:
+            each["anyOf"] = each.pop("oneOf")
+    return schema

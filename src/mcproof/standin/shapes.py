@@ -43,7 +43,7 @@ def _records() -> list[Json]:
 
 
 def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
-    """An object with the members that most APIs use and those named after the endpoint, a bare list, and `{}`."""
+    """An object with the members that most APIs use and those named after the endpoint, a bare list, and others."""
     nouns = [word for name in (*request.segments[-2:], tool) for word in split(name) if word.isalpha()]
     envelope: JsonObject = {noun: _records() if is_plural(noun) else _record(1) for noun in nouns if noun != "error"}
     envelope |= {singular(noun): _record(1) for noun in nouns if is_plural(noun) and noun != "errors"}
@@ -51,9 +51,10 @@ def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
     envelope |= {"ok": True, "success": True, "status": "completed", "total": ITEMS, "count": ITEMS}
     if is_a_sign_in(request.path):
         envelope |= {"access_token": MARK, "token": MARK, "token_type": "Bearer", "expires_in": 3600}
-    objects = [{**envelope, "data": _record(1)}, {**envelope, "data": _records()}]
     is_a_listing = request.method == "GET" and is_plural(request.path.rstrip("/").rpartition("/")[2])
-    return [objects[1], _records(), objects[0], {}] if is_a_listing else [objects[0], _records(), objects[1], {}]
+    likely, unlikely = (_records(), _record(1)) if is_a_listing else (_record(1), _records())
+    statuses = [envelope | {"data": likely, "status": status} for status in ("success", "OK", "ok")]
+    return [envelope | {"data": likely}, _records(), envelope | {"data": unlikely}, *statuses, {}]
 
 
 def endpoint_of(request: UpstreamRequest) -> str:

@@ -127,7 +127,7 @@ class StandIn:
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[Stub]:
         """Yield the stub for one process of the server."""
-        stub = self._stub = Stub(self._choose_route)
+        stub = self._stub = Stub(self._choose_route, lambda address: tls_context((address,)))
         self._has_made_up = False
         try:
             yield stub
@@ -137,13 +137,13 @@ class StandIn:
     def _choose_route(self, request: UpstreamRequest) -> JsonObject:
         if is_telemetry(request.host + request.path):
             return {"json": {}}
+        request.body = request.body[:_BODY_KEPT]
         tool = next((call.subject or "" for call in self._calls), "")
         if self._calls and self.fault and (failure := self.fault(request)):
             request.answer, request.origin = failure, Origin.FAULT
         else:
             request.answer = self._success(request, tool)
             self._has_made_up |= request.origin is Origin.MADE_UP
-        request.body = request.body[:_BODY_KEPT]
         for call in self._calls:
             if call.effects is not None and len(call.effects.requests) < _REQUESTS_KEPT:
                 call.effects.requests.append(request)
@@ -153,8 +153,11 @@ class StandIn:
 
     def _success(self, request: UpstreamRequest, tool: str) -> JsonObject:
         api, port = self.answers.api, request.host.rpartition(":")[2]
-        self._repeats[endpoint := endpoint_of(request)] += bool(self._calls)
-        if self._repeats[endpoint] > 10 * _MOST_PAGES:
+        repeats = 0
+        if self._calls:
+            self._repeats[endpoint := endpoint_of(request)] += 1
+            repeats = self._repeats[endpoint]
+        if repeats > 10 * _MOST_PAGES:
             return {"status": 404, "json": {"message": "Not found"}}
         if port.isdecimal() and (written := route_for(request, self.answers.stubs.get(int(port), {}))):
             return written
@@ -162,7 +165,7 @@ class StandIn:
         if route is not None and self.variation is not Variation.FULL:
             request.origin = Origin.DESCRIBED
         route = route or {"json": self.answers.shapes.reply_to(request, tool)}
-        is_past_the_end = self._repeats[endpoint] > _MOST_PAGES and "json" in route
+        is_past_the_end = repeats > _MOST_PAGES and "json" in route
         return route | {"json": _last_page(route["json"])} if is_past_the_end else route
 
     @contextlib.asynccontextmanager

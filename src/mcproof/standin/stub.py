@@ -1,9 +1,11 @@
 """An HTTP server that records each request, and answers it with a route or a fault."""
 
 import asyncio
+import contextlib
 import socket
 import ssl
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
 from fnmatch import fnmatchcase
 
 from aiohttp import web
@@ -17,13 +19,24 @@ from mcproof.wire.serving import SERVER_SETTINGS
 
 _REQUESTS_KEPT = 10_000
 _LARGEST_BODY = 16 * 1024 * 1024
+#: On the sockets of `serve`. Each takes one of this process's file descriptors.
+_MOST_CONNECTIONS = 128
+_TLS_HANDSHAKE = b"\x16"
 
 
 class Stub:
     """Listens on a loopback port of its own, and on any socket that it is given."""
 
-    def __init__(self, choose_route: Callable[[UpstreamRequest], JsonObject] | None = None) -> None:
-        """`choose_route` takes the place of `behave`'s routes, and of the list of `requests`."""
+    def __init__(
+        self,
+        choose_route: Callable[[UpstreamRequest], JsonObject] | None = None,
+        tls_for: Callable[[str], ssl.SSLContext] | None = None,
+    ) -> None:
+        """`choose_route` takes the place of `behave`'s routes, and of the list of `requests`.
+
+        `tls_for` is given the IP address that a client has connected to, on a socket of `serve`.
+        """
+        self._tls_for = tls_for
         #: The requests received since the last reset.
         self.requests: list[JsonObject] = []
         #: The connections that have not carried a request, as those of another protocol never do.
@@ -36,6 +49,7 @@ class Stub:
         self._handlers = web.Server(self._handle, **SERVER_SETTINGS)
         self._listener: asyncio.Server | None = None
         self._other_listeners: list[asyncio.Server] = []
+        self._tasks: set[asyncio.Task[None]] = set()
         self._released = asyncio.Event()
 
     async def behave(self, behaviour: JsonObject) -> None:
@@ -52,8 +66,45 @@ class Stub:
             self._listener = await asyncio.get_running_loop().create_server(self._accept, sock=self._socket)
 
     async def serve(self, bound: socket.socket, tls: ssl.SSLContext | None = None) -> None:
-        """Answer on this socket too, until the stub is closed."""
-        self._other_listeners.append(await asyncio.get_running_loop().create_server(self._accept, sock=bound, ssl=tls))
+        """Answer on this socket too, until the stub is closed. `tls` is for Windows, where we cannot wait to peek."""
+        if sys.platform == "win32":
+            listener = await asyncio.get_running_loop().create_server(self._accept, sock=bound, ssl=tls)
+            self._other_listeners.append(listener)
+        else:
+            bound.listen(_MOST_CONNECTIONS)
+            bound.setblocking(False)
+            self._start(self._accept_from(bound))
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _accept_from(self, bound: socket.socket) -> None:
+        with bound:
+            while True:
+                with contextlib.suppress(ConnectionError):
+                    connection, _ = await asyncio.get_running_loop().sock_accept(bound)
+                    self.unserved += 1
+                    if len(self._tasks) + len(self._handlers.connections) < _MOST_CONNECTIONS:
+                        self._start(self._connect(connection))
+                    else:
+                        connection.close()
+                # Accepting does not suspend while clients are waiting.
+                await asyncio.sleep(0)
+
+    async def _connect(self, connection: socket.socket) -> None:
+        """A setting such as `API_PORT` does not say whether its port speaks TLS, so the client's first byte decides."""
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        with connection, contextlib.suppress(OSError):
+            loop.add_reader(connection, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(connection)
+            is_secure = connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
+            address = connection.getsockname()[0].removeprefix("::ffff:")
+            tls = self._tls_for(address) if is_secure and self._tls_for else None
+            await loop.connect_accepted_socket(self._handlers, socket.socket(fileno=connection.detach()), ssl=tls)
 
     def _accept(self) -> asyncio.Protocol:
         self.unserved += 1
@@ -71,6 +122,9 @@ class Stub:
         self._released.set()
         for listener in self._other_listeners:
             listener.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         self._stop_listening()
         await self._handlers.shutdown(0.1)
 
@@ -79,6 +133,9 @@ class Stub:
         data = bytearray()
         async for chunk in request.content.iter_any():
             data += chunk[: _LARGEST_BODY - len(data)]
+            # The body may have no end.
+            if len(data) == _LARGEST_BODY:
+                break
         scheme, target = request.scheme, request.raw_path
         if target.startswith(("http://", "https://")):
             # A request to a proxy has the whole URL.

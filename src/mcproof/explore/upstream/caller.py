@@ -1,20 +1,25 @@
 """Calls one tool against the stand-in, and finds the call that the other checks use as their control."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.heuristics.parameters import Role, is_id
 from mcproof.heuristics.tools import Verb, verb_of
-from mcproof.heuristics.upstream import declares_failure, is_a_sign_in
+from mcproof.heuristics.upstream import declares_failure, is_a_query, is_a_sign_in, is_part_of_a_url
+from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import payload
+from mcproof.model.rule import Finding
 from mcproof.model.upstream import Fault, UpstreamRequest, Variation
-from mcproof.model.values import Json, JsonObject, as_object, as_text
+from mcproof.model.values import Json, JsonObject, as_object, as_text, strings_in
 from mcproof.rules import reply_errors
+from mcproof.rules.server import SURVIVES
 from mcproof.schema.build import TOKEN, Unbuildable
 from mcproof.schema.nodes import Variant
 
@@ -22,10 +27,15 @@ if TYPE_CHECKING:
     from mcproof.standin.stand_in import StandIn
 
 _MOST_PARAMETERS = 20
+_LATE_CRASH_SECONDS = 0.2
+#: Under this key, a session remembers how to repeat its latest call.
+_PREVIOUS = "the previous upstream call"
 #: How often the stand-in may revise its replies to one tool.
 _MOST_REVISIONS = 10
 #: Text that a server can parse as a number.
 NUMERAL = "7351"
+#: A shorter text could be in a request by chance.
+DISTINCT = 4
 
 
 def requests_of(call: Exchange) -> list[UpstreamRequest]:
@@ -40,6 +50,10 @@ def worked(call: Exchange) -> bool:
     return call.succeeded and not (
         reply_errors.failure_in_success(call) or declares_failure(payload(call.result).value)
     )
+
+
+def _is_a_death(finding: Finding) -> bool:
+    return finding.rule is SURVIVES and finding.verdict.is_fail_or_warn
 
 
 class Caller:
@@ -66,6 +80,26 @@ class Caller:
         """With `patience`, stop waiting after so many seconds. Raises NotSent."""
         if self.tool.name in self.client.call_policy.stuck:
             raise NotSent("not called again, since it hung")
+        client, send = self.client, partial(self._send, arguments, label, fault, variation, patience)
+        send_the_previous = client.session.memory.get(_PREVIOUS)
+        with client.findings(lambda finding, _: _is_a_death(finding)) as found:
+            call = await send()
+        deaths = list(filter(_is_a_death, found))
+        if deaths and send_the_previous and await self._crashes_after(send_the_previous):
+            return await send()
+        for death in deaths:
+            client.pass_on(death)
+        return call
+
+    async def _crashes_after(self, send: Callable[[], Awaitable[Exchange]]) -> bool:
+        """Repeat a call on a new process. A crash just after its reply would be taken for the next call's."""
+        await send()
+        await asyncio.sleep(_LATE_CRASH_SECONDS)
+        return not await self.client.confirm_alive()
+
+    async def _send(
+        self, arguments: JsonObject, label: str, fault: Fault | None, variation: Variation, patience: float | None
+    ) -> Exchange:
         client, params = self.client, {"name": self.tool.name, "arguments": arguments}
         with self.stand_in.behaving(fault, variation):
             if patience is None:
@@ -76,8 +110,11 @@ class Caller:
                 await client.connection.wait([call], patience)
                 call = client.give_up(call) if call.outcome is Outcome.PENDING else await client.finish(call)
         if call.reply is None:
+            client.session.memory.pop(_PREVIOUS, None)
             # The handler may still be sending requests, which would be taken for the next call's.
             await client.close(at_once=True)
+        else:
+            client.session.memory[_PREVIOUS] = partial(self._send, arguments, label, fault, variation, patience)
         return call
 
     def allows(self, arguments: JsonObject, like: JsonObject) -> bool:
@@ -90,14 +127,19 @@ class Caller:
         if request.method != "POST":
             return request.method in ("PUT", "PATCH", "DELETE")
         is_marked = self.tool.hint("readOnlyHint") is False
-        is_named = self.verb not in (Verb.COMPUTE, Verb.UNKNOWN) or self.tool.name.lower().startswith("send")
-        return not self.only_reads and (is_marked or is_named) and not is_a_sign_in(request.path)
+        is_named = self.verb not in (Verb.COMPUTE, Verb.UNKNOWN) or "send" in words_of(self.tool.name)
+        changes_nothing = self.only_reads or is_a_sign_in(request.path) or is_a_query(request.path, request.json)
+        return (is_marked or is_named) and not changes_nothing
 
     def role(self, name: str) -> Role:
         return self.source.builder.role(self.parameters[name], name)
 
     def is_text(self, name: str) -> bool:
         return self.parameters[name].type == "string" and self.parameters[name].choices is None
+
+    def is_an_address(self, name: str) -> bool:
+        """Whether the parameter is meant to be a URL, or a part of one with its separators."""
+        return self.role(name) in (Role.PATH, Role.URL, Role.HOST) or is_part_of_a_url(name)
 
     def value_for(self, name: str) -> Json:
         """Make up a value that the schema does not suggest, and so is no default. None if there is none to send."""
@@ -109,10 +151,12 @@ class Caller:
 
     def with_every_optional(self, arguments: JsonObject) -> JsonObject:
         for name in (name for name in self.parameters if name not in arguments):
-            if (value := self.value_for(name)) is not None and self.allows(
-                more := {**arguments, name: value}, arguments
-            ):
-                arguments = more
+            # Each Caller makes up the same series of texts, and two arguments with one text cannot be told apart.
+            taken = [text for text in strings_in(arguments) if TOKEN.match(text)]
+            drafts = (self.value_for(name) for _ in range(len(taken) + 1))
+            value = next((draft for draft in drafts if draft not in taken), None)
+            if value is not None and self.allows(arguments | {name: value}, arguments):
+                arguments = arguments | {name: value}
         return arguments
 
     def _candidates(self) -> Iterator[JsonObject]:

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of, worked
+from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of, worked
 from mcproof.heuristics import error_text
+from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.upstream import (
     declares_failure,
     describes_a_page,
     is_an_idempotency_key,
     only_acknowledges,
+    only_notifies,
     reports_on_health,
 )
 from mcproof.model.exchange import Exchange, Outcome
@@ -46,6 +48,7 @@ class Failure(NamedTuple):
 
 
 NOT_FOUND = {"status": 404, "json": _BODY}
+CONFLICT = {"status": 409, "json": _BODY}
 #: Servers seldom retry these, so they are quick.
 REFUSALS = tuple(Failure(f"HTTP {status}", {"status": status, "json": _BODY}) for status in (401, 403))
 _BAD_GATEWAY = Failure(
@@ -99,33 +102,75 @@ async def _failing(
 
 def _how_it_is_hidden(caller: Caller, control: Exchange, call: Exchange) -> str:
     """Say how a successful result hides that its requests failed. Empty if it may have done without them."""
-    data, usual = payload(call.result).value, payload(control.result).value if control.succeeded else None
-    text, statuses = compact(data), {str(request.answer.get("status")) for request in requests_of(call)}
-    given = compact([arguments_of(call), [request.answer for request in requests_of(control)]])
-    own_words = _words(usual) - _words(given) if worked(control) else set()
-    goes_on = len(own_words) > 1 and len(own_words & _words(data)) >= _MOST_WORDS * len(own_words)
-    if declares_failure(data) and not declares_failure(usual if worked(control) else None):
-        return "the result holds the error without `isError`"
-    if _REASON in text or as_object(data).get("error") or not statuses.isdisjoint(re.findall(r"\b\d{3}\b", text)):
-        is_known = worked(control) or not isinstance(data, str)
-        return "the result holds the error without `isError`" if is_known and not goes_on else ""
-    sent = [value for value in strings_in(arguments_of(call)) if len(value) > 3]
-    is_a_receipt = data == usual and only_acknowledges(_words(data) - _words(sent), caller.tool.name)
-    for request in requests_of(call):
-        # Where the tool's name does not say whether it writes, its reply may.
-        is_a_write = caller.is_a_write(request) or (is_a_receipt and request.method == "POST" and not caller.only_reads)
-        is_the_work = request.method != "POST" or any(value in request.target + request.body for value in sent)
-        if is_a_write and is_the_work and not error_text.words_of_doubt(text) and not _stores_locally(control):
-            return "the result is a success, although nothing was written"
+    if _reports_each_item(call) or _reports_on_a_url(control):
+        return ""
+    data, usual = _data_of(call), _data_of(control)
+    holds_the_error = "the result holds the error without `isError`"
+    if declares_failure(data) and not (worked(control) and declares_failure(usual)):
+        return holds_the_error
+    if _mentions_the_failure(call):
+        # With no control to compare with, prose may be an answer with a remark.
+        is_all_it_says = not _keeps_its_own_words(control, call) if worked(control) else not isinstance(data, str)
+        return holds_the_error if is_all_it_says else ""
+    if _claims_a_write(caller, control, call):
+        return "the result is a success, although nothing was written"
     # With a control that failed, there is at least no doubt that the tool needs the API.
-    if data != usual and (MARK in compact(usual) or not worked(control)) and _is_empty(data, sent):
+    if data != usual and (MARK in compact(usual) or not worked(control)) and _is_empty(data, _texts_given(call)):
         return "the result looks as if the API had nothing to show"
     return ""
 
 
-def _stores_locally(call: Exchange) -> bool:
-    """Whether the call wrote a file, so that its request may be no more than a notification."""
-    return call.effects is not None and call.effects.wrote_files
+def _data_of(call: Exchange) -> Json:
+    return payload(call.result).value if call.succeeded else None
+
+
+def _texts_given(call: Exchange) -> list[str]:
+    return [text for text in strings_in(arguments_of(call)) if len(text) >= DISTINCT]
+
+
+def _mentions_the_failure(call: Exchange) -> bool:
+    data, statuses = _data_of(call), {str(request.answer.get("status")) for request in requests_of(call)}
+    return _REASON in compact(data) or bool(as_object(data).get("error") or statuses & _words(data))
+
+
+def _reports_each_item(call: Exchange) -> bool:
+    """Whether the tool takes a batch, and its result says which items failed."""
+    items = [value for value in arguments_of(call).values() if isinstance(value, list)]
+    data = _data_of(call)
+    return not _words(items).isdisjoint(_words(data)) and (
+        _mentions_the_failure(call) or bool(error_text.words_of_doubt(compact(data)))
+    )
+
+
+def _reports_on_a_url(control: Exchange) -> bool:
+    """Whether the tool requests the URL that it is given and shows the status, so that any status is its answer."""
+    given = compact(arguments_of(control))
+    return "200" in _words(_data_of(control)) and all(request.host in given for request in requests_of(control))
+
+
+def _keeps_its_own_words(control: Exchange, call: Exchange) -> bool:
+    """Whether the result still has most of the words that came neither from the arguments nor from the API."""
+    given = compact([arguments_of(call), [request.answer for request in requests_of(control)]])
+    own = _words(_data_of(control)) - _words(given)
+    return len(own) > 1 and len(own & _words(_data_of(call))) >= _MOST_WORDS * len(own)
+
+
+def _claims_a_write(caller: Caller, control: Exchange, call: Exchange) -> bool:
+    data, given, tool = _data_of(call), _texts_given(call), caller.tool.name
+    # After a change to a file, the request may be no more than a notification.
+    if error_text.words_of_doubt(compact(data)) or (control.effects and control.effects.wrote_files):
+        return False
+    # Where the tool's name does not say whether it writes, its reply may.
+    is_a_receipt = data == _data_of(control) and only_acknowledges(_words(data) - _words(given), tool)
+
+    def is_the_write(request: UpstreamRequest) -> bool:
+        if request.method != "POST":
+            return caller.is_a_write(request)
+        carries_an_argument = any(text in request.target + request.body for text in given)
+        may_write = caller.is_a_write(request) or (is_a_receipt and not caller.only_reads)
+        return may_write and carries_an_argument and not only_notifies(request.host + request.path, tool)
+
+    return any(map(is_the_write, requests_of(call)))
 
 
 def _values(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
@@ -141,7 +186,7 @@ def _values(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
 
 def _words(value: Json) -> set[str]:
     """The words of a reply's values. The names of its members say nothing about what it has found."""
-    return {word for _, leaf in _values(value) if leaf for word in re.findall(r"\w[\w.]*", str(leaf))}
+    return {word for _, leaf in _values(value) if leaf for word in re.findall(r"\w+(?:[.-]\w+)*", str(leaf))}
 
 
 def _is_empty(data: Json, sent: list[str]) -> bool:
@@ -162,7 +207,8 @@ def _says_nothing(value: Json) -> bool:
 async def repeats(caller: Caller, control: Exchange, slow: set[str]) -> Findings:
     """Let a POST arrive and then fail, and see whether it is sent again."""
     posts = Counter((r.url, r.body) for r in requests_of(control) if r.method == "POST" and caller.is_a_write(r))
-    if not posts or max(posts.values()) > 1 or caller.tool.hint("idempotentHint") is True:
+    is_idempotent = caller.tool.hint("idempotentHint") is True or caller.verb in (Verb.PUT, Verb.CHANGE, Verb.DELETE)
+    if not posts or max(posts.values()) > 1 or is_idempotent:
         return
     for failure in (_CUT, _BAD_GATEWAY):
         if f"{failure.name} to a write" in slow:
@@ -190,8 +236,8 @@ def _share_an_idempotency_key(requests: list[UpstreamRequest]) -> bool:
 async def hang(caller: Caller, control: Exchange) -> Findings:
     label = "a call whose upstream request got no answer"
     call = await caller.call(arguments_of(control), label, lambda _: {"fault": "hang"}, patience=HANG_SECONDS)
-    # More than one request shows that the first was given up on.
-    if len(requests_of(call)) > len(requests_of(control)) or (requests_of(call) and call.reply is not None):
+    # A request that is sent again shows that the first was given up on.
+    if len(set(map(str, requests_of(call)))) < len(requests_of(call)) or (requests_of(call) and call.reply is not None):
         yield TIMES_OUT.held
     elif requests_of(call) and call.outcome is Outcome.UNAWAITED:
         yield TIMES_OUT.broken(f"the call was still waiting for its upstream request after {HANG_SECONDS:g} s", call)
