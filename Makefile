@@ -47,6 +47,7 @@ bench: .venv/.ready .envs/peers/.ready
 	$(BIN)/python benchmarks/suite_speed.py
 	$(BIN)/python benchmarks/fuzz_speed.py
 	$(BIN)/python benchmarks/http_check.py
+	$(BIN)/python benchmarks/wrapper_check.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/mutate_speed.py
 	$(BIN)/python benchmarks/pytest_overhead.py

@@ -141,18 +141,20 @@ def test_a_bad_description_is_refused_with_its_cause(name, text, problem, tmp_pa
 
 
 def test_odd_parts_of_a_description_are_passed_over(tmp_path):
+    def holding(schema, **more):
+        return {"content": {"application/json": {"schema": schema, **more}}}
+
     odd = {"parameters": [1, {"in": "query", "schema": 5}], "requestBody": {"content": {"application/json": []}}}
-    loop = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Loop"}}}}
-    gone = {"content": {"application/json": {"schema": {"$ref": "#/gone"}}}, "description": {"$ref": "gone.md"}}
-    paths = {
-        "/pets": {"get": odd | {"responses": {"200": loop}}, "put": None, "post": {"requestBody": gone}},
-        "x-note": 1,
-    }
+    loop = {"responses": {"200": holding({"$ref": "#/components/schemas/Loop"})}}
+    gone = {"requestBody": holding({"$ref": "#/gone"}), "description": {"$ref": "gone.md"}}
+    empty = {"responses": {"200": holding({"type": "object"}, example={})}}
+    paths = {"/pets": {"get": odd | loop, "put": None, "post": gone | empty}, "x-note": 1}
     schemas = {"Loop": {"$ref": "#/components/schemas/Loop"}}
     (tmp_path / "api.json").write_text(
         description(paths=paths, servers=[{"url": "https://[{host}"}, 7], components={"schemas": schemas})
     )
-    command = wrapper(tmp_path, '@reader\ndef list_pets(): return api("GET", "/pets"), api("POST", "/pets", {})')
+    tool = '@reader\ndef list_pets(): return api("GET", "/pets")["items"], api("POST", "/pets", {})["id"]'
+    command = wrapper(tmp_path, tool)
     arguments = ["--stand-in", "--openapi", str(tmp_path / "api.json"), "--only", "upstream.*", "--json"]
 
     run = CliRunner().invoke(check_command, [*arguments, "--", *command], catch_exceptions=False)

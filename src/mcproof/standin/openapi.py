@@ -151,16 +151,17 @@ class Api:
         return {"status": status} if status == 204 else {"status": status, "json": reply}
 
     def _reply(self, media: JsonObject, variation: Variation) -> Json:
-        examples = [self.follow(each).get("value") for each in as_object(media.get("examples")).values()]
+        """None if the description does not say what the reply holds, as with an object that has no members."""
         schema = media.get("schema")
-        examples = [media.get("example"), *examples, self.follow(schema).get("example")]
-        example = next((parsed(each) if isinstance(each, str) else each for each in examples if each is not None), None)
-        if variation is Variation.FULL and example is not None:
-            return example
+        named = [self.follow(each).get("value") for each in as_object(media.get("examples")).values()]
+        example = next(filter(None, [media.get("example"), *named, self.follow(schema).get("example")]), None)
+        if variation is Variation.FULL and example:
+            return parsed(example) if isinstance(example, str) else example
         with contextlib.suppress(Unbuildable):
-            built = _ReplyBuilder(variation).build(self.document.node([schema])) if as_object(schema) else None
-            # An object with no declared members says nothing about the reply.
-            return built if built or (built == {} and self._reply(media, Variation.FULL)) else None
+            node = self.document.node([schema])
+            full = _ReplyBuilder(Variation.FULL).build(node) if as_object(schema) else None
+            if full and (isinstance(full, dict | list) or len(node.variants) == 1):
+                return full if variation is Variation.FULL else _ReplyBuilder(variation).build(node)
         return None
 
     def for_requests(self, schema: JsonObject) -> JsonObject:

@@ -129,7 +129,6 @@ class Stub:
         await self._handlers.shutdown(0.1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self.unserved -= 1
         data = bytearray()
         async for chunk in request.content.iter_any():
             data += chunk[: _LARGEST_BODY - len(data)]
@@ -144,6 +143,7 @@ class Stub:
         headers = {name.lower(): value for name, value in request.headers.items()}
         body = data.decode(errors="replace")
         route = self._choose_route(UpstreamRequest(request.method, scheme, request.host, target, headers, body))
+        self.unserved -= 1
         response = await self._fail(str(route["fault"]), request) if route.get("fault") else await _answer(route)
         # Otherwise the server could reuse the connection just as the next test has it refused.
         response.force_close()
