@@ -106,3 +106,19 @@ def test_the_server_keeps_its_user_folder_and_variables_but_no_proxy(tmp_path, m
     """)
     result = mcproof("call", "where", "--sandbox", "--env", "COLOUR=red", *words)
     assert f'[{os.getuid()},"{tmp_path}","red",null]' in "".join(result.stdout.split())
+
+
+def test_even_root_cannot_change_the_kernels_settings_or_a_devices_mode():
+    """The tool only asks whether it could."""
+    words = server("""
+        @tool()
+        def changeable():
+            def is_changeable(path):
+                return os.stat(path).st_uid == os.getuid() and not os.statvfs(path).f_flag & os.ST_RDONLY
+
+            with open("/dev/null", "w") as null, open("/dev/stderr", "w") as errors:
+                print("Devices still work", file=null), print("and so do links to descriptors", file=errors)
+            paths = ("/proc/sys/vm/swappiness", "/proc/cpuinfo", "/sys/kernel", "/dev/null", "/dev/urandom", "/dev/tty")
+            return text(f"Changeable: {[path for path in paths if is_changeable(path)]}")
+    """)
+    assert "Changeable: []" in mcproof("call", "changeable", "--sandbox", *words).stdout

@@ -23,6 +23,7 @@ ROOT = STAGE / "root"
 #: Bubblewrap makes these afresh.
 _KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 _NOSUID_NODEV, _RECURSIVE_BIND = 0x6, 0x5000
+_REMOUNT_READ_ONLY = 0x1021
 _MOST_INODES = 200_000
 #: A larger file stays read-only where it cannot be overlaid, and its changes are told by its size and time alone.
 _LARGEST_FILE = 8 * 2**20
@@ -39,6 +40,15 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def mount(source: str | Path, target: Path, kind: str = "", flags: int = _NOSUID_NODEV, options: str = "") -> None:
     if _libc.mount(*map(os.fsencode, (source, target, kind)), ctypes.c_ulong(flags), os.fsencode(options)):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))
+
+
+def protect_devices() -> None:
+    """Make the modes of the machine's devices, such as /dev/null, read-only. They can still be written to."""
+    for device in Path("/dev").iterdir():
+        if stat.S_ISCHR(device.lstat().st_mode):
+            # The kernel refuses to clear these flags.
+            kept = os.statvfs(device).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+            mount("", device, flags=_REMOUNT_READ_ONLY | kept)
 
 
 def _inside(path: Path) -> Path:

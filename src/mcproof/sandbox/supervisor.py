@@ -94,6 +94,10 @@ def _start(settings: dict[str, Any], files: mounts.ThrowawayFiles, command: list
     os.pwrite(filter_fd, seccomp_filter(unix_sockets=not files.exposes_sockets), 0)
     options = ["--bind", str(mounts.ROOT), "/", "--ro-bind-try", "/sys", "/sys", "--proc", "/proc", "--dev", "/dev"]
     options += ["--bind", str(mounts.STAGE / "shm"), "/dev/shm", "--remount-ro", "/dev"]
+    if settings["uid"] == 0:
+        # Root owns the kernel's settings and the devices, and so needs no capability to change them.
+        options += ["--remount-ro", "/proc"]
+        mounts.protect_devices()
     for number, (path, text) in enumerate(settings["files"].items()):
         (source := mounts.STAGE / f"file-{number}").write_text(text)
         options += ["--ro-bind", str(source), path]
