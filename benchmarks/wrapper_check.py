@@ -7,13 +7,8 @@ from pathlib import Path
 
 from harness import MCPROOF, machine, medians, run, standing
 
-SERVER = (
-    "--env",
-    "API_KEY=dummy-key-8c1f52e7",
-    "--",
-    sys.executable,
-    str(Path(__file__).with_name("wrapper_server.py")),
-)
+SCRIPT = str(Path(__file__).with_name("wrapper_server.py"))
+SERVER = ("--env", "API_KEY=dummy-key-8c1f52e7", "--", sys.executable, SCRIPT)
 PLAIN = (MCPROOF, "check", "--json", *SERVER)
 # With no stand-in, no call can succeed.
 OUTSIDE = (MCPROOF, "check", "--json", "--no-sandbox", "--min-succeeded", "0", *SERVER)

@@ -76,8 +76,8 @@ def test_it_learns_the_shape_of_a_reply_from_the_servers_complaints(tmp_path):
             return unless(pet()["items"][0].get("tame") is False, complaint)
         @tool
         def go():
-            complaint = "json: cannot unmarshal number into Go struct field Pet.owner.id of type string"
-            return unless(type(pet()["owner"]["id"]) is str, complaint)
+            complaint = "json: cannot unmarshal number into Go struct field Pet.items.id of type string"
+            return unless(type(pet()["items"][0]["id"]) is str, complaint)
         @tool
         def javascript(): return unless(type(pet()["name"]) is list, "pet.name.map is not a function")
         @tool

@@ -128,5 +128,8 @@ def _with_value(holder: Json, path: JsonPath, value: Json) -> Json:
         return copy.deepcopy(value)
     if isinstance(path[0], int):
         return [_with_value(item, path[1:], value) for item in (holder if isinstance(holder, list) else _records())]
+    # Go leaves the indices out of its paths.
+    if holder and isinstance(holder, list):
+        return [_with_value(item, path, value) for item in holder]
     holder = holder if isinstance(holder, dict) else _record(1)
     return holder | {path[0]: _with_value(holder.get(path[0]), path[1:], value)}

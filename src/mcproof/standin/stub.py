@@ -41,6 +41,7 @@ class Stub:
         self.requests: list[JsonObject] = []
         #: The connections that have not carried a request, as those of another protocol never do.
         self.unserved = 0
+        self._served: set[web.RequestHandler] = set()
         self._socket = _bound(0)
         self.port: int = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -143,10 +144,13 @@ class Stub:
         headers = {name.lower(): value for name, value in request.headers.items()}
         body = data.decode(errors="replace")
         route = self._choose_route(UpstreamRequest(request.method, scheme, request.host, target, headers, body))
-        self.unserved -= 1
+        self.unserved -= request.protocol not in self._served
+        self._served = self._served.intersection(self._handlers.connections) | {request.protocol}
         response = await self._fail(str(route["fault"]), request) if route.get("fault") else await _answer(route)
-        # Otherwise the server could reuse the connection just as the next test has it refused.
-        response.force_close()
+        # A TLS handshake takes longer than all else. But a suite's next test may have connections refused.
+        may_be_reused = request.secure and len(self._handlers.connections) < _MOST_CONNECTIONS / 4
+        if not (may_be_reused and request.content.at_eof()):
+            response.force_close()
         return response
 
     def _written_route(self, request: UpstreamRequest) -> JsonObject:
