@@ -40,6 +40,8 @@ class UpstreamChecks:
                 continue
             if requests_of(call):
                 self.controls[tool] = call
+                # A made-up reply may crash the server just after it has answered.
+                await context.client.confirm_alive()
             yield call
         # A server may retry after an outage, with pauses, so those come last.
         checks: tuple[_Check, ...] = (
