@@ -69,7 +69,7 @@ def assert_there_is_no_sandbox(*phrases):
     words = server(TOOLS)
     refused = mcproof("check", "--sandbox", *words)
     assert (refused.exit_code, logged(Path())) == (2, []), refused.output
-    outcome = check("--only", "tool.*", "--only", "upstream.*", *words)
+    outcome = check("--only", "upstream.*", *words)
     assert "wiped" not in logged(Path())
     assert (outcome.status, outcome.server["tools_called"], outcome.complaints()) == (0, 1, [])
     for said in (" ".join(refused.stderr.split()), outcome.remarks, outcome.skips("upstream.error-reported")):

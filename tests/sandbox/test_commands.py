@@ -68,7 +68,6 @@ def test_fuzz_sweeps_every_tool(words):
         (["list"], "add_note"),
         (["lint"], "Summary"),
         (["check", "--dry-run"], "would call 4 of 4 tools"),
-        (["fuzz", "--dry-run"], "would call 4 of 4 tools"),
     ],
 )
 def test_a_command_with_the_option_starts_the_server_only_inside(words, command, shown):

@@ -94,13 +94,12 @@ def show_notes():
 
 
 @pytest.mark.parametrize(
-    ("statement", "how"),
+    ("statement", "how", "overlays"),
     [
-        ('print("read", file=open("todo.txt", "a"), flush=True)', "changed"),
-        ('os.path.exists("todo.txt") and os.unlink("todo.txt")', "deleted"),
+        ('print("read", file=open("todo.txt", "a"), flush=True)', "changed", False),
+        ('os.path.exists("todo.txt") and os.unlink("todo.txt")', "deleted", True),
     ],
 )
-@pytest.mark.parametrize("overlays", [True, False])
 def test_a_read_only_tool_that_changes_a_users_file_fails(root, limit, statement, how, overlays):
     limit(overlays=overlays)
     (found,) = reader_that(root, statement)

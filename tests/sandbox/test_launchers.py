@@ -65,5 +65,11 @@ def test_a_program_of_the_project_is_not_fetched(commands):
 
 
 def test_check_fetches_once_and_not_at_all_if_the_server_has_run_outside(commands):
-    assert (check("--sandbox", "--", "uvx", "server").server["tools_called"], len(commands())) == (2, 1)
-    assert (check("--", "uvx", "server").server["tools_called"], set(commands()[1:])) == (2, {"uvx"})
+    assert (
+        check("--only", "upstream.*", "--sandbox", "--", "uvx", "server").server["tools_called"],
+        len(commands()),
+    ) == (2, 1)
+    assert (check("--only", "upstream.*", "--", "uvx", "server").server["tools_called"], set(commands()[1:])) == (
+        2,
+        {"uvx"},
+    )

@@ -129,6 +129,16 @@ def test_a_server_behind_a_url_is_started_again_inside_after_a_crash(suite):
     assert ([each.verdict for each in result.results], suite.starts) == (["pass", "fail", "pass"], 0)
 
 
+@pytest.mark.parametrize("command", [["check"], ["fuzz", "--sandbox"]])
+def test_a_crash_behind_a_url_does_not_keep_later_tools_from_being_called(suite, command):
+    suite.write("tools: []", servers=HTTP)
+    outcome = report(*command, "--cases", "2", "--server", "puppet", "--tools", "count,crash,nap")
+    assert [*outcome.server["called"]] == ["count", "crash", "nap"]
+    assert [(each["id"], each["subject"]) for each in outcome.results("fail", "error")] == [
+        ("server.survives", "crash")
+    ]
+
+
 def test_a_server_behind_a_url_that_is_never_ready_inside_is_a_skip(suite, belongings, monkeypatch):
     monkeypatch.setattr("mcproof.features.check.sandboxed._START_SECONDS", 1)
     monkeypatch.setattr("mcproof.features.check.sandboxed._START_FACTOR", 0)

@@ -95,6 +95,8 @@ class Connector:
         self._interception = interception
         #: The command behind the server's URL, which has a child only if we started it.
         self.process = process
+        #: That command is started again when its server no longer answers.
+        self.restarts_process = False
         #: None for a command.
         self.token_provider = _token_provider_for(server) if server.url else None
         self.server = replace(server, tokens=self.token_provider)

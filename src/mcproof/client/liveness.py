@@ -41,7 +41,7 @@ class Liveness:
         if (death := self._sender.lost_stream) is not None:
             self._sender.lost_stream = replace(death, suspect=suspect or death.suspect)
             with contextlib.suppress(NotSent):
-                await self._sender.ready()
+                await self._sender.ready(may_restart=False)
         return False
 
     async def _recover(self, connection: Connection, how: str, suspect: Exchange | None) -> bool:
@@ -50,7 +50,7 @@ class Liveness:
         await connection.close(at_once=True)
         if self._sender.session.transport is not Transport.STDIO:
             with contextlib.suppress(NotSent):
-                await self._sender.ready()
+                await self._sender.ready(may_restart=False)
                 if await self.check(self._sender.server.timeout) is None:
                     death = replace(death, session_only=True)
         # A 404 is not a death even if we may send no more, and so could not try a new session.

@@ -199,8 +199,11 @@ class Sender:
             params = {"requestId": exchange.request.get("id")}
             self.give_up(await self.notify("notifications/cancelled", params, intent, after=(exchange,)))
 
-    async def ready(self) -> None:
-        """Connect again if the connection has ended. Raises NotSent if the server is gone for good."""
+    async def ready(self, *, may_restart: bool = True) -> None:
+        """Connect again if the connection has ended. Raises NotSent if the server is gone for good.
+
+        Without `may_restart`, a dead process behind a URL is left dead, so that it is told from a lost session.
+        """
         if not self.connection.ended_by:
             return
         async with self._reconnecting:
@@ -210,9 +213,23 @@ class Sender:
             await old.close(at_once=True)
             self.call_policy.refuse_if_stopped()
             try:
-                self._use(await self.connector.open(old.session.revision, patience=self.connector.restart_patience))
+                self._use(await self._reconnect(old.session.revision, may_restart))
             except StartError as error:
                 self._report_lost_stream()
                 raise self.connector.availability.give_up(error) from None
             self._report_lost_stream(session_only=True)
             self.session.tools = old.session.tools
+
+    async def _reconnect(self, revision: str, may_restart: bool) -> Connection:
+        """Raises StartError, or NotSent for a server that a later attempt will restart."""
+        connector = self.connector
+        try:
+            return await connector.open(revision, patience=connector.restart_patience)
+        except StartError as error:
+            if not connector.restarts_process:
+                raise
+            self._report_lost_stream()
+            if not may_restart:
+                raise NotSent(str(error)) from None
+        await connector.process.restart()
+        return await connector.open(revision, patience=connector.restart_patience)

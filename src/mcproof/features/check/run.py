@@ -265,6 +265,7 @@ class _CheckTask(ServerTask):
         if self._options.fuzz_only:
             # Such a run is nothing but calls, so the restarts between them are charged too.
             first.client.call_policy.budget.start(self)
+            handle.connector.restarts_process = handle.server.sandbox and handle.process.has_started
             await self._run_each(self._probes, first)
             handle.start_error = locked_out(first)
             return

@@ -66,6 +66,7 @@ class _Instance(ServerHandle):
                     await self.process.start_like(self.main.process, self.server)
             except TimeoutError:
                 raise StartError(f"it was not ready in {seconds:.0f} s") from None
+            self.connector.restarts_process = True
         return await self.connect()
 
     def record(self, finding: Finding, session: Session) -> None:
