@@ -9,19 +9,11 @@ import psutil
 import pytest
 
 from support.plain import MCPROOF
-from support.sandbox import Outcome, server
+from support.sandbox import READER_AND_WRITER, Outcome, server
 from support.suites import eventually
 
 TOOLS = """
 import subprocess
-
-@tool()
-def look():
-    return text("Nothing new")
-
-@tool(False)
-def add_note():
-    return text("Added")
 
 @tool(False)
 def work():
@@ -42,7 +34,7 @@ def processes_with(*words):
 def test_nothing_is_left(tmp_path, ending):
     (temporary := tmp_path / "tmp").mkdir()
     mark = int.from_bytes(os.urandom(6))
-    words = server(TOOLS.format(mark=mark, seconds=60 if ending else 0))
+    words = server(READER_AND_WRITER + TOOLS.format(mark=mark, seconds=60 if ending else 0))
     command = [*MCPROOF, "check", "--json", "--cases", "1", "--timeout", "60", *words]
     env, mounts = os.environ | {"TMPDIR": str(temporary)}, Path("/proc/self/mountinfo").read_text()
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:

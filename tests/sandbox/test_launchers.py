@@ -8,17 +8,8 @@ from pathlib import Path
 import pytest
 
 from support.catalogs import mcproof
-from support.sandbox import check, server
+from support.sandbox import READER_AND_WRITER, check, server
 
-TOOLS = """
-@tool()
-def look():
-    return text("Nothing new")
-
-@tool(False)
-def add_note():
-    return text("Added")
-"""
 NPM = "npm install --no-audit --no-fund --prefix DIR {0}", "npm cache add {0}"
 UV = ("uv pip install --system --no-build --target DIR {0}",)
 NO_SCRIPTS = "--ignore-scripts --no-update-notifier"
@@ -30,7 +21,7 @@ def commands(tmp_path, monkeypatch):
     (programs := tmp_path / "bin").mkdir()
     (log := tmp_path / "commands").touch()
     outside = f'[ "$(readlink /proc/self/ns/net)" = "{Path("/proc/self/ns/net").readlink()}" ]'
-    start = f"exec {shlex.join(server(TOOLS)[1:])}"
+    start = f"exec {shlex.join(server(READER_AND_WRITER)[1:])}"
     scripts = {name: f'echo {name} "$@" >> {log}; exit 1' for name in ("npm", "uv")}
     for name, offline in (("npx", "npm_config_offline"), ("uvx", "UV_OFFLINE")):
         scripts[name] = f'echo {name} >> {log}; {outside} || [ "${offline}" ] && {start}'

@@ -18,6 +18,16 @@ from mcproof.sandbox.canary import why_no_sandbox
 from support.catalogs import mcproof
 from support.tiny import tiny_server
 
+READER_AND_WRITER = """
+@tool()
+def look():
+    return text("Nothing new")
+
+@tool(False)
+def add_note():
+    return text("Added")
+"""
+
 
 @functools.cache
 def why_none() -> str:
