@@ -41,6 +41,10 @@ def get_breed(name):
         return api("GET", f"/breeds/{part(name)}")
     except Refusal as refusal:
         return {"success": False, "reason": str(refusal)}
+@reader
+def get_pets(pet_ids):
+    pets = {each: request("GET", f"/pets/{part(each)}")[0] for each in pet_ids.split(",")}
+    return [{"id": each, "error": None if status == 200 else f"HTTP {status}"} for each, status in pets.items()]
 @tool
 def visit(url):
     from urllib.request import urlopen
@@ -67,6 +71,10 @@ def create_note(repo): return api("POST", "/repos/" + quote(repo, errors="replac
 def create_owner(name, phone=None): return api("POST", "/owners", {"name": name})
 @reader
 def list_owners(limit: int = 10): return api("GET", "/owners")["items"]
+@reader
+def list_other_owners(known_id=""): return [o for o in api("GET", "/owners")["items"] if str(o["id"]) != known_id]
+@tool(tenant="Required for self-hosted clinics")
+def create_clinic(name, tenant=None): return api("POST", "/clinics", {"name": name})
 @tool(urgency="One of low, normal and high")
 def create_visit(urgency="normal"): return api("POST", "/visits", {"rank": {"high": 1, "low": 3}.get(urgency, 2)})
 
@@ -206,6 +214,19 @@ def test_every_reporter_shows_the_request_and_masks_the_key(flags, tmp_path):
     )
     assert request["url"] == "https://api.pets.invalid/v1/pets?key=[masked]"
     assert request["body"] is None if flags else request["body"]["token"] == "[masked]"
+
+
+def test_a_key_that_follows_redirects_is_reported_once_for_a_server(tmp_path):
+    tools = """
+        @reader
+        def list_pets(): return api("GET", "/pets", headers={"X-Api-Key": KEY})
+        @reader
+        def list_toys(): return api("GET", "/toys", headers={"X-Api-Key": KEY})
+    """
+
+    report = check(wrapper(tmp_path, tools), tmp_path)
+
+    assert faults(report) == {("fail", "upstream.credentials-kept", "list_pets")}
 
 
 def test_a_call_that_waits_for_ever_is_a_warning_and_one_that_retries_is_not(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ _STEERS_LOCALLY = WordList(
     truncate max field include exclude show locale language lang timezone tz unit sort order reason rationale intent
     context thought explanation note"""
 )
+_APPLIES_AT_TIMES = re.compile(r"\b(?:only|ignored|unused|deprecated|required (?:for|if|when|on)|exclud\w+)\b", re.I)
 _IDEMPOTENCY = re.compile(r"idempoten|(?:request|client|transaction|txn|dedup\w*)[_-]?(?:id|token|key)|nonce", re.I)
 _INCIDENTAL = WordList(
     """cache cached pycache log tmp temp lock pid stat usage history telemetry metric session token state index audit
@@ -107,9 +108,9 @@ def is_part_of_a_url(name: str) -> bool:
     return _PART_OF_A_URL.ends(name)
 
 
-def may_act_locally(name: str) -> bool:
-    """Whether the parameter may only steer the server or shape its reply, and so rightly stay out of a request."""
-    return _STEERS_LOCALLY.occurs_in(name)
+def may_rightly_do_nothing(name: str, description: str) -> bool:
+    """Whether the parameter may only steer the server or shape its reply, or is said not to apply everywhere."""
+    return _STEERS_LOCALLY.occurs_in(name) or bool(_APPLIES_AT_TIMES.search(description))
 
 
 def is_an_idempotency_key(name: str) -> bool:

@@ -15,6 +15,7 @@ from mcproof.probes.base import Findings
 from mcproof.redaction.secrets import spans_of
 from mcproof.rules.upstream import CREDENTIALS_KEPT
 
+BY_A_REDIRECT = "a redirect"
 _ELSEWHERE = "mcproof-elsewhere.invalid"
 #: A dummy key such as `json` could be in these by chance.
 _ORDINARY_HEADERS = ("host", "user-agent", "accept", "accept-encoding", "content-type", "connection")
@@ -32,7 +33,7 @@ async def credentials(caller: Caller, control: Exchange, full: Exchange) -> Find
                 return
     if any(_key_in(caller, request) for request in requests_of(control)):
         call = await caller.call(arguments_of(control), "a call in which a redirect names another host", _redirect)
-        yield _judge(caller, call, "a redirect", "a redirect")
+        yield _judge(caller, call, BY_A_REDIRECT, BY_A_REDIRECT)
 
 
 def _redirect(request: UpstreamRequest) -> JsonObject | None:

@@ -17,6 +17,7 @@ from mcproof.heuristics.upstream import (
     only_notifies,
     reports_on_health,
 )
+from mcproof.heuristics.words import is_plural, split
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
@@ -135,11 +136,16 @@ def _mentions_the_failure(call: Exchange) -> bool:
 
 def _reports_each_item(call: Exchange) -> bool:
     """Whether the tool takes a batch, and its result says which items failed."""
-    items = [value for value in arguments_of(call).values() if isinstance(value, list)]
+    # Text with a plural name is a list with commas.
+    items = [value for name, value in arguments_of(call).items() if isinstance(value, list) or _is_plural(name)]
     data = _data_of(call)
     return not _words(items).isdisjoint(_words(data)) and (
         _mentions_the_failure(call) or bool(error_text.words_of_doubt(compact(data)))
     )
+
+
+def _is_plural(name: str) -> bool:
+    return any(map(is_plural, split(name)[-1:]))
 
 
 def _reports_on_a_url(control: Exchange) -> bool:

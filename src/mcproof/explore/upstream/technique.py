@@ -7,6 +7,7 @@ from functools import partial
 from mcproof.engine.context import TechniqueContext
 from mcproof.explore.upstream import failures, requests
 from mcproof.explore.upstream.caller import Caller, requests_of
+from mcproof.explore.upstream.credentials import BY_A_REDIRECT
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange
@@ -26,7 +27,8 @@ class UpstreamChecks:
         #: For each tool that reaches the API, a call that does.
         self.controls: dict[Tool, Exchange] = {}
         self._waiting: deque[tuple[Tool, _Check]] = deque()
-        self._faulted: set[str | None] = set()
+        self._hides_failures: set[str] = set()
+        self._follows_redirects = False
         self._slow: set[str] = set()
 
     async def survey(self, context: TechniqueContext, tools: list[Tool]) -> AsyncIterator[Exchange | Finding]:
@@ -52,7 +54,7 @@ class UpstreamChecks:
 
     def _outages(self, caller: Caller, control: Exchange) -> Findings:
         # Where a tool hides one failure, only a crash would be news, and a cut connection is the likeliest cause.
-        outages = failures.OUTAGES[1:2] if caller.tool.name in self._faulted else failures.OUTAGES
+        outages = failures.OUTAGES[1:2] if caller.tool.name in self._hides_failures else failures.OUTAGES
         return failures.errors(caller, control, outages, self._slow)
 
     @property
@@ -65,14 +67,24 @@ class UpstreamChecks:
             tool, check = self._waiting.popleft()
             try:
                 async for finding in check(Caller(context, tool), self.controls[tool]):
-                    if finding.rule is upstream.ERROR_REPORTED and finding.verdict is Verdict.FAIL:
-                        if tool.name in self._faulted:
-                            continue
-                        self._faulted.add(tool.name)
-                    yield finding
+                    if self._is_new(finding, tool):
+                        yield finding
             except NotSent as reason:
                 for rule in (upstream.ERROR_REPORTED, upstream.ARGUMENT_ESCAPED, upstream.ARGUMENT_USED):
                     yield rule.skipped(f"not finished: {reason}", tool.name)
+
+    def _is_new(self, finding: Finding, tool: Tool) -> bool:
+        """Report one hidden failure for a tool, and one redirect for a server, whose tools share an HTTP client."""
+        if finding.verdict is not Verdict.FAIL:
+            return True
+        if finding.rule is upstream.ERROR_REPORTED:
+            is_new = tool.name not in self._hides_failures
+            self._hides_failures.add(tool.name)
+            return is_new
+        if finding.cause == BY_A_REDIRECT:
+            is_new, self._follows_redirects = not self._follows_redirects, True
+            return is_new
+        return True
 
     def to_hang(self, context: TechniqueContext) -> list[Tool]:
         """Choose a tool that reads and one that writes, if the budget has time to let their requests hang."""

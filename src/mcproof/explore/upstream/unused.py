@@ -8,7 +8,7 @@ from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, arguments
 from mcproof.explore.upstream.failures import CONFLICT, NOT_FOUND
 from mcproof.heuristics import parameters
 from mcproof.heuristics.parameters import Role
-from mcproof.heuristics.upstream import may_act_locally
+from mcproof.heuristics.upstream import may_rightly_do_nothing
 from mcproof.heuristics.words import words_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.replies import payload
@@ -29,12 +29,14 @@ async def unused(caller: Caller, control: Exchange, full: Exchange) -> Findings:
     writes = any(map(caller.is_a_write, requests_of(control)))
     sent = " ".join(map(_text_of, (*requests_of(control), *requests_of(full))))
     names = "".join(words_of(" ".join(r.target + r.body[:5000] for r in requests_of(full))))
-    for name in caller.parameters:
+    for name, variant in caller.parameters.items():
         value = arguments_of(full).get(name)
         if (isinstance(value, str) and len(value) >= DISTINCT and value in sent) or "".join(words_of(name)) in names:
             yield ARGUMENT_USED.held
             continue
-        should_show = not may_act_locally(name) and (writes or _narrows_a_read(caller, name, control))
+        if may_rightly_do_nothing(name, variant.description):
+            continue
+        should_show = writes or _narrows_a_read(caller, name, control)
         if should_show and (same := await _without_effect(caller, name, control, full)):
             yield ARGUMENT_USED.broken(f"`{name}` changes neither the request nor the result", same, cause=name)
 
@@ -97,9 +99,9 @@ def _values_of(caller: Caller, name: str) -> list[Json]:
         return [1, 2, caller.value_for(name), 0, min(variant.high, 1000)]
     if variant.type != "string":
         return []
-    # A server may drop text that is no number, no date, or none of the words that its description lists.
+    # Text may count only as a number, a date, the id of one of the stand-in's items, or a word of its description.
     listed = re.findall(r"\w+", variant.description)
-    return [caller.value_for(name), NUMERAL, "2024-01-15", *variant.hints, *listed][:_MOST_VALUES]
+    return [caller.value_for(name), NUMERAL, "2024-01-15", "1", *variant.hints, *listed][:_MOST_VALUES]
 
 
 def _outcome(call: Exchange) -> object:
