@@ -46,6 +46,10 @@ def get_pets(pet_ids):
     pets = {each: request("GET", f"/pets/{part(each)}")[0] for each in pet_ids.split(",")}
     return [{"id": each, "error": None if status == 200 else f"HTTP {status}"} for each, status in pets.items()]
 @tool
+def add_pets(names):
+    left = [name for name in names.split(",") if not quietly("POST", "/pets", {"name": name})]
+    return {"errors": [{"name": name, "error": "socket hang up"} for name in left]}
+@tool
 def visit(url):
     from urllib.request import urlopen
     from urllib.error import HTTPError

@@ -139,9 +139,9 @@ def _reports_each_item(call: Exchange) -> bool:
     # Text with a plural name is a list with commas.
     items = [value for name, value in arguments_of(call).items() if isinstance(value, list) or _is_plural(name)]
     data = _data_of(call)
-    return not _words(items).isdisjoint(_words(data)) and (
-        _mentions_the_failure(call) or bool(error_text.words_of_doubt(compact(data)))
-    )
+    has_an_error = any(value and "error" in name.lower() for name, value in _values(data))
+    says_so = has_an_error or _mentions_the_failure(call) or error_text.words_of_doubt(compact(data))
+    return bool(says_so and _words(items) & _words(data))
 
 
 def _is_plural(name: str) -> bool:
