@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from mcproof.cli.interrupts import run
+from mcproof.cli.line_coverage import line_coverage_options, line_meter
 from mcproof.cli.options import (
     FILE,
     UPDATED,
@@ -55,6 +56,7 @@ def _check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
         click.option("--save", type=UPDATED, help="Add what calls found to this suite, as failing tests."),
         click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Servers side by side."),
         shard_option,
+        line_coverage_options,
     )
 
 
@@ -111,6 +113,7 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
             show("After that, in a sandbox if there is one, it would call every tool that you have not left out.\n")
         sys.exit(status)
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
+    meter = line_meter(options)
     settings = api.CheckOptions(
         selection=api.Selection(options["only"], options["ignore"]),
         privacy=privacy_of(options),
@@ -119,6 +122,7 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         min_succeeded=options["min_succeeded"],
         jobs=options["jobs"],
         openapi=options["openapi"],
+        launch_wrappers=(meter.launch,) if meter else (),
         on_progress=show_progress,
         **limits,
     )
@@ -128,6 +132,8 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         (baseline.update if options["update_baseline"] else baseline.apply)(report)
     if options["save"]:
         report.remarks.append(_save(report, servers[0], options["save"]))
+    if meter:
+        meter.finish(report, [server.fallback_name for server in servers if not server.command])
     sys.exit(destinations.deliver(report))
 
 

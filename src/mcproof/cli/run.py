@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from mcproof.cli.interrupts import run
+from mcproof.cli.line_coverage import line_coverage_options, line_meter
 from mcproof.cli.options import (
     FILE,
     UPDATED,
@@ -36,6 +37,7 @@ from mcproof.model.text import count
 @click.option("-u", "--update-snapshots", is_flag=True, help="Store what snapshots see now, and drop unused ones.")
 @click.option("-w", "--watch", is_flag=True, help="Run again whenever a file changes.")
 @click.option("--coverage", is_flag=True, help="Also report what the tests exercised.")
+@line_coverage_options
 @click.option("--record", type=UPDATED, help="Keep all that the tests receive in this recording.")
 @click.option("--replay", type=FILE, help="Answer from this recording, and start no server.")
 @running_options
@@ -66,10 +68,18 @@ def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus
     settings = run_options_of(options, **{key: options[key] for key in own})
     again = last_failed.among(suites, settings) if options["last_failed"] else None
     settings = replace(settings, filter=replace(settings.filter, ids=again or None))
+    if meter := line_meter(options):
+        settings = replace(settings, launch_wrappers=(meter.launch,))
     report = run(api.run(suites, settings))
     if again is not None and not again:
         report.remarks.append("None of these tests failed last time, so all were run.")
     last_failed.note(report)
+    if meter:
+        plans = [plan for suite in suites for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells))]
+        remote = {plan.name for plan in plans if not plan.settings.get("command")}
+        meter.finish(
+            report, [each.name for each in report.servers if each.name in remote and each.transport != "stdio"]
+        )
     return destinations.deliver(report)
 
 

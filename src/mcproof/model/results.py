@@ -167,6 +167,36 @@ class ServerSummary:
     tokens: dict[str, int] | None = None
 
 
+@dataclass(slots=True)
+class FileLines:
+    #: Its path within its project or package.
+    name: str
+    #: Of its text, to tell it from another file with that name.
+    digest: str
+    reached: list[int]
+    missed: list[int]
+
+
+@dataclass(slots=True)
+class LineCoverage:
+    """The lines of the servers' own code that a run reached."""
+
+    files: list[FileLines] = field(default_factory=list)
+    #: For each server whose lines are not among them, the reason.
+    unmeasured: list[str] = field(default_factory=list)
+    #: The percentage that must be reached.
+    minimum: float | None = None
+    data_files: list[str] = field(default_factory=list)
+
+    @property
+    def reached(self) -> int:
+        return sum(len(file.reached) for file in self.files)
+
+    @property
+    def total(self) -> int:
+        return self.reached + sum(len(file.missed) for file in self.files)
+
+
 @dataclass(slots=True, kw_only=True)
 class Report:
     seed: int = DEFAULT_SEED
@@ -189,6 +219,7 @@ class Report:
     #: Its share of the work, if the run was split.
     shard: Shard | None = None
     coverage: Coverage | None = None
+    line_coverage: LineCoverage | None = None
 
     @property
     def summary(self) -> dict[str, int]:

@@ -101,6 +101,9 @@ class LaunchSpec:
     cwd: Path | None
     #: File descriptors that the process inherits, besides its three pipes.
     descriptors: tuple[int, ...] = ()
+    #: A folder to which the process keeps writing for a wrapper, and so is given a moment before it is killed.
+    #: A sandbox has an empty folder of its own at that path, whose files are copied out once it has ended.
+    outbox: Path | None = None
 
 
 #: Entered before a server's process starts, and left once it has been stopped. It yields the spec to use.

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from mcproof import __version__
 from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, duration, escape, escape_lines
+from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.results import Report, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.model.values import Json
@@ -28,6 +29,7 @@ def render(report: Report, view: View) -> str:
     page = _template().render(
         report=report,
         outline=outline.Outline(report, view),
+        remarks=[*report.remarks, *line_coverage.describe(report)],
         counts=_counts(report),
         timings=outline.timings(report),
         loads=outline.loads(report),

@@ -5,7 +5,7 @@ Within a `format`, members may be added but not removed or changed. Reading igno
 
 import json
 import math
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from mcproof.display.terminal import View
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_json
-from mcproof.model.results import Failure, Report, Result, ServerSummary, checked_minimum, parse_shard
+from mcproof.model.results import Failure, LineCoverage, Report, Result, ServerSummary, checked_minimum, parse_shard
 from mcproof.model.text import clip, compact
 from mcproof.model.values import MAX_STORED_DEPTH, JsonObject, as_object
 
@@ -26,6 +26,7 @@ def _as_object(item: Failure | Result | ServerSummary) -> JsonObject:
 
 
 def render(report: Report, view: View) -> str:
+    lines = report.line_coverage
     document = {
         "format": FORMAT,
         "seed": report.seed,
@@ -46,6 +47,7 @@ def render(report: Report, view: View) -> str:
         "is_audit": report.is_audit,
         "shard": None if report.shard is None else report.shard._asdict(),
         "coverage": None if report.coverage is None else report.coverage.as_json(),
+        "line_coverage": lines and {"reached": lines.reached, "total": lines.total, **asdict(lines)},
     }
     return json.dumps(document, indent=2) + "\n"
 
@@ -65,6 +67,7 @@ class _Document(msgspec.Struct, kw_only=True):
     interrupted: bool = False
     shard: dict[str, int] | None = None
     coverage: list[JsonObject] | None = None
+    line_coverage: LineCoverage | None = None
 
 
 class _Sweep(msgspec.Struct):

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from mcproof.display.groups import ResultGroup, summary_line
 from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, duration, escape
+from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
 from mcproof.report.outline import Outline, about_server, block_explanation, is_link, loads, subjects_of, title_of
@@ -39,7 +40,7 @@ def render(report: Report, view: View) -> str:
         f"**{outline.outcome}.** {summary_line(report, View(strict=view.strict))} in {report.seconds:.1f} s{shard}.",
         _fence([escape(outline.incomplete)] if outline.incomplete else []),
         "\n".join(_server(server, report) for server in report.servers),
-        _fence([escape(remark) for remark in report.remarks]),
+        _fence([escape(remark) for remark in (*report.remarks, *line_coverage.describe(report))]),
         *(_finding(block, outline, view) for block in severe),
         *_coverage(report),
         *_loads(report, outline),

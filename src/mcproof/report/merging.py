@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcproof.display.kinds import ReportKind, is_test, report_kind
 from mcproof.engine.results import Check
+from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.coverage import Coverage
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Key, Report, Result, ServerSummary, Verdict
@@ -59,6 +60,7 @@ def merge(named: Named) -> Report:
         if report.coverage is not None:
             merged.coverage = merged.coverage or Coverage()
             merged.coverage.merge(report.coverage)
+    line_coverage.merge_into(merged, reports)
     if len(seeds := sorted({report.seed for report in reports})) > 1:
         merged.remarks.append(f"The reports were made from different seeds: {series(list(map(str, seeds)))}.")
     # The report of a check lists results under their servers.

@@ -16,6 +16,7 @@ from mcproof.display.groups import (
 )
 from mcproof.display.kinds import ReportKind, ResultKind, is_test, report_kind, result_kind, results_of_kind, suite_of
 from mcproof.display.terminal import View, escape
+from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.results import Report, Result, Verdict
 
 #: The function that lays out each kind of report. Only the one that is needed is imported.
@@ -31,6 +32,7 @@ _LAYOUTS = {
 
 def render(report: Report, view: View) -> str:
     body: str = resolve_name(_LAYOUTS[report_kind(report)])(report, view)
+    body += "".join(f"{escape(line)}\n" for line in line_coverage.describe(report, each_file=view.verbosity > 0))
     cause = report.incomplete(strict=view.strict)
     return f"{incomplete_headline(cause, view)}\n{body}" if cause else body
 

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import socket
+import stat
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _CERTIFICATE = "/.mcproof/ca.pem"
 #: Every name resolves to this. It is public, as servers refuse private ones, and no packet leaves the sandbox.
 _ADDRESS = "11.0.0.1"
 _MOST_PORTS = 50
+_LARGEST_OUTBOX, _MOST_OUTBOX_FILES = 256 * 2**20, 10_000
 #: Seconds that the supervisor may take to answer.
 _PATIENCE = 10
 _OUTER = (
@@ -136,10 +138,13 @@ class Sandbox(StandIn):
 
         async def serve_inside() -> None:
             """Take over the sockets that the supervisor has opened. Until then, connections wait in their queues."""
-            _, (counters, *descriptors) = await _receive(channel)
+            _, (counters, outbox, *descriptors) = await _receive(channel)
             # From now on the supervisor's exit closes the channel.
             theirs.close()
             stack.callback(os.close, counters)
+            stack.callback(os.close, outbox)
+            if spec.outbox:
+                stack.callback(_copy_out, outbox, spec.outbox)
             resolver, *listeners = (stack.enter_context(socket.socket(fileno=each)) for each in descriptors)
             self._supervisor = supervisor = _Supervisor(channel, counters)
             stack.callback(self._forget, supervisor)
@@ -166,6 +171,7 @@ class Sandbox(StandIn):
                     {**spec.env, **OFFLINE, **dict.fromkeys(TRUST_VARIABLES, _CERTIFICATE)},
                     spec.cwd,
                     (theirs.fileno(),),
+                    spec.outbox,
                 )
             finally:
                 serving.cancel()
@@ -183,6 +189,7 @@ class Sandbox(StandIn):
             "cwd": os.path.realpath(spec.cwd or "."),
             "folders": [str(folder) for folder in {*_usual_folders({**os.environ, **spec.env}), *self.folders}],
             "ports": ports,
+            "outbox": spec.outbox and str(spec.outbox),
             "files": {_CERTIFICATE: authority().cert_pem.bytes().decode(), **_resolver_settings()},
             "unset": PROXY_VARIABLES,
             "over_limit": OVER_LIMIT,
@@ -222,6 +229,18 @@ class Sandbox(StandIn):
 
     def failed_connections(self) -> int:
         return super().failed_connections() + (self._supervisor.failed_connections() if self._supervisor else 0)
+
+
+def _copy_out(outbox: int, folder: Path) -> None:
+    """Copy the plain files of a sandbox's outbox, which the descriptor keeps alive. No link is followed."""
+    if sys.platform != "linux":
+        raise NotImplementedError
+    room = _LARGEST_OUTBOX
+    for name in os.listdir(outbox)[:_MOST_OUTBOX_FILES]:
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG(os.lstat(name, dir_fd=outbox).st_mode):
+                with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=outbox), "rb") as file:
+                    room -= (folder / name).write_bytes(file.read(min(room, os.fstat(file.fileno()).st_size)))
 
 
 def _require_the_program(spec: LaunchSpec) -> None:

@@ -101,6 +101,8 @@ def _start(settings: dict[str, Any], files: mounts.ThrowawayFiles, command: list
     for number, (path, text) in enumerate(settings["files"].items()):
         (source := mounts.STAGE / f"file-{number}").write_text(text)
         options += ["--ro-bind", str(source), path]
+    if settings["outbox"]:
+        options += ["--bind", str(mounts.STAGE / "outbox"), settings["outbox"]]
     options += ["--unshare-user", "--uid", str(settings["uid"]), "--gid", str(settings["gid"]), "--cap-drop", "ALL"]
     options += ["--unshare-pid", "--new-session", "--die-with-parent", "--seccomp", str(filter_fd)]
     options += ["--chdir", settings["cwd"]]
@@ -144,7 +146,9 @@ def main() -> None:
         resolver.bind(("127.0.0.1", 53))
         sockets = [resolver, *map(_listen, settings["ports"])]
         counters = os.open("/proc/net/snmp", os.O_RDONLY)
-        socket.send_fds(channel, [b"null"], [counters, *(each.fileno() for each in sockets)])
+        (mounts.STAGE / "outbox").mkdir()
+        outbox = os.open(mounts.STAGE / "outbox", os.O_RDONLY)
+        socket.send_fds(channel, [b"null"], [counters, outbox, *(each.fileno() for each in sockets)])
         server = _start(settings, files, sys.argv[2:])
     except OSError as error:
         sys.exit(f"the sandbox could not be prepared: {error}")

@@ -21,6 +21,8 @@ from mcproof.wire.platform import SPAWN_OPTIONS, WATCHDOG, Popen, ProcessTree, l
 STDERR_KEPT = 64 * 1024
 #: Seconds between scans for new descendants of the child.
 _SURVEY_INTERVAL = 0.2
+#: Seconds that a process with an outbox gets to bring it up to date.
+_OUTBOX_DELAY = 0.3
 _IF_A_SCRIPT = "If it is a script, put its interpreter first, as in `-- python server.py`."
 
 
@@ -141,6 +143,7 @@ class Child:
         self.written = 0
         self._input = _Input(process.popen.stdin)
         self._wrappers: contextlib.AsyncExitStack | None = None
+        self._has_outbox = False
 
     @classmethod
     async def start(
@@ -175,7 +178,7 @@ class Child:
                 spec = await wrappers.enter_async_context(server.stand_in.launch(spec))
             child = await cls.start(spec.command, spec.env, spec.cwd, on_stdout, spec.descriptors)
             if server.launch_wrappers or server.stand_in:
-                child._wrappers = wrappers.pop_all()
+                child._wrappers, child._has_outbox = wrappers.pop_all(), spec.outbox is not None
         return child
 
     async def _connect(self) -> None:
@@ -275,6 +278,8 @@ class Child:
 
     async def _end_tree(self, patience: float) -> None:
         try:
+            if self._has_outbox and not patience:
+                await clock.wait([self.exited], timeout=_OUTBOX_DELAY)
             await self.close_stdin(patience)
             self._tree.terminate()
             await clock.wait([self.exited], timeout=2.0)

@@ -23,7 +23,7 @@ from mcproof.model.exchange import Session
 from mcproof.model.protocol import NEWEST_HANDSHAKE
 from mcproof.model.results import DEFAULT_SEED, Report, ServerSummary, Shard, Verdict, checked_minimum
 from mcproof.model.rule import Finding, Rule
-from mcproof.model.server import Server, Transport
+from mcproof.model.server import LaunchWrapper, Server, Transport
 from mcproof.model.text import did_you_mean
 from mcproof.model.values import JsonObject
 from mcproof.probes.auth import examine, locked_out
@@ -68,6 +68,8 @@ class CheckOptions:
     shard: Shard | None = None
     #: How many servers to check side by side.
     jobs: int = 1
+    #: For every server. See `Server.launch_wrappers`.
+    launch_wrappers: tuple[LaunchWrapper, ...] = ()
     #: Called with a few words on the current activity, each time that changes.
     on_progress: Callable[[str], None] = lambda _: None
 
@@ -182,6 +184,8 @@ class _CheckTask(ServerTask):
         return self._answers
 
     def prepare(self, server: Server) -> Server:
+        if added := [each for each in self._options.launch_wrappers if each not in server.launch_wrappers]:
+            server = replace(server, launch_wrappers=(*server.launch_wrappers, *added))
         if server.stand_in is not None:
             return server
         if server.sandbox:
