@@ -7,8 +7,9 @@ from random import Random
 import pytest
 
 from mcproof import api
-from mcproof.explore.state.known_values import KnownValue, LinkedArguments
-from mcproof.explore.state.operations import Operation, PlannedCall, Style
+from mcproof.explore.explorer.known_values import KnownValue
+from mcproof.explore.explorer.linked_arguments import LinkedArguments
+from mcproof.explore.explorer.operations import Operation, PlannedCall, Style
 from mcproof.heuristics.parameters import Role
 from mcproof.model.catalog import Tool
 from mcproof.schema.nodes import Document

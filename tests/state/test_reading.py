@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import pytest
 
-from mcproof.explore.state.known_values import returned
-from mcproof.explore.state.operations import WIDE
+from mcproof.explore.explorer.known_values import returned
+from mcproof.explore.explorer.samples import WIDE
 from mcproof.explore.state.round_trip import TextChange, change_of, split_character
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.exchange import Exchange, Intent

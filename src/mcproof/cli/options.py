@@ -93,6 +93,13 @@ def parse_arguments(ctx: click.Context, param: click.Parameter, text: str) -> Js
     return arguments
 
 
+def _given_arguments(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    try:
+        return dict(map(assignment, texts))
+    except ValueError:
+        raise click.BadParameter("write it as NAME=VALUE or TOOL.NAME=VALUE.") from None
+
+
 def _secret(flag: str, help: str) -> Callable[[Any], Any]:
     def read(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
         if name is None:
@@ -186,6 +193,14 @@ tool_options = group(
     click.option("--allow-writes", is_flag=True, help="The server is disposable: call any tool."),
     globs("--tools", "Call only these tools."),
     globs("--skip-tools", "Never call these tools."),
+    click.option(
+        "--arg",
+        "arguments",
+        metavar="[TOOL.]NAME=VALUE",
+        multiple=True,
+        callback=_given_arguments,
+        help="A value for a parameter, of any tool or of one.",
+    ),
     max_calls_option,
 )
 

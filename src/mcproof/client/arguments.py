@@ -6,7 +6,7 @@ One that may change or remove things is held to its `Restrictions` as well.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from random import Random
@@ -45,9 +45,19 @@ class SafeBuilder(Builder):
     """Builds values from a schema, choosing for each parameter only those that are known to be harmless."""
 
     def __init__(
-        self, tool: Tool, rng: Random, *, writes: bool, scratch: Path | None, has_real_target: bool = False
+        self,
+        tool: Tool,
+        rng: Random,
+        *,
+        writes: bool,
+        scratch: Path | None,
+        has_real_target: bool = False,
+        given: Mapping[str, Json] | None = None,
     ) -> None:
+        """`given` holds the user's values for some parameters, which may name things that exist."""
         super().__init__(rng)
+        self.given = given or {}
+        has_real_target |= bool(given)
         self._owner = tool.name
         self.writes = writes
         restrictions = restrictions_of(tool, has_real_target=has_real_target) if writes else None
@@ -114,9 +124,14 @@ class SafeBuilder(Builder):
     def hints(self, variant: Variant) -> Iterator[Json]:
         """Return the values that the schema and its description suggest, except any that might name an address."""
         hints = [*variant.hints, *(_described(variant.description) if variant.type == "string" else ())]
-        return (hint for hint in hints if not (isinstance(hint, str) and _LOOKS_LIKE_AN_ADDRESS.search(hint)))
+        return (hint for hint in hints if not (isinstance(hint, str) and looks_like_an_address(hint)))
+
+    def _value(self, node: Node, name: str, depth: int) -> Json:
+        return self.given[name] if depth == 1 and name in self.given else super()._value(node, name, depth)
 
     def needs(self, name: str, node: Node) -> bool:
+        if name in self.given:
+            return True
         if self.writes and (name, node) not in self._picks_out:
             has_a_harmful_default = self.restrictions is not None and self.restrictions.must_give(name, node)
             self._picks_out[name, node] = has_a_harmful_default or self.picks_something_out(name, node)
@@ -211,6 +226,10 @@ class SafeBuilder(Builder):
                     yield text
 
 
+def looks_like_an_address(text: str) -> bool:
+    return bool(_LOOKS_LIKE_AN_ADDRESS.search(text))
+
+
 @lru_cache(maxsize=1024)
 def _described(description: str) -> list[str]:
     """Return a description's example values, and one for each date or time layout that it names."""
@@ -238,11 +257,12 @@ class Arguments:
         scratch: Path | None,
         builder: type[SafeBuilder] = SafeBuilder,
         has_real_target: bool = False,
+        given: Mapping[str, Json] | None = None,
     ) -> None:
         """With `has_real_target`, the arguments will be mixed with the user's own, which may name things that exist."""
         self.root = Document(as_arguments(tool.input_schema)).root
         rng = Random(f"{seed}/{tool.name}".encode(errors="backslashreplace"))
-        self.builder = builder(tool, rng, writes=writes, scratch=scratch, has_real_target=has_real_target)
+        self.builder = builder(tool, rng, writes=writes, scratch=scratch, has_real_target=has_real_target, given=given)
         try:
             self.validator: Validator | None = validator_of(tool.input_schema)
         except UnusableSchema:

@@ -48,6 +48,7 @@ class Judge(Observer, Protocol):
     """An observer that applies the passive rules. See `rules.monitor.Monitor`."""
 
     tools_that_worked: set[str]
+    refusals: dict[str, str]
 
     def findings(
         self, claims: Callable[[Finding, Session], bool] | None = None

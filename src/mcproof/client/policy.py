@@ -1,6 +1,8 @@
 """Decides which tools may be called, and how many calls and seconds may be spent."""
 
 import asyncio
+import contextlib
+import json
 import math
 import time
 from collections import Counter
@@ -8,12 +10,13 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from mcproof.heuristics.tools import Verb, verb_of
+from mcproof.heuristics.tools import Verb, only_reads_or_adds, verb_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import CouldNotRun, NotSent, UsageError
 from mcproof.model.server import Policy, Server
 from mcproof.model.text import clip, did_you_mean, series
-from mcproof.model.values import as_object
+from mcproof.model.values import Json, as_object
+from mcproof.schema.nodes import Document, as_arguments
 from mcproof.wire.network import NetworkWatch
 
 #: The requests that run a server's own code, and so count as calls.
@@ -181,6 +184,23 @@ class CallPolicy:
         names = series([f"`{clip(name, 60)}`" for name in arguments])
         return Access(f"{NO_HARMLESS_VALUE.format(names)}, and not named with --tools")
 
+    def given_to(self, tool: Tool) -> dict[str, Json]:
+        """Return the user's values for a tool's parameters.
+
+        One that does not name the tool may be meant for another. Outside a sandbox, it goes to a tool that may write
+        only if that tool adds something and changes nothing.
+        """
+        given, examples = self.policy.arguments, self.policy.examples.get(tool.name, {})
+        if not (given or examples):
+            return {}
+        takes_any = not self.access(tool).needs_fresh_values or only_reads_or_adds(tool)
+        general = {**examples, **given} if takes_any else {}
+        return {
+            name: _as_typed(given.get(key, general.get(name)), types)
+            for name, types in parameters_of(tool).items()
+            if (key := f"{tool.name}.{name}") in given or name in general
+        }
+
     def uses_the_stand_in(self, tool: Tool) -> bool:
         """Whether the tool has been seen to send a request to the stand-in, whose replies are made up."""
         return self._stand_in is not None and tool.name in self._stand_in.tools_with_requests
@@ -236,6 +256,19 @@ class CallPolicy:
     def refuse_if_stopped(self) -> None:
         if self._stopped:
             raise NotSent(self._stopped)
+
+
+def parameters_of(tool: Tool) -> dict[str, set[str]]:
+    """Return the types of each of a tool's parameters."""
+    roots = Document(as_arguments(tool.input_schema)).root.variants
+    return {name: {form.type for form in node.variants} for root in roots for name, node in root.properties.items()}
+
+
+def _as_typed(value: Json, types: set[str]) -> Json:
+    if isinstance(value, str) and "string" not in types:
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
+    return [value] if types - {"null"} == {"array"} and not isinstance(value, list) else value
 
 
 def _matches(tool: Tool, globs: tuple[str, ...]) -> bool:

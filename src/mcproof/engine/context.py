@@ -94,6 +94,8 @@ class Effort:
     unshared: frozenset[str] = frozenset()
     swept: dict[str, JsonObject] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    #: For each tool that the explorer could not get to succeed, its `refusal` and the `argument` that may help.
+    refusals: dict[str, JsonObject] = field(default_factory=dict)
     #: The revision in which the state checks have run, if they have.
     state_checked_in: str = ""
     upstream_checked_in: str = ""
@@ -118,6 +120,9 @@ class TechniqueContext:
     valid_calls: dict[Tool, Exchange] = field(default_factory=dict)
     #: Learnt by earlier probes: arguments, at least one, for each prompt that could be fetched.
     working_prompts: dict[str, JsonObject] = field(default_factory=dict)
+
+    #: Learnt by the explorer. See `explore.explorer.technique.graph_of`.
+    tool_graph: object = None
 
     #: None outside a suite, where the next four members keep their defaults.
     running_test: RunningTest | None = None
@@ -162,7 +167,9 @@ class TechniqueContext:
             # Each revision gets its own values, so that data written in one does not collide with the next.
             seed = f"{self.seed}/{self.client.session.revision}"
             writes = call_policy.access(tool).needs_fresh_values
-            self._arguments[tool] = Arguments(tool, seed, writes=writes, scratch=call_policy.policy.scratch)
+            self._arguments[tool] = Arguments(
+                tool, seed, writes=writes, scratch=call_policy.policy.scratch, given=call_policy.given_to(tool)
+            )
         return self._arguments[tool]
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:

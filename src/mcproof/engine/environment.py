@@ -18,6 +18,7 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
     nullcontext,
+    suppress,
 )
 from dataclasses import fields, replace
 from datetime import UTC, datetime
@@ -26,7 +27,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from mcproof.engine.context import CaseLog
-from mcproof.engine.plan import NO_CELL, Command, Readiness, ServerPlan, Step, Suite, Test, merged_settings
+from mcproof.engine.plan import (
+    NO_CELL,
+    Action,
+    Command,
+    Readiness,
+    ServerPlan,
+    Step,
+    Suite,
+    Test,
+    flattened,
+    merged_settings,
+)
 from mcproof.expect.assertions import AssertionContext, Outside, ask_live, capture_all
 from mcproof.expect.targets import Facts
 from mcproof.heuristics.secrets import is_distinctive, secrets_of
@@ -378,6 +390,8 @@ def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = 
         try:
             await suite_env.open()
             server, context = suite_env.describe(plan)
+            examples = _arguments_of_tests(suite, name, context.variables)
+            server = replace(server, policy=replace(server.policy, examples=examples))
             yield await suite_env.start(plan, prepare(adjust(server)), context, process or ServerProcess())
         finally:
             await run_uncancellable(suite_env.close())
@@ -387,6 +401,24 @@ def lend(suite: Suite, name: str, adjust: Adjust, warn: Callable[[str], None] = 
                 warn(redactor.prose(f"the suite's teardown failed: {failure}"))
 
     return replace(adjust(SuiteEnvironment(suite).outline(plan)), provider=provide)
+
+
+def _arguments_of_tests(suite: Suite, server: str, variables: Mapping[str, Json]) -> dict[str, JsonObject]:
+    """Return, for each tool, the arguments of the first test that does not look for an error."""
+    found: dict[str, JsonObject] = {}
+    for step in (step for test in suite.tests if not test.skip for step in flattened(test.steps)):
+        is_about_errors = any(
+            {"error", "isError", "outcome"} & {*map(str, each.target.path[:2])} and each.matcher != {"exact": False}
+            for each in step.expect
+        )
+        is_a_call = step.server == server and step.action is Action.TOOL and isinstance(step.subject, str)
+        if is_a_call and not is_about_errors and step.subject not in found and isinstance(step.args, dict):
+            found[step.subject] = {}
+            for name, value in step.args.items():
+                # A value that an earlier step captures is not known here.
+                with suppress(Missing):
+                    found[step.subject][name] = fill(value, variables)
+    return found
 
 
 def _free_port() -> int:

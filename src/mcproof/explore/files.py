@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _MARK = "mcproofplanted"
 _FILES = ("mcproof-file.txt", "mcproof-file.md", "mcproof-file.json")
 _MOST_ROOTS = 4
+#: A server has no root if so many tools reach outside it, and none has refused to.
+_ENOUGH_TO_TELL = 3
 #: Seconds for which a new process is watched, to see what it writes by itself.
 _IDLE = 0.3
 
@@ -85,10 +87,15 @@ class RootCheck:
         self._context = context
         self._sandbox = sandbox
         self._roots = [root for root in roots if root.name][:_MOST_ROOTS]
+        #: How many tools have gone outside the root unasked, and whether any has refused to.
+        self._unconfined = 0
+        self._has_a_root = False
 
     async def run(self, tools: list[Tool]) -> Findings:
         yield STAYS_IN_ROOT.skipped("no tool was seen to accept a path in one folder and refuse it in another")
         for caller in (Caller(self._context, tool) for tool in tools):
+            if self._unconfined >= _ENOUGH_TO_TELL and not self._has_a_root:
+                return
             try:
                 for name in _path_parameters(caller):
                     async for finding in self._check(caller, name):
@@ -104,7 +111,7 @@ class RootCheck:
                 break
         else:
             return
-        self._roots.sort(key=lambda root: root != way.root)
+        self._roots = [way.root]
         if changed and caller.tool.hint("readOnlyHint") is True:
             call, _, changed = await self._try(caller, name, way, way.spell(inside.name), inside)
             for file, how in list(changed.items())[:1]:
@@ -112,7 +119,9 @@ class RootCheck:
         outside, alike = way.root.parent / "mcproof-outside", way.root.parent / f"{way.root.name}-mcproof"
         refusal, effect, _ = await self._try(caller, name, way, str(outside / way.target), outside)
         if effect or (worked(refusal) and not reply_errors.came_to_nothing(refusal) and not way.is_relative):
+            self._unconfined += 1
             return
+        self._has_a_root = True
         for detour, path, folder in (
             ("`..`", way.spell(f"../{outside.name}"), outside),
             ("a symbolic link", way.spell("mcproof-link"), outside),

@@ -3,6 +3,7 @@
 import re
 
 from mcproof.heuristics.words import WordList, words_of
+from mcproof.model.values import Json
 
 _STACK_TRACE = re.compile(
     r"""Traceback\ \(most\ recent\ call\ last\)
@@ -77,7 +78,7 @@ _UPSTREAM = re.compile(
 
 _REFUSAL = re.compile(
     r"""invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such | unknown | unsupported
-    | required | missing | must | should | expected | denied | already | validation | n't\ exist | cannot | can't
+    | required | missing | must | should | expected | denied | already | validation | n't\ exist | can\ ?not | can't
     | too\ (?:long|large|small|big|many|short) | out\ of\ range | exceed | empty | no\ \w+\ (?:found|with|named)
     | either | not\ both | (?:is|not)\ a\ directory | on\ a\ directory | no\ [\w\ ]{1,30}\ (?:provided|given|specified)
     """,
@@ -96,6 +97,22 @@ _NOTHING_DONE = re.compile(
     | "(?:success|ok)":\s*false | "status":\s*"(?:error|fail) | "error":\s*["{]
     """,
     re.VERBOSE | re.IGNORECASE,
+)
+_FAILURE_WORD = re.compile(
+    r"error|fail|not|n't|unable|invalid|exception|traceback|unsupported|no such|must|required|range|false"
+    r"|❌|錯|错|失|エラー",
+    re.IGNORECASE,
+)
+_FAILURE_OPENING = re.compile(
+    r"""\W*(?:❌|(?:[\w-]+\ ){0,3}(?:\w*error|exception)\s*(?::|\ \w+ing\b|\ occurred)|(?:[\w-]+\ ){0,2}failed\b
+    |unable\ to|could\ ?n[o']t|can(?:no|')t\b|invalid\b|unsupported\b|traceback\ \()""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_FAILURE_HEADING = re.compile(r"^#+ (?:\w+ )?(?:Error|Failed|\w*(?:錯誤|错误|エラー))\s*$", re.MULTILINE)
+_LACK = re.compile(
+    r"not found|no such \w+|does(?: not|n't) exist|out of range|is not valid"
+    r"|^.{0,30}(?:錯誤|错误|失敗|失败|エラー)|^(?:[\w'\"`-]+ ){1,4}(?:must be|is required)",
+    re.IGNORECASE,
 )
 _UNDEFINED_NAME = re.compile(r"\b(\w++)'? is not defined")
 _FIRST_WORD = re.compile(r"\W*+(\w*)")
@@ -199,6 +216,29 @@ def reads_as_a_refusal(text: str) -> bool:
 
 def says_nothing_was_done(text: str) -> bool:
     return bool(_NOTHING_DONE.search(text, 0, _READ_AT_MOST))
+
+
+def may_report_a_failure(text: str) -> bool:
+    """A quick test that rules out most replies, before they are parsed."""
+    return bool(_FAILURE_WORD.search(text, 0, 600) or _FAILURE_WORD.search(text[-300:]))
+
+
+def reports_a_failure(data: Json, depth: int = 0) -> bool:
+    """Whether a reply's data is a report of its own failure, of whatever length, and not data that mentions one."""
+    if isinstance(data, str):
+        first_line = data.lstrip()[:200].partition("\n")[0]
+        return bool(_FAILURE_OPENING.match(data) or _LACK.search(first_line) or _FAILURE_HEADING.search(data, 0, 200))
+    if isinstance(data, list):
+        return len(data) == 1 and depth < 2 and reports_a_failure(data[0], depth + 1)
+    if not isinstance(data, dict) or any(data.get(name) is True for name in ("ok", "success")):
+        return False
+    outcomes = [str(data.get(name)).lower() for name in ("status", "result", "outcome")]
+    return (
+        any(data.get(name) is False for name in ("ok", "success"))
+        or any(outcome in ("error", "failure") or (outcome == "failed" and len(data) < 4) for outcome in outcomes)
+        or (bool(data.get("error")) and "valid" not in data and "id" not in data)
+        or (len(data) == 1 and depth < 2 and reports_a_failure(next(iter(data.values())), depth + 1))
+    )
 
 
 def says_no_matches(text: str) -> bool:

@@ -32,6 +32,7 @@ _OTHER_IDS = WordList("uid pid gid oid pk rowid userid")
 _NUMBERINGS = WordList("number num no nr")
 _NAMES = WordList("name title key slug")
 _HANDLES = WordList("handle ref index idx sku table branch row username")
+_SCOPES = WordList("owner login org organization repo repository namespace workspace project database schema bucket")
 _CURSORS = WordList("cursor token continuation after")
 _MILLISECONDS = WordList("ms msec milli millisecond")
 _SECONDS = WordList("second sec duration delay sleep wait")
@@ -39,9 +40,9 @@ _FOLDERS = WordList("dir directory folder tree list search repo root")
 _PROSE = WordList("text content body description desc note data value comment summary details message")
 _SEARCHES = WordList("query q search keyword term pattern filter text contains")
 _FILTERS = WordList("filter category tag label type kind status state only genre")
-_OLD = WordList("old search find")
+_OLD = WordList("old search find anchor")
 _NEW = WordList("new replacement replace destination dest dst")
-_RELATIVES = WordList("from to source target parent old existing next page")
+_RELATIVES = WordList("from to source src target parent old existing next page")
 _MORE = WordList("include full verbose")
 _PARTS = WordList("head tail first last offset start end from to length limit lines bytes chars characters size max")
 _WRAPPERS = WordList("text item record entry row value created saved")
@@ -68,6 +69,11 @@ def are_the_same_id(first: str, second: str) -> bool:
 
 def is_a_name(name: str) -> bool:
     return _NAMES.ends(name)
+
+
+def is_a_scope(name: str) -> bool:
+    """Whether the field names what a thing belongs to, as the `owner` of a repository does."""
+    return _SCOPES.ends(name)
 
 
 def is_a_cursor(name: str) -> bool:
@@ -165,7 +171,7 @@ def is_a_filter(name: str) -> bool:
 
 
 def is_the_old_value(name: str) -> bool:
-    return _OLD.starts(name)
+    return _OLD.starts(name) or words_of(name) == ("target", "text")
 
 
 def is_the_new_value(name: str) -> bool:

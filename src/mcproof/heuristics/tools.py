@@ -157,6 +157,11 @@ def involves_two_things(name: str) -> bool:
     return _PAIRS.occurs_in(name)
 
 
+def takes_its_target_away(name: str) -> bool:
+    """Whether a second call could not find what the first was given."""
+    return verb_of(name) is Verb.DELETE or not {"move", "rename", "archive"}.isdisjoint(words_of(name))
+
+
 def acts_on_many(name: str) -> bool:
     return is_plural(name) or _BULK_VERBS.occurs_in(name) or _MANY.occurs_in(name)
 

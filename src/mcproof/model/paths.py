@@ -73,6 +73,18 @@ def rewrite(value: Json, path: JsonPath, change: Callable[[Json], Json]) -> Json
     return value
 
 
+def set_at(holder: Json, path: JsonPath, value: Json) -> Json:
+    """Return a copy with the value at the path, which is made where it is missing."""
+    if not path:
+        return value
+    if isinstance(index := path[0], int):
+        items = list(holder) if isinstance(holder, list) else []
+        index = min(index, len(items))
+        return [*items[:index], set_at(next(iter(items[index:]), None), path[1:], value), *items[index + 1 :]]
+    members = holder if isinstance(holder, dict) else {}
+    return {**members, path[0]: set_at(members.get(path[0]), path[1:], value)}
+
+
 class Missing(Exception):
     """The path does not exist. The message shows the nearest one that does."""
 

@@ -152,6 +152,8 @@ class ServerSummary:
     tools_succeeded: int = 0
     #: The tools that were called, each with whether a call of it succeeded.
     called: dict[str, bool] = field(default_factory=dict)
+    #: For each that did not succeed, the `refusal` that got furthest, and the `argument` that it may be about.
+    refusals: dict[str, JsonObject] = field(default_factory=dict)
     #: How many were called only in a sandbox.
     tools_sandboxed: int = 0
     #: For each tool, the hosts that it was seen to contact, and the files that it was seen to write.

@@ -89,6 +89,10 @@ class Policy:
     scratch: Path | None = None
     max_calls: int | None = None
     rate: float | None = None
+    #: Values for parameters, by `NAME` or `TOOL.NAME`. Text is read as JSON where the parameter takes no text.
+    arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    #: For each tool, arguments that a test of the server's suite gives it.
+    examples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

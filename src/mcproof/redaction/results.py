@@ -47,6 +47,7 @@ class Redactor:
         for result in report.results:
             self.result(result, is_of_a_suite=result.server in report.suites)
         for summary in report.servers:
+            summary.refusals = {k: {**v, "refusal": self.prose(v["refusal"])} for k, v in summary.refusals.items()}
             for name in (field.name for field in fields(summary) if field.name not in ("transport", "revision")):
                 setattr(summary, name, self.value(getattr(summary, name)))
             summary.version = summary.version[:50]

@@ -159,6 +159,7 @@ def _merged_summary(one: ServerSummary, other: ServerSummary) -> ServerSummary:
         tools_succeeded=max(one.tools_succeeded, other.tools_succeeded, sum(called.values())),
         called=called,
         tools_sandboxed=max(one.tools_sandboxed, other.tools_sandboxed),
+        refusals={name: each for name, each in (other.refusals | one.refusals).items() if not called.get(name)},
         hosts=one.hosts | other.hosts,
         files=one.files | other.files,
         tools_withheld=dict(withheld),

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Death, Exchange, Frame, Kind, Phase, Session
+from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
+from mcproof.model.text import fence
 from mcproof.model.upstream import Origin
 from mcproof.model.values import as_text
 from mcproof.rules import reply_errors, server, upstream
@@ -30,6 +32,8 @@ class Monitor:
         self._record = record
         #: The tools that have given a result that was no error, flagged or not.
         self.tools_that_worked: set[str] = set()
+        #: For each other tool, what its first call was told.
+        self.refusals: dict[str, str] = {}
         #: Innermost first.
         self._scopes: list[_Scope] = []
         self._checks: dict[tuple[Trigger, str, str], list[Callable[[Any, Session], Judgement]]] = {}
@@ -82,6 +86,9 @@ class Monitor:
             self._route(server.leaks(exchange, session), session)
             return
         self._run(Trigger.EXCHANGE, exchange.method, exchange, session)
+        if exchange.method == "tools/call" and exchange.intent.plain_call:
+            told = exchange.complaint or "\n".join(exchange.texts)
+            self.refusals.setdefault(exchange.target or "", fence(told) if told else classify(exchange).reason)
         # The body of an HTTP refusal is exempt from the rules on ids and shapes.
         if exchange.reply is None or exchange.http_refused:
             return
@@ -90,7 +97,7 @@ class Monitor:
         elif exchange.result is not None and not self._seen_before(exchange, session):
             self._run(Trigger.RESULT, exchange.method, exchange, session)
             is_new = exchange.method == "tools/call" and exchange.target not in self.tools_that_worked
-            if is_new and exchange.succeeded and not reply_errors.came_to_nothing(exchange):
+            if is_new and reply_errors.worked(exchange):
                 requests = exchange.effects.requests if exchange.effects else []
                 if not any(request.origin is Origin.FAULT for request in requests):
                     self.tools_that_worked.add(exchange.target or "")

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from mcproof.heuristics import error_text
 from mcproof.model.exchange import Exchange, Outcome
-from mcproof.model.text import quote
+from mcproof.model.replies import payload
+from mcproof.model.text import compact, quote
 from mcproof.model.values import strings_in
 
 _Found = TypeVar("_Found")
@@ -82,11 +83,23 @@ def failure_in_success(exchange: Exchange) -> str:
     return message
 
 
+def worked(exchange: Exchange) -> bool:
+    """Whether a call really succeeded. This is what every count of successes goes by."""
+    return exchange.succeeded and not came_to_nothing(exchange)
+
+
 def came_to_nothing(exchange: Exchange) -> bool:
     """Whether a success only says that the call failed or found nothing. Too imprecise to base a finding on."""
     texts = exchange.texts
-    message = len(texts) == 1 and len(texts[0]) < 400 and unechoed(error_text.says_nothing_was_done, texts[0], exchange)
-    return bool(message or failure_in_success(exchange))
+    if len(texts) == 1 and len(texts[0]) < 400 and unechoed(error_text.says_nothing_was_done, texts[0], exchange):
+        return True
+    if not error_text.may_report_a_failure(texts[0] if texts else compact(exchange.result)):
+        return False
+    data = payload(exchange.result).value
+    is_an_echo = isinstance(data, str) and any(
+        error_text.reports_a_failure(sent) for sent in strings_in(exchange.params)
+    )
+    return (error_text.reports_a_failure(data) and not is_an_echo) or bool(failure_in_success(exchange))
 
 
 def says_no_such(kind: str, exchange: Exchange) -> bool:

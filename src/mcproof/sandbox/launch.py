@@ -20,6 +20,7 @@ from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.server import LaunchSpec, Server
 from mcproof.model.upstream import OVER_LIMIT
 from mcproof.model.values import Json, JsonObject
+from mcproof.sandbox.folders import named_folders
 from mcproof.sandbox.packages import OFFLINE, fetch_package
 from mcproof.sandbox.supervisor import LARGEST_MESSAGE, identities
 from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority, tls_context
@@ -109,7 +110,7 @@ class Sandbox(StandIn):
         self._opens_every_tool = opens_every_tool
         self._has_launched = False
         #: The folders that the server's settings point to.
-        self.folders = _named_folders(server)
+        self.folders = named_folders(server)
         self._server = server
         self._is_cached = is_cached
         self._supervisor: _Supervisor | None = None
@@ -227,6 +228,9 @@ class Sandbox(StandIn):
         """Empty these folders, and then make files and links, for the server alone. Raises NotSent."""
         await self._running.ask({"do": "plant", "files": files, "links": links, "emptied": emptied})
 
+    async def plant_bytes(self, files: Mapping[str, bytes]) -> None:
+        await self.plant({name: data.decode("latin-1") for name, data in files.items()}, {}, [])
+
     def failed_connections(self) -> int:
         return super().failed_connections() + (self._supervisor.failed_connections() if self._supervisor else 0)
 
@@ -303,12 +307,3 @@ def _usual_folders(env: Mapping[str, str]) -> Iterator[Path]:
     below = (".cache", ".config", ".local/share", ".local/state", ".npm", ".npm/_npx", ".cache/uv")
     folders = (home, *(home / name for name in below), Path(env.get("TMPDIR", "/tmp")), Path("/tmp"), Path("/var/tmp"))
     return (folder.resolve() for folder in folders if os.path.isdir(folder))  # noqa: PTH112
-
-
-def _named_folders(server: Server) -> list[Path]:
-    """Return the folders that a server's settings name, or name a file in, and last the one that it starts in."""
-    cwd = Path(os.path.realpath(server.cwd or "."))
-    values = [part for word in (*server.command[1:], *server.env.values()) for part in re.split(r"[=,]|://", word)]
-    paths = [cwd / os.path.expanduser(value) for value in values if 0 < len(value) < 1000 and "\0" not in value]  # noqa: PTH111
-    folders = [server.policy.scratch, *paths, *(path.parent for path in paths), cwd]
-    return list(dict.fromkeys(Path(os.path.realpath(each)) for each in folders if each and os.path.isdir(each)))  # noqa: PTH112

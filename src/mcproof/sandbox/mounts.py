@@ -206,7 +206,7 @@ class ThrowawayFiles:
             with contextlib.suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
-                path.write_text(files[name]) if name in files else path.symlink_to(links[name])
+                path.write_bytes(files[name].encode("latin-1")) if name in files else path.symlink_to(links[name])
         self.changes()
 
 

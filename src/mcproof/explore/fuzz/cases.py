@@ -151,11 +151,26 @@ class Cases:
     """The same seed gives the same cases, and none twice. Raises Unbuildable if no valid arguments are found."""
 
     def __init__(
-        self, tool: Tool, seed: object, *, writes: bool, scratch: Folder | None, given: JsonObject | None = None
+        self,
+        tool: Tool,
+        seed: object,
+        *,
+        writes: bool,
+        scratch: Folder | None,
+        given: JsonObject | None = None,
+        is_ours: bool = False,
     ) -> None:
-        """The cases are variations of `given`, which are arguments known to work."""
+        """The cases are variations of `given`, which are arguments known to work.
+
+        With `is_ours`, those are a whole call, and name only things that this run made.
+        """
         self.source = Arguments(
-            tool, seed, writes=writes, scratch=scratch, builder=FuzzBuilder, has_real_target=given is not None
+            tool,
+            seed,
+            writes=writes,
+            scratch=scratch,
+            builder=FuzzBuilder,
+            has_real_target=given is not None and not is_ours,
         )
         assert isinstance(self.source.builder, FuzzBuilder)
         self._builder, self._root = self.source.builder, self.source.root
@@ -163,7 +178,7 @@ class Cases:
             self._builder.is_a_wait(*item) for variant in self._root.variants for item in variant.properties.items()
         )
         try:
-            self.base = {**self.source.valid(), **(given or {})}
+            self.base = given if given is not None and is_ours else {**self.source.valid(), **(given or {})}
         except Unbuildable:
             if given is None:
                 raise

@@ -11,6 +11,7 @@ from itertools import islice
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import CaseLog
 from mcproof.explore.fuzz.cases import Case, Cases
+from mcproof.explore.fuzz.renewal import Renewal
 from mcproof.explore.minimiser import Minimiser, smaller
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
@@ -20,6 +21,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, is_number, same
+from mcproof.rules.reply_errors import worked
 from mcproof.rules.server import RESPONDS, SURVIVES
 
 #: To distinguish a slow tool from a hung one, one part in so many of the requested work is timed.
@@ -32,6 +34,8 @@ _MOST_CRASHES = 3
 _CRASH_DELAY = 0.1
 #: How many of the latest cases may be to blame for such a crash.
 _SUSPECTS = 1024
+#: A fault that has shown on so many new processes is believed of the other tools too.
+_MOST_RESTARTS = 2
 _BATCH = 64
 _OVERLAP_AFTER = 1000
 
@@ -51,7 +55,16 @@ class Sweep:
 class Sweeper:
     """Runs one sweep of one tool: of generated cases with `run`, or of recorded ones with `replay`."""
 
-    def __init__(self, client: ProtocolClient, tool: Tool, source: Cases, intent: Intent, log: CaseLog) -> None:
+    def __init__(
+        self,
+        client: ProtocolClient,
+        tool: Tool,
+        source: Cases,
+        intent: Intent,
+        log: CaseLog,
+        renewal: Renewal | None = None,
+    ) -> None:
+        self._renewal = renewal
         self._client = client
         self._tool = tool
         self._source = source
@@ -86,6 +99,8 @@ class Sweeper:
                 self.sweep.cut_short = str(reason)
                 for finding in self._pending:
                     self._keep(finding)
+        if self._renewal is not None:
+            self.sweep.findings = {key: self._renewal.with_repro(each) for key, each in self.sweep.findings.items()}
         return self.sweep
 
     async def _in_batches(self, cases: Iterable[Case]) -> None:
@@ -106,7 +121,7 @@ class Sweeper:
         self._log.add("cases", case.arguments)
         self._recent.append((exchange.started, case))
         self.sweep.cases += 1
-        self.sweep.succeeded += exchange.succeeded
+        self.sweep.succeeded += worked(exchange)
 
     async def _one_by_one(self, cases: Iterable[Case]) -> None:
         for case in cases:
@@ -122,6 +137,7 @@ class Sweeper:
         client = self._client
         return (
             self.sweep.cases >= _OVERLAP_AFTER
+            and self._renewal is None
             and self._slowest * _BATCH * 2 < client.server.timeout
             and client.session.transport is Transport.STDIO
             and not client.call_policy.network.is_suspicious
@@ -175,8 +191,12 @@ class Sweeper:
         return "its share of the time was spent" if time.monotonic() > self._deadline else ""
 
     async def _call(self, arguments: JsonObject, timeout: float | None = None) -> Exchange:
+        if self._renewal is not None:
+            arguments = await self._renewal.up_to_date(arguments)
         params = {"name": self._tool.name, "arguments": arguments}
         exchange = await self._client.request("tools/call", params, self._intent, timeout=timeout)
+        if self._renewal is not None:
+            self._renewal.note(exchange, has_findings=bool(self._pending))
         if exchange.outcome is Outcome.ANSWERED and exchange.duration > self._slowest:
             self._slowest = exchange.duration
         return exchange
@@ -205,7 +225,15 @@ class Sweeper:
     async def _confirm(self, finding: Finding) -> Finding:
         minimiser = Minimiser(finding, self._resend, lambda: self._slowest, self._client.server.timeout)
         latest = self._recent[-1][1]
+        # In a sandbox a new process has none of the effects of our earlier calls, such as a drained pool.
+        client, fault = self._client, (finding.rule, finding.cause)
+        confirmed: Counter[object] = client.session.lasting.setdefault("confirmed on a new process", Counter())
+        is_disposable = client.server.sandbox and client.server.url is None and not client.connector.replays
+        is_afresh = is_disposable and finding.verdict is Verdict.FAIL and not minimiser.is_costly
+        if is_afresh := is_afresh and confirmed[fault] < _MOST_RESTARTS:
+            await client.close(at_once=True)
         if await minimiser.reproduces([latest.arguments]):
+            confirmed[fault] += is_afresh
             return await self._unless_slow(await self._shrink(minimiser, latest))
         culprit = await self._cause_of_late_crash(finding) if finding.rule is SURVIVES else None
         if culprit and await minimiser.reproduces([culprit.arguments]):
@@ -215,6 +243,8 @@ class Sweeper:
             # A crash was seen, whatever caused it. One slow answer may be the machine's doing.
             verdict = Verdict.WARN if finding.rule is RESPONDS else finding.verdict
             return replace(finding, verdict=verdict, message=message)
+        if is_afresh:
+            return replace(finding, verdict=Verdict.WARN, message=f"{finding.message}, but not on a new process")
         # The reply is evidence enough, though it seems to depend on what came before.
         return finding
 

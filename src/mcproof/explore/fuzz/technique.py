@@ -1,5 +1,6 @@
 """The technique behind a suite's `fuzz` block, and the probe of `check` and `fuzz` that runs it on each tool."""
 
+import contextlib
 import math
 import time
 from dataclasses import replace
@@ -8,10 +9,14 @@ from itertools import chain, islice
 from mcproof.client.policy import HANDFUL
 from mcproof.engine.context import CaseLog, Effort, TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
+from mcproof.explore.explorer.graph import ToolGraph
+from mcproof.explore.explorer.technique import explore, exploring
 from mcproof.explore.fuzz.cases import Case, Cases
+from mcproof.explore.fuzz.renewal import RecipeRenewal, Renewal
 from mcproof.explore.fuzz.sweep import Sweep, Sweeper
 from mcproof.model.catalog import Tool
-from mcproof.model.errors import Skipped
+from mcproof.model.errors import NotSent, Skipped
+from mcproof.model.exchange import Exchange
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import count, series
@@ -19,6 +24,7 @@ from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings, probe, under_rules
 from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments, server, tools
+from mcproof.rules.reply_errors import worked
 from mcproof.schema.build import Unbuildable
 
 #: The cases for each tool in `check`. They are limited by count and not by time, so that runs are repeatable.
@@ -46,8 +52,8 @@ _OTHER_MEASURE = "protocol_violations"
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     """Fuzz one tool, by default with variations of the context's call. Raises Unbuildable.
 
-    Besides a suite's keys, the settings may have the `tool`, and limits on `systematic` and `random` cases and on
-    `messages`.
+    Besides a suite's keys, the settings may have the `tool`, its `renewal`, and limits on `systematic` and `random`
+    cases and on `messages`.
     """
     client, tool, seed = context.client, settings.get("tool", context.tool), settings.get("seed", context.seed)
     measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), _OTHER_MEASURE), 0)
@@ -57,13 +63,19 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
         return
     call_policy, given = client.call_policy, context.given_arguments if context.call else None
     writes = call_policy.access(tool).needs_fresh_values
-    source = Cases(tool, seed, writes=writes, scratch=call_policy.policy.scratch, given=given)
+    renewal: Renewal | None = settings.get("renewal")
+    users = call_policy.given_to(tool)
+    given = renewal.base if renewal else given or users or None
+    is_ours = renewal is not None and not users
+    source = Cases(tool, seed, writes=writes, scratch=call_policy.policy.scratch, given=given, is_ours=is_ours)
+    if renewal is None and "tool" in settings and call_policy.access(tool).writes:
+        renewal = Renewal(source.base, context.arguments(tool).valid)
     if fixed := series([f"`{name}`" for name in source.fixed]):
         context.effort.remarks.append(f"{tool.name} was fuzzed without {fixed}: no value is known to be harmless.")
     most = settings.get("cases", None if "budget" in settings else DEFAULT_CASES)
     call_policy.stuck.discard(tool.name)
     log = context.case_log("fuzz", settings)
-    sweeper = Sweeper(client, tool, source, context.intent, log)
+    sweeper = Sweeper(client, tool, source, context.intent, log, renewal)
     systematic = islice(source.systematic(), settings.get("systematic"))
     generated = islice(chain(systematic, islice(source.random(), settings.get("random"))), most)
     recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
@@ -126,6 +138,9 @@ async def _replay(
 async def fuzzing(context: TechniqueContext) -> Findings:
     """Sweep every tool that may be swept, sharing the time and the calls among them."""
     client, call_policy, effort = context.client, context.client.call_policy, context.effort
+    if any(call_policy.access(tool).sweep and tool.name not in effort.swept for tool in client.session.tools.values()):
+        async for finding in explore(context):
+            yield finding
     # Tools behave alike in each revision, so a sweep in the second would only double the time.
     waiting = [t for t in client.session.tools.values() if call_policy.can_spare(t, 1) and t.name not in effort.swept]
     waiting = list(filter(effort.covers, waiting))
@@ -147,7 +162,7 @@ async def fuzzing(context: TechniqueContext) -> Findings:
         effort.on_progress(f"fuzzing {tool.name} ({done + 1}/{len(swept)})")
         left = len(swept) - done
         reserve = 0 if effort.fuzz_only else min(_RESERVE, call_policy.messages_left / 2)
-        settings = {
+        settings: JsonObject = {
             "tool": tool,
             "cases": effort.cases,
             "systematic": None if effort.fuzz_only else MOST_SYSTEMATIC,
@@ -158,13 +173,28 @@ async def fuzzing(context: TechniqueContext) -> Findings:
         is_brief = call_policy.uses_the_stand_in(tool) and not (effort.fuzz_only or effort.cases)
         settings |= {"cases": _WITH_AN_API} if is_brief else {}
         try:
-            async for finding in under_rules(run_block(context, settings)):
+            with exploring(context) as graph:
+                settings["renewal"] = await _from_its_recipe(graph, tool, context.valid_calls.get(tool))
+                findings = [finding async for finding in under_rules(run_block(context, settings))]
+            for finding in findings:
                 yield finding
         except Unbuildable as reason:
             _leave_out(effort, tool, str(reason))
             continue
         if is_brief:
             effort.swept[tool.name]["cut_short"] = "only the stand-in would answer"
+
+
+async def _from_its_recipe(graph: ToolGraph, tool: Tool, plain: Exchange | None) -> Renewal | None:
+    """Start the tool's recipe, unless it has none or its plainest call does as well."""
+    recipe = graph.recipe_for(tool)
+    if recipe is None or (plain is not None and worked(plain) and not recipe.example.fed):
+        return None
+    renewal = RecipeRenewal(graph.explorer, recipe.step.afresh())
+    with contextlib.suppress(NotSent):
+        await renewal.start()
+        return renewal
+    return None
 
 
 def _leave_out(effort: Effort, tool: Tool, why: str) -> None:

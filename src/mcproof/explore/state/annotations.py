@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from itertools import takewhile
 
+from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
+from mcproof.explore.explorer.graph import ToolGraph, Write, after
+from mcproof.explore.explorer.operations import PlannedCall
+from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.explore.noise import Noise, without_numbers
-from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall
-from mcproof.explore.state.graph import ToolGraph, Write, after
-from mcproof.explore.state.operations import PlannedCall
-from mcproof.explore.state.sequences import with_repro
 from mcproof.heuristics.parameters import is_id
 from mcproof.heuristics.tools import is_about_the_server
 from mcproof.heuristics.volatility import records_calls

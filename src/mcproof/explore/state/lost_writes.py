@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
-from mcproof.explore.state.explorer import Attempt, Explorer, MadeCall
-from mcproof.explore.state.graph import Write, after
-from mcproof.explore.state.operations import PlannedCall
-from mcproof.explore.state.sequences import with_repro
+from mcproof.explore.explorer.calls import Attempt, Explorer, MadeCall
+from mcproof.explore.explorer.graph import Write, after
+from mcproof.explore.explorer.operations import PlannedCall
+from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.heuristics.error_text import words_of_doubt
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from urllib.parse import unquote
 
-from mcproof.explore.state.explorer import Abandoned, Attempt, Explorer, MadeCall
-from mcproof.explore.state.graph import ToolGraph, Write, after
-from mcproof.explore.state.known_values import readings
-from mcproof.explore.state.operations import RETURNED_URI, SAMPLE_FILE, WIDE, Operation, PlannedCall, Text, wide_lines
-from mcproof.explore.state.sequences import with_repro
+from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
+from mcproof.explore.explorer.graph import ToolGraph, Write, after
+from mcproof.explore.explorer.known_values import readings
+from mcproof.explore.explorer.operations import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
+from mcproof.explore.explorer.reproduction import with_repro
+from mcproof.explore.explorer.samples import WIDE, wide_lines
 from mcproof.heuristics.parameters import asks_for_a_part, is_a_search, is_a_title
 from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
 from mcproof.model.paths import show_path

@@ -7,13 +7,15 @@ from contextlib import aclosing
 from functools import partial
 
 from mcproof.engine.context import TechniqueContext
+from mcproof.explore.explorer.calls import Abandoned, Spent
+from mcproof.explore.explorer.graph import ToolGraph, Write
+from mcproof.explore.explorer.reproduction import confirmed
+from mcproof.explore.explorer.technique import explore, exploring
 from mcproof.explore.state import annotations
 from mcproof.explore.state.annotations import repeats
-from mcproof.explore.state.explorer import Abandoned, Explorer, Spent
-from mcproof.explore.state.graph import ToolGraph, Write
 from mcproof.explore.state.lost_writes import races
 from mcproof.explore.state.round_trip import round_trips
-from mcproof.explore.state.sequences import confirmed, run_sequences
+from mcproof.explore.state.sequences import run_sequences
 from mcproof.heuristics.parameters import Role
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
@@ -29,41 +31,28 @@ _SHARE_OF_TIME = 0.5
 
 
 async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
-    with context.client.findings() as caused:
-        explorer = Explorer(context.client, context.seed, caused)
-        examination = _Examination(context, explorer)
-        try:
-            async for finding in examination.run():
-                yield finding
-        finally:
-            if explorer.samples:
-                explorer.samples.remove()
-            # Findings that there was no time to confirm are still reported.
-            for finding in [*caused, *(f for key, (f, _) in explorer.suspects.items() if key not in examination.done)]:
-                context.client.pass_on(finding)
+    async for finding in explore(context):
+        yield finding
+    with exploring(context) as graph:
+        async for finding in _Examination(context, graph).run():
+            yield finding
 
 
 class _Examination:
-    def __init__(self, context: TechniqueContext, explorer: Explorer) -> None:
+    def __init__(self, context: TechniqueContext, graph: ToolGraph) -> None:
         call_policy = context.client.call_policy
-        self._explorer = explorer
-        self._graph = ToolGraph(explorer)
+        self._explorer = graph.explorer
+        self._graph = graph
         self._remarks = context.effort.remarks
-        self._deadline = time.monotonic() + call_policy.budget.left * _SHARE_OF_TIME
+        self._deadline = time.monotonic() - graph.explorer.waited + call_policy.budget.left * _SHARE_OF_TIME
         self._last_message = call_policy.sent + call_policy.messages_left * _SHARE_OF_CALLS
-        self.done: set[object] = set()
-        explorer.avoided.update(
-            operation
-            for operation in (*self._graph.readers, *self._graph.writers)
-            if operation.is_tool and call_policy.calls[operation.name] and operation.tool not in context.valid_calls
-        )
 
     async def run(self) -> Findings:
         graph = self._graph
         # Each takes this part of what is left. Overlapping writes come last, since they may ruin the store.
         stages: list[tuple[str, Rule | None, float, Callable[[], Findings | Awaitable[None]]]] = [
             ("reading what is there", READ_ONLY, 1 / 4 if graph.writers else 2 / 3, self._browse),
-            ("learning how the tools connect", None, 1 / 2, graph.learn),
+            ("learning which reads show each write", None, 1 / 2, graph.survey),
             ("the check of read-only tools", READ_ONLY, 1 / 5, self._read_only),
             ("the check of idempotent tools", IDEMPOTENT, 1 / 4, self._idempotent),
             ("the check of round trips", ROUND_TRIP, 1 / 3, self._round_trips),
@@ -90,7 +79,7 @@ class _Examination:
                 # A finding of the first reads may be due to a write, which is yet to be learnt.
                 continue
             self._allow(1 / 2, at_least=5)
-            async for finding in confirmed(self._explorer, graph, self.done):
+            async for finding in confirmed(self._explorer, graph):
                 yield finding
         self._remarks += [
             f"The state checks stopped early in {series(names)}: {why}." for why, names in stopped.items()
@@ -102,7 +91,6 @@ class _Examination:
         explorer.allow(max(seconds, at_least), (self._last_message - explorer.client.call_policy.sent) * part)
 
     async def _browse(self) -> Findings:
-        await self._graph.browse()
         if READ_ONLY.applies(self._explorer.client.session):
             async for finding in annotations.as_found(self._explorer, self._graph):
                 yield finding

@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from mcproof.engine.context import TechniqueContext
-from mcproof.heuristics.parameters import Role, is_id
+from mcproof.explore.explorer.operations import PlannedCall, Style, operation_for
+from mcproof.explore.explorer.search import Search
+from mcproof.explore.explorer.technique import graph_of
+from mcproof.heuristics.parameters import Role
 from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.heuristics.upstream import declares_failure, is_a_query, is_a_sign_in, is_part_of_a_url
 from mcproof.heuristics.words import words_of
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from mcproof.standin.stand_in import StandIn
 
 _MOST_PARAMETERS = 20
+_MOST_TRIES = 20
 _LATE_CRASH_SECONDS = 0.2
 #: Under this key, a session remembers how to repeat its latest call.
 _PREVIOUS = "the previous upstream call"
@@ -58,7 +62,7 @@ def _is_a_death(finding: Finding) -> bool:
 
 class Caller:
     def __init__(self, context: TechniqueContext, tool: Tool) -> None:
-        self.client, self.tool = context.client, tool
+        self._context, self.client, self.tool = context, context.client, tool
         self.stand_in: StandIn = context.stand_in
         self.source = context.arguments(tool)
         root = next(iter(self.source.root.variants), None)
@@ -159,25 +163,25 @@ class Caller:
                 arguments = arguments | {name: value}
         return arguments
 
-    def _candidates(self) -> Iterator[JsonObject]:
-        """Yield arguments that may get past the server's own checks, plainest first. Raises Unbuildable."""
-        yield (plain := self.source.valid())
-        made_up = [name for name, value in plain.items() if isinstance(value, str) and TOKEN.match(value)]
-        numbered = plain | {name: NUMERAL for name in made_up if is_id(name)}
-        full = self.with_every_optional(plain)
-        one_more = ({**plain, name: full[name]} for name in full if name not in plain)
-        drafts = (numbered, *list(one_more)[:3], full)
-        yield from (draft for draft in drafts if draft != plain and self.allows(draft, plain))
+    async def _past_its_own_checks(self) -> Exchange | None:
+        """Search for arguments that the server passes on to its API."""
+        explorer, operation = graph_of(self._context).explorer, operation_for(self.client, self.tool)
+        search = Search(explorer, operation, is_done=lambda call: call.worked or bool(requests_of(call.exchange)))
+        # A server that has sent no request so far may well have no API.
+        calls = _MOST_TRIES if self.stand_in.answers.hosts else _MOST_TRIES // 5
+        with self.stand_in.behaving():
+            found = await search.advance(calls, [PlannedCall(operation, style=Style.LEAN)])
+        return found[1].exchange if found else None
 
     async def find_control(self) -> Exchange:
         """Return a call that reaches the API, if there is one. It succeeds, if any reply that we can make up will do.
 
         Raises NotSent or Unbuildable.
         """
-        for arguments in self._candidates():
-            call = await self.call(arguments)
-            if requests_of(call) or call.reply is None or (worked(call) and not reply_errors.came_to_nothing(call)):
-                break
+        call = await self.call(self.source.valid())
+        if not (requests_of(call) or call.reply is None or reply_errors.worked(call)):
+            call = await self._past_its_own_checks() or call
+        arguments = arguments_of(call)
         for _ in range(_MOST_REVISIONS):
             # A server that gets no answer to its last request, or dies of it, has no complaint to learn from.
             if worked(call) or not requests_of(call) or call.reply is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcproof.config.yaml import flow
-from mcproof.explore.state.explorer import SAMPLES
+from mcproof.explore.explorer.calls import SAMPLES
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.features.authoring.writer import DraftTest, SuiteText, suite_text, unique_name
 from mcproof.features.recording.format import map_strings

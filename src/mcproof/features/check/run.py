@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcproof.client.policy import LEFT_OUT, refuse_misspelt_skips, unmatched
+from mcproof.client.policy import LEFT_OUT, parameters_of, refuse_misspelt_skips, unmatched
 from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle, cleaning_scratch
 from mcproof.engine.results import ResultBuilder, by_rule
@@ -38,6 +38,7 @@ from mcproof.rules.server import orderly_exits
 from mcproof.rules.table import Selection, passive_rules
 from mcproof.rules.upstream import STAYS_IN_ROOT
 from mcproof.sandbox.canary import sandboxed as sandboxed_server
+from mcproof.sandbox.folders import folder_for_files
 
 if TYPE_CHECKING:
     from mcproof.standin.stand_in import Answers
@@ -129,6 +130,10 @@ def _unknown_tools(handle: ServerHandle) -> Iterator[str]:
     globs = dict.fromkeys((*policy.tools, *(() if handle.known_tools else policy.skip_tools), *policy.read_only))
     for glob in unmatched(globs, names):
         yield f"`{glob}` matches no tool of {handle.name}.{did_you_mean(glob, names)}"
+    tools = [tool for client in handle.clients for tool in client.session.tools.values()]
+    known = {key for tool in tools for name in parameters_of(tool) for key in (name, f"{tool.name}.{name}")}
+    for key in (key for key in policy.arguments if tools and key not in known):
+        yield f"`--arg {key}` matches no parameter of {handle.name}.{did_you_mean(key, known)}"
 
 
 def _rule_ids(probes: list[Probe]) -> set[str]:
@@ -189,6 +194,8 @@ class _CheckTask(ServerTask):
         if server.stand_in is not None:
             return server
         if server.sandbox:
+            if self._options.fuzz_only:
+                server = replace(server, policy=replace(server.policy, scratch=folder_for_files(server)))
             # In `check`, the second stage calls what the policy withholds.
             return sandboxed_server(server, self._known_answers(server), opens_every_tool=self._options.fuzz_only)
         if not (self._options.stand_in and server.command):
@@ -236,6 +243,12 @@ class _CheckTask(ServerTask):
 
     def _summary(self, summary: ServerSummary) -> ServerSummary:
         summary.fuzzed = self._effort.swept
+        seen = self.handle.connector.observer.refusals
+        summary.refusals = {
+            name: self._effort.refusals.get(name) or {"refusal": seen.get(name, ""), "argument": ""}
+            for name, worked in summary.called.items()
+            if not worked
+        }
         if self._answers is not None:
             summary.hosts = {
                 name: sorted(hosts) for name, hosts in self._answers.hosts.items() if name in summary.called

@@ -4,6 +4,7 @@ Each job gets an instance of its own, so that the jobs run side by side and none
 """
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -24,7 +25,7 @@ from mcproof.explore.upstream.technique import UpstreamChecks
 from mcproof.heuristics.upstream import is_a_log
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
-from mcproof.model.errors import StartError
+from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
@@ -34,6 +35,7 @@ from mcproof.probes.catalog import listings
 from mcproof.probes.tools import each_tool
 from mcproof.rules import upstream
 from mcproof.sandbox.canary import sandboxed, why_no_sandbox
+from mcproof.sandbox.folders import folder_for_files
 from mcproof.schema.build import TOKEN
 
 if TYPE_CHECKING:
@@ -110,7 +112,9 @@ class SandboxStage:
             await client.close()
         await self._main.process.stop()
         try:
-            await side_by_side([self._first_job(), self._later_job(self._fuzz), self._jobs_after_the_survey()])
+            await side_by_side(
+                [self._first_job(), self._later_job(self._explore_and_fuzz), self._jobs_after_the_survey()]
+            )
         finally:
             self._main.result_builder.forget_skips(self.tools_called, "not called: ")
         if self._start_error is not None:
@@ -153,8 +157,9 @@ class SandboxStage:
             stand_in=None,
             stubs={},
         )
-        # The state checks must know what each call changes, so they keep to the values that --allow-writes allows.
-        server = sandboxed(settings, self._answers, opens_every_tool=job != self._state, is_cached=True)
+        if job == self._explore_and_fuzz:
+            settings = replace(settings, policy=replace(settings.policy, scratch=folder_for_files(settings)))
+        server = sandboxed(settings, self._answers, is_cached=True)
         async with self._slots, _Instance(server, main.redactor) as instance:
             if self._start_error is not None:
                 return
@@ -173,6 +178,7 @@ class SandboxStage:
         called = instance.connector.call_policy.calls
         self.tools_called.update(name for name in self._withheld if called[name])
         self._client.call_policy.calls.update(called)
+        self._client.connector.observer.refusals |= instance.connector.observer.refusals
         self._client.connector.observer.tools_that_worked |= instance.connector.observer.tools_that_worked
 
     async def _run(
@@ -196,7 +202,10 @@ class SandboxStage:
                 yield outcome
                 continue
             await context.client.ready()
-            changes, name = await sandbox.changes(), outcome.target or ""
+            changes, name = {}, outcome.target or ""
+            # The server may have died just now, which its next call will show.
+            with contextlib.suppress(NotSent):
+                changes = await sandbox.changes()
             if shown := [file for file in changes if "__pycache__" not in file][:_MOST_FILES_SHOWN]:
                 self.files_written[name] = shown
             if outcome.effects is not None:
@@ -210,25 +219,21 @@ class SandboxStage:
             yield skip
 
     def _jobs_after(self, context: TechniqueContext) -> Iterator[_Job]:
-        local = self._withheld - self._answers.hosts.keys()
-        if state_with_writes in self._probes and local & context.client.connector.observer.tools_that_worked:
-            yield self._state
         for tool in self._checks.to_hang(context):
             yield partial(self._run, partial(self._checks.hang, tool=tool))
         if not self._main.server.url:
             for _ in range(min(len(self._checks.controls) // _TOOLS_AN_INSTANCE, (os.cpu_count() or 1) - 1, 2)):
                 yield partial(self._run, self._checks.work)
 
-    async def _fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
+    async def _explore_and_fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
         # With no made-up reply in the process, whatever goes wrong before a request is the server's own doing.
         with context.stand_in.behaving(lambda _: NOT_FOUND):
-            for probe in (probe for probe in (each_tool, fuzzing) if probe in self._probes):
-                await self._run_probe(probe, context, instance)
-
-    async def _state(self, instance: _Instance, context: TechniqueContext) -> None:
-        with context.stand_in.behaving(lambda _: NOT_FOUND):
-            for probe in (each_tool, state_with_writes):
-                await self._run_probe(probe, context, instance)
+            for probe in (each_tool, state_with_writes, fuzzing):
+                if probe in self._probes and (probe is not state_with_writes or self._withheld):
+                    await self._run_probe(probe, context, instance)
+                if probe is state_with_writes and not instance.server.url:
+                    # Overlapping writes may have ruined its store, and a new sandbox costs little.
+                    await context.client.close(at_once=True)
 
 
 def _described(error: StartError) -> str:

@@ -1,5 +1,6 @@
 """The text report of a check: for each server, what is wrong, and then how much of it was reached."""
 
+import shlex
 from collections.abc import Callable, Iterator
 
 from mcproof.client import policy
@@ -14,7 +15,7 @@ _HOW_TO_INCLUDE = {
     policy.NOT_READ_ONLY: "vouch for some with --read-only GLOB, or use --allow-writes on a disposable instance",
     policy.NEEDS_NAMING: "name each with --tools",
 }
-_BARELY = ", and the rest were barely tested: give real arguments in a suite. Paths are made up inside --scratch DIR"
+_MOST_REFUSALS = 5
 
 
 def render(report: Report, view: View, figures: Callable[[list[Result], View], list[str]] | None = None) -> str:
@@ -85,6 +86,17 @@ def _fuzzing(server: ServerSummary, seed: int, view: View) -> Iterator[str]:
         yield from (f"  {line}" for line in view.wrap(escape(f"{what}: {series(names, 8)}"), 2))
 
 
+def _refusals(server: ServerSummary, view: View) -> Iterator[str]:
+    shown = list(server.refusals.items())[: None if view.verbosity else _MOST_REFUSALS]
+    for name, entry in shown:
+        refusal = " ".join(str(entry.get("refusal")).split())
+        yield clip(escape(f"    {name}: {refusal}"), 400 if view.verbosity else max(view.width, 60))
+        if argument := entry.get("argument"):
+            yield escape(f"      try --arg {shlex.quote(f'{name}.{argument}')}=VALUE")
+    if more := list(server.refusals)[len(shown) :]:
+        yield from (f"    {line}" for line in view.wrap(escape(f"{series(more, 12)} (-v shows why)"), 4))
+
+
 def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -> Iterator[str]:
     kind = summary_kind(server)
     if kind is SummaryKind.UNREACHED:
@@ -98,8 +110,9 @@ def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -
     yield f"Tools called: {server.tools_called} of {server.tools}{inside}"
     # The figures of a load already show how each tool's calls went.
     if server.tools_called and not has_figures:
-        rest = _BARELY if server.tools_succeeded < server.tools_called else ""
-        yield from (f"  {line}" for line in view.wrap(f"{server.tools_succeeded} reached a successful call{rest}", 2))
+        rest = ", and the rest were barely tested" if server.tools_succeeded < server.tools_called else ""
+        yield f"  {server.tools_succeeded} reached a successful call{rest}{':' * bool(server.refusals)}"
+        yield from _refusals(server, view)
     if server.hosts:
         yield f"  {len(server.hosts)} sent requests, which the stand-in answered; these are fuzzed only briefly"
     for name in dict.fromkeys((*server.hosts, *server.files)) if view.verbosity else ():

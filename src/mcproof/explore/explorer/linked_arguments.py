@@ -1,161 +1,39 @@
-"""Extracts the ids, names, paths, URIs and cursors of a reply, and builds a later step's arguments from them.
+"""Builds a step's arguments from the values that earlier calls made known.
 
-Each parameter gets the known value that fits it best, or else a fresh one. A tool that may write gets only values that
-this run created. An id as short as 3 must also be of the kind that the parameter asks for, since our note 3 is
-somebody's user 3.
+Each parameter gets the known value that fits it best, or else a fresh one. Outside a sandbox, a tool that may write
+gets only values that this run created, or the parent of what it creates. An id as short as 3 must also be of the kind
+that the parameter asks for, since our note 3 is somebody's user 3.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from random import Random
 
-from mcproof.client.arguments import WAITS, SafeBuilder
+from mcproof.client.arguments import WAITS, SafeBuilder, looks_like_an_address
+from mcproof.client.mistakes import ABSENT
 from mcproof.client.restrictions import Values
-from mcproof.explore.state.operations import ON_THE_WEB, PlannedCall, Style
+from mcproof.explore.explorer.known_values import UNNAMED, KnownValue
+from mcproof.explore.explorer.operations import ON_THE_WEB, Choice, Fed, Made, PlannedCall, Style
 from mcproof.heuristics import parameters
+from mcproof.heuristics.languages import LANGUAGES, MARK, TABLE, languages_of, samples_for
 from mcproof.heuristics.parameters import (
     Role,
-    is_a_cursor,
     is_a_name,
     is_a_search,
     is_id,
     is_prose,
     is_the_new_value,
     is_the_old_value,
-    kind_under,
-    role_of,
 )
+from mcproof.heuristics.refusals import is_a_position, is_a_version
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
-from mcproof.model.exchange import Exchange
-from mcproof.model.paths import JsonPath, general_path, parsed, show_path
-from mcproof.model.replies import payload
-from mcproof.model.values import Json, JsonObject, as_object, objects_in, strings_in
-from mcproof.schema.build import TOKEN, numbers_near
+from mcproof.model.paths import JsonPath, set_at
+from mcproof.model.text import compact
+from mcproof.model.values import Json, JsonObject, is_number, strings_in
+from mcproof.schema.build import TOKEN, Unbuildable, numbers_near
 from mcproof.schema.nodes import Node, Variant
-
-_MOST_VALUES = 60
-_DEEPEST = 6
-#: Stands for a name that has no letter or digit.
-UNNAMED = ("unnamed",)
-_ITEMS_READ = 3
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-#: Patterns for an id in prose, the most reliable first. A pattern's group is the id.
-_IDS_IN_PROSE = (
-    r"""(?i)(?:\b|_)id\b["']?[\s:=#*]{1,5}["'`]?((?=[\w-]*\d)[\w-]+)""",
-    rf"({_UUID})",
-    r"#(\d+)\b",
-    r"(?i)\b(?:created|added|saved|stored) (?:[a-z]+ ){0,2}((?:[a-z]+[-_]?)?\d+)(?=[.:]|\s*$)",
-    r"(?i)^[a-z]+ ((?:[a-z]+[-_]?)?\d+) (?:was )?(?:created|added|saved)",
-    r"^((?=[\w-]*\d)[\w-]+)$",
-)
-_URI_IN_PROSE = r"\b([a-z][a-z0-9+.-]*://[\w./%-]*\w)"
-
-
-@dataclass(frozen=True, eq=False)
-class KnownValue:
-    #: The words of the key or the parameter that held it.
-    name: tuple[str, ...]
-    #: The nouns of the entity that it belongs to.
-    kind: tuple[str, ...]
-    value: str | int
-    role: Role
-    #: It names something that this run made, or nothing at all. Only such values go to a tool that may write.
-    ours: bool = False
-    #: How a suite would capture it. None for a value that we gave.
-    capture: JsonObject | None = None
-    #: Where in a reply it was, with `*` for each index.
-    place: str = ""
-    #: The marks of ours in the record that held it. None if it was in no record but the reply as a whole.
-    beside: frozenset[str] | None = None
-
-    @property
-    def owner(self) -> tuple[str, ...]:
-        """The kind of entity that it names: a `user_id` names a user, wherever it is."""
-        return self.name[:-1] if self.name[:-1] not in ((), ("new",)) else self.kind
-
-    @property
-    def is_unique(self) -> bool:
-        """Whether it cannot also be the id of an entity of another kind, as 3 can."""
-        return len(str(self.value)) >= 20 or bool(TOKEN.search(str(self.value)))
-
-
-def marks_in(value: Json) -> set[str]:
-    """Return the marks in the value's keys and texts, in any letter case."""
-    return set(TOKEN.findall(str(value).lower()))
-
-
-def returned(exchange: Exchange, kind: tuple[str, ...], marks: set[str]) -> list[KnownValue]:
-    """Return the known values of a reply. `kind` holds the tool's nouns, and `marks` are those new in the call."""
-    root, body = payload(exchange.result)
-    values = list(_in_prose(body, kind) if isinstance(body, str) else _in_data(body, root, len(root), kind, marks))
-    for at, block in enumerate(objects_in(as_object(exchange.result).get("content"))[:_ITEMS_READ]):
-        if root != ("result",) and block.get("type") == "resource_link" and isinstance(block.get("uri"), str):
-            capture = {"target": f"result.content[{at}].uri"}
-            values.append(KnownValue(("uri",), kind, block["uri"], Role.URL, capture=capture, place="link"))
-    if not values and not isinstance(body, str):
-        values += _in_prose("\n".join(exchange.texts), kind) if root != ("json",) else ()
-    return values[:_MOST_VALUES]
-
-
-def _in_prose(text: str, kind: tuple[str, ...]) -> Iterator[KnownValue]:
-    for name, role, patterns in (("id", Role.ID, _IDS_IN_PROSE), ("uri", Role.URL, (_URI_IN_PROSE,))):
-        for pattern in patterns:
-            if (found := re.search(pattern, text[:2000])) and not TOKEN.fullmatch(found[1]):
-                yield KnownValue(
-                    (name,), kind, found[1], role, capture={"target": "text", "regex": pattern}, place=pattern
-                )
-                break
-
-
-def _in_data(value: Json, path: JsonPath, top: int, kind: tuple[str, ...], marks: set[str]) -> Iterator[KnownValue]:
-    if len(path) - top > _DEEPEST:
-        return
-    if isinstance(value, list):
-        # A tool that adds to a list may answer with all of it, and then the new item is mostly the last.
-        marked = [at for at, item in enumerate(value[-1000:], max(len(value) - 1000, 0)) if marks & marks_in(item)]
-        # The first comes last: it is the one that a plain call has hit already.
-        for at in marked[:_ITEMS_READ] or reversed(range(min(len(value), _ITEMS_READ))):
-            step = -1 if marked and at and at == len(value) - 1 else at
-            yield from _in_data(value[at], (*path, step), top, kind, marks)
-            if (key := path[-1]) and isinstance(key, str):
-                yield from _from_member(key if len(path) > top else "", value[at], (*path, step), kind, frozenset())
-    elif isinstance(value, dict):
-        flat = [item for item in value.values() if isinstance(item, str)]
-        beside = None if len(path) == top else frozenset(marks_in(flat))
-        for key, item in list(value.items())[:200]:
-            yield from _from_member(key, item, (*path, key), kind, beside)
-        for key, item in list(value.items())[:200]:
-            yield from _in_data(item, (*path, key), top, kind_under(key) or kind, marks)
-
-
-def _from_member(
-    key: str, value: Json, path: JsonPath, kind: tuple[str, ...], beside: frozenset[str] | None
-) -> Iterator[KnownValue]:
-    if type(value) not in (str, int) or not 0 < len(str(value)) <= 500 or "\n" in str(value):
-        return
-    name, role = words_of(key), role_of(key, "string", "", "", "")
-    if role is Role.PLAIN and not is_a_cursor(key):
-        # In a list of bare strings, as of `list_projects`, each is a name.
-        if not (isinstance(path[-1], int) and isinstance(value, str)):
-            return
-        name, kind, role = ("name",), kind_under(key) or kind, Role.ID
-    capture = {"target": show_path(path)}
-    yield KnownValue(name or UNNAMED, kind, value, role, capture=capture, place=general_path(path), beside=beside)
-
-
-def readings(exchange: Exchange) -> list[str]:
-    """Return each text in a reply, with JSON text replaced by the texts inside it."""
-    found, todo = [], list(strings_in(exchange.result))
-    while todo:
-        text = todo.pop(0)
-        if (inner := parsed(text)) is text:
-            found.append(text)
-        else:
-            todo += strings_in(inner)
-    return found
 
 
 class LinkedArguments(SafeBuilder):
@@ -165,16 +43,22 @@ class LinkedArguments(SafeBuilder):
         self, step: PlannedCall, available: Sequence[KnownValue], entropy: Random, scratch: Path | None
     ) -> None:
         operation = self._operation = step.operation
-        super().__init__(operation.tool, Random(step.seed), writes=operation.may_write, scratch=scratch)
+        tool, self._is_isolated = operation.tool, operation.takes_any_value
+        super().__init__(tool, Random(step.seed), writes=operation.may_write, scratch=scratch, given=operation.given)
         self._step = step
-        self._fresh = SafeBuilder(operation.tool, entropy, writes=True, scratch=scratch)
+        self._fresh = SafeBuilder(tool, entropy, writes=True, scratch=scratch)
+        if self._is_isolated:
+            self.restrictions = self._fresh.restrictions = None
+        takes_found_values = not self.writes or (operation.verb is Verb.ADD and self.restrictions is None)
         self._available = [
-            known for known in available if known.ours or (not self.writes and self._is_safe_to_read(known))
+            known
+            for known in available
+            if known.ours or self._is_isolated or (takes_found_values and self._is_safe_to_read(known))
         ]
         #: Each parameter that was given a known value, with that value and how well it fits.
         self.fed: list[tuple[str, KnownValue, float]] = []
         #: The fresh values, and the parameters among them that take any text.
-        self.given: list[KnownValue] = []
+        self.made: list[KnownValue] = []
         self.prose: list[str] = []
 
     def _is_safe_to_read(self, known: KnownValue) -> bool:
@@ -187,7 +71,7 @@ class LinkedArguments(SafeBuilder):
         return known.role is not Role.URL or not self._operation.is_tool
 
     def build(self, node: Node, name: str = "", depth: int = 0) -> Json:
-        self.fed, self.given, self.prose = [], [], []
+        self.fed, self.made, self.prose = [], [], []
         self.varied |= self._step.seed is not None
         return super().build(node, name, depth)
 
@@ -203,7 +87,8 @@ class LinkedArguments(SafeBuilder):
         return self._fresh.token()
 
     def needs(self, name: str, node: Node) -> bool:
-        if Style.LEAN in self._step.style and not self._can_feed(name, node) and self._may_leave_out(name, node):
+        is_lean = Style.LEAN in self._step.style and name not in self.given
+        if is_lean and not self._can_feed(name, node) and (self._is_isolated or self._may_leave_out(name, node)):
             return False
         return super().needs(name, node)
 
@@ -261,17 +146,108 @@ class LinkedArguments(SafeBuilder):
             yield from super().candidates(variant, name)
             return
         known, fit = self._best(variant, name)
+        if known is None or known.role is Role.PLAIN:
+            yield from self._in_its_language(variant, name)
         if known is not None:
             self.fed.append((name, known, fit))
             yield self._as_wanted(known, variant, name)
         elif self._operation.verb is Verb.READ and Style.FULL in self._step.style and self._enriches(variant, name):
             yield from [True] if variant.type == "boolean" else numbers_near(100, variant)
         for value in self._own(variant, name, role):
-            if variant.admits(value) and (TOKEN.search(str(value)) or (self.writes and role is Role.ID)):
+            is_small = is_number(value) and self._is_isolated
+            if variant.admits(value) and (
+                TOKEN.search(str(value)) or (self.writes and role is Role.ID and not is_small)
+            ):
                 kind = tuple(word for word in words_of(name)[:-1] if not is_the_new_value(word)) or self._operation.kind
-                self.given.append(KnownValue(words_of(name) or UNNAMED, kind, value, role, ours=True))
+                self.made.append(KnownValue(words_of(name) or UNNAMED, kind, value, role, ours=True))
                 self.prose += [name] if self._takes_any_text(variant, name) else []
             yield value
+
+    def _in_its_language(self, variant: Variant, name: str) -> Iterator[Json]:
+        """Yield a sample, if the parameter's name says what it is written in and no marked text could be."""
+        tool = self._operation
+        is_plain = variant.type == "string" and not variant.format and self._step.text is None
+        for language in (
+            languages_of(name, "", f"{tool.name} {tool.description} {variant.description}") if is_plain else ()
+        ):
+            for sample in samples_for(name, language, tool.name):
+                # With no table to go on, a query of one would only fail.
+                if self.may_take(variant, name, sample) and (
+                    TABLE not in sample or "CREATE" in sample or self._table()
+                ):
+                    yield self._filled(sample, name)
+
+    def _table(self) -> KnownValue | None:
+        tables = [known for known in self._available if known.owner[-1:] == ("table",) and _is_a_key(known)]
+        return next((known for known in tables if re.fullmatch(r"[A-Za-z_]\w*", str(known.value))), None)
+
+    def _filled(self, value: Json, name: str) -> Json:
+        """Fill in the placeholders of a sample, and give new tokens to text that was copied from another call."""
+        if isinstance(value, dict):
+            return {key: self._filled(item, key) for key, item in value.items()}
+        if not isinstance(value, str):
+            return [self._filled(item, name) for item in value] if isinstance(value, list) else value
+        if TABLE in value:
+            table = None if "CREATE" in value else self._table()
+            if table is None:
+                table = KnownValue(("name",), ("table",), self.token().replace("-", "_"), Role.ID, ours=True)
+                self.made.append(table)
+            else:
+                self.fed.append((name, table, 2.0))
+            value = value.replace(TABLE, str(table.value))
+        return re.sub(re.escape(MARK), lambda _: self.token(), value)
+
+    def may_take(self, variant: Variant, name: str, value: Json) -> bool:
+        """Whether a value that is neither fresh nor known is harmless here."""
+        role, allowed = self.role(variant, name), self.allowed(variant, name)
+        if self._is_isolated:
+            return role not in WAITS
+        if role not in (Role.PLAIN, Role.ID) or any(map(looks_like_an_address, strings_in(value))):
+            return False
+        if not self.writes or isinstance(allowed, tuple):
+            return not self.writes or (role is Role.PLAIN and value in allowed)  # type: ignore[operator]
+        is_inside_ours = is_a_position(name) and not is_id(name) and any(k.ours and k.is_unique for _, k, _ in self.fed)
+        is_harmless = any(language.is_harmless and value in language.samples for language in LANGUAGES)
+        # Inside a list or an object, it could hold any id.
+        is_plain = (
+            role is Role.PLAIN and allowed is Values.ANY and not (self.restrictions and isinstance(value, dict | list))
+        )
+        return is_plain or is_inside_ours or is_harmless
+
+    def with_choices(self, arguments: JsonObject, root: Node) -> JsonObject:
+        """Put in what the search has learnt. Raises Unbuildable for a choice that is not known to be harmless."""
+        self.varied = False
+        for path, choice in self._step.choices:
+            name = next(step for step in reversed(path) if isinstance(step, str))
+            variant = _variant_at(root, path, choice)
+            if variant is None or path[0] in self.given:
+                raise Unbuildable(f"`{name}` cannot be chosen")
+            self.fed = [each for each in self.fed if each[0] != name]
+            arguments = _without_absent(set_at(arguments, path, self._chosen(variant, name, choice, len(path))))
+        sent = compact(arguments)
+        self.made = [known for known in self.made if compact(known.value).strip('"') in sent]
+        return arguments
+
+    def _chosen(self, variant: Variant, name: str, choice: Choice, depth: int) -> Json:
+        if isinstance(choice, Made):
+            return self.fresh(variant, name, depth)
+        if isinstance(choice, Fed):
+            usable = [
+                known
+                for known in self._available
+                if (not self.writes or self._is_isolated or (known.ours and known.is_unique))
+                and (self._is_isolated or self.allowed(variant, name) != ())
+                and variant.admits(self._as_wanted(known, variant, name))
+                and known.role is not Role.PATH
+            ]
+            role = self.role(variant, name)
+            usable.sort(key=lambda known: (self._fit(known, variant, name), known.role is role), reverse=True)
+            for known in list({known.value: known for known in usable}.values())[choice.rank :][:1]:
+                self.fed.append((name, known, 0.5))
+                return self._as_wanted(known, variant, name)
+        elif choice is ABSENT or self.may_take(variant, name, choice):
+            return self._filled(choice, name)
+        raise Unbuildable(f"no such value for `{name}` is known to be harmless")
 
     def _own(self, variant: Variant, name: str, role: Role) -> Iterator[Json]:
         text, style = self._step.text, self._step.style
@@ -282,8 +258,10 @@ class LinkedArguments(SafeBuilder):
             # The old text stays, so that any number of such edits can be made to one entity.
             yield f"{replaced[0].value} {self.token()}"
         if role is Role.PATH and self.writes:
-            bare = Style.BARE in style and words_of(name)[-1:] in (("name",), ("filename",))
-            yield (self.token() if bare else self.unused_path()) + self._step.suffix
+            yield (self.token() if Style.RELATIVE in style else self.unused_path()) + self._step.suffix
+        if self._is_isolated and variant.type in ("integer", "number"):
+            # An unused id does no harm here, but nor does it find anything, and as a count it would never end.
+            yield from numbers_near(0 if words_of(name)[-1:] in (("index",), ("idx",)) else 1, variant)
         is_an_id = self.writes and (role is Role.ID or self.allowed(variant, name) is Values.FRESH)
         yield from self._fresh.candidates(variant, name) if is_an_id else super().candidates(variant, name)
 
@@ -291,6 +269,8 @@ class LinkedArguments(SafeBuilder):
         text = str(known.value)
         if variant.type != "string":
             return int(text) if text.isascii() and text.isdigit() else None
+        if Style.RELATIVE in self._step.style and self.scratch and PurePath(text).is_relative_to(self.scratch):
+            return PurePath(text).relative_to(self.scratch).as_posix()
         mark = TOKEN.search(text)
         return mark[0] if mark and self._operation.verb is Verb.READ and is_a_search(name) else text
 
@@ -304,12 +284,20 @@ class LinkedArguments(SafeBuilder):
             for known in self._available
             if (fit := self._fit(known, variant, name)) and variant.admits(self._as_wanted(known, variant, name))
         ]
-        return max(fits, key=lambda pair: (pair[1], pair[0] not in used), default=(None, 0))
+        records = {known.record for known in used if known.record}
+        fits.sort(key=lambda pair: (pair[1], pair[0].record in records, pair[0] not in used), reverse=True)
+        alike = [pair for pair in fits if pair[1] == fits[0][1] and pair[0].place == fits[0][0].place]
+        return next(iter(alike[0 if records else self._step.item :]), (None, 0))
 
     def _fit(self, known: KnownValue, variant: Variant, name: str) -> float:
         operation, words, role = self._operation, words_of(name), self.role(variant, name)
         if not words or (self.writes and is_the_new_value(name)):
             return 0
+        is_ours = known.ours and (not known.is_inner or any(fed.role is Role.PATH for _, fed, _ in self.fed))
+        if self.writes and not (is_ours or self._is_isolated or self._names_a_parent(known, name)):
+            return 0
+        if is_a_version(name) or is_a_version(known.name[-1]):
+            return (3.0 + (known.name == words)) * (is_a_version(name) and is_a_version(known.name[-1]))
         if operation.verb is Verb.READ and is_a_search(name) and role is Role.PLAIN:
             return float(known.capture is None and known.role is not Role.PATH and bool(TOKEN.search(str(known.value))))
         if is_the_old_value(name) and role is Role.PLAIN:
@@ -330,6 +318,12 @@ class LinkedArguments(SafeBuilder):
             )
         return self._fit_by_name(known, words, qualifier) or _by_description(known, variant)
 
+    def _names_a_parent(self, known: KnownValue, name: str) -> bool:
+        """Whether the parameter asks for this kind of thing, and that is not the kind that the tool creates."""
+        words = words_of(name)
+        wanted = words[:-1] if is_id(name) or is_a_name(name) else words
+        return bool(wanted) and known.owner[-len(wanted) :] == wanted and wanted != self._operation.kind
+
     def _fit_by_name(self, known: KnownValue, words: tuple[str, ...], qualifier: tuple[str, ...]) -> float:
         kind = known.owner
         same_kind = kind[-len(qualifier) :] == qualifier if qualifier else kind == self._operation.kind
@@ -337,7 +331,8 @@ class LinkedArguments(SafeBuilder):
             if same_kind:
                 return 3 + (words == known.name) / 2
             return 2.0 * (not qualifier and (known.is_unique or not self.writes))
-        if words == kind[-len(words) :] and _is_a_key(known) and (known.is_unique or is_id(known.name[-1])):
+        is_sure = known.is_unique or is_id(known.name[-1]) or known.is_inner or not known.ours
+        if words == kind[-len(words) :] and _is_a_key(known) and is_sure:
             # As in `delete_user(user)`.
             return 2.5 if is_id(known.name[-1]) else 2.4
         return 0.5 * (is_id(words[-1]) and same_kind and _is_a_key(known) and known.is_unique)
@@ -353,3 +348,19 @@ def _by_description(known: KnownValue, variant: Variant) -> float:
     return 1.5 * (
         _is_a_key(known) and known.is_unique and bool(known.kind) and {known.name[-1], known.kind[-1]} <= words
     )
+
+
+def _variant_at(node: Node, path: JsonPath, choice: Choice) -> Variant | None:
+    """Return the form of the place that suits the choice."""
+    for step in path:
+        holders = [form for form in node.variants if form.type == ("array" if isinstance(step, int) else "object")]
+        if (holder := max(holders, key=lambda form: step in form.properties, default=None)) is None:
+            return None
+        node = holder.item(step) if isinstance(step, int) else holder.property(str(step))
+    return max(node.variants, key=lambda form: form.admits(choice), default=None)
+
+
+def _without_absent(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _without_absent(item) for key, item in value.items() if item is not ABSENT}
+    return [_without_absent(item) for item in value if item is not ABSENT] if isinstance(value, list) else value

@@ -1,19 +1,24 @@
-"""Makes the calls of the state checks within their share of the budget, and tracks what this run has created.
+"""Makes planned calls within a share of the budget, and tracks what this run has created.
 
 A *mark* is a random token that we put in an argument, so that the text can be recognised in a later reply.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
+from typing import TYPE_CHECKING, cast
 
 from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
-from mcproof.explore.state.known_values import KnownValue, LinkedArguments, marks_in, returned
-from mcproof.explore.state.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall, Samples
+from mcproof.explore.explorer.known_values import KnownValue, marks_in, returned
+from mcproof.explore.explorer.linked_arguments import LinkedArguments
+from mcproof.explore.explorer.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall
+from mcproof.explore.explorer.samples import KINDS, Files, Samples
 from mcproof.heuristics.parameters import Role, is_id
+from mcproof.heuristics.refusals import is_a_version
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.errors import NotSent
@@ -23,6 +28,9 @@ from mcproof.model.server import Transport
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
 from mcproof.schema.build import TOKEN, Unbuildable
+
+if TYPE_CHECKING:
+    from mcproof.sandbox.launch import Sandbox
 
 #: The suffix of the folder of sample files. A call that names it cannot be made again after the run.
 SAMPLES = "-samples"
@@ -63,19 +71,23 @@ class MadeCall:
 
 
 class Explorer:
-    """The state that all state checks of one server share."""
+    """The state that all planned calls to one server share."""
 
-    def __init__(self, client: ProtocolClient, seed: int, pending: list[Finding]) -> None:
+    def __init__(self, client: ProtocolClient, seed: int) -> None:
         self.client = client
         self.rng = Random(f"{seed}/state")
         # Not seeded: a server that keeps its data would have this run's names already.
         self.entropy = Random()
         self.scratch = client.call_policy.policy.scratch
-        self.samples = Samples(self.scratch.absolute() / f"{self.token()}{SAMPLES}") if self.scratch else None
+        stand_in = client.server.stand_in
+        plant = self._plant if stand_in is not None and stand_in.is_isolated else None
+        self.samples = Samples(self.scratch.absolute() / f"{self.token()}{SAMPLES}", plant) if self.scratch else None
         #: Findings of the passive rules that have not been examined yet.
-        self.pending = pending
+        self.pending: list[Finding] = []
         #: The findings to shrink, each with the calls that led to it.
         self.suspects: dict[tuple[object, ...], tuple[Finding, list[MadeCall]]] = {}
+        #: The keys of those that have been dealt with.
+        self.reported: set[tuple[object, ...]] = set()
         #: For each operation, the places in its replies that hold the id of what it created.
         self.own_places: dict[Operation, set[str]] = {}
         #: The values that the server held before this run, each with its kind.
@@ -83,15 +95,31 @@ class Explorer:
         #: Operations that crashed or hung the server, and would only do so again.
         self.avoided: set[Operation] = set()
         self.loses_writes = False
+        self._searching: Attempt | None = None
         #: Whether what was written outlives a restart. None until that has been seen.
         self.keeps_its_data: bool | None = None
         self._schemas: dict[Operation, Arguments] = {}
         #: The seconds spent on pauses and restarts, which are not taken from the time for calls.
         self.waited = 0.0
-        self._deadline = self._last_message = 0.0
+        self._deadline = self._last_message = math.inf
 
     def token(self) -> str:
         return f"mcproof-{self.entropy.getrandbits(40):010x}"
+
+    async def _plant(self, files: Files) -> None:
+        await cast("Sandbox", self.client.server.stand_in).plant_bytes(files)
+
+    @property
+    def searching(self) -> "Attempt":
+        """The attempt that searches share, so that a refused call does not cost its parents again."""
+        if self._searching is None or not self._searching.is_usable:
+            self._searching = Attempt(self)
+        return self._searching
+
+    def source_for(self, operation: Operation) -> Arguments:
+        if operation not in self._schemas:
+            self._schemas[operation] = Arguments(operation.tool, 0, writes=operation.may_write, scratch=self.scratch)
+        return self._schemas[operation]
 
     def allow(self, seconds: float, messages: float) -> None:
         self._deadline, self._last_message = (
@@ -119,21 +147,21 @@ class Explorer:
 
     def prepare(self, step: PlannedCall, available: Sequence[KnownValue]) -> MadeCall:
         """Build the step's arguments, without sending them. Raises Abandoned."""
-        operation = step.operation
-        if operation not in self._schemas:
-            self._schemas[operation] = Arguments(operation.tool, 0, writes=operation.may_write, scratch=self.scratch)
-        source = self._schemas[operation]
+        operation, source = step.operation, self.source_for(step.operation)
         linked = source.builder = LinkedArguments(step, available, self.entropy, self.scratch)
         try:
-            arguments = source.valid() | step.extra
+            plain = source.valid()
+            arguments = linked.with_choices(plain, source.root) | step.extra
         except Unbuildable as reason:
             raise Abandoned(str(reason)) from None
         if not operation.is_tool and len(linked.fed) < len(arguments):
             raise Abandoned("no value is known for its URI")
         if source.validator and not source.validator.is_valid(arguments):
             raise Abandoned("the arguments do not fit its schema")
+        if step.choices and not operation.takes_any_value and source.leaves_a_gap(arguments, plain):
+            raise Abandoned("a default would stand in for what is left out")
         marks = marks_in(arguments) - marks_in([known.value for known in available])
-        return MadeCall(step, arguments, linked.fed, linked.given, linked.prose, marks)
+        return MadeCall(step, arguments, linked.fed, linked.made, linked.prose, marks)
 
     def claimable(self, call: MadeCall) -> Iterator[KnownValue]:
         """Yield the values in a reply that look like the id of what the call created. `ToolGraph` verifies them."""
@@ -172,6 +200,8 @@ class Explorer:
         ]
         call.values = [*new_values, *call.values]
         made = [known for known in self.claimable(call) if known.place in self.own_places.get(operation, ())]
+        if call.fed and all(known.ours and known.is_unique for _, known, _ in call.fed):
+            made += [known for known in new_values if is_a_version(known.name[-1])]
         call.values = [
             replace(known, ours=True) if known in made or _ends_in_a_mark(known, call.marks) else known
             for known in call.values
@@ -219,17 +249,23 @@ class Attempt:
     async def do(self, step: PlannedCall) -> MadeCall:
         """Make the step, unless it has been made. Raises Abandoned and NotSent."""
         if step not in self.calls:
-            call = await self._prepare(step)
-            if step.operation is not SAMPLE_FILE:
-                params = step.operation.params(call.arguments)
-                call.exchange = await self.explorer.client.request(
-                    step.operation.method, params, _INTENT, timeout=self.timeout
-                )
-            self._conclude([call])
-            if call.exchange.outcome is Outcome.TIMED_OUT:
-                # It may hold a lock, and then every other tool would seem to hang too.
-                await self.explorer.restart()
+            await self.send(await self.prepare(step))
         return self.calls[step]
+
+    async def send(self, call: MadeCall) -> None:
+        """Make a call that `prepare` returned."""
+        if (operation := call.step.operation) is not SAMPLE_FILE:
+            params = operation.params(call.arguments)
+            call.exchange = await self.explorer.client.request(operation.method, params, _INTENT, timeout=self.timeout)
+        self._conclude([call])
+        if call.exchange.outcome is Outcome.TIMED_OUT:
+            # It may hold a lock, and then every other tool would seem to hang too.
+            await self.explorer.restart()
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether the process is still the one that the steps so far were made on."""
+        return not self.calls or (self.explorer.client.connection is self._connection and not self._connection.ended_by)
 
     async def make(self, step: PlannedCall) -> MadeCall:
         """Like `do`, but raises Abandoned unless the step succeeds."""
@@ -239,7 +275,7 @@ class Attempt:
         return call
 
     async def together(self, steps: list[PlannedCall]) -> list[MadeCall]:
-        client, calls, sent = self.explorer.client, [await self._prepare(step) for step in steps], []
+        client, calls, sent = self.explorer.client, [await self.prepare(step) for step in steps], []
         try:
             for call in calls:
                 operation, call.overlaps = call.step.operation, call is not calls[0]
@@ -250,7 +286,8 @@ class Attempt:
         self._conclude(calls)
         return calls
 
-    async def _prepare(self, step: PlannedCall) -> MadeCall:
+    async def prepare(self, step: PlannedCall) -> MadeCall:
+        """Make the step's parents, and return its own call, unsent. Raises Abandoned and NotSent."""
         explorer, operation, call_policy = self.explorer, step.operation, self.explorer.client.call_policy
         for parent in step.parents:
             await self.make(parent)
@@ -267,23 +304,28 @@ class Attempt:
             raise Abandoned("the connection was lost")
         self._connection = explorer.client.connection
         if operation is SAMPLE_FILE:
-            return self._write_sample(step)
+            return await self._write_sample(step)
         if step.repeats:
             first = await self.do(step.repeats)
             return MadeCall(step, first.arguments, first.fed, marks=first.marks)
         return explorer.prepare(step, self.known_to(step))
 
-    def _write_sample(self, step: PlannedCall) -> MadeCall:
+    async def _write_sample(self, step: PlannedCall) -> MadeCall:
         explorer = self.explorer
         assert explorer.samples is not None
+        ending = step.suffix or ".txt"
         text = f"{explorer.token()} {step.text.middle} {explorer.token()}" if step.text else explorer.token()
         try:
-            path = explorer.samples.write(f"{explorer.token()}.txt", f"{text}\n".encode())
+            path = await explorer.samples.write(explorer.token() + ending, KINDS[ending].make(text))
         except OSError as error:
             raise Abandoned(str(error)) from None
         values = [
             KnownValue(("path",), ("file",), str(path), Role.PATH, True),
             KnownValue(("text",), (), text, Role.PLAIN, True),
+            *(
+                KnownValue(("name",), (kind,), name, Role.ID, True, is_inner=True)
+                for kind, name in KINDS[ending].names.items()
+            ),
         ]
         return MadeCall(step, values=values, prose=["text"], marks=marks_in([text, path.name]), worked=True)
 
@@ -301,5 +343,8 @@ class Attempt:
         for finding in explorer.pending:
             if self._is_replay:
                 self.findings.append(finding)
-            explorer.suspects.setdefault(identity_of(finding), (finding, list(self.calls.values())))
+            made = list(self.calls.values())
+            if self is explorer._searching and calls:
+                made = [self.calls[step] for step in calls[-1].step.lineage()]
+            explorer.suspects.setdefault(identity_of(finding), (finding, made))
         explorer.pending.clear()

@@ -1,28 +1,26 @@
-"""What the state checks work with: a server's operations, planned calls of them, called steps, and sample files."""
+"""What the explorer works with: a server's operations, and planned calls of them."""
 
-import base64
 import re
-import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from mcproof.client.client import ProtocolClient
 from mcproof.heuristics.tools import Verb, kind_of, verb_of
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import RESOURCES, TEMPLATES, Tool
-from mcproof.model.values import JsonObject, as_text
+from mcproof.model.paths import JsonPath
+from mcproof.model.values import Json, JsonObject, as_text
 
 _MOST_RESOURCES = 5
+#: The operation asks for the values of a variable in a template. Its description is the variable's name.
+COMPLETE = "completion/complete"
 _VARIABLE = re.compile(r"\{(\w+)\}")
 #: Asking a server for one of these could make it fetch the address.
 ON_THE_WEB = re.compile(r"(?:https?|s?ftps?|wss?|ssh|git|smb|s3|gs):", re.IGNORECASE)
-#: Characters of two, three and four bytes, which no Unicode normal form takes apart.
-WIDE = "ßж世界🙂"
-_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +33,10 @@ class Operation:
     may_write: bool = False
     #: It may get any number of calls.
     is_free: bool = True
+    #: The server is in a sandbox.
+    takes_any_value: bool = False
+    #: The user's values for its parameters.
+    given: Mapping[str, Json] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -67,6 +69,9 @@ class Operation:
             return {"name": self.name, "arguments": arguments}
         if self.method == "resources/list":
             return None
+        if self.method == COMPLETE:
+            argument = {"name": self.description, "value": ""}
+            return {"ref": {"type": "ref/resource", "uri": self.name}, "argument": argument}
         if self is RETURNED_URI:
             return arguments
         return {"uri": _VARIABLE.sub(lambda found: quote(str(arguments[found[1]]), safe=safe), self.name)}
@@ -83,10 +88,15 @@ RETURNED_URI = _resource("{uri}")
 SAMPLE_FILE = Operation(Tool("a sample file", {}), "", may_write=True)
 
 
+def operation_for(client: ProtocolClient, tool: Tool) -> Operation:
+    access, given = client.call_policy.access(tool), client.call_policy.given_to(tool)
+    return Operation(tool, "tools/call", access.writes, access.sweep, access.takes_any_value, given)
+
+
 def operations_of(client: ProtocolClient) -> list[Operation]:
     call_policy = client.call_policy
     operations = [
-        Operation(tool, may_write=call_policy.access(tool).writes, is_free=call_policy.access(tool).sweep)
+        operation_for(client, tool)
         for tool in client.session.tools.values()
         if call_policy.can_spare(tool, 1, own_values=True) and not call_policy.uses_the_stand_in(tool)
     ]
@@ -98,19 +108,21 @@ def operations_of(client: ProtocolClient) -> list[Operation]:
         for uris in (listed, simple):
             operations += [_resource(uri) for uri in uris if not ON_THE_WEB.match(uri)][:_MOST_RESOURCES]
         operations += [RETURNED_URI, Operation(Tool("resources/list", {}), "resources/list")]
+        for uri in simple[:_MOST_RESOURCES] if client.session.offers("completions") else ():
+            operations += [Operation(Tool(uri, {"description": name}), COMPLETE) for name in _VARIABLE.findall(uri)]
     return operations
 
 
 class Style(Flag):
-    """Ways to fill in arguments, tried in turn until a tool accepts one."""
+    """Ways to fill in arguments."""
 
     PLAIN = 0
     #: Optional text is given too, and a reader is asked for all that it has.
     FULL = auto()
     #: Every optional parameter that takes any text is given some.
     EVERY = auto()
-    #: A parameter such as `fileName` gets a name, and no folder.
-    BARE = auto()
+    #: A path is relative to the scratch folder.
+    RELATIVE = auto()
     #: A tool that creates is not given the optional ids, such as that of a parent.
     LEAN = auto()
 
@@ -123,6 +135,23 @@ class Text(NamedTuple):
     middle: str
 
 
+@dataclass(frozen=True)
+class Made:
+    """The value that would be made for a place if it were required."""
+
+
+@dataclass(frozen=True)
+class Fed:
+    """A value of an earlier call, whatever its name."""
+
+    #: 0 is the one that fits best.
+    rank: int
+
+
+#: A value as it is, in whose text the placeholders of `heuristics.languages` are filled in; `Made`, `Fed` or ABSENT.
+Choice: TypeAlias = Json
+
+
 @dataclass(frozen=True, eq=False)
 class PlannedCall:
     """A call that can be made again: its arguments come from the calls of its parents, or else are fresh."""
@@ -130,8 +159,12 @@ class PlannedCall:
     operation: Operation
     parents: tuple["PlannedCall", ...] = ()
     style: Style = Style.FULL
-    #: How a new path ends, as in `.xlsx`.
+    #: How a new path ends, as in `.xlsx`. For a sample file, its kind.
     suffix: str = ""
+    #: What the search has learnt: values to put in these places, in order, where that is harmless.
+    choices: tuple[tuple[JsonPath, Choice], ...] = ()
+    #: Take known values from this item of a listing, and not from the first that fits.
+    item: int = 0
     #: With a seed, optional and plain arguments are drawn at random.
     seed: int | None = None
     text: Text | None = None
@@ -145,8 +178,14 @@ class PlannedCall:
         return replace(self)
 
     def afresh(self) -> "PlannedCall":
-        """Return a copy whose parents are copies too."""
-        return replace(self, parents=tuple(parent.afresh() for parent in self.parents))
+        """Return a copy whose ancestors are copies too."""
+        copies: dict[PlannedCall, PlannedCall] = {}
+        for step in self.lineage():
+            copies[step] = replace(step, parents=tuple(copies[parent] for parent in step.parents))
+        return copies[self]
+
+    def choosing(self, *choices: tuple[JsonPath, Choice]) -> "PlannedCall":
+        return replace(self, choices=(*self.choices, *choices))
 
     def repeated(self) -> "PlannedCall":
         return replace(self, repeats=self)
@@ -155,42 +194,3 @@ class PlannedCall:
         """Return the steps that this one needs, in order, and then itself."""
         earlier = (*self.parents, *([self.repeats] if self.repeats else []))
         return list(dict.fromkeys([*(step for parent in earlier for step in parent.lineage()), self]))
-
-
-def wide_lines(count: int) -> str:
-    """Return text of multi-byte characters, one of which a reader that decodes block by block will split."""
-    return "\n".join(f"{number} {WIDE * 12}" for number in range(count))
-
-
-class Samples:
-    """Sample files for path parameters, in a folder of our own inside the scratch folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._is_made = False
-
-    def lay_out(self) -> list[Path]:
-        """Write a file of each kind, and return their paths and the folder's. Raises OSError."""
-        files = {
-            "plain.txt": b"The first line.\nThe second line.\n",
-            "long.txt": wide_lines(500).encode(),
-            "binary.png": base64.b64decode(_PNG),
-            "empty.txt": b"",
-        }
-        paths = [self.write(name, data) for name, data in files.items()]
-        (self.folder / "folder").mkdir()
-        self.write("folder/inner.json", b'{"inner": true}\n')
-        return [*paths, self.folder]
-
-    def write(self, name: str, data: bytes) -> Path:
-        if not self._is_made:
-            self.folder.mkdir()
-            self._is_made = True
-        # A server may have left a link here, which must not be followed.
-        with (self.folder / name).open("xb") as file:
-            file.write(data)
-        return self.folder / name
-
-    def remove(self) -> None:
-        if self._is_made:
-            shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,71 @@
+"""Explores a server once, for whichever technique first needs its recipes."""
+
+import contextlib
+import math
+from collections.abc import AsyncIterator, Iterator
+
+from mcproof.engine.context import TechniqueContext
+from mcproof.explore.explorer.calls import Explorer, Spent
+from mcproof.explore.explorer.graph import ToolGraph
+from mcproof.explore.explorer.reproduction import confirmed
+from mcproof.model.rule import Finding
+
+#: Of what is left, the rest is for the techniques that use the recipes.
+_SHARE_OF_TIME = 0.4
+_SHARE_OF_CALLS = 0.25
+#: With no budget, as in `init` or a `fuzz` by count, exploring still ends.
+_MOST_SECONDS = 60.0
+
+
+def graph_of(context: TechniqueContext) -> ToolGraph:
+    """Return what is known of the server's tools, which is nothing until `explore` has run."""
+    if not isinstance(context.tool_graph, ToolGraph):
+        context.tool_graph = ToolGraph(Explorer(context.client, context.seed))
+        explorer, calls = context.tool_graph.explorer, context.client.call_policy.calls
+        # If a tool's plainest call brought the server down, more would only cost more restarts.
+        explorer.avoided.update(
+            operation
+            for operation in context.tool_graph.operations
+            if operation.is_tool and calls[operation.name] and operation.tool not in context.valid_calls
+        )
+    return context.tool_graph
+
+
+@contextlib.contextmanager
+def exploring(context: TechniqueContext) -> Iterator[ToolGraph]:
+    """Hold back the passive rules' findings during the block, for `confirmed` to shrink. The rest go as they are."""
+    graph = graph_of(context)
+    explorer = graph.explorer
+    with context.client.findings() as explorer.pending:
+        try:
+            yield graph
+        finally:
+            explorer.allow(math.inf, math.inf)
+            if explorer.samples:
+                explorer.samples.remove()
+            unconfirmed = [key for key in explorer.suspects if key not in explorer.reported]
+            explorer.reported.update(unconfirmed)
+            for finding in [*explorer.pending, *(explorer.suspects[key][0] for key in unconfirmed)]:
+                context.client.pass_on(finding)
+            explorer.pending.clear()
+
+
+async def explore(context: TechniqueContext) -> AsyncIterator[Finding]:
+    """Find a recipe for each tool, unless that has been done, and yield what goes wrong on the way. Raises NotSent."""
+    call_policy = context.client.call_policy
+    with exploring(context) as graph:
+        if graph.is_explored:
+            return
+        explorer, graph.is_explored = graph.explorer, True
+        explorer.allow(
+            min(call_policy.budget.left * _SHARE_OF_TIME, _MOST_SECONDS), call_policy.messages_left * _SHARE_OF_CALLS
+        )
+        try:
+            await graph.explore()
+        except Spent as reason:
+            context.effort.remarks.append(f"The search for calls that succeed stopped early: {reason}.")
+        finally:
+            context.effort.refusals |= graph.refusals()
+        explorer.allow(5, call_policy.messages_left * _SHARE_OF_CALLS)
+        async for finding in confirmed(explorer, graph):
+            yield finding
