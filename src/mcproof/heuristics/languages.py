@@ -59,7 +59,7 @@ LANGUAGES = (
     ),
     _language("date day birthday since until deadline due", r"\bdate\b|YYYY-MM-DD", "2024-01-15", "2024-01-20"),
     _language(
-        "datetime at timestamp", r"ISO[ -]?8601|RFC ?3339|date[ -]?time", "2024-01-15T12:30:00Z", "2024-01-20T12:30:00Z"
+        "datetime timestamp", r"ISO[ -]?8601|RFC ?3339|date[ -]?time", "2024-01-15T12:30:00Z", "2024-01-20T12:30:00Z"
     ),
     _language("time", "HH:MM", "12:30", "14:45", "12:30:00", "2024-01-15T12:30:00Z"),
     _language("duration interval period", r"\bduration\b", "1h", "PT1H", "1d"),

@@ -15,6 +15,7 @@ from mcproof.client.mistakes import ABSENT
 from mcproof.client.restrictions import Values
 from mcproof.explore.explorer.known_values import UNNAMED, KnownValue
 from mcproof.explore.explorer.operations import ON_THE_WEB, Choice, Fed, Made, PlannedCall, Style
+from mcproof.explore.explorer.samples import kinds_for
 from mcproof.heuristics import parameters
 from mcproof.heuristics.languages import LANGUAGES, MARK, TABLE, languages_of, samples_for
 from mcproof.heuristics.parameters import (
@@ -229,6 +230,9 @@ class LinkedArguments(SafeBuilder):
         return arguments
 
     def _chosen(self, variant: Variant, name: str, choice: Choice, depth: int) -> Json:
+        if isinstance(choice, Made) and choice.suffix:
+            self.made.append(KnownValue(words_of(name), (), self.unused_path() + choice.suffix, Role.PATH, ours=True))
+            return self.made[-1].value
         if isinstance(choice, Made):
             return self.fresh(variant, name, depth)
         if isinstance(choice, Fed):
@@ -305,7 +309,10 @@ class LinkedArguments(SafeBuilder):
         if parameters.is_a_cursor(name):
             return 3.0 * (known.name[-1] == words[-1] and known.kind == operation.kind and not known.ours)
         if Role.PATH in (role, known.role) or Role.URL in (role, known.role):
-            return (2.0 + (known.name == words)) * (role is known.role)
+            # Of two paths of one tool, each says what kind of file it is for.
+            wanted = kinds_for(f"{name} {variant.description[:100]}")[:-1] if role is Role.PATH else []
+            is_of_its_kind = any(str(known.value).endswith(ending) for ending in wanted[:1])
+            return (2.0 + (known.name == words) + 1.5 * is_of_its_kind) * (role is known.role)
         qualifier = parameters.qualifier_of(name)
         names_itself = words == operation.kind or (
             (is_a_name(name) or is_id(name)) and words[:-1] in ((), operation.kind)

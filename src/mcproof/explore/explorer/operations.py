@@ -139,6 +139,9 @@ class Text(NamedTuple):
 class Made:
     """The value that would be made for a place if it were required."""
 
+    #: Make an unused path with this ending, even if a known one fits.
+    suffix: str = ""
+
 
 @dataclass(frozen=True)
 class Fed:

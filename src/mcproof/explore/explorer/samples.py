@@ -8,6 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,8 +96,18 @@ def _document(text: str) -> Files:
     row = f"<w:tr>{f'<w:tc>{second}</w:tc>' * 2}</w:tr>"
     table = f"<w:tbl><w:tblPr/><w:tblGrid><w:gridCol/><w:gridCol/></w:tblGrid>{row * 2}</w:tbl>"
     body = f"<w:body>{first}{second}{table}<w:sectPr/></w:body>"
-    body = f'<w:document xmlns:w="{_OOXML}/wordprocessingml/2006/main">{body}</w:document>'
-    return _office_file({"word/document.xml": ("wordprocessingml.document.main", body)}, {})
+    namespace = f'xmlns:w="{_OOXML}/wordprocessingml/2006/main"'
+    names = {"Normal": "Normal", "Heading1": "heading 1", "Heading2": "heading 2"}
+    styles = "".join(
+        f'<w:style w:type="paragraph" w:styleId="{k}"><w:name w:val="{v}"/></w:style>' for k, v in names.items()
+    )
+    return _office_file(
+        {
+            "word/document.xml": ("wordprocessingml.document.main", f"<w:document {namespace}>{body}</w:document>"),
+            "word/styles.xml": ("wordprocessingml.styles", f"<w:styles {namespace}>{styles}</w:styles>"),
+        },
+        {"word/_rels/document.xml.rels": _relations(("styles", "styles.xml"))},
+    )
 
 
 def _pdf(text: str) -> Files:
@@ -165,6 +176,7 @@ KINDS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def kinds_for(text: str) -> list[str]:
     """Return the endings of the samples that a tool with this text may take."""
     return [ending for ending, kind in KINDS.items() if re.search(kind.mention, text, re.IGNORECASE)]

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from mcproof.client.mistakes import ABSENT
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
-from mcproof.explore.explorer.operations import Choice, Fed, Made, Operation, PlannedCall, Style
+from mcproof.explore.explorer.operations import SAMPLE_FILE, Choice, Fed, Made, Operation, PlannedCall, Style
+from mcproof.explore.explorer.samples import kinds_for
 from mcproof.heuristics import refusals
 from mcproof.heuristics.languages import MARK, languages_of, mentioned_in, samples_for
 from mcproof.heuristics.parameters import Role, is_id
@@ -189,6 +190,7 @@ class Search:
         optional = each_of([place for place in others if place.value is ABSENT], self._guessed)
         everything = iter([step.choosing(*((place.path, Made()) for place in places if place.value is ABSENT))])
         yield from _as_demanded(call, refusal, places)
+        yield from self._other_files(call, refusal, places, suspects)
         if any(is_number(place.value) and place.value > _FRESH_NUMBER for place in suspects or places):
             yield from itertools.islice(at_once, 2)
         if refusals.lacks_something(refusal):
@@ -202,6 +204,18 @@ class Search:
     def _other_parents(self, call: MadeCall, most: int | None = None) -> Iterator[PlannedCall]:
         for parents in itertools.islice(self._parents(self._operation, refusal_in(call.exchange)), most):
             yield replace(call.step, parents=parents)
+
+    def _other_files(
+        self, call: MadeCall, refusal: str, places: list[_Place], suspects: list[_Place]
+    ) -> Iterator[PlannedCall]:
+        """Where a tool takes a second file, give it a sample of the kind that is asked for, or a name to write to."""
+        paths = [place for place in places if self._is_a_path(place)]
+        for place in (place for place in paths if place in suspects and len(paths) > 1 and call.step.parents):
+            told = refusal.replace(str(place.value), "")
+            for ending in kinds_for(f"{place.name} {place.variant.description[:100]} {told}")[:-1][:2]:
+                sample = PlannedCall(SAMPLE_FILE, suffix=ending)
+                yield from [replace(call.step, parents=(*call.step.parents, sample))] if self._explorer.samples else ()
+                yield call.step.choosing((place.path, Made(ending)))
 
     def _other_paths(self, call: MadeCall, refusal: str) -> Iterator[PlannedCall]:
         """Yield the call with each file suffix that the refusal or the tool mentions, and with relative paths."""
@@ -279,7 +293,7 @@ def _places(value: Json, node: Node, path: JsonPath = (), name: str = "", requir
 
 
 def _as_demanded(call: MadeCall, refusal: str, places: list[_Place]) -> Iterator[PlannedCall]:
-    """Yield the call mended as a validator's report asks: in its arguments, or inside an object or JSON text of them."""
+    """Yield the call mended as a validator's report asks: in its arguments, or in an object or JSON text of them."""
     demands = [demand for demand in expectations_in(refusal) if demand.path and len(demand.path) <= _DEEPEST]
     known = {place.path: place for place in places}
     choices = [
