@@ -35,16 +35,15 @@ def test_each_probe_is_in_one_shard_with_those_that_it_builds_on(total):
 def test_merged_shards_have_the_verdicts_of_an_unsplit_run_and_fuzz_each_tool_once(plain, fuzz_only):
     server = api.Server(command=plain.command("echo-throws"), policy=api.Policy(allow_writes=True))
     whole = check(server, cases=5, fuzz_only=fuzz_only)
-    calls = len(plain.tools_called())
-    plain.log.unlink()
 
     parts = [check(server, cases=5, fuzz_only=fuzz_only, shard=shard) for shard in SHARDS]
 
     assert "fail" in verdicts(whole).values()
     assert verdicts(merge([(str(part.shard), part) for part in parts])) == verdicts(whole)
     assert sorted(name for part in parts for name in part.servers[0].fuzzed) == sorted(whole.servers[0].fuzzed)
-    # A call that happened to be slow is made once more, to be cancelled: at most two in each era.
-    assert abs(len(plain.tools_called()) - calls) <= (0 if fuzz_only else 4)
+    # Each shard finds its own recipes, so only the cases add up.
+    cases = {name: sweep["cases"] for part in parts for name, sweep in part.servers[0].fuzzed.items()}
+    assert cases == {name: sweep["cases"] for name, sweep in whole.servers[0].fuzzed.items()}
 
 
 def test_the_report_says_which_shard_it_is(plain, tmp_path):

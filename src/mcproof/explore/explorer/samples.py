@@ -97,10 +97,9 @@ def _document(text: str) -> Files:
     table = f"<w:tbl><w:tblPr/><w:tblGrid><w:gridCol/><w:gridCol/></w:tblGrid>{row * 2}</w:tbl>"
     body = f"<w:body>{first}{second}{table}<w:sectPr/></w:body>"
     namespace = f'xmlns:w="{_OOXML}/wordprocessingml/2006/main"'
+    style = '<w:style w:type="paragraph" w:styleId="{}"><w:name w:val="{}"/></w:style>'
     names = {"Normal": "Normal", "Heading1": "heading 1", "Heading2": "heading 2"}
-    styles = "".join(
-        f'<w:style w:type="paragraph" w:styleId="{k}"><w:name w:val="{v}"/></w:style>' for k, v in names.items()
-    )
+    styles = "".join(style.format(*each) for each in names.items())
     return _office_file(
         {
             "word/document.xml": ("wordprocessingml.document.main", f"<w:document {namespace}>{body}</w:document>"),

@@ -8,6 +8,7 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Explorer, Spent
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.reproduction import confirmed
+from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 
 #: Of what is left, the rest is for the techniques that use the recipes.
@@ -15,6 +16,7 @@ _SHARE_OF_TIME = 0.4
 _SHARE_OF_CALLS = 0.25
 #: With no budget, as in `init` or a `fuzz` by count, exploring still ends.
 _MOST_SECONDS = 60.0
+_SECONDS_TO_SHRINK = 5.0
 
 
 def graph_of(context: TechniqueContext) -> ToolGraph:
@@ -50,22 +52,31 @@ def exploring(context: TechniqueContext) -> Iterator[ToolGraph]:
             explorer.pending.clear()
 
 
+async def find_recipes(context: TechniqueContext, graph: ToolGraph) -> None:
+    """Find a recipe for each tool, unless that has been done. Call it while `exploring`. Raises NotSent."""
+    if graph.is_explored:
+        return
+    call_policy, graph.is_explored = context.client.call_policy, True
+    seconds = min(call_policy.budget.left * _SHARE_OF_TIME, _MOST_SECONDS)
+    graph.explorer.allow(seconds, call_policy.messages_left * _SHARE_OF_CALLS)
+    try:
+        await graph.explore()
+    except Spent as reason:
+        context.effort.remarks.append(f"The search for calls that succeed stopped early: {reason}.")
+    finally:
+        context.effort.refusals |= graph.refusals()
+
+
 async def explore(context: TechniqueContext) -> AsyncIterator[Finding]:
-    """Find a recipe for each tool, unless that has been done, and yield what goes wrong on the way. Raises NotSent."""
-    call_policy = context.client.call_policy
+    """Find the recipes, and yield what went wrong on the way, with the fewest calls that show it. Raises NotSent."""
     with exploring(context) as graph:
-        if graph.is_explored:
-            return
-        explorer, graph.is_explored = graph.explorer, True
-        explorer.allow(
-            min(call_policy.budget.left * _SHARE_OF_TIME, _MOST_SECONDS), call_policy.messages_left * _SHARE_OF_CALLS
-        )
-        try:
-            await graph.explore()
-        except Spent as reason:
-            context.effort.remarks.append(f"The search for calls that succeed stopped early: {reason}.")
-        finally:
-            context.effort.refusals |= graph.refusals()
-        explorer.allow(5, call_policy.messages_left * _SHARE_OF_CALLS)
+        await find_recipes(context, graph)
+        explorer = graph.explorer
+        explorer.allow(_SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
+        if any(key[-1] is Verdict.FAIL for key in explorer.suspects.keys() - explorer.reported):
+            # A read may have failed for what some write left, and only the survey tells which.
+            with contextlib.suppress(Spent):
+                await graph.survey()
+            explorer.allow(_SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
         async for finding in confirmed(explorer, graph):
             yield finding

@@ -138,7 +138,9 @@ async def _replay(
 async def fuzzing(context: TechniqueContext) -> Findings:
     """Sweep every tool that may be swept, sharing the time and the calls among them."""
     client, call_policy, effort = context.client, context.client.call_policy, context.effort
-    if any(call_policy.access(tool).sweep and tool.name not in effort.swept for tool in client.session.tools.values()):
+    listed = client.session.tools.values()
+    unserved = {tool for tool in listed if call_policy.calls[tool.name] and tool not in context.valid_calls}
+    if any(call_policy.access(tool).sweep and tool.name not in effort.swept and effort.covers(tool) for tool in listed):
         async for finding in explore(context):
             yield finding
     # Tools behave alike in each revision, so a sweep in the second would only double the time.
@@ -155,7 +157,7 @@ async def fuzzing(context: TechniqueContext) -> Findings:
         if not call_policy.access(tool).sweep:
             break
         call_policy.budget.refuse_if_spent()
-        if not effort.fuzz_only and call_policy.calls[tool.name] and tool not in context.valid_calls:
+        if not effort.fuzz_only and tool in unserved:
             # If that call brought the server down, more would only cost more restarts.
             _leave_out(effort, tool, "even its plainest call was not served")
             continue

@@ -10,7 +10,7 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Spent
 from mcproof.explore.explorer.graph import ToolGraph, Write
 from mcproof.explore.explorer.reproduction import confirmed
-from mcproof.explore.explorer.technique import explore, exploring
+from mcproof.explore.explorer.technique import exploring, find_recipes
 from mcproof.explore.state import annotations
 from mcproof.explore.state.annotations import repeats
 from mcproof.explore.state.lost_writes import races
@@ -31,9 +31,8 @@ _SHARE_OF_TIME = 0.5
 
 
 async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
-    async for finding in explore(context):
-        yield finding
     with exploring(context) as graph:
+        await find_recipes(context, graph)
         async for finding in _Examination(context, graph).run():
             yield finding
 
