@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from mcproof.heuristics.tools import Verb, only_reads_or_adds, verb_of
+from mcproof.heuristics.tools import Verb, verb_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import CouldNotRun, NotSent, UsageError
 from mcproof.model.server import Policy, Server
@@ -188,13 +188,18 @@ class CallPolicy:
         """Return the user's values for a tool's parameters.
 
         One that does not name the tool may be meant for another. Outside a sandbox, it goes to a tool that may write
-        only if that tool adds something and changes nothing.
+        only if that tool is named as a reader, or as the parent or a property of a new thing.
         """
         given, examples = self.policy.arguments, self.policy.examples.get(tool.name, {})
         if not (given or examples):
             return {}
-        takes_any = not self.access(tool).needs_fresh_values or only_reads_or_adds(tool)
-        general = {**examples, **given} if takes_any else {}
+        from mcproof.client.arguments import may_name_what_exists
+
+        general = {
+            name: value
+            for name, value in {**examples, **given}.items()
+            if not self.access(tool).needs_fresh_values or may_name_what_exists(tool, name, value)
+        }
         return {
             name: _as_typed(given.get(key, general.get(name)), types)
             for name, types in parameters_of(tool).items()

@@ -63,6 +63,13 @@ _SPARES_IN_PROSE = re.compile(
 )
 _OVERWRITES = WordList("overwrite replace truncate force upsert keep retain retention")
 _DESTROYS_IN_PROSE = re.compile(r"\b(?:delet|remov|overwrit|replac|purg|evict|eras|wip|prun)(?:e|es|s|ing)?\b", re.I)
+#: A parent has any number of these, so one more replaces none.
+_COUNTABLE = WordList(
+    """comment note message reply post issue ticket task todo item card event reminder order invoice payment expense
+    transaction job memory observation"""
+)
+#: To add one of these is to edit what it is added to.
+_PARTS = WordList("text content body title name description line paragraph heading tag label")
 _ERRORS_ARE_DATA = WordList(
     "log error exception crash trace traceback stacktrace diagnostic explain lint validate verify check tail"
 )
@@ -141,6 +148,17 @@ def only_reads_or_adds(tool: Tool) -> bool:
         is_followed_by_a_change = any(_verb_in(other) in (Verb.PUT, Verb.CHANGE) for other in split(tool.name)[1:])
         return verb in harmless and not is_followed_by_a_change and (leads or word == words[-1] == "list")
     return verb in harmless
+
+
+def adds_a_separate_thing(name: str, *, is_named: bool) -> bool:
+    """Whether a tool that adds makes a thing of its own, and does not extend or overwrite one. Unknown is False.
+
+    `is_named` says that the call gives the new thing a name.
+    """
+    kind = " ".join(kind_of(name))
+    if "append" in words_of(name) or _PARTS.ends(kind):
+        return False
+    return is_named or _COUNTABLE.ends(kind)
 
 
 def replaces_or_removes(tool: Tool) -> bool:

@@ -10,7 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from random import Random
 
-from mcproof.client.arguments import WAITS, SafeBuilder, looks_like_an_address
+from mcproof.client.arguments import (
+    WAITS,
+    SafeBuilder,
+    creates_a_new_thing,
+    looks_like_an_address,
+    may_name_what_exists,
+)
 from mcproof.client.mistakes import ABSENT
 from mcproof.client.restrictions import Values
 from mcproof.explore.explorer.known_values import UNNAMED, KnownValue
@@ -28,13 +34,19 @@ from mcproof.heuristics.parameters import (
     is_the_old_value,
 )
 from mcproof.heuristics.refusals import is_a_position, is_a_version
-from mcproof.heuristics.tools import Verb
-from mcproof.heuristics.words import words_of
-from mcproof.model.paths import JsonPath, set_at
+from mcproof.heuristics.selectors import SelectorUse, use_of, widens
+from mcproof.heuristics.tools import Verb, involves_two_things
+from mcproof.heuristics.words import WordList, words_of
+from mcproof.model.paths import JsonPath, parsed, set_at
 from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, is_number, strings_in
 from mcproof.schema.build import TOKEN, Unbuildable, numbers_near
 from mcproof.schema.nodes import Node, Variant
+
+_SQL_THAT_WRITES = re.compile(r"(?:^|;) *(?:insert|update|delete|drop|create|alter|truncate|replace) +\S+ ", re.I)
+#: Things that have lines, rows or pages in them.
+_CONTAINERS = WordList("document doc note sheet worksheet workbook table notebook presentation deck list board")
+_DESTINATIONS = WordList("target destination dest dst other")
 
 
 class LinkedArguments(SafeBuilder):
@@ -50,7 +62,7 @@ class LinkedArguments(SafeBuilder):
         self._fresh = SafeBuilder(tool, entropy, writes=True, scratch=scratch)
         if self._is_isolated:
             self.restrictions = self._fresh.restrictions = None
-        takes_found_values = not self.writes or (operation.verb is Verb.ADD and self.restrictions is None)
+        takes_found_values = not self.writes or creates_a_new_thing(tool)
         self._available = [
             known
             for known in available
@@ -180,6 +192,8 @@ class LinkedArguments(SafeBuilder):
 
     def _table(self) -> KnownValue | None:
         tables = [known for known in self._available if known.owner[-1:] == ("table",) and _is_a_key(known)]
+        # Even an INSERT may replace a row.
+        tables = [known for known in tables if known.ours or self._is_isolated or not self.writes]
         return next((known for known in tables if re.fullmatch(r"[A-Za-z_]\w*", str(known.value))), None)
 
     def _filled(self, value: Json, name: str) -> Json:
@@ -205,15 +219,71 @@ class LinkedArguments(SafeBuilder):
             return role not in WAITS
         if role not in (Role.PLAIN, Role.ID) or any(map(looks_like_an_address, strings_in(value))):
             return False
-        if not self.writes or isinstance(allowed, tuple):
-            return not self.writes or (role is Role.PLAIN and value in allowed)  # type: ignore[operator]
-        is_inside_ours = is_a_position(name) and not is_id(name) and any(k.ours and k.is_unique for _, k, _ in self.fed)
-        is_harmless = any(language.is_harmless and value in language.samples for language in LANGUAGES)
-        # Inside a list or an object, it could hold any id.
-        is_plain = (
-            role is Role.PLAIN and allowed is Values.ANY and not (self.restrictions and isinstance(value, dict | list))
+        if not self.writes:
+            return not any(map(_SQL_THAT_WRITES.search, strings_in(value)))
+        if isinstance(allowed, tuple):
+            return role is Role.PLAIN and value in allowed
+        if isinstance(data := parsed(value) if isinstance(value, str) else value, dict | list):
+            is_data = isinstance(value, str) or not self.restrictions
+            return is_data and role is Role.PLAIN and allowed is Values.ANY and self._names_nothing(data, name)
+        if self._is_inside_ours(name):
+            return True
+        if any(each.is_harmless and each.names.ends(name) and value in each.samples for each in LANGUAGES):
+            # A tool that changes things may use a query to select them.
+            return self._operation.verb not in (Verb.CHANGE, Verb.DELETE)
+        if role is not Role.PLAIN or allowed is not Values.ANY:
+            return False
+        return not isinstance(value, str) or value in (variant.choices or ()) or self._may_take_text(name, value)
+
+    def _may_take_text(self, name: str, text: str) -> bool:
+        """Text that the server suggests may name one of its things, or be a command."""
+        if MARK in text:
+            return True
+        operation, is_a_sample = self._operation, any(text in language.samples for language in LANGUAGES)
+        # The last word tells `new_status` from `new_owner`.
+        use = use_of("".join(words_of(name)[-1:]), "string", "", "", operation.name)
+        if not (is_a_sample or len(text.split()) <= (2 if use is SelectorUse.ATTRIBUTE else 1)):
+            return False
+        if not self.restrictions and may_name_what_exists(operation.tool, name, text):
+            return True
+        is_on_ours = any(known.ours for _, known, _ in self.fed) or any(
+            known.role in (Role.ID, Role.PATH) for known in self.made
         )
-        return is_plain or is_inside_ours or is_harmless
+        is_a_property = is_a_sample or use in (SelectorUse.ATTRIBUTE, SelectorUse.RANGE, SelectorUse.REMARK)
+        return is_on_ours and is_a_property and not widens(text)
+
+    def _names_nothing(self, value: Json, name: str) -> bool:
+        """Whether each id, name and path inside the value is fresh, as those of a description's example are not."""
+        if isinstance(value, dict):
+            return all(self._names_nothing(item, key) for key, item in value.items())
+        if isinstance(value, list):
+            return all(self._names_nothing(item, name) for item in value)
+        if MARK in str(value) or TOKEN.search(str(value)) or value is None or isinstance(value, bool):
+            return True
+        role = parameters.role_of(name, "number" if is_number(value) else "string", "", "", self._operation.name)
+        return role is Role.PLAIN and (is_number(value) or self._may_take_text(name, value))
+
+    def _is_inside_ours(self, name: str) -> bool:
+        """Whether the parameter is a position in a file or a document that this run made."""
+        if not is_a_position(name) or is_id(name) or _DESTINATIONS.occurs_in(name) or self.given:
+            return False
+        tool = self._operation.name
+        optional = self.restrictions.optional if self.restrictions else ()
+        # In `update_row(row, name)`, a name of ours is only what is written.
+        return not involves_two_things(tool) and any(
+            known.ours
+            and known.is_unique
+            and fit >= 1
+            and fed not in optional
+            and use_of(fed, "string", "", "", tool) is not SelectorUse.CONTENT
+            and (known.role is Role.PATH or _CONTAINERS.starts(fed) or self._is_the_subject(fed, name))
+            for fed, known, fit in self.fed
+        )
+
+    def _is_the_subject(self, key: str, position: str) -> bool:
+        """Whether the key names the tool's own thing, and the position does not: `trim_song(song_id, start)`."""
+        noun = words_of(key)[0]
+        return noun in self._operation.kind and words_of(position)[0] not in ("index", "idx", *self._operation.kind[:1])
 
     def with_choices(self, arguments: JsonObject, root: Node) -> JsonObject:
         """Put in what the search has learnt. Raises Unbuildable for a choice that is not known to be harmless."""
@@ -225,6 +295,12 @@ class LinkedArguments(SafeBuilder):
                 raise Unbuildable(f"`{name}` cannot be chosen")
             self.fed = [each for each in self.fed if each[0] != name]
             arguments = _without_absent(set_at(arguments, path, self._chosen(variant, name, choice, len(path))))
+        versions = [
+            fed for fed, known, _ in self.fed if is_a_version(known.name[-1]) and not TOKEN.search(str(known.value))
+        ]
+        if self.writes and not self._is_isolated and versions and len(versions) == len(self.fed):
+            # Beside a thing of ours, a hash proves that we have seen it. Alone, it may name a thing that others share.
+            raise Unbuildable(f"no such value for `{versions[0]}` is known to be harmless")
         sent = compact(arguments)
         self.made = [known for known in self.made if compact(known.value).strip('"') in sent]
         return arguments
@@ -329,7 +405,8 @@ class LinkedArguments(SafeBuilder):
         """Whether the parameter asks for this kind of thing, and that is not the kind that the tool creates."""
         words = words_of(name)
         wanted = words[:-1] if is_id(name) or is_a_name(name) else words
-        return bool(wanted) and known.owner[-len(wanted) :] == wanted and wanted != self._operation.kind
+        is_its_kind = bool(wanted) and known.owner[-len(wanted) :] == wanted
+        return is_its_kind and may_name_what_exists(self._operation.tool, name, known.value)
 
     def _fit_by_name(self, known: KnownValue, words: tuple[str, ...], qualifier: tuple[str, ...]) -> float:
         kind = known.owner

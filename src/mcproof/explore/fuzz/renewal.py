@@ -93,6 +93,8 @@ def _renewed(value: Json, old: Json, new: Json) -> Json:
         return {
             key: _renewed(item, old[key], new[key]) if key in old and key in new else item
             for key, item in value.items()
+            # An id that the new call does without may by now be that of something else.
+            if key in new or key not in old or not same(item, old[key])
         }
     if isinstance(value, list) and isinstance(old, list) and isinstance(new, list) and old and new:
         return [_renewed(item, old[min(at, len(old) - 1)], new[min(at, len(new) - 1)]) for at, item in enumerate(value)]
