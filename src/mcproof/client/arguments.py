@@ -12,13 +12,14 @@ from pathlib import Path
 from random import Random
 
 from mcproof.client.restrictions import Allowed, Values, restrictions_of
+from mcproof.heuristics.languages import is_sql_that_writes
 from mcproof.heuristics.parameters import Role, is_a_name, is_id, role_of, wants_a_folder
 from mcproof.heuristics.selectors import SelectorUse, use_of
 from mcproof.heuristics.tools import Verb, adds_a_separate_thing, asks_for_removal, kind_of, verb_of
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.paths import JsonPath as Place
-from mcproof.model.values import Json, JsonObject, as_text, same, type_name
+from mcproof.model.values import Json, JsonObject, as_text, same, strings_in, type_name
 from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near, plain_value
 from mcproof.schema.nodes import Document, Node, Variant, as_arguments
 from mcproof.schema.patterns import sample
@@ -251,7 +252,7 @@ def names_its_subject(tool: str, parameter: str) -> bool:
 
 def may_name_what_exists(tool: Tool, parameter: str, value: Json) -> bool:
     """Whether a tool that may write leaves alone whatever this value of the parameter names."""
-    if restrictions_of(tool).apply:
+    if restrictions_of(tool).apply or any(map(is_sql_that_writes, strings_in(value))):
         return False
     if verb_of(tool.name, as_text(tool.definition.get("description"))) in (Verb.READ, Verb.COMPUTE):
         return True
@@ -377,6 +378,10 @@ class Arguments:
 
     def is_as_harmless(self, candidate: JsonObject, original: JsonObject) -> bool:
         """Whether arguments made by changing others still have only guarded values that those had."""
+        texts = set(strings_in(original))
+        if any(map(is_sql_that_writes, texts)) and not texts.issuperset(strings_in(candidate)):
+            # A shorter statement may have lost its WHERE.
+            return False
         had = list(self._guarded(original, [self.root], ""))
         return not self.leaves_a_gap(candidate, original) and all(
             any(name == key and same(value, other) for key, other, _ in had)

@@ -8,6 +8,11 @@ from mcproof.heuristics.words import WordList, words_of
 #: In a sample, these stand for a fresh token, and for the name of a table that is known or else new.
 MARK, TABLE = "{mark}", "{table}"
 _JWT = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJtY3Byb29mIn0.bWNwcm9vZg"
+_SQL_THAT_WRITES = re.compile(
+    r"\b(?:(?:insert|replace|merge)\s+into|delete\s+from|update\s+\S{1,200}\s+set|(?:create|alter|drop|truncate)\s+"
+    r"(?:table|index|view|schema|database))\b",
+    re.IGNORECASE,
+)
 _SECOND = WordList("to end until before target second other max last 2 b")
 
 
@@ -101,6 +106,10 @@ def languages_of(name: str, description: str, tool: str) -> list[Language]:
     described = mentioned_in(description)
     # In `cron_parse(expression)`, the tool says what kind of expression.
     return list(dict.fromkeys([*(each for each in named if each in described), *named, *described]))
+
+
+def is_sql_that_writes(text: str) -> bool:
+    return bool(_SQL_THAT_WRITES.search(text))
 
 
 def mentioned_in(text: str) -> list[Language]:

@@ -24,12 +24,17 @@ _RANGE = re.compile(rf"between {_NUMBER} and {_NUMBER}|(?<![\w.-]){_NUMBER} ?(?:
 _BOUND = re.compile(
     rf"(?:at least|at most|greater than|less than|more than|exactly|equal to|m(?:in|ax)\w*|[<>]=?) ?{_NUMBER}"
 )
-_LEAST_LENGTH = re.compile(r"(?:at least|minimum(?: length)?(?: of| is)?|>=?) ?(\d{1,4}) char", re.IGNORECASE)
+_LEAST_LENGTH = re.compile(
+    r"(?:at least|fewer than|minimum(?: length)?(?: of| is)?|>=?) ?(\d{1,4}) char", re.IGNORECASE
+)
 _MISSING_THING = re.compile(
     r"not[ _]found|no such|(?:not|n't) exist|out of (?:range|bounds)|\bunknown\b|\bfirst\b|\bempty\b|\bno \w+|ENOENT"
     r"|wrong (?:kind|type)|not be found|"
     r"invalid \w*[ _]?(?:index|id)\b|not (?:been )?(?:open|loaded|connected|initiali[sz]ed)|mismatch",
     re.IGNORECASE,
+)
+_MISSING_FIELD = re.compile(
+    r"""(?:required property|missing(?: required)? (?:field|key|property):?) ['"`]?(\w{1,100})""", re.IGNORECASE
 )
 _SUFFIX = re.compile(r"(?<![\w/.])\.[a-z][a-z0-9]{1,5}\b(?!/)")
 _POSITIONS = WordList("index idx row col column line position pos offset cell range start end page level slide")
@@ -69,6 +74,11 @@ def json_in(text: str) -> Iterator[Json]:
 
 def least_length(text: str) -> int:
     return max(map(int, _LEAST_LENGTH.findall(text[:4000])), default=0)
+
+
+def missing_fields(text: str) -> list[str]:
+    """Return the fields that Ajv or a hand-written check asks for."""
+    return _MISSING_FIELD.findall(text[:4000])
 
 
 def paragraph_about(name: str, description: str) -> str:

@@ -37,7 +37,7 @@ _IDS_IN_PROSE = (
     r"^((?=[\w-]*\d)[\w-]+)$",
 )
 #: The name that starts a line of a list, as in `- notes (3 files)`.
-_LISTED_NAME = r"(?m)^\s*(?:[-*•]|\d+\.) +[*`'\"]*(\w[\w.:/-]*\w)"
+_LISTED_NAME = r"(?m)^[ \t]*(?:[-*•]|\d+\.) +[*`'\"]*(\w[\w.:/-]*\w)"
 _VERSION_IN_PROSE = r"(?i)\b(?:hash|sha\d*|etag|revision)\b\W{1,4}(\w{7,})"
 _URI_IN_PROSE = r"\b([a-z][a-z0-9+.-]*://[\w./%-]*\w)"
 

@@ -23,7 +23,7 @@ from mcproof.explore.explorer.known_values import UNNAMED, KnownValue
 from mcproof.explore.explorer.operations import ON_THE_WEB, Choice, Fed, Made, PlannedCall, Style
 from mcproof.explore.explorer.samples import kinds_for
 from mcproof.heuristics import parameters
-from mcproof.heuristics.languages import LANGUAGES, MARK, TABLE, languages_of, samples_for
+from mcproof.heuristics.languages import LANGUAGES, MARK, TABLE, is_sql_that_writes, languages_of, samples_for
 from mcproof.heuristics.parameters import (
     Role,
     is_a_name,
@@ -43,7 +43,6 @@ from mcproof.model.values import Json, JsonObject, is_number, strings_in
 from mcproof.schema.build import TOKEN, Unbuildable, numbers_near
 from mcproof.schema.nodes import Node, Variant
 
-_SQL_THAT_WRITES = re.compile(r"(?:^|;) *(?:insert|update|delete|drop|create|alter|truncate|replace) +\S+ ", re.I)
 #: Things that have lines, rows or pages in them.
 _CONTAINERS = WordList("document doc note sheet worksheet workbook table notebook presentation deck list board")
 _DESTINATIONS = WordList("target destination dest dst other")
@@ -220,7 +219,7 @@ class LinkedArguments(SafeBuilder):
         if role not in (Role.PLAIN, Role.ID) or any(map(looks_like_an_address, strings_in(value))):
             return False
         if not self.writes:
-            return not any(map(_SQL_THAT_WRITES.search, strings_in(value)))
+            return not any(map(is_sql_that_writes, strings_in(value)))
         if isinstance(allowed, tuple):
             return role is Role.PLAIN and value in allowed
         if isinstance(data := parsed(value) if isinstance(value, str) else value, dict | list):

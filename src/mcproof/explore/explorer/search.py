@@ -295,6 +295,7 @@ def _places(value: Json, node: Node, path: JsonPath = (), name: str = "", requir
 def _as_demanded(call: MadeCall, refusal: str, places: list[_Place]) -> Iterator[PlannedCall]:
     """Yield the call mended as a validator's report asks: in its arguments, or in an object or JSON text of them."""
     demands = [demand for demand in expectations_in(refusal) if demand.path and len(demand.path) <= _DEEPEST]
+    demands = demands or [Expected((name,)) for name in refusals.missing_fields(refusal)]
     known = {place.path: place for place in places}
     choices = [
         (each.path, Made() if each.path in known and not each.choices else _meeting(each))
