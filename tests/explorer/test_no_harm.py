@@ -220,6 +220,16 @@ def update_note(id, text):
     assert box.harm == set()
 
 
+@pytest.mark.parametrize("key", ["sql", "query.sql"])
+def test_the_users_statement_goes_only_to_the_tool_named_and_is_never_cut_short(tmp_path, key):
+    statement = "DELETE FROM users WHERE name = 'nobody at all'"
+    box = Toolbox(tmp_path, "@tool(sql=S)\ndef query(sql): return str(1 / ('DELETE' not in sql))")
+    box.fuzz(cases=20, allow_writes=True, arguments={key: statement})
+
+    sent = {call["sql"] for call in box.calls("query") if "DELETE FROM" in str(call)}
+    assert sent == ({statement} if "." in key else set())
+
+
 STUBBORN = """
 @tool(hints={"readOnlyHint": True, "openWorldHint": %s}, city=S, unit=S)
 def get_weather(city, unit):
