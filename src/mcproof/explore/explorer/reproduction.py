@@ -152,7 +152,12 @@ def _without_one(optional: Iterator[PlannedCall], steps: list[PlannedCall]) -> I
 def with_repro(
     finding: Finding, calls: Iterable[MadeCall], more: Mapping[MadeCall, JsonObject] | None = None
 ) -> Finding:
-    """Return the finding with the calls as its steps. `more` adds `expect` and `capture` to particular calls."""
+    """Return the finding with the calls as its steps."""
+    return replace(finding, steps=steps_of(calls, more))
+
+
+def steps_of(calls: Iterable[MadeCall], more: Mapping[MadeCall, JsonObject] | None = None) -> tuple[JsonObject, ...]:
+    """Return the calls as steps with captures. `more` adds `expect` and `capture` to particular calls."""
     sent = [call for call in calls if call.step.operation is not SAMPLE_FILE]
     steps = {call: _step(call) | (more or {}).get(call, {}) for call in sent}
     variables: dict[tuple[KnownValue, bool], str] = {}
@@ -170,7 +175,7 @@ def with_repro(
             references[name, str(known.value)] = f"${{{variable}}}"
         if references:
             steps[call]["template"] = call.step.operation.params(_template(call.arguments, "", references), safe="${}")
-    return replace(finding, steps=tuple(steps.values()))
+    return tuple(steps.values())
 
 
 def _step(call: MadeCall) -> JsonObject:
