@@ -39,6 +39,7 @@ _IDS_IN_PROSE = (
 #: The name that starts a line of a list, as in `- notes (3 files)`.
 _LISTED_NAME = r"(?m)^[ \t]*(?:[-*•]|\d+\.) +[*`'\"]*(\w[\w.:/-]*\w)"
 _VERSION_IN_PROSE = r"(?i)\b(?:hash|sha\d*|etag|revision)\b\W{1,4}(\w{7,})"
+_ONLY_ITEM = r'^\["?([^"\\,]+)"?\]$'
 _URI_IN_PROSE = r"\b([a-z][a-z0-9+.-]*://[\w./%-]*\w)"
 
 
@@ -156,10 +157,20 @@ def _from_member(
         if not (isinstance(path[-1], int) and isinstance(value, str)):
             return
         name, kind, role = ("name",), kind_under(key) or kind, Role.ID
-    capture = {"target": show_path(path)}
+    capture = _capture_of(path, value)
     yield KnownValue(
         name or UNNAMED, kind, value, role, capture=capture, place=general_path(path), beside=beside, record=path[:-1]
     )
+
+
+def _capture_of(path: JsonPath, value: Json) -> JsonObject:
+    """A key with a mark in it is new in each run, so the value is then captured as the only one under any key."""
+    if not marks_in(path):
+        return {"target": show_path(path)}
+    target = show_path(path)
+    for key in (step for step in path if marks_in(step)):
+        target = target.replace(show_path(("_", key))[1:], "[*]", 1)
+    return {"target": target, "regex": _ONLY_ITEM} | ({"as": "integer"} if isinstance(value, int) else {})
 
 
 def readings(exchange: Exchange) -> list[str]:
