@@ -46,7 +46,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     """
     from mcproof.client.policy import NOT_READ_ONLY
     from mcproof.engine.handle import cleaning_scratch
-    from mcproof.features.authoring.starter import Starter, survey
+    from mcproof.features.authoring.starter import Starter, survey, with_a_folder_for_files
 
     _refuse_to_overwrite(output)
     if recording is not None:
@@ -54,6 +54,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
         return
     server = _server_of(options)
     with cleaning_scratch(server.policy.scratch):
+        server = with_a_folder_for_files(server, output)
         found, look = run(survey(server, DEFAULT_SEED))
     if found is None:
         sys.exit(conclude(look, failed=True))
@@ -62,7 +63,7 @@ def init_command(output: Path, recording: Path | None, **options: Any) -> None:
     _refuse_to_overwrite(output)
     write_atomically(output, text, read_text)
     unfinished = sum(bool(sample.problem) for sample in found.samples)
-    lines = [f"Wrote {output} with {count(len(found.samples) - unfinished + 1, 'test')}."]
+    lines = [f"Wrote {output} with {count(len(found.samples) + len(found.scenarios) - unfinished + 1, 'test')}."]
     if unfinished:
         lines.append(f"Its comments hold {count(unfinished, 'more test')} to finish by hand.")
     if any(NOT_READ_ONLY in sample.problem for sample in found.samples):

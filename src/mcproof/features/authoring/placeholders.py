@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 
+from mcproof.heuristics.languages import LANGUAGES
 from mcproof.heuristics.secrets import is_a_word, is_distinctive, is_harmless_setting
 from mcproof.model.server import Server
 from mcproof.model.templates import escaped
 from mcproof.model.values import Json, JsonObject
 from mcproof.redaction.secrets import Found, Secrets, replaced
+
+_REFERENCE = re.compile(r"((?<!\$)\$\{\w+\})")
 
 
 class Placeholders:
@@ -21,14 +24,27 @@ class Placeholders:
         #: The variables that were put in, and that the environment does not have yet.
         self.to_set: list[str] = []
 
-    def spelt(self, value: Json, label: str = "") -> Json:
-        """Returns the value as a suite spells it. A common word is replaced only where it is used as a password."""
+    def spelt(self, value: Json, label: str = "", *, is_template: bool = False) -> Json:
+        """Returns the value as a suite spells it. A common word is replaced only where it is used as a password.
+
+        A template is escaped already, and keeps its references.
+        """
         if isinstance(value, dict):
-            return {key: self.spelt(item, key) for key, item in value.items()}
+            return {key: self.spelt(item, key, is_template=is_template) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.spelt(item, str(before)) for before, item in pairwise((label, *value))]
+            return [
+                self.spelt(item, str(before), is_template=is_template) for before, item in pairwise((label, *value))
+            ]
         if not isinstance(value, str):
             return value
+        if value not in self.secrets.names and any(value in language.samples for language in LANGUAGES):
+            # Our own sample of a JWT only looks like a secret.
+            return value if is_template else escaped(value)
+        if is_template:
+            parts = _REFERENCE.split(value)
+            label = label if len(parts) == 1 else ""
+            parts[::2] = [self.spelt(part.replace("$${", "${"), label) for part in parts[::2]]
+            return "".join(parts)
 
         def variable(found: Found) -> str:
             return self._variable(value[found.start : found.end], self.secrets.names.get(found.secret or "", "token"))

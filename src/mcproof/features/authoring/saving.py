@@ -8,6 +8,7 @@ from pathlib import Path
 from mcproof.config.yaml import flow
 from mcproof.explore.explorer.calls import SAMPLES
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
+from mcproof.features.authoring.steps import ANY_OUTCOME, SAVED_TOKEN, suite_steps
 from mcproof.features.authoring.writer import DraftTest, SuiteText, suite_text, unique_name
 from mcproof.features.recording.format import map_strings
 from mcproof.model.errors import UsageError
@@ -22,9 +23,6 @@ from mcproof.rules.table import passive_rules
 from mcproof.schema.build import TOKEN
 
 _HEADER = "Written by `mcproof --save`. Each test fails until its finding is fixed."
-#: The fix may be to accept the call or to refuse it, so only the rule decides.
-_ANY_OUTCOME = {"target": "outcome", "matcher": {"one_of": ["success", "refused"]}}
-_SAVED_TOKEN = re.compile(r"mcproof-\$\{run_id\}([0-9a-f]{4})")
 _KEYS_OF_A_STEP = {"method", "params", "template", "capture", "expect", "parallel", "refused"}
 
 
@@ -84,7 +82,7 @@ def add_findings(results: list[Result], server: Server, seed: int, path: Path) -
         tags = {tag for test in suite.tests for tag in strings_in(test.get("tags"))}
         bodies = [_body(test) for test in suite.tests]
         # The tokens of new scenarios are numbered after those that the suite has.
-        used = max((int(number, 16) + 1 for number in _SAVED_TOKEN.findall(suite.text)), default=0)
+        used = max((int(number, 16) + 1 for number in SAVED_TOKEN.findall(suite.text)), default=0)
         marks = {str(number): "" for number in range(used)}
         added: list[DraftTest] = []
         for result in results:
@@ -128,7 +126,7 @@ def _tag(result: Result) -> str:
 
 
 def _body(test: JsonObject) -> str:
-    return _SAVED_TOKEN.sub("", compact([test.get(key) for key in ("tool", "args", "enforce", "steps")]))
+    return SAVED_TOKEN.sub("", compact([test.get(key) for key in ("tool", "args", "enforce", "steps")]))
 
 
 def _name(result: Result) -> str:
@@ -137,34 +135,11 @@ def _name(result: Result) -> str:
 
 def _tool_test(result: Result) -> DraftTest:
     arguments = map_strings(result.repro[0]["params"]["arguments"], escaped)
-    step = {"tool": escaped(result.subject or ""), "args": arguments, "expect": [_ANY_OUTCOME]}
+    step = {"tool": escaped(result.subject or ""), "args": arguments, "expect": [ANY_OUTCOME]}
     return DraftTest("tools", _name(result), [step], enforce=[result.id])
 
 
 def _scenario(result: Result, marks: dict[str, str]) -> DraftTest:
-    """`marks` maps each generated token to a replacement that is new in each run, since a server may keep its data."""
-
-    def renewed(text: str) -> str:
-        return TOKEN.sub(lambda mark: marks.setdefault(mark[0], f"mcproof-${{run_id}}{len(marks):04x}"), text)
-
     is_passive = RULES[result.id] in passive_rules()
-    groups: list[list[JsonObject]] = []
-    for step in result.repro:
-        groups += [] if step.get("parallel") and groups else [[]]
-        groups[-1].append(step)
-    steps = []
-    for group in groups:
-        calls = [map_strings(_step(step, any_outcome=is_passive and group is groups[-1]), renewed) for step in group]
-        steps.append({"parallel": calls} if len(calls) > 1 else calls[0])
+    steps = suite_steps(result.repro, marks, any_last_outcome=is_passive)
     return DraftTest("scenarios", _name(result), steps, enforce=[result.id] if is_passive else [])
-
-
-def _step(step: JsonObject, *, any_outcome: bool) -> JsonObject:
-    params = step.get("template") or map_strings(step["params"], escaped)
-    call: JsonObject = {"method": step["method"]}
-    if step["method"] == "tools/call":
-        call = {"tool": params["name"], "args": params["arguments"]}
-    elif step["method"] == "resources/read":
-        call = {"resource": params["uri"]}
-    expected = step.get("expect") or ([_ANY_OUTCOME] if any_outcome or step.get("refused") else [])
-    return call | {key: value for key, value in (("capture", step.get("capture")), ("expect", expected)) if value}

@@ -1,6 +1,7 @@
 """The first suite that `init` writes: it tries what a server offers, within the call policy, to see what passes."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mcproof.client.client import ProtocolClient
@@ -8,25 +9,31 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
+from mcproof.features.authoring.recipes import Scenario, scenarios_of
+from mcproof.features.authoring.steps import suite_steps
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text
 from mcproof.features.catalog.look import Look, look_at
+from mcproof.features.recording.format import map_strings
 from mcproof.heuristics.error_text import says_no_matches
-from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS, Tool
+from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import parsed
 from mcproof.model.replies import classify, texts_of
 from mcproof.model.results import Result
 from mcproof.model.server import Server
+from mcproof.model.templates import escaped
 from mcproof.model.text import clip, quote
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 from mcproof.rules import reply_errors
+from mcproof.sandbox.folders import folder_for_files
 from mcproof.schema.build import Unbuildable
 
 _MOST_RESOURCES = 10
 
 _HEADER = "Run it with `mcproof run`. `mcproof schema` prints a JSON Schema for your editor."
 _TOOL_ADVICE = "With no `expect`, a test asserts that the call succeeded. Put in real arguments."
+_SECTIONS = ("requests", *SECTION_OF.values(), "scenarios")
 _VERBS = {"tool": "works", "resource": "can be read", "prompt": "can be fetched"}
 _NO_ERROR: JsonObject = {"target": "result.isError", "matcher": {"exact": False}}
 _HAS_TEXT: JsonObject = {"target": "text", "matcher": {"length": {"min": 1}}}
@@ -48,7 +55,7 @@ class Sample:
 
     def note(self, exchange: Exchange) -> None:
         self.problem = classify(exchange).reason
-        if exchange.succeeded and self.kind == "tool" and reply_errors.came_to_nothing(exchange):
+        if exchange.succeeded and self.kind == "tool" and not reply_errors.worked(exchange):
             self.problem = f"the call found nothing, or failed without saying so: {quote(exchange.texts[0])}"
         result = as_object(exchange.result)
         self.is_empty = _is_empty([result.get("structuredContent"), *map(parsed, exchange.texts)]) and all(
@@ -65,8 +72,23 @@ class Survey:
     #: The tools of the first page, which is all that one `tools/list` gives.
     tool_names: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    scenarios: list[Scenario] = field(default_factory=list)
     #: The rules that the server fails outside any call, as at start-up. The suite will fail for these.
     broken_rules: list[str] = field(default_factory=list)
+
+
+def with_a_folder_for_files(server: Server, destination: Path) -> Server:
+    """Give a sandboxed server a scratch folder, if the suite can name one without a new absolute path."""
+    folder = folder_for_files(server) if server.sandbox and server.policy.scratch is None else None
+    if folder and (_from_the_suite(folder, destination) is not None or str(folder) in server.command):
+        return replace(server, policy=replace(server.policy, scratch=folder))
+    return server
+
+
+def _from_the_suite(folder: Path, destination: Path) -> Path | None:
+    """Return the folder's path from the suite's folder, if it is inside that."""
+    folder, home = folder.absolute(), destination.absolute().parent
+    return folder.relative_to(home) if folder.is_relative_to(home) else None
 
 
 async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
@@ -84,6 +106,7 @@ async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
         for tool in list(client.session.tools.values()):
             found.samples.append(await _try_tool(context, tool))
         await _try_the_rest(client, found.samples)
+        await _add_scenarios(context, found)
 
     look = await look_at(server, runner, work)
     if found is not None:
@@ -91,8 +114,21 @@ async def survey(server: Server, seed: int) -> tuple[Survey | None, Look]:
         found.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) not in tried})
         for sample in found.samples:
             sample.problem = runner.redactor.prose(sample.problem)
-            sample.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) == sample.name})
+            broken = {r.id for r in look.report.results if _call_of(r) == sample.name}
+            # A call that breaks a rule on a scenario's data does so in its own test too, once that data is there.
+            broken.update(rule for each in found.scenarios for rule, name in each.broken if name == sample.name)
+            sample.broken_rules = sorted(broken)
     return found, look
+
+
+async def _add_scenarios(context: TechniqueContext, found: Survey) -> None:
+    """Add the explorer's recipes, each of which replaces a plain call that did not work."""
+    failed = {sample.name: sample for sample in found.samples if sample.problem and sample.kind != "prompt"}
+    found.scenarios, problems = await scenarios_of(context, failed.keys())
+    for name in problems.keys() & failed.keys():
+        failed[name].problem = problems[name]
+    replaced = [failed[scenario.subject] for scenario in found.scenarios if scenario.subject in failed]
+    found.samples = [sample for sample in found.samples if sample not in replaced]
 
 
 def _is_empty(value: Json) -> bool:
@@ -115,15 +151,20 @@ async def _try_tool(context: TechniqueContext, tool: Tool) -> Sample:
     sample, client = Sample("tool", tool.name), context.client
     try:
         sample.arguments = context.arguments(tool).valid()
-        sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
+        sample.note(exchange := await client.call_tool(tool.name, sample.arguments, progress=True))
         # A test has to pass more than once, and making the same thing twice often does not.
         if not sample.problem and client.call_policy.access(tool).writes:
+            was_empty = sample.is_empty
             sample.note(await client.call_tool(tool.name, sample.arguments, progress=True))
+            sample.is_empty &= was_empty
         await confirm_survival(client)
+        if exchange.reply is not None and not client.connection.ended_by:
+            context.valid_calls[tool] = exchange
         if client.connection.ended_by and not sample.problem:
             sample.problem = f"the server {client.connection.ended_by} just after it had answered"
     except (NotSent, Unbuildable) as reason:
-        sample.problem = str(reason)
+        withheld = client.call_policy.access(tool).withheld
+        sample.problem = f"not called: {withheld}" if withheld else str(reason)
     return sample
 
 
@@ -142,11 +183,15 @@ async def _try_the_rest(client: ProtocolClient, samples: list[Sample]) -> None:
             sample.note(await client.request(method, params))
         except NotSent as reason:
             sample.problem = str(reason)
+    templates = list(client.catalog.named(TEMPLATES))[:_MOST_RESOURCES]
+    samples += [Sample("resource", uri, problem="no value is known for its variables") for uri in templates]
 
 
 class Starter:
     def __init__(self, server: Server, survey: Survey, destination: Path) -> None:
-        self._server = server
+        self._scratch = scratch = server.policy.scratch and server.policy.scratch.absolute()
+        self._relative_scratch = scratch and _from_the_suite(scratch, destination)
+        self._server = replace(server, policy=replace(server.policy, scratch=self._relative_scratch or scratch))
         self._survey = survey
         self._destination = destination
         self._placeholders = Placeholders(server)
@@ -160,13 +205,36 @@ class Starter:
             tests = [listing_test([self._placeholders.spelt(name) for name in survey.tool_names])]
         else:
             tests = [DraftTest("requests", "the server answers", [{"method": survey.known_request}])]
+        marks: dict[str, str] = {}
+        explored = [self._scenario(scenario, marks) for scenario in survey.scenarios]
         for kind in SECTION_OF:
             samples = [sample for sample in survey.samples if sample.kind == kind]
             own = [self._test(sample) for sample in sorted(samples, key=lambda sample: bool(sample.problem))]
             if kind == "tool" and own and not own[0].commented_out:
                 own[0].comment = _TOOL_ADVICE
             tests += own
+        tests = sorted([*tests, *explored], key=lambda test: (_SECTIONS.index(test.section), test.commented_out))
+        for step in (step for test in tests for step in test.steps if "args" in step):
+            step["args"] = map_strings(step["args"], self._portable)
         return suite_text(_HEADER, servers, tests)
+
+    def _portable(self, text: str) -> str:
+        """Start a path in the scratch folder from the suite's own folder, where it is inside that."""
+        if self._relative_scratch is None:
+            return text
+        folder = Path("${suite_dir}", self._relative_scratch).as_posix()
+        return re.sub(rf"^{re.escape(escaped(str(self._scratch)))}(?=[/\\]|$)", lambda _: folder, text)
+
+    def _scenario(self, scenario: Scenario, marks: dict[str, str]) -> DraftTest:
+        steps = suite_steps(scenario.steps, marks)
+        for step in steps:
+            if step.get("args") == {}:
+                del step["args"]
+            for key in step.keys() & {"tool", "args", "resource"}:
+                step[key] = self._placeholders.spelt(step[key], is_template=True)
+        section = "scenarios" if len(steps) > 1 else "tools" if "tool" in steps[0] else "resources"
+        waive = sorted({rule for rule, _ in scenario.broken})
+        return DraftTest(section, self._placeholders.spelt(scenario.name), steps, waive=waive)
 
     def _test(self, sample: Sample) -> DraftTest:
         spelt = self._placeholders.spelt
