@@ -41,8 +41,9 @@ def test_unasked_it_loads_only_what_a_sweep_may_call_and_says_why_not_the_rest(o
     run = over_stdio(*SHORT)
 
     assert run.exit_code == 0
-    assert [call["tool"] for call in gate.calls() if call["tool"] != "quick"] == ["picky"]
-    assert len(gate.calls("quick")) == 13
+    assert {call["tool"] for call in gate.calls()} == {"quick", "picky"}
+    # The load, the plain call, and one in the search for a value that `picky` takes.
+    assert len(gate.calls("quick")) == 14
     for words in (
         "12 calls in",
         "SKIP  weather",

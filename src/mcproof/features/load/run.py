@@ -16,13 +16,13 @@ from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, AssertionContext, check_all
 from mcproof.expect.facts import constant
 from mcproof.expect.targets import Target
+from mcproof.features.load.choice import choose_calls, fixed_call
 from mcproof.features.load.driver import Limit, LoadCall, Pace
 from mcproof.features.load.rate_limit import RateLimitCheck
 from mcproof.features.load.technique import Load, measure
-from mcproof.model.catalog import TOOLS, Tool
+from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NothingSelected, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Intent, Phase
-from mcproof.model.replies import classify
 from mcproof.model.results import DEFAULT_SEED, Report, Result, Verdict, checked_minimum
 from mcproof.model.server import Auth, Server
 from mcproof.model.source import Place, Source
@@ -40,7 +40,6 @@ _LIMITED = Check("load.rate-limit", "a client past its allowance gets 429 with a
 _INTENT = Intent(consent=True, phase=Phase.TEST)
 _GATE = re.compile(r"(.+?) *(<=|>=|==|<|>|=) *(-?\d{1,15}(?:\.\d+)?|true|false)")
 _BOUNDS = {"<": "below", "<=": "max", ">": "above", ">=": "min"}
-_MAY_REACH_OUT = "it may reach the outside world, so it gets no load unless it is named with --call"
 _ADVICE = "Name one with --call, or use --allow-writes on a disposable instance."
 
 
@@ -131,41 +130,26 @@ class _LoadTask(ServerTask):
             self._add(_SENT, Verdict.ERROR, str(reason))
 
     def _named(self, client: ProtocolClient) -> list[LoadCall]:
-        tools, calls = client.session.tools, []
+        tools, calls, context = client.session.tools, [], TechniqueContext(client, self._options.seed)
         for name, arguments in self._options.calls:
             if name not in tools:
                 hint = did_you_mean(name, tools) or (f" It has {series(list(tools), 12)}." if tools else "")
                 gaps = client.catalog_gaps()
                 raise UsageError(self.handle.redactor.prose(f"The server lists no tool `{name}`.{hint} {gaps}".strip()))
             try:
-                calls.append(_call(name, self._arguments(client, tools[name]) if arguments is None else arguments))
+                calls.append(
+                    fixed_call(name, context.arguments(tools[name]).valid() if arguments is None else arguments)
+                )
             except Unbuildable as reason:
                 raise UsageError(f"Give `{name}` its arguments, as --call '{name}={{...}}': {reason}.") from None
         return calls
 
-    def _arguments(self, client: ProtocolClient, tool: Tool) -> JsonObject:
-        return TechniqueContext(client, self._options.seed).arguments(tool).valid()
-
     async def _permitted(self, client: ProtocolClient) -> list[LoadCall]:
-        """The tools that a sweep may call, as far as they work with the arguments that we can make up."""
-        calls: list[LoadCall] = []
-        left_out: dict[str, list[str]] = {}
-        for tool in list(client.session.tools.values()):
-            access = client.call_policy.access(tool)
-            why = access.withheld or ("" if access.sweep else _MAY_REACH_OUT)
-            try:
-                if not why:
-                    call = _call(tool.name, self._arguments(client, tool))
-                    why = "" if self._options.dry_run else await _why_unfit(client, call, writes=access.writes)
-            except Unbuildable as reason:
-                why = f"{reason}; give it arguments with --call"
-            if why:
-                left_out.setdefault(why, []).append(tool.name)
-            else:
-                calls.append(call)
-            if calls and self._options.rate_limit:
-                # Trying more would only use up the allowance.
-                break
+        """The tools that a sweep may call, as far as we can find calls of them that work."""
+        options = self._options
+        options.on_progress("choosing the calls")
+        context = TechniqueContext(client, options.seed)
+        calls, left_out = await choose_calls(context, dry_run=options.dry_run, only_one=bool(options.rate_limit))
         if not calls:
             reasons = "".join(f"\n  {series(names)}: {why}" for why, names in left_out.items())
             advice = f"\n{_ADVICE}" if left_out.keys() & {NOT_READ_ONLY, NEEDS_NAMING} else ""
@@ -253,21 +237,6 @@ class _LoadTask(ServerTask):
         result = check.result(verdict, message, server=self.handle.name, revision=revision, subject=subject)
         self._report.results.append(result)
         return result
-
-
-def _call(name: str, arguments: JsonObject) -> LoadCall:
-    return LoadCall(name, "tools/call", lambda _: {"name": name, "arguments": arguments})
-
-
-async def _why_unfit(client: ProtocolClient, call: LoadCall, *, writes: bool) -> str:
-    """A refusal of arguments that we made up is no fault. Making the same thing twice often causes one."""
-    for _ in range(2 if writes else 1):
-        exchange = await client.request(call.method, call.params(1), Intent(phase=Phase.TEST))
-        if not exchange.succeeded:
-            return f"with made-up arguments, {classify(exchange).reason}; give it its own with --call"
-        if exchange.after:
-            return "it asks for input, which a load does not give"
-    return ""
 
 
 def _as_the_other(server: Server, headers: Mapping[str, str]) -> Server:
