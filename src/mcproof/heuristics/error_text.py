@@ -134,6 +134,7 @@ _WRONG_SHAPE = re.compile(
     """,
     re.VERBOSE,
 )
+_ON_THE_MERITS = re.compile(r"\[type=(?:value_error|assertion_error)\b")
 _OUT_OF_BOUNDS = re.compile(
     r"""\[type=(?:(?:greater|less)_than(?:_equal)?|(?:string_)?too_(?:short|long))\b | "code":\ "too_(?:small|big)"
     | (?:Number\ must\ be\ (?:greater|less)|(?:String|Array)\ must\ contain\ at) | Too\ (?:small|big):\ expected
@@ -283,7 +284,8 @@ def is_about_the_result(text: str) -> bool:
 
 def rejects_a_shape(text: str) -> bool:
     """Whether the text is a validator's message about a missing field, a type or a choice."""
-    return bool(_WRONG_SHAPE.search(text, 0, _READ_AT_MOST))
+    # For a union, pydantic also lists the types that the value is not, beside the server's own objection to it.
+    return bool(_WRONG_SHAPE.search(text, 0, _READ_AT_MOST)) and not _ON_THE_MERITS.search(text, 0, _READ_AT_MOST)
 
 
 def rejects_a_bound(text: str) -> bool:

@@ -30,6 +30,7 @@ _ROUNDS = (1, 2, 4, 8, 16, 24, 32)
 _LONGEST_RECIPE = 5
 #: How many tools are applied to one entity, to make one that has some of everything in it.
 _MOST_ADDITIONS = 8
+_LISTINGS_REPEATED = 2
 _ORDER = (Verb.ADD, Verb.PUT, Verb.UNKNOWN, Verb.COMPUTE, Verb.READ, Verb.CHANGE, Verb.DELETE)
 
 
@@ -62,6 +63,8 @@ class ToolGraph:
         self.is_explored = self._is_surveyed = False
         self._uses = Counter(word for each in operations for word in set(words_of(each.description[:100])))
         self._parents: dict[tuple[Write, ...], tuple[PlannedCall, ...]] = {}
+        #: Listings that were made after a write, and show it.
+        self._listings: list[Write] = []
         self._searches: dict[Operation, Search] = {}
         self._fits: dict[tuple[Operation, Write], float] = {}
         #: A sample file of each kind that has been made, by its ending.
@@ -168,6 +171,16 @@ class ToolGraph:
             write = self._keep(call, [*call.values, *attempt.known_to(call.step)])
             if operation.verb is not Verb.READ and _is_confined(call):
                 self.writes.append(write)
+                await self._list_again(attempt, call)
+
+    async def _list_again(self, attempt: Attempt, write: MadeCall) -> None:
+        """Repeat the listings just after a write. It may have broken one, and only one may show the new thing's id."""
+        listings = [read.step for read in self.reads if not read.step.parents and read.step.operation.is_free]
+        for step in listings[:_LISTINGS_REPEATED]:
+            with contextlib.suppress(Abandoned):
+                read = await attempt.do(replace(step, parents=(write.step,)))
+                if read.shown & write.marks:
+                    self._listings.append(Write(read.step, read, [*read.values, *attempt.known_to(read.step)]))
 
     def _as_parents(self, writes: tuple[Write, ...]) -> tuple[PlannedCall, ...]:
         """Return the same copy of the writes each time, which the searches then make only once."""
@@ -210,7 +223,7 @@ class ToolGraph:
             named = 10 * mentions(refusal, other.name) + 2 * mentions(operation.description, other.name)
             return fit + 2 * likeness + is_a_maker + named - len(write.step.lineage()) / 2 + 2
 
-        known = dict.fromkeys((*self.writes, *self.recipes.values(), *self._samples.values()))
+        known = dict.fromkeys((*self.writes, *self.recipes.values(), *self._listings, *self._samples.values()))
         usable = [
             write
             for write in known
