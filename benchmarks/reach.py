@@ -68,7 +68,9 @@ TUNED = {
 HELD_OUT = {
     "powerpoint": Subject(f"office-powerpoint-mcp-server==2.0.7 {OLD_SDK}", "{bin}/ppt_mcp_server"),
     "git": Subject("mcp-server-git==2026.10.19", "{bin}/mcp-server-git", needs="git"),
-    "tree-sitter": Subject(f"mcp-server-tree-sitter==0.7.0 {OLD_SDK}", "{bin}/mcp-server-tree-sitter"),
+    "tree-sitter": Subject(
+        f"mcp-server-tree-sitter==0.7.0 tree-sitter-language-pack<1 {OLD_SDK}", "{bin}/mcp-server-tree-sitter"
+    ),
     "mathematics": Subject("mcp-mathematics==2.3.1", "{bin}/mcp-mathematics"),
     "pdf-reader": Subject("@sylphx/pdf-reader-mcp@2.4.0", "{bin}/pdf-reader-mcp"),
 }
