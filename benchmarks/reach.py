@@ -120,11 +120,11 @@ def share_of_lines(report: dict) -> str:
 def tap(file: str, explore: str, *arguments: str) -> None:
     """Run mcproof, and write down the start of each tool's reply that is not flagged as an error."""
     from mcproof.__main__ import console
-    from mcproof.explore.explorer import graph
+    from mcproof.explore.explorer import finder
     from mcproof.rules.monitor import Monitor
 
     if explore == "False":
-        graph._ROUNDS = ()
+        finder._ROUNDS = ()
     judge, log = Monitor.exchange, Path(file).open("w", buffering=1)  # noqa: SIM115
 
     def exchange(monitor, exchange, session):

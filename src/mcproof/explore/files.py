@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcproof.engine.context import TechniqueContext
-from mcproof.explore.upstream.caller import Caller, arguments_of, worked
+from mcproof.explore.upstream.caller import Caller, arguments_of
 from mcproof.heuristics.parameters import Role, is_the_new_value
 from mcproof.heuristics.upstream import is_incidental_file
 from mcproof.model.catalog import Tool
@@ -19,7 +19,7 @@ from mcproof.model.text import compact, fence
 from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings
 from mcproof.probes.tools import UNKNOWN_TOOL
-from mcproof.rules import reply_errors
+from mcproof.rules.reply_errors import worked
 from mcproof.rules.server import READ_ONLY
 from mcproof.rules.upstream import STAYS_IN_ROOT
 from mcproof.schema.build import Unbuildable
@@ -118,7 +118,7 @@ class RootCheck:
                 yield _reader_wrote(call, how, file)
         outside, alike = way.root.parent / "mcproof-outside", way.root.parent / f"{way.root.name}-mcproof"
         refusal, effect, _ = await self._try(caller, name, way, str(outside / way.target), outside)
-        if effect or (worked(refusal) and not reply_errors.came_to_nothing(refusal) and not way.is_relative):
+        if effect or (worked(refusal) and not way.is_relative):
             self._unconfined += 1
             return
         self._has_a_root = True

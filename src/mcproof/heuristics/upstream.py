@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePath
-from typing import NamedTuple
 
 from mcproof.heuristics.words import WordList, words_of
 from mcproof.model.values import Json, as_object, as_text
@@ -55,7 +54,7 @@ _FAILURE_OPENING = re.compile(
     |forbidden)\b""",
     re.VERBOSE | re.IGNORECASE,
 )
-_ADDRESS = re.compile(r"(?:(https?)://(?:[^/@\s]*@)?([\w.-]+|\[::1\])|(?:^|=)(localhost|127\.0\.0\.1)):(\d{1,5})\b")
+_ADDRESS = re.compile(r"(?:(https?)://(?:[^/@\s]*@)?(?:[\w.-]+|\[::1\])|(?:^|=)(?:localhost|127\.0\.0\.1)):(\d{1,5})\b")
 _NO_UPSTREAM = WordList("proxy redirect callback listen bind public origin")
 _OWN_OR_NOT_HTTP = WordList(
     """mcp http sse server app web db database sql pg pgport postgres mysql redis mongo mongodb neo4j kafka amqp mqtt
@@ -153,14 +152,8 @@ def describes_a_page(name: str) -> bool:
     return _PAGING.occurs_in(name)
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-    is_secure: bool
-
-
-def addresses_in(variables: Mapping[str, str], command: Sequence[str]) -> list[Address]:
-    """Find the HTTP services, on ports of their own, that a server's settings name. Its own port is none of them."""
+def ports_in(variables: Mapping[str, str], command: Sequence[str]) -> list[int]:
+    """Find the ports of the HTTP services that a server's settings name. Its own port is none of them."""
     settings = [*variables.items(), *pairwise(command)]
     for name, number in variables.items():
         prefix = name.removesuffix("PORT")
@@ -170,7 +163,7 @@ def addresses_in(variables: Mapping[str, str], command: Sequence[str]) -> list[A
     for name, value in settings:
         name = f"{name} {value.partition('=')[0]}" if value.startswith("--") else name
         for match in _ADDRESS.finditer(value[:2000]) if not _NO_UPSTREAM.occurs_in(name) else ():
-            scheme, host, port = match[1], match[2] or match[3], int(match[4])
+            scheme, port = match[1], int(match[2])
             if 0 < port < 65536 and (scheme or not _OWN_OR_NOT_HTTP.occurs_in(name)):
-                found.append(Address(host, port, scheme == "https"))
+                found.append(port)
     return list(dict.fromkeys(found))

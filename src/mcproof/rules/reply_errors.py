@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from mcproof.heuristics import error_text
 from mcproof.model.exchange import Exchange, Outcome
+from mcproof.model.paths import parsed
 from mcproof.model.replies import payload
 from mcproof.model.text import compact, quote
 from mcproof.model.values import strings_in
@@ -95,7 +96,8 @@ def came_to_nothing(exchange: Exchange) -> bool:
         return True
     if not error_text.may_report_a_failure(texts[0] if texts else compact(exchange.result)):
         return False
-    data = payload(exchange.result).value
+    # The text comes first, since an SDK may wrap the text blocks themselves as the structured content.
+    data = parsed(texts[0]) if len(texts) == 1 else payload(exchange.result).value
     is_an_echo = isinstance(data, str) and any(
         error_text.reports_a_failure(sent) for sent in strings_in(exchange.params)
     )

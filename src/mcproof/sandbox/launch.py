@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcproof.heuristics.upstream import addresses_in
+from mcproof.heuristics.upstream import ports_in
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.server import LaunchSpec, Server
 from mcproof.model.upstream import OVER_LIMIT
@@ -23,7 +23,7 @@ from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.folders import named_folders
 from mcproof.sandbox.packages import OFFLINE, fetch_package
 from mcproof.sandbox.supervisor import LARGEST_MESSAGE, identities
-from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority, tls_context
+from mcproof.standin.stand_in import PROXY_VARIABLES, TRUST_VARIABLES, Answers, StandIn, authority
 from mcproof.wire.serving import Streams, relay
 
 _CERTIFICATE = "/.mcproof/ca.pem"
@@ -129,13 +129,9 @@ class Sandbox(StandIn):
             await fetch_package(spec, self._server.start_timeout)
             self._is_cached = True
         own_port = _port_of(self._server.url)
-        addresses = addresses_in({**os.environ, **spec.env}, spec.command)[:_MOST_PORTS]
-        literals = tuple(each.host for each in addresses if re.fullmatch(r"\d+(\.\d+){3}", each.host))
-        # Each port is True if it speaks TLS.
-        ports = {80: False, 443: True} | {each.port: each.is_secure for each in addresses}
-        ports |= dict.fromkeys((*self._server.stubs, *self.answers.stubs), False)
-        ports.pop(own_port, None)
-        settings = self._settings(spec, list(ports))
+        named = ports_in({**os.environ, **spec.env}, spec.command)[:_MOST_PORTS]
+        ports = sorted({80, 443, *named, *self._server.stubs, *self.answers.stubs} - {own_port})
+        settings = self._settings(spec, ports)
 
         async def serve_inside() -> None:
             """Take over the sockets that the supervisor has opened. Until then, connections wait in their queues."""
@@ -151,11 +147,11 @@ class Sandbox(StandIn):
             stack.callback(self._forget, supervisor)
             transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, sock=resolver)
             stack.callback(transport.close)
-            for listener, (port, is_secure) in zip(listeners, ports.items(), strict=True):
+            for listener, port in zip(listeners, ports, strict=True):
                 if port in self._server.stubs:
                     stack.callback((await asyncio.start_server(partial(_to_stub, port), sock=listener)).close)
                 else:
-                    await stub.serve(listener, tls_context(literals) if is_secure else None)
+                    await stub.serve(listener)
 
         async with contextlib.AsyncExitStack() as stack, self.serving() as stub:
             channel, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))

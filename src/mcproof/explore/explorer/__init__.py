@@ -2,5 +2,6 @@
 
 What it learns is a *recipe*, a `PlannedCall` with the calls that must come first, and never a live id. So a recipe
 outlives a restart, and serves the state checks, fuzzing, the upstream checks, `load` and `init` alike. Start at
-`technique`; `graph` orders the work, `search` learns from one tool's refusals, and `calls` sends what is planned.
+`technique`. `graph` holds what is known, `finder` orders the work, `search` learns from one tool's refusals, and
+`calls` sends what is planned.
 """

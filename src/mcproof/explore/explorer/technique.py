@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Explorer, Spent
+from mcproof.explore.explorer.finder import RecipeFinder
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.reproduction import confirmed
 from mcproof.model.results import Verdict
@@ -59,12 +60,14 @@ async def find_recipes(context: TechniqueContext, graph: ToolGraph) -> None:
     call_policy, graph.is_explored = context.client.call_policy, True
     seconds = min(call_policy.budget.left * _SHARE_OF_TIME, _MOST_SECONDS)
     graph.explorer.allow(seconds, call_policy.messages_left * _SHARE_OF_CALLS)
+    finder = RecipeFinder(graph)
     try:
-        await graph.explore()
+        await finder.run()
     except Spent as reason:
         context.effort.remarks.append(f"The search for calls that succeed stopped early: {reason}.")
     finally:
-        context.effort.refusals |= graph.refusals()
+        graph.refusals = finder.refusals()
+        context.effort.refusals |= graph.refusals
 
 
 async def explore(context: TechniqueContext) -> AsyncIterator[Finding]:

@@ -12,16 +12,15 @@ from mcproof.explore.explorer.search import Search
 from mcproof.explore.explorer.technique import graph_of
 from mcproof.heuristics.parameters import Role
 from mcproof.heuristics.tools import Verb, verb_of
-from mcproof.heuristics.upstream import declares_failure, is_a_query, is_a_sign_in, is_part_of_a_url
+from mcproof.heuristics.upstream import is_a_query, is_a_sign_in, is_part_of_a_url
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent, Outcome
-from mcproof.model.replies import payload
 from mcproof.model.rule import Finding
 from mcproof.model.upstream import Fault, UpstreamRequest, Variation
 from mcproof.model.values import Json, JsonObject, as_object, as_text, strings_in
-from mcproof.rules import reply_errors
+from mcproof.rules.reply_errors import worked
 from mcproof.rules.server import SURVIVES
 from mcproof.schema.build import TOKEN, Unbuildable
 from mcproof.schema.nodes import Variant
@@ -48,12 +47,6 @@ def requests_of(call: Exchange) -> list[UpstreamRequest]:
 
 def arguments_of(call: Exchange) -> JsonObject:
     return as_object(call.params.get("arguments"))
-
-
-def worked(call: Exchange) -> bool:
-    return call.succeeded and not (
-        reply_errors.failure_in_success(call) or declares_failure(payload(call.result).value)
-    )
 
 
 def _is_a_death(finding: Finding) -> bool:
@@ -179,7 +172,7 @@ class Caller:
         Raises NotSent or Unbuildable.
         """
         call = await self.call(self.source.valid())
-        if not (requests_of(call) or call.reply is None or reply_errors.worked(call)):
+        if not (requests_of(call) or call.reply is None or worked(call)):
             call = await self._past_its_own_checks() or call
         arguments = arguments_of(call)
         for _ in range(_MOST_REVISIONS):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of, worked
+from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of
 from mcproof.heuristics import error_text
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.upstream import (
@@ -26,6 +26,7 @@ from mcproof.model.text import compact, fence, quote
 from mcproof.model.upstream import MARK, UpstreamRequest, Variation
 from mcproof.model.values import Json, JsonObject, as_object, strings_in
 from mcproof.probes.base import Findings
+from mcproof.rules.reply_errors import worked
 from mcproof.rules.tools import NO_INTERNAL_ERROR
 from mcproof.rules.upstream import ERROR_REPORTED, TIMES_OUT, WRITE_NOT_REPEATED
 

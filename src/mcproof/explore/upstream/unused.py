@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_plus
 
-from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, arguments_of, requests_of, worked
+from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, arguments_of, requests_of
 from mcproof.explore.upstream.failures import CONFLICT, NOT_FOUND
 from mcproof.heuristics import parameters
 from mcproof.heuristics.parameters import Role
@@ -16,6 +16,7 @@ from mcproof.model.text import compact
 from mcproof.model.upstream import MARK, Fault, UpstreamRequest
 from mcproof.model.values import Json, JsonObject
 from mcproof.probes.base import Findings
+from mcproof.rules.reply_errors import worked
 from mcproof.rules.upstream import ARGUMENT_USED
 
 #: An argument that may depend on more combinations of the others than this is not judged.

@@ -56,7 +56,7 @@ async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tu
         samples, explorer.samples = explorer.samples, None
         with contextlib.suppress(NotSent):
             await find_recipes(context, graph)
-            problems |= {name: str(each["refusal"]) for name, each in graph.refusals().items()}
+            problems |= {name: str(each["refusal"]) for name, each in graph.refusals.items()}
             explorer.allow(_SECONDS_TO_SURVEY, context.client.call_policy.messages_left * _SHARE_TO_SURVEY)
             with contextlib.suppress(NotSent):
                 await graph.survey()
