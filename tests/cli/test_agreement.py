@@ -97,5 +97,5 @@ def test_a_check_says_how_to_reach_barely_tested_tools_and_a_load_test_does_not(
     server = ServerSummary(name="s", transport="stdio", revision="r", tools=2, tools_called=2, tools_succeeded=1)
     left_out = Result(id="load.left-out", name="", verdict=Verdict.SKIP, server="s", subject="a", message="why")
 
-    assert "--scratch DIR" in " ".join(render("text", Report(servers=[server]), View()).split())
+    assert "--arg NAME=VALUE" in " ".join(render("text", Report(servers=[server]), View()).split())
     assert "barely" not in render("text", Report(servers=[server], results=[left_out]), View())

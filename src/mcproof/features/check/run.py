@@ -265,7 +265,7 @@ class _CheckTask(ServerTask):
         untested = None if self._options.fuzz_only else INTERRUPTED if self.was_interrupted else ""
         report.results += [*handle.results(self._rules, untested), *self._without_credentials.results]
         report.untested = handle.why_untested()
-        report.remarks += [*self._effort.remarks, *self._without_credentials.remarks]
+        report.remarks += [*dict.fromkeys(self._effort.remarks), *self._without_credentials.remarks]
         report.remarks += [*_unknown_tools(handle), *connector.call_policy.remarks(handle.name)]
         if connector.availability.cut_short and handle.clients and not connector.availability.lost:
             # Otherwise the run would look clean, with the reason hidden among the skips.

@@ -111,7 +111,9 @@ def _reach(server: ServerSummary, seed: int, view: View, *, has_figures: bool) -
     # The figures of a load already show how each tool's calls went.
     if server.tools_called and not has_figures:
         rest = ", and the rest were barely tested" if server.tools_succeeded < server.tools_called else ""
-        yield f"  {server.tools_succeeded} reached a successful call{rest}{':' * bool(server.refusals)}"
+        # The report of an earlier release has no refusals to list.
+        rest += ":" if server.refusals else ": give them values with --arg NAME=VALUE" * bool(rest)
+        yield f"  {server.tools_succeeded} reached a successful call{rest}"
         yield from _refusals(server, view)
     if server.hosts:
         yield f"  {len(server.hosts)} sent requests, which the stand-in answered; these are fuzzed only briefly"
