@@ -15,30 +15,34 @@ class MenuEntry(NamedTuple):
 _SERVER = "-- python server.py"
 
 MENU = {
-    "Find faults, with no set-up": (
-        MenuEntry("check", "check", "Find a server's faults.", _SERVER),
+    "Start here": (
+        MenuEntry("check", "check", "Find a server's faults, with no set-up.", _SERVER),
+        MenuEntry("init", "init", "Write a first suite for a server.", _SERVER),
+        MenuEntry("run", "run", "Run YAML suites.", "tests/ --tag smoke"),
+        MenuEntry(
+            "call", "look", "Call one tool, and show its reply.", f"""search --args '{{"q": "owls"}}' {_SERVER}"""
+        ),
+        MenuEntry("explain", "help", "Say what a rule means, and how to meet it.", "tools.structured-conforms"),
+    ),
+    "Find more faults": (
         MenuEntry("fuzz", "check", "Call each permitted tool with generated arguments.", f"--budget 60 {_SERVER}"),
         MenuEntry("lint", "lint", "Judge tools' schemas and descriptions, and call none.", f"--host openai {_SERVER}"),
         MenuEntry("verify", "lint", "Run six quick probes of a server's guards.", "http://localhost:8000/mcp"),
+        MenuEntry("load", "load", "Measure a server under load.", _SERVER),
         MenuEntry("demo", "check", "Check a small bundled server that has bugs on purpose.", ""),
     ),
-    "Write and run tests": (
-        MenuEntry("init", "init", "Write a first suite for a server.", _SERVER),
-        MenuEntry("run", "run", "Run YAML suites.", "tests/ --tag smoke"),
+    "Work with suites": (
         MenuEntry("validate", "run", "Check suite files, and start nothing.", "tests/"),
+        MenuEntry("coverage", "coverage", "Say what a suite exercises, and what it misses.", "mcproof.yml"),
+        MenuEntry(
+            "mutate", "coverage", "Alter replies, to see whether a suite would notice.", "mcproof.yml --min-score 80"
+        ),
         MenuEntry("scores", "run", "Check the committed records of evaluations, offline.", "evals/"),
-        MenuEntry("load", "load", "Measure a server under load.", _SERVER),
         MenuEntry(
             "report",
             "run",
             "Merge JSON reports, and write them in any format.",
             "shard-*.json --reporter html=out.html",
-        ),
-    ),
-    "Judge the tests": (
-        MenuEntry("coverage", "coverage", "Say what a suite exercises, and what it misses.", "mcproof.yml"),
-        MenuEntry(
-            "mutate", "coverage", "Alter replies, to see whether a suite would notice.", "mcproof.yml --min-score 80"
         ),
     ),
     "Catch drift": (
@@ -53,17 +57,13 @@ MENU = {
     ),
     "Explore a server, or stand in for one": (
         MenuEntry("list", "look", "Show a server's tools, resources and prompts.", _SERVER),
-        MenuEntry(
-            "call", "look", "Call one tool, and show its reply.", f"""search --args '{{"q": "owls"}}' {_SERVER}"""
-        ),
         MenuEntry("login", "look", "Sign in to a protected server, for later runs.", "https://example.com/mcp"),
         MenuEntry(
             "proxy", "serve", "Sit between a host and its server, to record and check.", f"--record day.jsonl {_SERVER}"
         ),
         MenuEntry("mock", "serve", "Serve a mock server from a file or a recording.", "--tools-from server.yml"),
     ),
-    "Look things up": (
-        MenuEntry("explain", "help", "Say what a rule means, and how to meet it.", "tools.structured-conforms"),
+    "Set up an editor or a shell": (
         MenuEntry("schema", "run", "Print the JSON Schema of suite files, for editors.", "> mcproof.schema.json"),
         MenuEntry("completion", "help", "Print the script for a shell's completion.", "bash"),
     ),
