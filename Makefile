@@ -28,6 +28,7 @@ lint: .venv/.ready
 docs: .venv/.ready
 	$(BIN)/mcproof explain --markdown > docs/rules.md
 	$(BIN)/python benchmarks/field.py --docs
+	$(BIN)/python docs/generate.py
 
 # Both read what the latest `make test` wrote.
 guarantees: .venv/.ready

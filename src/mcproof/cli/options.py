@@ -149,14 +149,14 @@ class FilesThenServer(ServerCommand):
 
 _CREDENTIAL_OPTIONS = (
     _secret("bearer-token", "The variable that holds a bearer token."),
-    click.option("--client-id", metavar="ID", help="An OAuth client to get tokens as."),
-    _secret("client-secret", "The variable that holds its secret."),
+    click.option("--client-id", metavar="ID", help="The client ID for OAuth client credentials."),
+    _secret("client-secret", "The variable that holds the client secret."),
     click.option("--scope", metavar="'A B'", help="The scopes to ask for.  [default: the server's]"),
     click.option("--issuer", metavar="URL", help="Use no other authorization server."),
 )
 _AUTH_PROBE_OPTIONS = (
-    _secret("expired-token", "A token that must get 401."),
-    _secret("wrong-audience-token", "A token for another server, which must too."),
+    _secret("expired-token", "An expired token, which must get 401."),
+    _secret("wrong-audience-token", "A token for another server, which must get 401."),
     _secret("narrow-token", "A token with too little scope, which must get 403."),
     click.option("--near-miss", is_flag=True, help="Try the real token with one character changed."),
 )
@@ -165,20 +165,23 @@ _AUTH_PROBE_OPTIONS = (
 server_options = group(
     click.argument("target", nargs=-1, metavar="[URL | -- COMMAND ARG...]", shell_complete=click.Path().shell_complete),
     click.option("--server-command", metavar="LINE", help="The server's command, as one string."),
-    click.option("--servers-from", "--config", type=FILE, help="A suite, or a host's file of servers."),
+    click.option("--servers-from", "--config", type=FILE, help="Take servers from a suite or a host's file."),
     click.option("--server", metavar="NAME", help="One server of that file, or of the suite here."),
-    click.option("--env", metavar="K=V", multiple=True, help="Set a variable for the server."),
+    click.option("--env", metavar="K=V", multiple=True, help="Set an environment variable for the server."),
     click.option("--cwd", type=FOLDER, help="Start the server in this folder."),
     click.option("-H", "--header", metavar="'NAME: VALUE'", multiple=True, help="Send an HTTP header."),
     *_CREDENTIAL_OPTIONS,
     click.option("--ca-cert", type=FILE, help="Trust the TLS certificates in this file."),
     click.option("--proxy", metavar="URL", help="Use this proxy, not the environment's."),
     click.option(
-        "--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="The one to speak.  [default: find out]"
+        "--protocol",
+        type=click.Choice(REVISIONS),
+        metavar="REVISION",
+        help="The protocol revision.  [default: detected]",
     ),
-    click.option("--timeout", type=seconds, metavar="SECONDS", help="For a request.  [default: 10]"),
-    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="For start-up.  [default: 60]"),
-    click.option("--scratch", type=FOLDER, help="A folder that the server may use: our only root."),
+    click.option("--timeout", type=seconds, metavar="SECONDS", help="The timeout of a request.  [default: 10]"),
+    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="The timeout of start-up.  [default: 60]"),
+    click.option("--scratch", type=FOLDER, help="A folder for test files, and the server's only root."),
 )
 
 
@@ -201,9 +204,11 @@ traffic_option = click.option(
 sandbox_option = click.option("--sandbox", is_flag=True, help="Start the command only in a sandbox.")
 
 max_calls_option = click.option(
-    "--max-calls", type=click.IntRange(1), metavar="N", help="The most to send a server.  [default: 200 if remote]"
+    "--max-calls", type=click.IntRange(1), metavar="N", help="The most calls to a server.  [default: 200 if remote]"
 )
-seed_option = click.option("--seed", type=int, default=DEFAULT_SEED, show_default=True, help="For generated values.")
+seed_option = click.option(
+    "--seed", type=int, default=DEFAULT_SEED, show_default=True, help="The seed of generated values."
+)
 
 tool_options = group(
     globs("--read-only", "Vouch that these unmarked tools only read."),

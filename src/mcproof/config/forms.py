@@ -173,8 +173,15 @@ class Then(Form):
 @dataclass(frozen=True)
 class Field:
     form: Form
+    #: Shown by editors, and in docs/reference/keys.md.
     help: str
     required: bool = False
+    #: In words, what applies where the key is left out.
+    default: str = ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.help} Default: {self.default}." if self.default else self.help
 
 
 #: Checks how the keys of a mapping combine. Yields the offending key (None for the whole mapping) and a message.
@@ -254,13 +261,17 @@ class Record(Form):
     def schema(self, definitions: JsonObject) -> JsonObject:
         key = re.sub(r"\W+", "-", re.sub(r"^(?:an?|the) ", "", self.name)).strip("-")
         if key not in definitions:
-            described = definitions[key] = {"type": ["object", "string"], "pattern": VARIABLE["pattern"]}
+            described = definitions[key] = {
+                "title": self.name,
+                "type": ["object", "string"],
+                "pattern": VARIABLE["pattern"],
+            }
             described["additionalProperties"] = False
             schemas = {name: field.form.schema(definitions) for name, field in self.fields.items()}
             if self._sections:
                 schemas = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in schemas.items()}
             described["properties"] = {
-                name: {"description": field.help, **schemas[name]} for name, field in self.fields.items()
+                name: {"description": field.description, **schemas[name]} for name, field in self.fields.items()
             }
             if self._required:
                 described["required"] = self._required

@@ -50,8 +50,8 @@ FEATURE_SETTINGS = {"models": MODELS}
 _REFUSAL = Record(
     "`refuses`",
     {
-        "exit_code": Field(whole_number(0, 2**32), "Its exit status. By default, any above 0."),
-        "message": Field(LATE_TEXT, "Text that it must print."),
+        "exit_code": Field(whole_number(0, 2**32), "The server's exit status.", default="any above 0"),
+        "message": Field(LATE_TEXT, "Text that the server must print, on stderr or stdout."),
         "expect": replace(EXPECT, help="Assertions on its `exit_code`, `stdout` and `stderr`."),
     },
 )
@@ -59,24 +59,34 @@ _LIVE = {**LIVE_KEYS, **IDENTITY_KEYS}
 _CALL = {**_LIVE, **CALL_KEYS, "hidden_from": scenarios.STEP_BLOCKS["hidden_from"]}
 _TOOL = {**_CALL, **TOOL_KEYS, **SHUTDOWN_KEYS, **_TOOL_BLOCKS}
 _SCENARIO = {
-    "steps": Field(CapturingList(_STEP, may_be_empty=False), "Calls, in order. The first that fails ends them."),
-    "cleanup": Field(CapturingList(_STEP), "Calls that are made afterwards, whatever happened."),
+    "steps": Field(
+        CapturingList(_STEP, may_be_empty=False), "The steps, in order. The first that fails ends the scenario."
+    ),
+    "cleanup": Field(
+        CapturingList(_STEP),
+        "Steps that run afterwards, even after Ctrl-C. One with an uncaptured variable is left out.",
+    ),
 }
 _STARTUP = {
     "with": Field(SETTINGS, "The settings that should make the server refuse."),
     "refuses": Field(
-        Then(_REFUSAL, lambda found, _: StartupRefusal(**{**found, "expect": tuple(found.get("expect", ()))})), "How."
+        Then(_REFUSAL, lambda found, _: StartupRefusal(**{**found, "expect": tuple(found.get("expect", ()))})),
+        "How the server must refuse to start.",
     ),
 }
 
 
 #: The keys of a suite that hold tests.
 SECTIONS = {
-    "tools": Field(section("a tool test", _TOOL, ("tool", "action")), "Tool calls."),
-    "resources": Field(section("a resource test", {**_CALL, **RESOURCE_KEYS}, ("resource", "uri")), "Reads."),
-    "prompts": Field(section("a prompt test", {**_CALL, **PROMPT_KEYS}, ("prompt",)), "Prompts to fetch."),
-    "requests": Field(section("a request test", {**_CALL, **METHOD_KEYS}, ("method",)), "Any other methods."),
-    "http": Field(section("an HTTP test", {**_LIVE, **HTTP_TEST_KEYS}, tuple(HTTP_KEYS)), "Plain HTTP requests."),
+    "tools": Field(section("a tool test", _TOOL, ("tool", "action")), "Tests of one tool call."),
+    "resources": Field(
+        section("a resource test", {**_CALL, **RESOURCE_KEYS}, ("resource", "uri")), "Tests that read a resource."
+    ),
+    "prompts": Field(section("a prompt test", {**_CALL, **PROMPT_KEYS}, ("prompt",)), "Tests that fetch a prompt."),
+    "requests": Field(section("a request test", {**_CALL, **METHOD_KEYS}, ("method",)), "Tests of any other method."),
+    "http": Field(
+        section("an HTTP test", {**_LIVE, **HTTP_TEST_KEYS}, tuple(HTTP_KEYS)), "Tests of a plain HTTP request."
+    ),
     "scenarios": Field(
         section("a scenario", {**_LIVE, **_SCENARIO}, ("steps",), mcptest.UNSUPPORTED_IN_SCENARIO),
         "Tests of several steps.",
@@ -84,7 +94,7 @@ SECTIONS = {
     **_FEATURE_SECTIONS,
     "compliance": mcptest.COMPLIANCE,
     "startup": Field(
-        section("a start-up test", {**COMMON_KEYS, **_STARTUP}, ("refuses",)), "Servers that must not start."
+        section("a start-up test", {**COMMON_KEYS, **_STARTUP}, ("refuses",)), "Tests that a server refuses to start."
     ),
 }
 
@@ -100,32 +110,47 @@ def _confidence(percent: float, place: Place) -> float:
 
 _PERFORMANCE = Record(
     "`performance`",
-    {"default_timeout_ms": Field(POSITIVE, "For a server with no `timeout`."), "p95_latency_ms": mcptest.P95},
+    {
+        "default_timeout_ms": Field(POSITIVE, "The timeout of each server that has no `timeout`."),
+        "p95_latency_ms": mcptest.P95,
+    },
 )
 _INCONCLUSIVE = Record(
     "`inconclusive`",
     {
-        "on": Field(FLAG, "Whether a test that is run several times may end undecided."),
-        "min_trials": Field(whole_number(1, 1000), "The fewest runs to decide by."),
-        "confidence_pct": Field(Then(POSITIVE, _confidence), "How sure a decision must be. The default is 95."),
-        "treat_as": Field(Choice("neutral", "fail"), "Whether an inconclusive test fails the run."),
+        "on": Field(
+            FLAG,
+            "Whether a test with `trials` may end undecided. With `false`, the observed rate decides.",
+            default="true",
+        ),
+        "min_trials": Field(whole_number(1, 1000), "The fewest runs to decide by.", default="1"),
+        "confidence_pct": Field(
+            Then(POSITIVE, _confidence),
+            "The confidence of the interval around the pass rate, in percent.",
+            default="95",
+        ),
+        "treat_as": Field(Choice("neutral", "fail"), "Whether an inconclusive test fails the run.", default="neutral"),
     },
 )
-_RUN_OPTIONS = Record("`run_options`", {"inconclusive": Field(_INCONCLUSIVE, "The third verdict.")})
+_RUN_OPTIONS = Record("`run_options`", {"inconclusive": Field(_INCONCLUSIVE, "How a test with `trials` is decided.")})
 
 
 DOCUMENT = Record(
     "a suite",
     {
-        "imports": Field(IMPORTS, "Files to merge into this one."),
+        "imports": Field(IMPORTS, "Files to merge in first, each once. This file's variables, servers and stubs win."),
         # They are resolved where they are used, so that one which --var replaces need not be resolvable.
         "variables": Field(MapOf(Value(literal=True)), "Values for ${name}."),
         "servers": Field(MapOf(SERVER), "The servers, by name."),
         "identities": Field(MapOf(IDENTITY), "Who may call, by name, each with credentials of its own."),
         "matrix": Field(MATRIX, "Run each test across versions, transports, revisions and surfaces."),
         "stubs": Field(MapOf(STUB), "Stand-ins for HTTP APIs, by name. Each is at ${stubs.NAME.url}."),
-        "setup": Field(CapturingList(COMMAND), "Commands to run before any server starts."),
-        "teardown": Field(CapturingList(COMMAND), "Commands to run at the end, whatever happened."),
+        "setup": Field(
+            CapturingList(COMMAND), "Commands to run before any server starts. If one fails, every test is an `error`."
+        ),
+        "teardown": Field(
+            CapturingList(COMMAND), "Commands to run once the servers have stopped, whatever happened. All of them run."
+        ),
         "waive": WAIVE,
         **SECTIONS,
         **FEATURE_SETTINGS,

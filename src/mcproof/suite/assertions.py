@@ -52,14 +52,21 @@ def _snapshot(written: bool | str | JsonObject, place: Place) -> Snapshot:
     return Snapshot("" if written is True else written)
 
 
-IGNORE = Field(ListOf(Then(TEXT, lambda text, _: parse_path(text)), or_one=True), "Paths not to compare.")
+IGNORE = Field(
+    ListOf(Then(TEXT, lambda text, _: parse_path(text)), or_one=True),
+    "Paths not to compare, such as `json.items[*].id`.",
+)
 _TRUE_OR_NAME = replace(FLAG_OR_TEXT, wanted="true, a name")
 _SNAPSHOT = Record(
     "a snapshot",
     {
-        "name": Field(TEXT, "Its key in the snapshot file. By default, the test's name and the target."),
+        "name": Field(
+            TEXT, "Its key in the snapshot file, which matchers may share.", default="the test's name and the target"
+        ),
         "mask": IGNORE,
-        "keep": Field(ListOf(Choice(*AUTOMATIC_MASKS), or_one=True), "Automatic masks to leave off."),
+        "keep": Field(
+            ListOf(Choice(*AUTOMATIC_MASKS), or_one=True), "Compare these values, which are otherwise masked."
+        ),
     },
 )
 _RANGE = Then(
@@ -78,8 +85,8 @@ _CLOSE_TO = Record(
     "`close_to`",
     {
         "value": Field(LATE_NUMBER, "The number.", required=True),
-        "tolerance": Field(POSITIVE, "How far off it may be."),
-        "percent": Field(POSITIVE, "How far off it may be, as a percentage of the number."),
+        "tolerance": Field(POSITIVE, "The greatest difference."),
+        "percent": Field(POSITIVE, "The greatest difference, as a percentage of `value`."),
     },
 )
 
@@ -87,32 +94,43 @@ _REGEX = Then(LATE_TEXT, lambda pattern, _: checked_regex(pattern).pattern, fixe
 _INNER = Record("an inner matcher", {})
 _NESTED = Then(_INNER, _not_empty)
 _INNER.fields = {
-    "exact": Field(Value(), "It equals this."),
-    "contains": Field(Value(), "Text has this text in it, a list this item, or an object these members."),
+    "exact": Field(Value(), "The target equals this. 1 equals 1.0. Against an object or a list, JSON text is parsed."),
+    "contains": Field(Value(), "The target has this text (also in nested objects), this item, or these members."),
     "contains-all": Field(ListOf(Value(), may_be_empty=False), "As in mcptest: `contains` holds for each of these."),
-    "icontains": Field(LATE_TEXT, "It has this text in it, in any letter case."),
-    "regex": Field(_REGEX, "This Python regex is found in it."),
-    "schema": Field(Schema(), "It fits this JSON Schema."),
+    "icontains": Field(LATE_TEXT, "The target has this text in it, in any letter case."),
+    "regex": Field(_REGEX, "The target has a match of this Python regex."),
+    "schema": Field(
+        Schema(), "The target fits this JSON Schema. An unknown keyword is an error; `format` is not asserted."
+    ),
     "not": Field(_NESTED, "This matcher does not hold."),
-    "subset": Field(Value(), "It has all of this, and perhaps more. Items may come in any order."),
-    "one_of": Field(Value(list), "It equals one of these."),
-    "length": Field(Either(replace(whole_number(0), late=True), _RANGE), "Its characters, items or members."),
-    "range": Field(_RANGE, "It is a number within these bounds."),
-    "close_to": Field(_CLOSE_TO, "It is a number near this one."),
-    "faster_than": Field(DURATION, "It is a number of milliseconds, below this time."),
-    "after": Field(Then(LATE_TEXT, _time, fixed_only=True), "It is a time later than this."),
-    "every": Field(_NESTED, "It is a list, not empty, and this holds of each item."),
-    "some": Field(_NESTED, "It is a list, and this holds of one item at least."),
+    "subset": Field(Value(), "The target has all of this, and perhaps more. Items may come in any order."),
+    "one_of": Field(Value(list), "The target equals one of these."),
+    "length": Field(
+        Either(replace(whole_number(0), late=True), _RANGE), "The target has this many characters, items or members."
+    ),
+    "range": Field(_RANGE, "The target is a number, or text that spells one, within these bounds."),
+    "close_to": Field(_CLOSE_TO, "The target is a number near this one."),
+    "faster_than": Field(DURATION, "The target is a number of milliseconds below this time."),
+    "after": Field(
+        Then(LATE_TEXT, _time, fixed_only=True),
+        "The target is a later time. Both are ISO 8601, or seconds or milliseconds since 1970.",
+    ),
+    "every": Field(_NESTED, "The target is a list that is not empty, and this holds of each item."),
+    "some": Field(_NESTED, "The target is a list, and this holds of at least one item."),
     "in_order": Field(
-        ListOf(Value(), may_be_empty=False), "It is a list with these items in this order, among others."
+        ListOf(Value(), may_be_empty=False),
+        "The target is a list with these items in this order, each compared as a `subset`.",
     ),
 }
 MATCHER = Record(
     "a matcher",
     {
         **_INNER.fields,
-        "exists": Field(FLAG, "The target is there, or is not."),
-        "snapshot": Field(Then(Either(_TRUE_OR_NAME, _SNAPSHOT), _snapshot), "It equals what was stored."),
+        "exists": Field(FLAG, "The target is there, or is not. A `*` or a query with no match is not there."),
+        "snapshot": Field(
+            Then(Either(_TRUE_OR_NAME, _SNAPSHOT), _snapshot),
+            "The target equals its stored snapshot. Write `true`, a name or a mapping.",
+        ),
     },
 )
 _JUDGE_KEYS: list[str] = []
@@ -267,8 +285,10 @@ _CAPTURE = Record(
     "a capture",
     {
         "target": Field(TARGET, "Where the value is.", required=True),
-        "regex": Field(Then(TEXT, lambda pattern, _: checked_regex(pattern)), "Take its first group, as text."),
-        "as": Field(Choice("integer", "string"), "Convert it to this type."),
+        "regex": Field(
+            Then(TEXT, lambda pattern, _: checked_regex(pattern)), "Capture the first group of this regex, as text."
+        ),
+        "as": Field(Choice("integer", "string"), "Convert the value to this type."),
     },
 )
 CAPTURE = Field(
@@ -280,5 +300,5 @@ CAPTURE = Field(
             ),
         )
     ),
-    "Variables to set for what follows, each from a target.",
+    "Variables to set for later steps, each from a target. They keep their JSON types.",
 )

@@ -43,8 +43,8 @@ _LIST = Record(
     "a surface's `list`",
     {
         "tool": Field(LATE_TEXT, "The tool that lists the actions."),
-        "args": Field(Value(dict), "Its arguments."),
-        "resource": Field(LATE_TEXT, "Or the resource that does."),
+        "args": Field(Value(dict), "The tool's arguments."),
+        "resource": Field(LATE_TEXT, "The resource that lists the actions."),
         "target": Field(TARGET, "Where the list is. Each item is a name, or an object with `name`.", required=True),
     },
     one_of=("tool", "resource"),
@@ -52,8 +52,12 @@ _LIST = Record(
 _SURFACE = _SurfaceRecord(
     "a surface",
     {
-        "tool": Field(LATE_TEXT, "The tool to call, from ${action}, or ${domain} and ${verb}.", required=True),
-        "args": Field(Value(dict), "Its arguments. The action's go beside them, or where ${args} is."),
+        "tool": Field(
+            LATE_TEXT,
+            "The tool to call, from ${action} (tasks.add), or ${domain} (tasks) and ${verb} (add).",
+            required=True,
+        ),
+        "args": Field(Value(dict), "The surface's own arguments. The action's go beside them, or where ${args} is."),
         "list": Field(_LIST, "How to list the actions, where the tools' names and enums do not tell."),
         "other_tools": Field(ListOf(TEXT, or_one=True), "Globs for tools that look like actions and are none."),
         "with": Field(SETTINGS, "The settings that make the server offer this surface."),
@@ -64,7 +68,7 @@ _SAME_RESULT = Field(
         Then(FLAG, lambda flag, _: () if flag else None),
         Then(Record("`same_result`", {"ignore": IGNORE}), lambda found, _: tuple(found.get("ignore", ()))),
     ),
-    "Each test must get the same replies in every cell.",
+    "Each test must get the same replies in every cell, apart from times, UUIDs and refusals' words.",
 )
 
 
@@ -77,9 +81,11 @@ def _has_a_dimension(written: Map) -> Iterator[tuple[str | None, str]]:
 _MATRIX = Record(
     "`matrix`",
     {
-        "server": Field(Declared("server"), "The server to vary. With only one in the suite, this may be left out."),
+        "server": Field(
+            Declared("server"), "The server to vary. Tests of the others run once.", default="the suite's only server"
+        ),
         "versions": Field(MapOf(SETTINGS), "Builds of the server, by name, each as changes to its settings."),
-        "transports": Field(MapOf(SETTINGS), "Ways to reach it, by name, each as changes to its settings."),
+        "transports": Field(MapOf(SETTINGS), "Ways to reach the server, by name, each as changes to its settings."),
         "revisions": Field(ListOf(Choice(*REVISIONS), or_one=True), "The revisions to speak."),
         "surfaces": Field(MapOf(Then(_SURFACE, _surface)), "Ways that an `action` becomes a call, by name."),
         "same_result": _SAME_RESULT,
@@ -92,7 +98,10 @@ TEST_MATRIX = Either(
     Record(
         "a test's `matrix`",
         {
-            **{key: Field(ListOf(TEXT, or_one=True, may_be_empty=False), "Only these.") for key in _DIMENSIONS},
+            **{
+                key: Field(ListOf(TEXT, or_one=True, may_be_empty=False), "Run only in the cells with these names.")
+                for key in _DIMENSIONS
+            },
             "same_result": _SAME_RESULT,
         },
     ),

@@ -110,7 +110,7 @@ class _Token(Form):
 _READY = Record(
     "`wait_for_ready`",
     {
-        "timeout": Field(DURATION, "How long to wait. The default is 60s."),
+        "timeout": Field(DURATION, "How long to wait.", default="60s"),
         "url": Field(LATE_TEXT, "A health URL, or a path beside the server's URL, which must answer 2xx."),
         "expect": replace(
             EXPECT_UNJUDGED, help="Wait also until these hold of the health URL's `json`, `text` or `http`."
@@ -138,44 +138,48 @@ def _auth_keys(written: Map) -> Iterator[tuple[str | None, str]]:
 _AUTH = Record(
     "`auth`",
     {
-        "bearer_token_env": Field(_Token(), "The variable that holds the token."),
-        "client_id": Field(LATE_TEXT, "An OAuth client to get tokens as."),
-        "client_secret_env": Field(_Token(), "The variable that holds its secret."),
-        "scope": Field(LATE_TEXT, "The scopes to ask for, with spaces between. By default, the server's."),
+        "bearer_token_env": Field(_Token(), "The variable that holds a bearer token."),
+        "client_id": Field(LATE_TEXT, "The client ID for OAuth client credentials."),
+        "client_secret_env": Field(_Token(), "The variable that holds the client secret."),
+        "scope": Field(LATE_TEXT, "The scopes to ask for, with spaces between.", default="the server's"),
         "issuer": Field(_URL, "The only authorization server to use."),
         "expired_token_env": Field(_Token(), "For `check`: the variable that holds an expired token."),
-        "wrong_audience_token_env": Field(_Token(), "For `check`: one that holds a token for another server."),
-        "narrow_token_env": Field(_Token(), "For `check`: one that holds a token with too little scope."),
+        "wrong_audience_token_env": Field(_Token(), "For `check`: the variable that holds a token for another server."),
+        "narrow_token_env": Field(_Token(), "For `check`: the variable that holds a token with too little scope."),
         "near_miss": Field(FLAG, "For `check`: also try the real token with one character changed."),
     },
     rule=_auth_keys,
 )
 _SETTINGS = {
-    "command": Field(Either(_WORDS, _CommandLine()), "The program and its arguments."),
+    "command": Field(Either(_WORDS, _CommandLine()), "The program and its arguments, as a list of words or one line."),
     "args": Field(ListOf(LATE_TEXT), "More arguments, after those of `command`."),
-    "url": Field(_URL, "Where the server is. With `command` too, the suite starts it; use ${port} in both."),
-    "env": Field(MapOf(LATE_TEXT), "Variables for the server, on top of those that it inherits."),
-    "cwd": Field(LATE_TEXT, "Where to start it. By default, the folder of this file."),
+    "url": Field(_URL, "The server's URL. With `command` too, the suite starts and stops it; use ${port} in both."),
+    "env": Field(MapOf(LATE_TEXT), "Environment variables, on top of those that the process inherits."),
+    "cwd": Field(LATE_TEXT, "The working folder.", default="the folder of this file"),
     "headers": Field(Then(MapOf(LATE_TEXT), _headers), "HTTP headers for every request."),
-    "auth": Field(_AUTH, "How to sign in."),
-    "protocol": Field(Choice(*REVISIONS), "The revision to speak. By default, the server's newest."),
-    "transport": Field(Choice("http", "sse"), "The URL's transport. By default, it is found out."),
-    "timeout": Field(DURATION, "For a request. The default is 10s."),
-    "start_timeout": Field(DURATION, "For start-up. The default is 60s."),
+    "auth": Field(_AUTH, "The credentials for a `url`."),
+    "protocol": Field(Choice(*REVISIONS), "The protocol revision to speak.", default="the server's newest"),
+    "transport": Field(Choice("http", "sse"), "The URL's transport.", default="detected"),
+    "timeout": Field(DURATION, "The timeout of a request.", default="10s"),
+    "start_timeout": Field(DURATION, "The timeout of start-up.", default="60s"),
     "tool_timeouts": Field(MapOf(DURATION), "Timeouts for single tools, by name."),
     "ca_cert": Field(LATE_TEXT, "A file of TLS certificates to trust."),
     "proxy": Field(Then(TEXT, lambda url, _: checked_url(url)), "A proxy, in place of the environment's."),
     "scratch": Field(LATE_TEXT, "A folder that the server may use, and the one root that it is given."),
-    "sandbox": Field(FLAG, "Start the command only in a sandbox, where its writes are thrown away."),
+    "sandbox": Field(FLAG, "Start the command only in a sandbox, which discards its writes. With no sandbox, exit 2."),
     "read_only": Field(_GLOBS, "For calls that no test names: these unmarked tools only read."),
-    "allow_writes": Field(FLAG, "For calls that no test names: the server is disposable."),
+    "allow_writes": Field(
+        FLAG, "For calls that no test names: the server is disposable, so tools that write may be called."
+    ),
     "tools": Field(_GLOBS, "For calls that no test names: only these tools."),
     "skip_tools": Field(_GLOBS, "For calls that no test names: never these tools."),
     "enabled_tools": Field(_GLOBS, "A host's filter. Unlike `tools`, it is no consent to call a destructive tool."),
     "disabled_tools": Field(_GLOBS, "A host's filter: these tools are called only if a test or `tools` names them."),
     "allow_disruptive": Field(FLAG, "Send a remote server the probes that may end it."),
-    "max_calls": Field(whole_number(1), "The most calls in a run. The default is 200 for a remote server."),
-    "rate": Field(POSITIVE, "The most calls a second. The default is 5 for a remote server."),
+    "max_calls": Field(
+        whole_number(1), "The most calls in a run. A test past the limit is an `error`.", default="200 if remote"
+    ),
+    "rate": Field(POSITIVE, "The most calls a second.", default="5 if remote"),
 }
 
 
@@ -247,8 +251,8 @@ COMMAND = Then(
             "run": Field(Either(_WORDS, LATE_TEXT), "A list of words, or one line for the shell.", required=True),
             "cwd": _SETTINGS["cwd"],
             "env": _SETTINGS["env"],
-            "timeout": Field(DURATION, "The default is 5m."),
-            "capture": replace(CAPTURE, help="Variables to set from its `stdout`, `json` or `stderr`."),
+            "timeout": Field(DURATION, "The timeout of the command.", default="5m"),
+            "capture": replace(CAPTURE, help="Variables to set from the command's `stdout`, `json` or `stderr`."),
         },
     ),
     lambda found, place: Command(place=place, **found),
@@ -288,25 +292,29 @@ _FAULTS = ("stall", "hang", "reset", "nonsense")
 _ROUTE = Record(
     "a route",
     {
-        "path": Field(LATE_TEXT, "The path to answer, which may be a glob.", required=True),
-        "method": Field(TEXT, "Only this HTTP method."),
-        "query": Field(MapOf(LATE_TEXT), "Only if the query has these values."),
-        "when": Field(Value(), "Only if the JSON body has all of this."),
-        "when_headers": Field(MapOf(LATE_TEXT), "Only if the request's headers match these globs."),
+        "path": Field(
+            LATE_TEXT, "The path to answer, or a glob. It may leave out the base path of `openapi`.", required=True
+        ),
+        "method": Field(TEXT, "Answer only this HTTP method."),
+        "query": Field(MapOf(LATE_TEXT), "Answer only if the query has these values."),
+        "when": Field(Value(), "Answer only if this is a subset of the JSON body."),
+        "when_headers": Field(MapOf(LATE_TEXT), "Answer only if the request's headers match these globs."),
         "times": Field(whole_number(1), "Answer only so many requests of a test, and leave the rest to what follows."),
-        "status": Field(whole_number(200, 599), "The default is 200."),
+        "status": Field(whole_number(200, 599), "The reply's status.", default="200"),
         "headers": Field(Then(MapOf(LATE_TEXT), _headers), "The reply's headers."),
         "json": Field(Value(), "The reply's body, as JSON."),
         "body": Field(LATE_TEXT, "The reply's body, as text."),
-        "delay": Field(DURATION, "Wait this long first."),
-        "fault": Field(_fault(*_FAULTS), "Fail like this instead."),
+        "delay": Field(DURATION, "Wait this long before answering."),
+        "fault": Field(_fault(*_FAULTS), "A fault or an error status to give in place of the reply."),
     },
 )
 STUB_CHANGE = Record(
     "a change to a stub",
     {
-        "routes": Field(ListOf(_ROUTE), "The first that fits answers. With none, `openapi` does, or else 404."),
-        "fault": Field(_fault("none", "refused", *_FAULTS), "Fail every request like this."),
+        "routes": Field(
+            ListOf(_ROUTE), "The first route that fits a request answers it. With none, `openapi` does, or else 404."
+        ),
+        "fault": Field(_fault("none", "refused", *_FAULTS), "A fault or an error status to give to every request."),
     },
     unsupported=dict.fromkeys(("openapi", "host"), "belongs in the suite's own `stubs`, and cannot change in a test"),
 )
@@ -314,7 +322,10 @@ STUB = Record(
     "a stub",
     {
         "openapi": Field(Then(TEXT, _description), "An OpenAPI file to answer from, which requests must fit."),
-        "host": Field(ListOf(Then(TEXT, _host), or_one=True), "Also get the servers' requests for these hosts."),
+        "host": Field(
+            ListOf(Then(TEXT, _host), or_one=True),
+            "Also answer requests for these hosts, such as `*.example.com` or `localhost:8080`.",
+        ),
         **STUB_CHANGE.fields,
     },
 )

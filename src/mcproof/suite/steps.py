@@ -64,17 +64,26 @@ _PATH = Then(LATE_TEXT, _path, fixed_only=True)
 _REQUEST = Record(
     "an HTTP request",
     {
-        "method": Field(Then(LATE_TEXT, _token, fixed_only=True), "By default GET, or POST with a body."),
-        "path": Field(_PATH, "Relative to the server's URL, which is the default."),
-        "headers": Field(Then(MapOf(Value()), _headers), "Added to the server's. Null leaves one out."),
+        "method": Field(
+            Then(LATE_TEXT, _token, fixed_only=True), "The HTTP method.", default="GET, or POST with a body"
+        ),
+        "path": Field(_PATH, "A path on the server's origin, relative to its URL.", default="the server's URL"),
+        "headers": Field(
+            Then(MapOf(Value()), _headers), "Headers to add to the server's. `Authorization: null` leaves that one out."
+        ),
         "body": Field(LATE_TEXT, "The body, as text."),
         "json": Field(Value(), "The body, as JSON."),
     },
     rule=_one_body,
 )
 HTTP_KEYS = {
-    "http": Field(Either(Then(_PATH, lambda path, _: {"path": path}), _REQUEST), "A path to GET, or any request."),
-    "pins_host": Field(Then(FLAG, _only_true), "The server must refuse a request with a foreign Host."),
+    "http": Field(
+        Either(Then(_PATH, lambda path, _: {"path": path}), _REQUEST),
+        "A plain HTTP request outside any session: a path to GET, or a mapping.",
+    ),
+    "pins_host": Field(
+        Then(FLAG, _only_true), "A request that succeeds must be refused once it has `Host: mcproof.invalid`."
+    ),
 }
 
 
@@ -126,26 +135,30 @@ _SAMPLING = Either(
 _ANSWERS = Record(
     "`answers`",
     {
-        "elicitation": Field(ListOf(_ELICITATION, or_one=True), "What the user says to each form, in order."),
-        "sampling": Field(ListOf(_SAMPLING, or_one=True), "What the model says to each request, in order."),
+        "elicitation": Field(
+            ListOf(_ELICITATION, or_one=True), "The user's answer to each form, in order.", default="decline"
+        ),
+        "sampling": Field(
+            ListOf(_SAMPLING, or_one=True), "The model's answer to each request, in order: a text or a whole result."
+        ),
     },
 )
 _POLL = Record(
     "`poll`",
     {
-        "timeout": Field(DURATION, "Give up after this long. The default is 10s."),
-        "every": Field(DURATION, "The pause between attempts. The default is 200ms."),
+        "timeout": Field(DURATION, "Give up after this long.", default="10s"),
+        "every": Field(DURATION, "The pause between attempts.", default="200ms"),
     },
 )
 _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
-SERVER_KEYS = {"server": Field(Declared("server"), "Its server. With only one in the suite, this may be left out.")}
+SERVER_KEYS = {"server": Field(Declared("server"), "The server to call.", default="the suite's only server")}
 IDENTITY_KEYS = {"as": Field(Declared("identity"), "The identity that makes the calls.")}
 STUBS_KEYS = {"stubs": Field(_StubChanges(STUB_CHANGE), "How stubs behave from here to the end of the test.")}
-_UNLISTED = Field(FLAG, "Send the call though the server does not list the name.")
+_UNLISTED = Field(FLAG, "Allow a name that the server does not list. Without this, such a call fails.")
 TOOL_KEYS = {
     "tool": Field(LATE_TEXT, "The tool to call."),
-    "action": Field(LATE_TEXT, "Or the action to call, in the way of each of the matrix's surfaces."),
+    "action": Field(LATE_TEXT, "An action such as `tasks.add`, which each surface of the matrix turns into a call."),
     "args": Field(Value(dict), "The arguments."),
     "unlisted": _UNLISTED,
 }
@@ -155,28 +168,35 @@ PROMPT_KEYS = {
     "args": Field(MapOf(LATE_TEXT), "The arguments, which are text."),
     "unlisted": _UNLISTED,
 }
-METHOD_KEYS = {"method": Field(LATE_TEXT, "Any method."), "params": Field(Value(), "Its params.")}
+METHOD_KEYS = {
+    "method": Field(LATE_TEXT, "The method of any request or notification."),
+    "params": Field(Value(), "The params of `method`."),
+}
 _COMMAND_LINE = Then(LATE_TEXT, _shell_line)
 _STEP_KEYS = {
-    "restart": Field(Then(FLAG, _only_true), "Stop the server, and start it again."),
+    "restart": Field(Then(FLAG, _only_true), "Stop the server as a host would, and start it again. It must come back."),
     "run": Field(
         Either(ListOf(LATE_TEXT, may_be_empty=False), _COMMAND_LINE),
-        "A command: a list of words, or one line for the shell.",
+        "A command that must exit with 0: a list of words, or a shell line with no captured value.",
     ),
-    "cwd": Field(LATE_TEXT, "Where to run it. By default, the folder of this file."),
-    "env": Field(MapOf(LATE_TEXT), "Variables for it, on top of those that it inherits."),
+    "cwd": Field(LATE_TEXT, "The working folder of `run`.", default="the folder of this file"),
+    "env": Field(MapOf(LATE_TEXT), "Environment variables for `run`, on top of those that it inherits."),
 }
 #: For every step, and every test of one call.
 CALL_KEYS = {
-    "expect": replace(EXPECT, help="Assertions, all of which must hold. With none, the call must succeed."),
+    "expect": replace(
+        EXPECT, help="Assertions, all of which must hold. The call must succeed, unless one expects its failure."
+    ),
     "file": Field(LATE_TEXT, "A file or folder to read afterwards, for the target `file`."),
-    "answers": Field(Then(_ANSWERS, _answers), "What to answer when the server asks. It must ask."),
+    "answers": Field(
+        Then(_ANSWERS, _answers), "Answers to the server's requests. The test fails if the server does not ask."
+    ),
     "poll": Field(
         Either(Then(DURATION, lambda time, _: Poll(timeout=time)), Then(_POLL, lambda found, _: Poll(**found))),
-        "Repeat the call until the assertions hold.",
+        "Repeat the call until the assertions hold, for up to this long.",
     ),
-    "timeout": Field(DURATION, "For this call."),
-    "timeout_ms": Field(POSITIVE, "The same, in milliseconds."),
+    "timeout": Field(DURATION, "The timeout of this call.", default="the server's, or 30s for `run`"),
+    "timeout_ms": Field(POSITIVE, "`timeout` in milliseconds."),
     "log_level": Field(Choice(*_LEVELS), "Ask for log messages of this level and above."),
 }
 _MCP_ONLY = ("answers", "log_level")
@@ -186,13 +206,13 @@ _SHUTDOWN = Record(
     "`shutdown`",
     {
         "by": Field(_BY, "A signal, or the end of stdin.", required=True),
-        "after": Field(DURATION, "How long after the call is sent. The default is 200ms."),
+        "after": Field(DURATION, "How long after the call is sent.", default="200ms"),
     },
 )
 SHUTDOWN_KEYS = {
     "shutdown": Field(
         Either(Then(_BY, lambda by, _: Shutdown(by=by)), Then(_SHUTDOWN, lambda found, _: Shutdown(**found))),
-        "Tell the server to stop during the call. It must answer first, and then go.",
+        "Stop the server during the call. It must still answer, and then exit within 5 s.",
     )
 }
 #: A call that a block makes, for `RunningTest.call`.
@@ -200,8 +220,8 @@ INNER_CALL = Record(
     "a call",
     {
         "tool": Field(LATE_TEXT, "The tool to call."),
-        "action": Field(LATE_TEXT, "Or the action to call."),
-        "resource": Field(LATE_TEXT, "Or the URI to read."),
+        "action": Field(LATE_TEXT, "The action to call."),
+        "resource": Field(LATE_TEXT, "The URI to read."),
         "args": Field(Value(dict), "The arguments."),
     },
     one_of=("tool", "action", "resource"),
@@ -269,7 +289,7 @@ def _check_step_keys(goes_with: Mapping[str, tuple[str, ...]], written: Map) -> 
 def step_form(blocks: Mapping[str, Field], goes_with: Mapping[str, tuple[str, ...]]) -> Form:
     """The form of a scenario's step. Its `blocks` go with any MCP request, unless `goes_with` names fewer kinds."""
     keys = {
-        "name": Field(TEXT, "What to call it in a failure."),
+        "name": Field(TEXT, "The step's name in a failure."),
         **SERVER_KEYS,
         **IDENTITY_KEYS,
         **PROMPT_KEYS,

@@ -61,7 +61,10 @@ CASES = Either(
             "`cases`",
             {
                 "from": Field(TEXT, "A JSON file, or a glob of them. Each holds a case or a list.", required=True),
-                "path": Field(Then(TEXT, lambda text, _: parse_path(text)), "Where in each file the cases are."),
+                "path": Field(
+                    Then(TEXT, lambda text, _: parse_path(text)),
+                    "Where in each file the cases are, such as `groups[0].tests`.",
+                ),
             },
         ),
         _rows_from,
@@ -118,8 +121,8 @@ _RUNS = whole_number(1, 1000)
 _TRIALS = Record(
     "`trials`",
     {
-        "runs": Field(_RUNS, "The most times to run it.", required=True),
-        "pass_rate": Field(Then(Value(), _rate), "The share that must pass. The default is 1."),
+        "runs": Field(_RUNS, "The most times to run the test.", required=True),
+        "pass_rate": Field(Then(Value(), _rate), "The share of the runs that must pass, from 0 to 1.", default="1"),
     },
 )
 _SKIP = Then(
@@ -135,26 +138,34 @@ def _xfail(reason: str, place: Place) -> str:
 
 
 COMMON_KEYS = {
-    "name": Field(TEXT, "What the report calls it. It is unique in the suite.", required=True),
+    "name": Field(TEXT, "The test's name, which is unique in the suite.", required=True),
     "description": Field(TEXT, "A remark for readers."),
     **SERVER_KEYS,
-    "tags": Field(as_tuple(ListOf(TEXT, or_one=True)), "Labels to select it by."),
-    "skip": Field(_SKIP, "Do not run it, for this reason."),
-    "xfail": Field(Then(replace(TEXT, wanted="a reason"), _xfail), "It must fail, for this reason."),
-    "cases": Field(CASES, "Run it once for each row, with the row's keys as variables."),
-    "matrix": Field(TEST_MATRIX, "Only these cells of the matrix; or false, for once on the server as written."),
+    "tags": Field(as_tuple(ListOf(TEXT, or_one=True)), "Labels for --tag and --skip-tag."),
+    "skip": Field(_SKIP, "Do not run the test: `true`, or the reason."),
+    "xfail": Field(
+        Then(replace(TEXT, wanted="a reason"), _xfail),
+        "The reason that the test is expected to fail. An empty reason or `false` expects a pass.",
+    ),
+    "cases": Field(CASES, "Run the test for each row, with its keys as variables. Text is a glob of JSON files."),
+    "matrix": Field(
+        TEST_MATRIX, "Run only in these cells of the matrix. With `false`, run once on the server as written."
+    ),
     "trials": Field(
         Either(Then(_RUNS, lambda runs, _: Trials(runs)), Then(_TRIALS, lambda found, _: Trials(**found))),
-        "Run it several times, against a pass rate.",
+        "Run the test several times. A number alone demands that all runs pass.",
     ),
     **STUBS_KEYS,
 }
 #: For a test that talks to a server.
 LIVE_KEYS = {
     **COMMON_KEYS,
-    "fresh": Field(Either(FLAG, SETTINGS), "Start a server of its own, with these settings changed."),
+    "fresh": Field(
+        Either(FLAG, SETTINGS),
+        "Give the test a process of its own. `env` and `headers` are merged, and the rest replaced.",
+    ),
     "waive": WAIVE,
-    "enforce": replace(WAIVE, help="Passive rules whose warnings fail the test too."),
+    "enforce": replace(WAIVE, help="Passive rules whose warnings fail the test too. A note does only for an exact id."),
 }
 
 

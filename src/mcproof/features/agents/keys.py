@@ -49,17 +49,17 @@ MODEL_NAME = _ModelName()
 _PRICE = Record(
     "`price`",
     {
-        "input": Field(_DOLLARS, "For a million input tokens.", required=True),
-        "output": Field(_DOLLARS, "For a million output tokens.", required=True),
-        "cache_read": Field(_DOLLARS, "For a million read from the cache. By default, as for input."),
-        "cache_write": Field(_DOLLARS, "For a million written to the cache. By default, as for input."),
+        "input": Field(_DOLLARS, "US dollars for a million input tokens.", required=True),
+        "output": Field(_DOLLARS, "US dollars for a million output tokens, thinking included.", required=True),
+        "cache_read": Field(_DOLLARS, "US dollars for a million tokens read from the cache.", default="`input`"),
+        "cache_write": Field(_DOLLARS, "US dollars for a million tokens written to the cache.", default="`input`"),
     },
 )
 _CALL = Record(
     "a scripted call",
     {
         "tool": Field(TEXT, "The name that the model is offered.", required=True),
-        "args": Field(Value(dict), "Its input."),
+        "args": Field(Value(dict), "The tool's arguments."),
     },
 )
 _TOKENS = Record(
@@ -75,12 +75,12 @@ def _says_or_calls(written: Map) -> Iterator[tuple[str | None, str]]:
 _TURN = Record(
     "a scripted turn",
     {
-        "when": Field(LATE_TEXT, "Only for a prompt that has this text in it."),
+        "when": Field(LATE_TEXT, "Use the turn only for a prompt that has this text in it."),
         "say": Field(
-            Value(), "Its text, in which {{result}} is what the last calls returned. Other values go as JSON."
+            Value(), "The turn's text, in which {{result}} is what the last calls returned. Other values go as JSON."
         ),
-        "call": Field(ListOf(_CALL, or_one=True, may_be_empty=False), "The tools that it calls."),
-        "tokens": Field(_TOKENS, "The usage to report. By default, none."),
+        "call": Field(ListOf(_CALL, or_one=True, may_be_empty=False), "The tool calls of the turn."),
+        "tokens": Field(_TOKENS, "The token usage to report."),
     },
     rule=_says_or_calls,
 )
@@ -105,19 +105,29 @@ _MODEL = Record(
     "a model",
     {
         "provider": Field(
-            Choice("anthropic", "openai", "gemini"), "Whose API it speaks. With `base_url`, the default is openai."
+            Choice("anthropic", "openai", "gemini"),
+            "Whose API the model speaks.",
+            default="openai with `base_url`, else by the name",
         ),
         "api": Field(
-            Choice("chat", "responses"), "Which of OpenAI's APIs. The default is responses for OpenAI itself."
+            Choice("chat", "responses"),
+            "Which of OpenAI's APIs to use. Its newest models take tools only through `responses`.",
+            default="responses at api.openai.com, else chat",
         ),
-        "id": Field(TEXT, "The provider's name for it. By default, its name here."),
-        "base_url": Field(Then(LATE_TEXT, lambda url, _: checked_url(url), fixed_only=True), "Another endpoint."),
-        "api_key_env": Field(TEXT, "The variable that holds its key."),
-        "max_output_tokens": Field(whole_number(1), "For one turn. The default is 4096."),
-        "options": Field(Then(Value(dict), _options), "More members for each request, such as `temperature`."),
-        "retries": Field(whole_number(0, 20), "After a rate limit, a 5xx or a lost connection. The default is 2."),
-        "timeout": Field(DURATION, "For one turn, with its retries. The default is 5m."),
-        "price": Field(_PRICE, "In US dollars. It replaces the built-in price."),
+        "id": Field(TEXT, "The provider's name for the model.", default="its name here"),
+        "base_url": Field(
+            Then(LATE_TEXT, lambda url, _: checked_url(url), fixed_only=True),
+            "Another endpoint. It is sent no key but that of `api_key_env`.",
+        ),
+        "api_key_env": Field(TEXT, "The variable that holds the API key."),
+        "max_output_tokens": Field(whole_number(1), "The most tokens in one turn.", default="4096"),
+        "options": Field(
+            Then(Value(dict), _options),
+            "More members for each request, such as `temperature`. `seed` and `stop` need `api: chat`.",
+        ),
+        "retries": Field(whole_number(0, 20), "Retries after a rate limit, a 5xx or a lost connection.", default="2"),
+        "timeout": Field(DURATION, "The timeout of one turn, with its retries.", default="5m"),
+        "price": Field(_PRICE, "The model's price, in place of the built-in one."),
         "script": Field(ListOf(_TURN, may_be_empty=False), "Fixed turns, in place of a real model."),
     },
     rule=_script_alone,
@@ -155,23 +165,25 @@ _JUDGE = Record(
     "`llm-judge`",
     {
         "rubric": Field(LATE_TEXT, "What a good value is like.", required=True),
-        "threshold": Field(SHARE, "The lowest score that passes, from 0 to 1. The default is 0.7."),
-        "model": Field(MODEL_NAME, "The judge. By default, the suite's model named `judge`, or else Claude Sonnet 5."),
+        "threshold": Field(SHARE, "The lowest score that passes, from 0 to 1.", default="0.7"),
+        "model": Field(
+            MODEL_NAME, "The model that judges.", default="the suite's model named `judge`, else `claude-sonnet-5`"
+        ),
     },
 )
-JUDGE = Field(Then(_JUDGE, _judge), "A model finds that it meets a rubric.")
+JUDGE = Field(Then(_JUDGE, _judge), "A model finds that the target meets a rubric.")
 
 
 _AGENTS = Technique("agents.block", "mcproof.features.agents.technique")
 _SERVERS = ListOf(Declared("server"), or_one=True)
-_SYSTEM = Field(LATE_TEXT, "Its system prompt. The servers' instructions are added to it.")
+_SYSTEM = Field(LATE_TEXT, "The system prompt. The servers' instructions are added to it.")
 _MEMBER = Record(
     "an agent",
     {
-        "description": Field(TEXT, "Its description for the other agents."),
+        "description": Field(TEXT, "The agent's description, for the other agents."),
         "system": _SYSTEM,
-        "model": Field(MODEL_NAME, "By default, the test's."),
-        "servers": Field(_SERVERS, "By default, the test's."),
+        "model": Field(MODEL_NAME, "The agent's model.", default="the test's"),
+        "servers": Field(_SERVERS, "The servers whose tools the agent gets.", default="the test's"),
     },
 )
 
@@ -197,9 +209,18 @@ _HAND_OFF = Record("a hand-off", {key: Field(TEXT, "An agent's name.", required=
 _EDGES = Record(
     "`tool_edges`",
     {
-        "allowed": Field(ListOf(TEXT, or_one=True), "Tools that the run must use, by name or glob."),
-        "restricted": Field(ListOf(TEXT, or_one=True), "Tools that it must not try. No such call reaches a server."),
-        "delegation": Field(ListOf(Then(_HAND_OFF, _hand_off), or_one=True), "Hand-offs that it must make."),
+        "allowed": Field(
+            ListOf(TEXT, or_one=True),
+            "Tools that must each be called, by name, glob or `SERVER.TOOL`. Others may be called too.",
+        ),
+        "restricted": Field(
+            ListOf(TEXT, or_one=True),
+            "Tools that must not be tried. They are offered, but no such call reaches a server.",
+        ),
+        "delegation": Field(
+            ListOf(Then(_HAND_OFF, _hand_off), or_one=True),
+            "Hand-offs that must be made. With no `team`, their names are the team.",
+        ),
     },
     rule=_some_edge,
 )
@@ -213,17 +234,31 @@ def _distinct(models: list[str], place: Place) -> list[str]:
 
 MODEL_KEYS = {
     "model": Field(MODEL_NAME, "The model that does the work."),
-    "models": Field(Then(ListOf(MODEL_NAME, or_one=True, may_be_empty=False), _distinct), "Or several, each in turn."),
+    "models": Field(
+        Then(ListOf(MODEL_NAME, or_one=True, may_be_empty=False), _distinct),
+        "Several models, each of which does the work in turn.",
+    ),
 }
 AGENT_KEYS = {
-    "servers": Field(_SERVERS, "Whose tools it may call. With only one in the suite, this may be left out."),
+    "servers": Field(
+        _SERVERS,
+        "The servers whose tools are offered. `fresh` and `matrix` act on the first.",
+        default="the suite's only server",
+    ),
     "system": _SYSTEM,
-    "max_turns": Field(whole_number(1, 1000), "The most times that a model is asked. The default is 10."),
+    "max_turns": Field(whole_number(1, 1000), "The most times that a model is asked.", default="10"),
     "max_total_tokens": Field(whole_number(1), "Stop, and fail, once a run has used more."),
     "max_cost_usd": Field(replace(POSITIVE, wanted="a number of dollars"), "Stop, and fail, once a run has cost more."),
-    "tool_edges": Field(Then(_EDGES, _disjoint), "What it must use, must not try, and must hand on."),
-    "agent": Field(TEXT, "The name of the agent that gets the prompt."),
-    "team": Field(MapOf(_MEMBER), "Other agents by name, to which tasks can be handed."),
+    "tool_edges": Field(
+        Then(_EDGES, _disjoint),
+        "The tools that the model must call or must not try, and the hand-offs that it must make.",
+    ),
+    "agent": Field(
+        TEXT, "The agent that gets the prompt.", default="the first `from` that is not in `team`, else `main`"
+    ),
+    "team": Field(
+        MapOf(_MEMBER), "Other agents by name. Each is offered as a tool `delegate_to_NAME`, and shares the limits."
+    ),
 }
 
 
@@ -267,7 +302,7 @@ _TEST = WithServers(
         "prompt": Field(LATE_TEXT, "What the user asks.", required=True),
         **AGENT_KEYS,
         "runs": Field(whole_number(0, 1000), "As in mcptest: make this many tests of it, each of which must pass."),
-        "expect": replace(EXPECT, help="Assertions on its `tool_calls`, `answer`, `tokens` and `cost_usd`."),
+        "expect": replace(EXPECT, help="Assertions on `tool_calls`, `answer`, `tokens`, `cost_usd` and the like."),
     },
     one_of=tuple(MODEL_KEYS),
 )

@@ -26,18 +26,25 @@ _NAMES = ListOf(TEXT, or_one=True)
 _CONFIRMATION = Record(
     "`destructive_need_confirmation`",
     {
-        "arg": Field(TEXT, "The argument that confirms. By default, any that is named like `confirm`."),
+        "arg": Field(TEXT, "The argument that confirms.", default="any that is named like `confirm`"),
         "says": Field(Then(TEXT, lambda text, _: checked_regex(text).pattern), "A regex that the refusal matches."),
         "args": Field(MapOf(Value(dict)), "Arguments by tool, for those that first look for what they would destroy."),
     },
 )
 _POLICIES = {
     "exactly": Field(_NAMES, "The server lists these tools, and no others."),
-    "includes": Field(ListOf(TEXT, or_one=True, may_be_empty=False), "It lists these, and perhaps others."),
-    "none_matching": Field(ListOf(TEXT, or_one=True, may_be_empty=False), "No tool's name fits these globs."),
+    "includes": Field(
+        ListOf(TEXT, or_one=True, may_be_empty=False), "The server lists these tools, and perhaps others."
+    ),
+    "none_matching": Field(
+        ListOf(TEXT, or_one=True, may_be_empty=False), "No tool's name fits these globs, in any letter case."
+    ),
     "all_read_only": Field(_TRUE, "Every tool is marked `readOnlyHint: true`."),
     "consistent_hints": Field(_TRUE, "No tool is marked both read-only and destructive."),
-    "destructive_need_confirmation": Field(Either(_TRUE, _CONFIRMATION), "Unconfirmed, each destructive tool refuses."),
+    "destructive_need_confirmation": Field(
+        Either(_TRUE, _CONFIRMATION),
+        "Each destructive tool asks before it acts. This calls them, so it needs `allow_writes` or `args`.",
+    ),
 }
 
 

@@ -110,13 +110,13 @@ _OF_A_CASE = Then(EXPECT.form, _no_snapshots)
 _CASE = Record(
     "a case",
     {
-        "id": Field(TEXT, "Its name, which no other case has.", required=True),
+        "id": Field(TEXT, "The case's name, which is unique.", required=True),
         "description": Field(TEXT, "A remark for readers."),
-        "tags": Field(ListOf(TEXT, or_one=True), "Labels to score it under."),
+        "tags": Field(ListOf(TEXT, or_one=True), "Labels to score the case under."),
         "prompt": Field(LATE_TEXT, "For a model, what the user asks."),
         "args": Field(Value(dict), "For a tool, its arguments."),
         "fields": Field(Value(dict), "What each field of the output should be: a value, null, or {any_of: [...]}."),
-        "expect": Field(_OF_A_CASE, "Assertions, all of which must hold for it to succeed."),
+        "expect": Field(_OF_A_CASE, "Assertions, all of which must hold for the case to succeed."),
     },
 )
 
@@ -151,9 +151,13 @@ _SCORING = Record(
         "types": Field(
             MapOf(ListOf(TEXT, or_one=True)), "Kinds of field to score apart, each with globs for its paths."
         ),
-        "key_by": Field(MapOf(TEXT), "Lists whose entries go by one of their members, and not by their order."),
-        "value_key": Field(TEXT, "The member that holds a value beside its confidence. The default is `value`."),
-        "confidence_key": Field(TEXT, "The member that holds that confidence. The default is `confidence`."),
+        "key_by": Field(
+            MapOf(TEXT), "Lists whose entries are matched by a member and not by order, as in `{invoices: document}`."
+        ),
+        "value_key": Field(TEXT, "The member that holds a value beside its confidence.", default="`value`"),
+        "confidence_key": Field(
+            TEXT, "The member that holds a value's confidence, from 0 to 1.", default="`confidence`"
+        ),
         "path_key": Field(TEXT, "For output that lists its fields, the member that holds each one's path."),
     },
 )
@@ -176,9 +180,15 @@ _TEST = WithServers(
         "args": Field(Value(dict), "Arguments for every case."),
         **MODEL_KEYS,
         **AGENT_KEYS,
-        "corpus": Field(_Corpus(), "The cases, or a YAML, JSON or JSON Lines file of them, or a glob.", required=True),
+        "corpus": Field(
+            _Corpus(),
+            "The cases, or a glob of YAML, JSON or JSON Lines files. Variables work only in YAML.",
+            required=True,
+        ),
         "each": Field(_OF_A_CASE, "Assertions for every case."),
-        "output": Field(TARGET, "Where the structured output is. By default, `structuredContent`, or else `json`."),
+        "output": Field(
+            TARGET, "The target that holds the structured output.", default="`structuredContent`, else `json`"
+        ),
         "scoring": Field(_SCORING, "How fields are read and grouped."),
         "record": Field(Then(TEXT, lambda name, place: place.folder / name), "A file for the outputs and the scores."),
         "expect": replace(EXPECT_UNJUDGED, help="Assertions on `eval`. With none on a score, every case must succeed."),

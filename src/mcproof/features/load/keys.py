@@ -23,13 +23,17 @@ _LOAD_TEST = Technique(
 )
 _CALL_KEYS = {
     "tool": Field(LATE_TEXT, "The tool to call."),
-    "args": Field(Value(dict), "Its arguments. ${n} is the number of the call."),
-    "resource": Field(LATE_TEXT, "Or the URI to read."),
+    "args": Field(Value(dict), "The tool's arguments. ${n} is the number of the call."),
+    "resource": Field(LATE_TEXT, "The URI to read."),
 }
 _PACE = {
     "rate": Field(POSITIVE, "Start this many calls a second, however slowly they are answered."),
-    "concurrency": Field(whole_number(1, 10_000), "Keep this many calls in flight; with `rate`, at most this many."),
-    "duration": Field(DURATION, "For this long. The default is 10s."),
+    "concurrency": Field(
+        whole_number(1, 10_000),
+        "Keep this many calls in flight; with `rate`, at most this many.",
+        default="4; 1,000 with `rate`; 8 with `rate_limit`",
+    ),
+    "duration": Field(DURATION, "How long calls are started for. Those in flight are then waited for.", default="10s"),
     "count": Field(whole_number(1), "Stop sooner, after this many calls."),
     "warmup": Field(DURATION, "First run for this long without measuring."),
 }
@@ -51,8 +55,8 @@ _CALL = Record(
     "a load's call",
     {
         **_CALL_KEYS,
-        "weight": Field(whole_number(1, 1000), "How often it comes, beside the others. The default is 1."),
-        "label": Field(TEXT, "Its name among the measures. By default, the tool's."),
+        "weight": Field(whole_number(1, 1000), "The call's weight in the mix.", default="1"),
+        "label": Field(TEXT, "The call's name among the measures.", default="the tool's"),
     },
     one_of=("tool", "resource"),
     rule=_args_go_with_a_tool,
@@ -61,7 +65,7 @@ _RATE_LIMIT = Record(
     "`rate_limit`",
     {
         "allowance": Field(whole_number(1, 1_000_000), "How many requests one client may make.", required=True),
-        "per": Field(DURATION, "In this time.", required=True),
+        "per": Field(DURATION, "The time in which it may make them.", required=True),
         "other": Field(Declared("identity"), "An identity that must be served meanwhile."),
     },
 )
@@ -69,7 +73,7 @@ _KEYS = {
     **LIVE_KEYS,
     **IDENTITY_KEYS,
     **_CALL_KEYS,
-    "calls": Field(ListOf(_CALL, may_be_empty=False), "Or a mix of calls."),
+    "calls": Field(ListOf(_CALL, may_be_empty=False), "A mix of calls."),
     **_PACE,
     "rate_limit": Field(_RATE_LIMIT, "Check that a client past its allowance gets 429, and then service again."),
     "expect": replace(EXPECT, help="Limits on the measures. Failed calls fail the test, unless one is about them."),

@@ -28,7 +28,7 @@ _COMPLIANCE_TEST = TestRecord(
     {
         **LIVE_KEYS,
         **IDENTITY_KEYS,
-        "check": Field(_METHOD, "The method.", required=True),
+        "check": Field(_METHOD, "The method to send.", required=True),
         "expect": replace(EXPECT, help="Assertions on its `result`. With none, it must succeed."),
     },
 )
@@ -43,13 +43,25 @@ def _percentage(percent: float, place: Place) -> float:
 
 _NO_OPTIONS = Record("`conformance`", {})
 _SCAN = Record("`security`", {"scan": Field(FLAG, "Look for poisoned descriptions and hidden text.", required=True)})
-_FLOOR = Record("`coverage`", {"tools": Field(Then(POSITIVE, _percentage), "In percent.", required=True)})
+_FLOOR = Record(
+    "`coverage`",
+    {
+        "tools": Field(
+            Then(POSITIVE, _percentage), "The share of the tools that must be covered, in percent.", required=True
+        )
+    },
+)
 #: Each adds one test for each server.
 CHECKS = {
-    "security": Field(Then(_SCAN, Written), "As in mcptest: scan what each server describes."),
-    "conformance": Field(Then(_NO_OPTIONS, Written), "As in mcptest: `{}` runs the protocol checks on each server."),
+    "security": Field(
+        Then(_SCAN, Written), "As in mcptest: one more test for each server, which looks for poisoned descriptions."
+    ),
+    "conformance": Field(
+        Then(_NO_OPTIONS, Written),
+        "As in mcptest: one more test for each server, which runs `check` with no tool called.",
+    ),
 }
-COVERAGE = Field(_FLOOR, "As in mcptest: how many of the tools the tests must exercise.")
+COVERAGE = Field(_FLOOR, "As in mcptest: a floor for the tools covered. It is skipped if tests are left out.")
 P95 = Field(POSITIVE, "As in mcptest: warn if the 95th percentile of the tests' durations is above this.")
 
 UNSUPPORTED = {

@@ -81,11 +81,11 @@ _RESULT = Record(
     "a response",
     {
         "content": Field(Value(list), "Content blocks."),
-        "structuredContent": Field(Value(), "Structured output."),
-        "structured_content": Field(Value(), "The same."),
+        "structuredContent": Field(Value(), "Structured output. A response with no `content` gets its text copy."),
+        "structured_content": Field(Value(), "The same as `structuredContent`."),
         "isError": Field(FLAG, "The tool failed."),
-        "is_error": Field(FLAG, "The same."),
-        "_meta": Field(Value(dict, literal=True), "Metadata."),
+        "is_error": Field(FLAG, "The same as `isError`."),
+        "_meta": Field(Value(dict, literal=True), "The result's metadata."),
     },
 )
 _ERROR = Record(
@@ -96,22 +96,32 @@ _ERROR = Record(
     },
 )
 _ANSWER = {
-    "response": Field(_RESULT, "The result. ${args.NAME} is an argument."),
-    "error": Field(_ERROR, "A JSON-RPC error instead."),
-    "delay": Field(DURATION, "Wait this long first."),
+    "response": Field(
+        _RESULT, "The result, in which ${args.NAME} is an argument.", default="one that fits `output_schema`"
+    ),
+    "error": Field(_ERROR, "A JSON-RPC error, in place of `response`."),
+    "delay": Field(DURATION, "Wait this long before answering."),
 }
 _CHOICE = Record(
     "a choice of response",
-    {"when": Field(Value(dict, literal=True), "Only if the arguments have all of this."), **_ANSWER},
+    {"when": Field(Value(dict, literal=True), "Answer only if this is a subset of the arguments."), **_ANSWER},
     one_of=("response", "error"),
 )
-_ANSWERS = {"responses": Field(ListOf(_CHOICE), "Responses by arguments, tried before `response`."), **_ANSWER}
+_ANSWERS = {
+    "responses": Field(
+        ListOf(_CHOICE), "Responses by arguments. The first that fits answers, and else `response` or `error`."
+    ),
+    **_ANSWER,
+}
 _TOOL = Record(
     "a mock tool",
     {
         "name": Field(TEXT, "Its name.", required=True),
         **_DESCRIBED,
-        **dict.fromkeys(("input_schema", "inputSchema"), Field(_SCHEMA, "Arguments are checked against this.")),
+        **dict.fromkeys(
+            ("input_schema", "inputSchema"),
+            Field(_SCHEMA, "Arguments that break this get an `isError` result, or -32602 before 2025-11-25."),
+        ),
         **dict.fromkeys(("output_schema", "outputSchema"), Field(_SCHEMA, "The shape of its structured output.")),
         "annotations": Field(Value(dict, literal=True), "Hints, such as readOnlyHint."),
         **_ANSWERS,
@@ -132,7 +142,11 @@ _RESOURCE = Record(
 )
 _ARGUMENT = Record(
     "a prompt's argument",
-    {"name": Field(TEXT, "Its name.", required=True), **_DESCRIBED, "required": Field(FLAG, "It must be given.")},
+    {
+        "name": Field(TEXT, "Its name.", required=True),
+        **_DESCRIBED,
+        "required": Field(FLAG, "The argument must be given."),
+    },
 )
 _PROMPT = Record(
     "a mock prompt",

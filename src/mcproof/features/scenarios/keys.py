@@ -10,9 +10,13 @@ from mcproof.suite.steps import INNER_CALL, TOOL_CALLS, block_key
 _REDELIVER = Record(
     "`redeliver`",
     {
-        "observe": Field(INNER_CALL, "A call that shows the effect.", required=True),
+        "observe": Field(
+            INNER_CALL,
+            "A call that shows the effect. If it shows none of the first delivery, the test is inconclusive.",
+            required=True,
+        ),
         "lost_reply": Field(FLAG, "Act as a client whose first reply never came: cancel, reconnect, send again."),
-        "settle": Field(DURATION, "How long an effect may take to show. The default is 1s."),
+        "settle": Field(DURATION, "How long an effect may take to show.", default="1s"),
         "ignore": IGNORE,
     },
 )
@@ -20,10 +24,11 @@ _IDENTITIES = ListOf(Declared("identity"), or_one=True, may_be_empty=False)
 _HIDDEN = Record(
     "`hidden_from`",
     {
-        "identities": Field(_IDENTITIES, "Who must not see it.", required=True),
+        "identities": Field(_IDENTITIES, "The identities that must not see the data.", required=True),
         "values": Field(
             ListOf(LATE_TEXT, or_one=True, may_be_empty=False),
-            "What they must not see. By default, the texts that earlier steps sent or captured.",
+            "The texts that they must not see.",
+            default="those of 8 characters or more that earlier steps sent or captured",
         ),
     },
 )
@@ -37,12 +42,12 @@ STEP_BLOCKS = {
     "redeliver": block_key(
         Technique("redelivery", "mcproof.features.scenarios.redelivery"),
         _REDELIVER,
-        "Send the call a second time, which must have no effect.",
+        "Send the call a second time. It may be refused, and must have no effect.",
     ),
     "hidden_from": block_key(
         Technique("tenants", "mcproof.features.scenarios.tenants"),
         _HIDDEN_FROM,
-        "The same call by these identities shows none of this one's.",
+        "Repeat the call as these identities. No reply may show this test's data.",
     ),
 }
 

@@ -25,7 +25,10 @@ _CALLS = ("tool", "action", "resource")
 _CALL = Record("a transcript's call", {**INNER_CALL.fields, "capture": CAPTURE}, one_of=_CALLS)
 _STATE = Record(
     "`state`",
-    {**INNER_CALL.fields, "target": Field(TARGET, "Where in the reply. By default, its structured content or text.")},
+    {
+        **INNER_CALL.fields,
+        "target": Field(TARGET, "Where the state is in the reply.", default="its structured content, else its text"),
+    },
     one_of=_CALLS,
 )
 _PATH = Then(TEXT, lambda text, _: parse_path(text))
@@ -33,8 +36,8 @@ _ADAPTER = Record(
     "`adapter`",
     {
         "file": Field(TEXT, "A Python file with a class `Adapter`.", required=True),
-        "python": Field(TEXT, "The Python to run it with. By default, the one that runs mcproof."),
-        "timeout": Field(DURATION, "For each of its methods. The default is 10s."),
+        "python": Field(TEXT, "The Python that runs the adapter.", default="the one that runs mcproof"),
+        "timeout": Field(DURATION, "The timeout of each of the adapter's methods.", default="10s"),
     },
 )
 
@@ -147,26 +150,38 @@ def section(step: Form) -> Field:
     server_keys = {
         "start": Field(CapturingList(_CALL, or_one=True), "Calls to make before a fixture's messages."),
         "messages": Field(MapOf(_CALL), "The call for each kind of ${message}, or under `*` for any other."),
-        "by": Field(_PATH, "Where a message says its kind. By default, `message_type`, `type` or `kind`."),
+        "by": Field(_PATH, "The path to a message's kind.", default="`message_type`, `type` or `kind`"),
         "senders": Field(MapOf(Declared("identity")), "The identity that each sender calls as."),
-        "error_code": Field(TARGET, "Where a refusal's code is. By default, anywhere in it, as a whole word."),
+        "error_code": Field(
+            TARGET,
+            "The target of a refusal's code. A code there makes a refusal of any result.",
+            default="the error's number, the HTTP status, or a whole word of the refusal",
+        ),
         "state": Field(_STATE, "The call that reads the state."),
         "cleanup": Field(CapturingList(step), "Calls that are made after each fixture, whatever happened."),
         **IDENTITY_KEYS,
     }
     keys = {
         **LIVE_KEYS,
-        "fixtures": Field(ListOf(TEXT, or_one=True, may_be_empty=False), "Folders, files or globs.", required=True),
+        "fixtures": Field(
+            ListOf(TEXT, or_one=True, may_be_empty=False), "The fixtures: folders, files or globs.", required=True
+        ),
         "exclude": Field(ListOf(TEXT, or_one=True), "Globs for files among them that are no fixtures."),
         "adapter": Field(
-            Either(Then(TEXT, lambda file, _: {"file": file}), _ADAPTER), "The subject, if it is no server."
+            Either(Then(TEXT, lambda file, _: {"file": file}), _ADAPTER),
+            "A Python file that takes the messages, in place of a server.",
         ),
         **server_keys,
         "accepted_only": Field(FLAG, "Send only the messages to be accepted. The others are skips."),
-        "redeliver": Field(FLAG, "Deliver each message twice. The second time must change nothing."),
+        "redeliver": Field(
+            FLAG, "Deliver each message twice. The repeat must change nothing, and a rejection must stand."
+        ),
         "ignore": Field(ListOf(Then(TEXT, _ignored), or_one=True), "Paths in the state that a repeat may change."),
         "require_codes": Field(FLAG, "Fail a fixture that has a `reject` with no error code."),
-        "compare": Field(MapOf(Then(TEXT, _place_in_state)), "Where each `expected_...` is in the state, or false."),
+        "compare": Field(
+            MapOf(Then(TEXT, _place_in_state)),
+            "Where each `expected_...` is, such as `state.status`. `false` leaves it unchecked.",
+        ),
         "expect": replace(EXPECT, help="More assertions on each fixture's final `state`."),
     }
     test = _Transcripts("a transcript test", keys, rule=partial(_has_one_subject, server_keys))
