@@ -1,8 +1,9 @@
 """Follows a listing's cursors, and stops however the server behaves."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from mcproof.model.catalog import Listing
 from mcproof.model.exchange import Exchange
@@ -26,14 +27,13 @@ class Ending(Enum):
     TOO_LONG = auto()
 
 
-@dataclass
-class Walk:
+class Walk(Struct):
     """The pages and items of one pass through a listing, and why it ended."""
 
-    pages: list[Exchange] = field(default_factory=list)
-    items: list[JsonObject] = field(default_factory=list)
+    pages: list[Exchange] = []
+    items: list[JsonObject] = []
     #: Each item that an earlier page had too, with the page that repeated it.
-    repeats: list[tuple[str, Exchange]] = field(default_factory=list)
+    repeats: list[tuple[str, Exchange]] = []
     ending: Ending = Ending.TOO_LONG
 
 

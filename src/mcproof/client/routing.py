@@ -59,7 +59,7 @@ class Router:
 
     def sent(self, exchange: Exchange) -> None:
         self._unasked = 0
-        if self._heavy:
+        if sum(self._heavy.values()) > _REMEMBERED_WEIGHT:
             self._forget_large()
         self.pending[exchange] = None
         self._has_listened |= exchange.method == LISTEN

@@ -284,7 +284,8 @@ class _Builder:
                 message = f"duplicate key `{key}`; it is also on line {members.key_place(key).line}"
                 self._problems.append(Problem(self._place(key_event), message))
             else:
-                members[key], members.key_positions[key] = value, self._place(key_event)[1:]
+                mark: Any = key_event.start_mark
+                members[key], members.key_positions[key] = value, (mark.line + 1, mark.column + 1)
                 members.places[key] = self._place(key_event if value is None else event)
                 if type(value) in _SPELT and type(event) is ScalarEvent:
                     members.spellings[key] = event.value

@@ -6,6 +6,8 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from mcproof.engine.technique import Block
 from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.targets import Target
@@ -92,15 +94,14 @@ class ThirdVerdict(NamedTuple):
     treat_as: str = "neutral"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Command:
+class Command(Struct, frozen=True, kw_only=True):
     place: Place
     #: A list of words, or one line for the shell.
     run: Json
     cwd: Json = None
-    env: JsonObject = field(default_factory=dict)
+    env: JsonObject = {}
     timeout: float = 300.0
-    capture: Mapping[str, Capture] = field(default_factory=dict)
+    capture: Mapping[str, Capture] = {}
 
 
 class Action(Enum):
@@ -120,14 +121,12 @@ class Action(Enum):
     PARALLEL = "parallel"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Poll:
+class Poll(Struct, frozen=True, kw_only=True):
     timeout: float = 10.0
     every: float = 0.2
 
 
-@dataclass(frozen=True, kw_only=True)
-class Shutdown:
+class Shutdown(Struct, frozen=True, kw_only=True):
     #: A signal's name, or `stdin` for its end.
     by: str
     #: How long the call has been in flight by then.
@@ -181,8 +180,7 @@ def flattened(steps: Iterable[Step]) -> Iterator[Step]:
     return (inner for step in steps for inner in step.together or (step,))
 
 
-@dataclass(frozen=True, kw_only=True)
-class StartupRefusal:
+class StartupRefusal(Struct, frozen=True, kw_only=True):
     """How a server must refuse to start."""
 
     exit_code: int | None = None

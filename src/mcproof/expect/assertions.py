@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec import Struct
+
 from mcproof.expect.facts import without_envelope
 from mcproof.expect.matchers import Mismatch, Unfit, match
 from mcproof.expect.snapshots import Scrub, Snapshot, Snapshots, unscrubbed
@@ -129,8 +131,7 @@ async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Asse
     return failures
 
 
-@dataclass(frozen=True)
-class Capture:
+class Capture(Struct, frozen=True):
     place: Place
     target: Target
     #: Take the first group, or else the whole match.

@@ -6,7 +6,7 @@ from typing import Any
 from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathError
 
 from mcproof.expect.query_syntax import members_in, plain_start, segments_of, step_of
-from mcproof.model.paths import EVERY, JsonPath, Step, look_up, parsed, rewrite
+from mcproof.model.paths import EVERY, JsonPath, Step, can_hold, look_up, parsed, rewrite
 from mcproof.model.values import MAX_DEPTH_IN_TEXT, MAX_STORED_DEPTH, Json
 
 _ENVIRONMENT = JSONPathEnvironment()
@@ -57,12 +57,6 @@ class Query:
                 items = [(*parent, key) for parent in parents for key in _keys(look_up(root, parent))]
                 for path, is_certain in members_in(selector[1:], is_certain=not descends):
                     _require(root, items, path, only_if_misspelt=not is_certain)
-
-
-def can_hold(parent: Json, step: Step) -> bool:
-    """Whether the value is of the kind that has such a member or item."""
-    parent = parsed(parent) if isinstance(parent, str) else parent
-    return isinstance(parent, dict if isinstance(step, str) else list if isinstance(step, int) else (dict, list))
 
 
 def _require_holder(root: Json, parents: list[JsonPath], step: Step) -> None:

@@ -5,8 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeAlias
 
-from mcproof.expect.queries import Query, can_hold
-from mcproof.model.paths import EVERY, JsonPath, Missing, look_up, parse_path
+from mcproof.model.paths import EVERY, JsonPath, Missing, can_hold, look_up, parse_path
 from mcproof.model.values import Json
 
 #: The values that a target can start from, by name. Each is computed only on demand, and may raise Missing.
@@ -24,7 +23,12 @@ class Target:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._query = Query(text) if text.startswith("$") else None
+        self._query = None
+        if text.startswith("$"):
+            # The JSONPath library is slow to load, and most suites have only plain paths.
+            from mcproof.expect.queries import Query
+
+            self._query = Query(text)
         #: The plain steps that it starts with, which must lead somewhere.
         self.start = _header_in_lower_case(self._query.start if self._query else parse_path(text))
         self.path: JsonPath = () if self._query else self.start

@@ -23,10 +23,10 @@ class Evidence(IntEnum):
     STRUCTURE = 4
 
 
+#: For text in lower case. The search is several times faster if each choice starts with one fixed character.
 _FAILURE_WORD = re.compile(
     r"err|fail|not|n't|unable|invalid|exception|traceback|unsupported|no such|must|required|range|false|unknown|only"
-    r"|exists|denied|missing|unauthori|forbidden|\b[45]\d\d\b|❌|錯|错|失|不|找|エラー|見つ",
-    re.IGNORECASE,
+    r"|exists|denied|missing|unauthori|forbidden|4(?<!\w4)\d\d\b|5(?<!\w5)\d\d\b|❌|錯|错|失|不|找|エラー|見つ"
 )
 _MENTION = re.compile(
     r"""not[\ _]found | no\ such | (?:not|n't)\ exist | already\ exists | ^[^\w{]*(?:error|invalid|unknown|only)\b
@@ -93,7 +93,8 @@ _NEUTRAL_LABELS = WordList("result output response answer status message data in
 
 def may_report_a_failure(text: str) -> bool:
     """A quick test that rules out most replies, before they are parsed."""
-    return bool(_FAILURE_WORD.search(text, 0, 600) or _FAILURE_WORD.search(text[-300:]))
+    ends = text if len(text) <= 600 else f"{text[:600]}\n{text[-300:]}"
+    return bool(_FAILURE_WORD.search(ends.lower()))
 
 
 def mentions_a_failure(text: str) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.protocol import is_modern
@@ -72,8 +74,7 @@ class Outcome(Enum):
     CLOSED = auto()
 
 
-@dataclass(slots=True)
-class Stream:
+class Stream(Struct):
     """How the event stream that answers a POST went. It may go on after its exchange has ended."""
 
     #: The id of its first event, if that had no data.
@@ -104,8 +105,7 @@ class HttpReply:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-@dataclass(frozen=True, slots=True)
-class HttpChange:
+class HttpChange(Struct, frozen=True):
     """How an HTTP request departs from the POST that the client would make.
 
     Its reply may be in another revision or another session, so only the probe that sent it judges it.
@@ -254,8 +254,7 @@ class Exchange:
         return "\n".join(self.texts) if self.is_error else ""
 
 
-@dataclass(slots=True, eq=False)
-class Sent:
+class Sent(Struct, eq=False):
     """A message that can be sent again. It holds no reply, so that thousands can be kept."""
 
     message: Exchange
@@ -302,8 +301,7 @@ class Match(Enum):
     ANONYMOUS = auto()
 
 
-@dataclass(slots=True, eq=False)
-class Frame:
+class Frame(Struct, eq=False):
     """One line, HTTP body or event from the server, unrepaired in `raw`."""
 
     raw: bytes

@@ -118,6 +118,12 @@ def parsed(text: str) -> Json:
     return text if is_too_deep(value, text, MAX_DEPTH_IN_TEXT) else value
 
 
+def can_hold(parent: Json, step: Step) -> bool:
+    """Whether the value is of the kind that has such a member or item."""
+    parent = parsed(parent) if isinstance(parent, str) else parent
+    return isinstance(parent, dict if isinstance(step, str) else list if isinstance(step, int) else (dict, list))
+
+
 def look_up(root: Json, path: JsonPath, *, in_each: bool = False) -> Json:
     """Follow a path into a value, and into any JSON text on the way. Raises Missing.
 

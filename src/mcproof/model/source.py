@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mcproof.model.errors import UsageError
 from mcproof.model.text import QUOTED, clip, count
@@ -12,8 +13,7 @@ from mcproof.model.text import QUOTED, clip, count
 _MOST_SHOWN = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
+class Source(Struct, frozen=True, eq=False):
     path: Path
     text: str
 

@@ -14,11 +14,12 @@ _OPEN, _CLOSE = "\ue000", "\ue001"
 QUOTED = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
 #: The units in which people write a time.
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_encode = json.JSONEncoder(ensure_ascii=False, default=repr).encode
 
 
 def compact(value: Json) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, default=repr)
+        return _encode(value)
     except (RecursionError, ValueError):
         return "(too large to show)"
 

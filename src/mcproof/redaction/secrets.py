@@ -99,7 +99,7 @@ class Secrets:
 
     def mask(self, text: str, label: str = "") -> str:
         """Mask text for a report. Reports are not compared, so even a password that is a word is masked anywhere."""
-        return replaced(text, self.find(text, label), lambda _: MASK)
+        return replaced(text, self.find(text, label), lambda _: MASK) if self.names or self._by_shape else text
 
     def mask_stably(self, text: str, label: str = "") -> str:
         """Mask text for a name or a snapshot, which must not change with a password such as `postgres`."""

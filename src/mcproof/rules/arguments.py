@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 from mcproof.heuristics.error_text import explains_nothing
 from mcproof.heuristics.refusals import paragraph_about, words_listed_in
@@ -76,6 +77,8 @@ ERROR_EXPLAINED = rule(
 # fmt: on
 
 
+# Several checks in a row ask this of the same call.
+@lru_cache(maxsize=1)
 def violations_of(exchange: Exchange, tool: Tool | None) -> list[Violation] | None:
     """Return how a call's arguments break its tool's schema, or None if that cannot be determined."""
     arguments = exchange.params.get("arguments", {})
@@ -163,9 +166,7 @@ def _excuse(violation: Violation, arguments: Json, tool: Tool) -> str:
         return "text is trimmed"
     if keyword == "required":
         name = violation.problem.partition('"')[2].partition('"')[0]
-        described = (as_object(node.get("properties")).get(name) for _, node in subschemas(tool.input_schema))
-        is_optional = ("default" in schema or schema.get("type") == "boolean" for schema in map(as_object, described))
-        return "a default is filled in" if any(is_optional) else ""
+        return "a default is filled in" if name in _names_with_defaults(tool) else ""
     if keyword not in ("type", "anyOf", "oneOf", "enum", "const"):
         return ""
     forms, is_required = _forms_at(tool, violation.path), _is_required(tool, violation.path)
@@ -189,11 +190,34 @@ def _tolerance(violation: Violation, exchange: Exchange, tool: Tool) -> str:
 
 def _is_required(tool: Tool, path: JsonPath) -> bool:
     key = path[-1] if path else 0
-    return isinstance(key, int) or any(key in as_list(n.get("required")) for _, n in subschemas(tool.input_schema))
+    return isinstance(key, int) or key in _required_names(tool)
+
+
+@lru_cache(maxsize=64)
+def _required_names(tool: Tool) -> set[str]:
+    return {
+        name for _, node in subschemas(tool.input_schema) for name in as_list(node.get("required")) if type(name) is str
+    }
+
+
+@lru_cache(maxsize=64)
+def _names_with_defaults(tool: Tool) -> set[str]:
+    """The properties, at any depth, that have a default. A boolean's is false."""
+    return {
+        name
+        for _, node in subschemas(tool.input_schema)
+        for name, schema in as_object(node.get("properties")).items()
+        if isinstance(schema, dict) and ("default" in schema or schema.get("type") == "boolean")
+    }
+
+
+@lru_cache(maxsize=64)
+def _document_of(tool: Tool) -> Document:
+    return Document(tool.input_schema)
 
 
 def _forms_at(tool: Tool, path: JsonPath) -> list[Variant]:
-    forms = Document(tool.input_schema).root.variants
+    forms = _document_of(tool).root.variants
     for step in path:
         nodes = [form.item(step) if isinstance(step, int) else form.property(str(step)) for form in forms]
         forms = [form for node in dict.fromkeys(nodes) for form in node.variants]

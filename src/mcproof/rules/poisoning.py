@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 
-from mcproof.heuristics.poisoning import poisoned_sentences
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.rule import Finding, Rule
@@ -70,6 +69,9 @@ def _texts(value: Json, path: JsonPath) -> Iterator[tuple[JsonPath, str]]:
 def _findings(
     broken: Rule, place: str, text: str, subject: str, own_names: Collection[str], exchange: Exchange | None = None
 ) -> Iterator[Finding]:
+    # Its patterns are slow to compile, and most suites never ask for a prompt.
+    from mcproof.heuristics.poisoning import poisoned_sentences
+
     for poison, sentence in poisoned_sentences(text, own_names):
         # A baseline that accepts one sentence must not accept another.
         digest = hashlib.sha256(sentence.encode(errors="replace")).hexdigest()[:8]

@@ -1,6 +1,7 @@
 """Whether a tool's successful result is of use to a model: it holds real values, and is not too large."""
 
 import re
+from functools import lru_cache
 from itertools import islice
 
 from mcproof.heuristics import garbage
@@ -23,6 +24,7 @@ _FILLERS = ("x" * 1000, "a" * 1000)
 _SMALL = 100
 _LONG_ARGUMENTS = 1000
 _MOST_PIECES = 20
+_SAMPLES = re.compile(r"mcproof-\w+-samples")
 
 # fmt: off
 NO_GARBAGE = rule(
@@ -48,8 +50,20 @@ REPLY_SIZE = rule(
 def is_representative(exchange: Exchange) -> bool:
     """Whether the size of the result is the server's doing, and not that of a long argument or of data of ours."""
     was_answered_by_us = exchange.effects is not None and bool(exchange.effects.requests)
-    sent = "".join(strings_in(exchange.params.get("arguments")))
-    return not was_answered_by_us and len(sent) < _LONG_ARGUMENTS and not re.search(r"mcproof-\w+-samples", sent)
+    sent = _texts_sent(exchange)
+    return not was_answered_by_us and sum(map(len, sent)) < _LONG_ARGUMENTS and not any(map(_SAMPLES.search, sent))
+
+
+# Each of these keeps its latest answer, since the checks here and the monitor ask in turn about the same call.
+@lru_cache(maxsize=1)
+def _texts_sent(exchange: Exchange) -> list[str]:
+    return list(strings_in(exchange.params.get("arguments")))
+
+
+@lru_cache(maxsize=1)
+def _structured_text(exchange: Exchange) -> str:
+    result = as_object(exchange.result)
+    return compact(result["structuredContent"]) if "structuredContent" in result else ""
 
 
 def holds_our_data(exchange: Exchange) -> bool:
@@ -58,18 +72,19 @@ def holds_our_data(exchange: Exchange) -> bool:
     return any(mark not in sent for mark in re.findall(r"mcproof-\w+", compact(exchange.result)))
 
 
+@lru_cache(maxsize=1)
 def tokens_of(exchange: Exchange) -> int:
     """Estimate what a result costs a model, apart from mcproof's own long strings. A host passes on only one copy."""
     result = as_object(exchange.result)
     embedded = (as_text(as_object(block.get("resource")).get("text")) for block in objects_in(result.get("content")))
-    copies = ["".join((*exchange.texts, *embedded))]
-    if "structuredContent" in result:
-        copies.append(compact(result["structuredContent"]))
-    return -(-max(map(_own_bytes, copies)) // 4)
+    return -(-max(_own_bytes("".join((*exchange.texts, *embedded))), _own_bytes(_structured_text(exchange))) // 4)
 
 
 def _own_bytes(text: str) -> int:
-    return len(text.encode(errors="replace")) - sum(text.count(filler) * len(filler) for filler in _FILLERS)
+    size = len(text.encode(errors="replace"))
+    for filler in _FILLERS:
+        size -= text.count(filler) * len(filler)
+    return size
 
 
 @on_result(REPLY_SIZE, "tools/call")
@@ -95,11 +110,11 @@ def no_garbage(exchange: Exchange, session: Session) -> Judgement:
         return None
     # What one call stored, another may show.
     stored: set[str] = session.lasting.setdefault(NO_GARBAGE.id, set())
-    sent = stored | garbage.words_in("\n".join(strings_in(arguments)))
+    sent = stored | garbage.words_in("\n".join(_texts_sent(exchange)))
     if sent != stored and not tool.hint("readOnlyHint") and verb_of(tool.name) not in (Verb.READ, Verb.COMPUTE):
         stored |= sent
-    texts, structured = exchange.texts, as_object(exchange.result).get("structuredContent")
-    if not (any(map(garbage.words_in, texts)) or (structured and garbage.words_in(compact(structured)))):
+    texts = exchange.texts
+    if not garbage.words_in("\n".join([*texts, _structured_text(exchange)])):
         return NO_GARBAGE.held
     is_extreme = any(size > ORDINARY or 0 < size < 1 / ORDINARY for size in map(abs, numbers_in(arguments)))
     is_a_failure = reply_errors.evidence_of_failure(exchange) >= Evidence.MESSAGE

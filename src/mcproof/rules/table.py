@@ -6,6 +6,8 @@ from enum import IntEnum, auto
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias, TypeVar
 
+from msgspec import Struct
+
 from mcproof.model.errors import NothingSelected
 from mcproof.model.exchange import Death, Exchange, Frame, Session
 from mcproof.model.protocol import span
@@ -36,8 +38,7 @@ class Trigger(IntEnum):
     DEATH = auto()
 
 
-@dataclass(frozen=True)
-class PassiveCheck:
+class PassiveCheck(Struct, frozen=True):
     trigger: Trigger
     #: Empty for any method.
     methods: tuple[str, ...]
