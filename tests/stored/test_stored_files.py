@@ -169,3 +169,19 @@ def test_no_stored_file_names_a_folder_of_the_machine_that_wrote_it():
         path.read_text(encoding="utf-8") for path in FILES.rglob("*") if path.suffix in (".json", ".jsonl", ".yml")
     ]
     assert [folder for folder in ("/tmp/", "/home/", "/usr/", "/work/") if any(folder in text for text in texts)] == []
+
+
+def test_a_version_1_store_of_monitor_gives_its_uptime_and_incidents(monkeypatch):
+    monkeypatch.setattr("mcproof.features.monitor.store.now", lambda: 1_798_935_000)
+
+    assert mcproof("monitor", "--store", "monitor-1.db", "--page", "page", "--note", "Still down.").exit_code == 0
+
+    status = read("page/status.json")
+    assert [(each["name"], each["status"], each["uptime"], each["p50_ms"]) for each in status["components"]] == [
+        ("one", "up", 62.5, 12.5),
+        ("two", "down", 62.5, 12.5),
+    ]
+    assert [(each["started_at"], each["closed_at"], each["note"]) for each in status["incidents"]] == [
+        ("2027-01-02T12:00:00Z", None, "Still down."),
+        ("2027-01-01T12:00:00Z", "2027-01-02T06:00:00Z", "The disk was full."),
+    ]

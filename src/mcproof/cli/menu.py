@@ -45,7 +45,10 @@ MENU = {
             "shard-*.json --reporter html=out.html",
         ),
     ),
-    "Catch drift": (
+    "Catch drift and outages": (
+        MenuEntry(
+            "monitor", "monitor", "Keep a server's uptime, incidents and status page.", "health.yml --page public"
+        ),
         MenuEntry("diff", "audit", "Say which changes between two versions are breaking.", f"catalog.json {_SERVER}"),
         MenuEntry(
             "audit", "audit", "Check docs, fixtures, an OpenAPI file or a site's headers.", f"docs README.md {_SERVER}"

@@ -1,4 +1,4 @@
-"""One page that needs no other file and no network. Its template, style and script are in `page/`."""
+"""Pages that need no other file and no network. Their templates, styles and scripts are in `page/`."""
 
 import json
 from base64 import b64encode
@@ -6,7 +6,7 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from mcproof import __version__
@@ -28,9 +28,11 @@ _LINE = 110
 
 
 def render(report: Report, view: View) -> str:
-    style, script = ((_PAGE / name).read_text(encoding="utf-8") for name in ("style.css", "script.js"))
     parts = Outline(report, view)
-    page = _template().render(
+    return _page(
+        "report.html",
+        _read("style.css"),
+        _read("script.js"),
         report=report,
         outline=parts,
         grids=tool_grids(report, parts.findings),
@@ -38,17 +40,28 @@ def render(report: Report, view: View) -> str:
         counts=_counts(parts),
         timings=outline.timings(report),
         loads=outline.loads(report),
-        version=__version__,
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; base-uri 'none'",
     )
+
+
+def render_status(status: JsonObject) -> str:
+    """The page of `mcproof monitor`, from its `status.json`."""
+    return _page("status.html", _read("style.css") + _read("status.css"), _read("status.js"), **status)
+
+
+def _read(name: str) -> str:
+    return (_PAGE / name).read_text(encoding="utf-8")
+
+
+def _page(template: str, style: str, script: str, **values: object) -> str:
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; base-uri 'none'"
+    own = {"version": __version__, "style": Markup(style), "script": Markup(script), "policy": policy}
+    page = _environment().get_template(template).render(values | own)
     # In ASCII, the page is right whatever encoding stdout has.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     # Every value is cleared of control characters here, and then escaped as HTML, whatever the template does.
     environment = Environment(
         loader=FileSystemLoader(_PAGE),
@@ -76,7 +89,7 @@ def _template() -> Template:
         "about_server": outline.about_server,
     }
     environment.tests |= {"link": outline.is_link, "a_test": is_test}
-    return environment.get_template("report.html")
+    return environment
 
 
 def _hash(source: str) -> str:
