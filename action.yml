@@ -21,6 +21,17 @@ inputs:
       On Linux, install bubblewrap and lift Ubuntu's restriction on user namespaces, where that is needed.
       With `false`, the runner is left as it is.
     default: "true"
+  comment:
+    description: >-
+      With `true`, keep the report in one comment on the pull request. The job needs `pull-requests: write`.
+      Where the token may not write, as on a fork's pull request, the step only warns.
+    default: "false"
+  comment-id:
+    description: Tells this comment from others of the same job. Give each cell of a matrix, or each step, its own.
+    default: ""
+  github-token:
+    description: The token that writes the comment. The step that runs the server is not given it.
+    default: ${{ github.token }}
 
 outputs:
   exit-code:
@@ -40,6 +51,7 @@ runs:
         MCPROOF_ACTION_FOLDER: ${{ inputs.working-directory }}
         MCPROOF_ACTION_INSTALL: ${{ inputs.install }}
         MCPROOF_ACTION_SANDBOX: ${{ inputs.sandbox }}
+        MCPROOF_ACTION_COMMENT: ${{ inputs.comment }}
       shell: python
       run: |
         import os
@@ -88,13 +100,13 @@ runs:
 
 
         # They may hold a secret, and a server inherits the environment.
-        names = ("ARGS", "FOLDER", "INSTALL", "SANDBOX")
-        line, folder, install, sandbox = (os.environ.pop(f"MCPROOF_ACTION_{name}", "") for name in names)
+        names = ("ARGS", "FOLDER", "INSTALL", "SANDBOX", "COMMENT")
+        line, folder, install, sandbox, comment = (os.environ.pop(f"MCPROOF_ACTION_{name}", "") for name in names)
         try:
             args = shlex.split(line.replace("\\\n", ""))
         except ValueError as error:
             refuse(f"`args` cannot be split into words: {error}")
-        for name, value in (("install", install), ("sandbox", sandbox)):
+        for name, value in (("install", install), ("sandbox", sandbox), ("comment", comment)):
             if value.lower() not in ("true", "false"):
                 refuse(f"`{name}` must be true or false.")
         if not Path(folder).is_dir():
@@ -129,3 +141,84 @@ runs:
         append("GITHUB_STEP_SUMMARY", summary + "\n")
         append("GITHUB_OUTPUT", f"exit-code={status}\nreports={reports}\n")
         sys.exit(status)
+
+    # A step of its own, so that the token is in no process while the server runs.
+    - if: ${{ !cancelled() && inputs.comment == 'true' }}
+      env:
+        MCPROOF_ACTION_TOKEN: ${{ inputs.github-token }}
+        MCPROOF_ACTION_ID: ${{ inputs.comment-id }}
+        MCPROOF_ACTION_REPORTS: ${{ steps.mcproof.outputs.reports }}
+      shell: python
+      run: |
+        import hashlib
+        import itertools
+        import json
+        import os
+        import sys
+        from http.client import HTTPException
+        from pathlib import Path
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
+        # GitHub refuses a comment of more than 65,536 characters.
+        LARGEST_REPORT = 64_000
+        PER_PAGE = 100
+        env = os.environ
+
+
+        def give_up(level, why):
+            print(f"::{level} title=mcproof::No comment was written: {why}")
+            sys.exit(0)
+
+
+        def ask(method, url, **body):
+            headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
+            request = Request(url, json.dumps(body).encode() if body else None, headers, method=method)
+            request.add_unredirected_header("Authorization", f"Bearer {env['MCPROOF_ACTION_TOKEN'].strip()}")
+            with urlopen(request, timeout=30) as response:
+                return json.load(response)
+
+
+        def comments(url):
+            for number in itertools.count(1):
+                found = ask("GET", f"{url}?per_page={PER_PAGE}&page={number}")
+                yield from found
+                if len(found) < PER_PAGE:
+                    return
+
+
+        def report():
+            page = Path(env["MCPROOF_ACTION_REPORTS"], "report.md")
+            if not env["MCPROOF_ACTION_REPORTS"] or not page.is_file():
+                return "## ❌ mcproof\n\nIt made no report. The run's log says why."
+            data = page.read_bytes()
+            text = data[:LARGEST_REPORT].decode(errors="ignore")
+            if len(data) <= LARGEST_REPORT:
+                return text
+            # At a line's end, since half a code span would let a server's words act as markup.
+            return "The end of this report is cut off. The run's summary has more.\n\n" + text.rpartition("\n")[0]
+
+
+        pull_request = json.loads(Path(env["GITHUB_EVENT_PATH"]).read_bytes()).get("pull_request")
+        if not pull_request:
+            give_up("notice", "this run is not for a pull request.")
+        whose = json.dumps([env["GITHUB_WORKFLOW"], env["GITHUB_JOB"], env["MCPROOF_ACTION_ID"]])
+        marker = f"<!-- mcproof comment {hashlib.sha256(whose.encode()).hexdigest()[:16]} -->"
+        run = f"{env['GITHUB_SERVER_URL']}/{env['GITHUB_REPOSITORY']}/actions/runs/{env['GITHUB_RUN_ID']}"
+        text = f"{marker}\nFrom [this run]({run}), of {pull_request['head']['sha']}.\n\n{report()}"
+        issues = f"{env['GITHUB_API_URL']}/repos/{env['GITHUB_REPOSITORY']}/issues"
+        thread = f"{issues}/{pull_request['number']}/comments"
+        try:
+            # Anyone can write the marker, so the author counts too. REST's /user refuses a workflow's token.
+            login = ask("POST", env["GITHUB_GRAPHQL_URL"], query="{ viewer { login } }")["data"]["viewer"]["login"]
+            for comment in comments(thread):
+                if (comment["user"] or {}).get("login") == login and comment["body"].startswith(marker):
+                    ask("PATCH", f"{issues}/comments/{comment['id']}", body=text)
+                    break
+            else:
+                ask("POST", thread, body=text)
+        except HTTPError as error:
+            hint = " The token needs `pull-requests: write`, which a fork's pull request does not get."
+            give_up("warning", f"GitHub answered {error.code}.{hint if error.code in (403, 404) else ''}")
+        except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+            give_up("warning", f"GitHub gave no usable answer ({type(error).__name__}).")

@@ -172,3 +172,62 @@ def test_a_server_that_fastmcp_made_from_a_description_matches_it():
     server = "import json, fastmcp; fastmcp.FastMCP.from_openapi(json.load(open('api.json'))).run(show_banner=False)"
     done = mcproof("audit", "openapi", "api.json", "--env", "FASTMCP_CHECK_FOR_UPDATES=off", "--", PYTHON, "-c", server)
     assert (done.exit_code, "2 operations: 2 with a tool" in done.stdout) == (0, True), done.output
+
+
+def test_the_page_has_every_pair_and_excuse_whatever_the_order_of_the_tools(here):
+    tools = [acting("pets", "list", "create"), tool("get_health"), tool("a|<b>")]
+    excuses = write("e.yml", "getPetPhoto: photos are *binary* | and large")
+    words = ["audit", "openapi", write("api.yml", SPEC), write("c.json", tools), "--excuses", excuses, "--page", "p.md"]
+
+    assert "Wrote p.md." in mcproof(*words).stdout
+    assert (here / "p.md").read_text().splitlines() == [
+        "<!-- Written by `mcproof audit openapi`, format 1. Edits will be lost. -->",
+        "",
+        "# API operations and tools",
+        "",
+        "4 operations: 3 with a tool or action, 1 excused, 0 with neither.",
+        "",
+        "| Operation | Id | Tool or action |",
+        "| --- | --- | --- |",
+        "| `GET /health` |  | `get_health` |",
+        "| `GET /pets` | `listPets` | `pets.list` |",
+        "| `POST /pets` | `createPet` | `pets.create` |",
+        r"| `GET /pets/{id}/photo` | `getPetPhoto` | Excused: photos are \*binary\* &#124; and large |",
+        "",
+        "## Tools with no operation",
+        "",
+        "| Tool or action | Operation |",
+        "| --- | --- |",
+        "| <code>a&#124;&#60;b&#62;</code> | **None** |",
+    ]
+    write("c.json", tools[::-1])
+    assert "generated.current" in [result["id"] for result in found(*words, "--check", verdicts=("pass",))]
+
+
+def test_check_fails_on_a_stale_region_in_every_report_and_writes_nothing():
+    page = write("README.md", "Mine.\n<!-- mcproof:openapi -->\n<!-- /mcproof:openapi -->\n")
+    words = ["audit", "openapi", write("api.yml", SPEC), write("c.json", FLAT), "--page", page]
+
+    stale = mcproof(*words, "--check")
+    assert stale.exit_code == 1 and "+| `GET /pets` | `listPets` | `list_pets` |" in stale.stderr
+    assert [(r["id"], r["subject"]) for r in found(*words, "--check")] == [("generated.current", "README.md")]
+    assert "listPets" not in page.read_text()
+
+    assert mcproof(*words).exit_code == mcproof(*words, "--check").exit_code == 0
+    assert page.read_text().startswith("Mine.\n") and "listPets" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (["--check"], "--check needs --page"),
+        (["--page", "mine.md"], "put the lines <!-- mcproof:openapi -->"),
+        (["--page", "words.md"], "words.md:1: this marker takes no words"),
+        (["--page", "api.yml"], "would be written over"),
+    ],
+)
+def test_a_page_that_cannot_be_written_is_refused(words, problem):
+    write("mine.md", "Mine.")
+    write("words.md", "<!-- mcproof:openapi pets -->\n<!-- /mcproof:openapi -->\n")
+    done = mcproof("audit", "openapi", write("api.yml", SPEC), write("c.json", FLAT), *words)
+    assert done.exit_code == 2 and problem in done.stderr

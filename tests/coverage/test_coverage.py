@@ -207,3 +207,28 @@ def test_the_example_is_covered_on_three_surfaces_as_recorded_and_goes_red_witho
     (copy / "mcproof.yml").write_text(text.partition("  - name: a task is deleted")[0])
     status, said = mcproof("coverage", copy, "--check")
     assert status == 1 and "action tasks.delete: not exercised" in said
+
+
+def test_the_page_of_a_run_is_checked_against_the_record_with_no_server(folder):
+    write(folder, forgets="")
+    (folder / "untested.yml").write_text("tools: {forget: it would wipe the index}")
+    assert mcproof("coverage", "--record", "--page", "page.md")[0] == 0
+    page = (folder / "page.md").read_text()
+    assert "Coverage: 3/4 covered, 0 partial, 1 untestable (listed), 0 not exercised." in page
+    assert "| tool `find` | covered | mcproof.yml::finds | mcproof.yml::finds | rare = false<br>" in page
+    assert "| tool `forget` | untestable: it would wipe the index |  |  |  |" in page
+
+    (folder / "birds.yml").unlink()
+    assert mcproof("coverage", "--check", "--page", "page.md")[0] == 0
+    (folder / "untested.yml").write_text("tools: {forget: it needs a second account}")
+    status, said = mcproof("coverage", "--check", "--page", "page.md")
+    assert status == 1 and "+| tool `forget` | untestable: it needs a second account" in said
+    assert (folder / "page.md").read_text() == page
+
+
+def test_no_page_is_written_from_a_run_that_fails_or_is_filtered(folder):
+    write(folder, reads="resources: [{name: reads, resource: 'birds://absent'}]")
+    status, said = mcproof("coverage", "--page", "page.md")
+    assert status == 1 and "The page is not written" in said
+    assert mcproof("coverage", "--page", "page.md", "-k", "finds")[0] == 2
+    assert not (folder / "page.md").exists()

@@ -46,6 +46,11 @@ def test_over_stdio(tmp_path, client, python, sdk):
     summary = json.loads(found.read_text())["summary"]
     assert summary["pass"] > 40 and summary["fail"] == summary["warn"] == summary["error"] == 0
 
+    usage = json.loads(invoke("report", "--usage", tape, "--json").stdout)
+    assert [row["client"] for row in usage["by_client"]] == ["mcp"] and usage["remarks"] == []
+    assert (usage["total"]["outcomes"]["success"], usage["total"]["errors"]) == (3, 1)
+    assert usage["total"]["latency"]["p50_ms"] > 0 and usage["never_called"].popitem()[1] == ["sink_boat"]
+
     assert invoke("init", "--from", tape, "-o", suite := tmp_path / "suite.yml").exit_code == 0
     assert "7 passed, 0 failed, 0 skipped" in invoke("run", suite, "--replay", tape).stdout
 

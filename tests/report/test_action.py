@@ -17,7 +17,7 @@ from support.real import ROOT, SERVERS
 from support.reports import case, ran
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-(STEP,) = ACTION["runs"]["steps"]
+STEP, COMMENT_STEP = ACTION["runs"]["steps"]
 #: No test may change the machine.
 OFF = {"install": "false", "sandbox": "false"}
 
@@ -52,7 +52,7 @@ def test_it_annotates_writes_the_summary_and_fails_as_mcproof_does(act, install)
 
 
 def test_no_input_is_run_as_code(act, tmp_path):
-    assert "${{" not in STEP["run"]
+    assert "${{" not in STEP["run"] + COMMENT_STEP["run"]
     done, summary, _ = act(args='report "$(touch ran)"; touch ran `touch ran`')
     assert done.returncode == 2 and "$(touch ran);: no such file" in done.stderr
     assert "It made no report, and exited with status 2." in summary
@@ -98,7 +98,14 @@ def test_it_prepares_the_sandbox_and_a_failure_to_is_a_warning(act, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "inputs", [{"args": "run 'open"}, {"install": "maybe"}, {"sandbox": "maybe"}, {"working-directory": "absent"}]
+    "inputs",
+    [
+        {"args": "run 'open"},
+        {"install": "maybe"},
+        {"sandbox": "maybe"},
+        {"comment": "1"},
+        {"working-directory": "absent"},
+    ],
 )
 def test_a_bad_input_is_named(act, inputs):
     done, _, _ = act(**inputs)

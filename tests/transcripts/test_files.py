@@ -2,6 +2,8 @@
 
 import codecs
 import json
+import select
+import socket
 
 import pytest
 
@@ -110,3 +112,38 @@ def test_with_several_servers_one_has_to_be_named_but_not_for_an_adapter(load):
         load(f"fixtures: fixtures, {SERVED}", top, a=GOOD)
     assert load(f"fixtures: fixtures, server: b, {SERVED}", top).tests[0].server == "b"
     assert load(top=top).tests[0].server == ""
+
+
+SCHEMA = {
+    "properties": {"messages": {"items": {"$ref": "#/$defs/message"}}},
+    "$defs": {"message": {"properties": {"sender": {"enum": ["ann"]}}}},
+}
+
+
+def test_a_fixture_that_does_not_fit_the_schema_beside_it_is_named_with_the_place(load, tmp_path):
+    assert [test.name for test in load(a=GOOD, schema=SCHEMA).tests] == ["t [a]"]
+    text = '{"messages": [\n  {"expect": "accept", "sender": "ann"},\n  {"expect": "accept", "sender": "bob"}]}'
+
+    with pytest.raises(api.UsageError, match=r'bad.json:3:34: does not fit schema.json: messages\[1\].sender: "bob"'):
+        load("fixtures: fixtures/bad.json, adapter: a.py", bad=text)
+    with pytest.raises(api.UsageError, match=r"bad.json: does not fit schema.json: messages\[1\].sender"):
+        load(bad=f"// a comment\n{text}")
+    assert len(load("fixtures: fixtures, exclude: schema.json, adapter: a.py").tests) == 2
+
+
+def test_a_fixture_may_be_named_schema(load):
+    assert [test.name for test in load(a=GOOD, schema=GOOD).tests] == ["t [a]", "t [schema]"]
+
+
+@pytest.mark.parametrize("schema", ["{", [], {"type": 7}, {"$ref": "#/absent"}])
+def test_a_schema_that_cannot_be_used_is_named_once(load, schema):
+    with pytest.raises(api.UsageError) as raised:
+        load("fixtures: 'fixtures/?.json', adapter: a.py", a=GOOD, b=GOOD, schema=schema)
+    assert str(raised.value).count("fixtures/schema.json") == 1
+
+
+def test_a_remote_reference_in_the_schema_is_not_fetched(load):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with pytest.raises(api.UsageError, match="remote references are not fetched"):
+            load(a=GOOD, schema={"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/s.json"})
+        assert select.select([listener], [], [], 0)[0] == []

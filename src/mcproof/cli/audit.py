@@ -10,6 +10,7 @@ import click
 from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     FILE,
+    OUTPUT,
     FilesThenServer,
     ServerCommand,
     catalog_option,
@@ -22,6 +23,7 @@ from mcproof.cli.options import (
     server_options,
 )
 from mcproof.cli.output import Destinations
+from mcproof.cli.pages import PageDestination
 from mcproof.cli.servers import NAMING, catalog_of, fetched, is_catalog, source_of
 from mcproof.config.hosts import checked_headers, checked_url
 from mcproof.model.server import Server
@@ -84,6 +86,7 @@ def headers(**options: Any) -> None:
     "paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="OURS CANONICAL [OURS CANONICAL]..."
 )
 @click.option("--sync", is_flag=True, help="Copy what differs or is missing. Nothing is deleted.")
+@click.option("--staged", is_flag=True, help="Also fail if git has a copy untracked or unstaged.")
 @globs("--include", "In folders, compare only these files.")
 @globs("--exclude", "In folders, pass over these files.")
 @_ignore_option
@@ -101,7 +104,9 @@ def fixtures(**options: Any) -> None:
     if len(paths) % 2:
         raise click.UsageError("Paths go in pairs: ours, and then the canonical one.")
     pairs = list(zip(paths[::2], paths[1::2], strict=True))
-    report = audit_fixtures(pairs, options["include"], options["exclude"], sync=options["sync"])
+    report = audit_fixtures(
+        pairs, options["include"], options["exclude"], sync=options["sync"], staged=options["staged"]
+    )
     sys.exit(destinations.deliver(apply_ignores(report, options["ignore"], CHECKS)))
 
 
@@ -111,25 +116,39 @@ def fixtures(**options: Any) -> None:
 @catalog_option
 @click.option("--mapping", type=FILE, help="Lines of `OPERATION: TOOL`, for names that differ.")
 @click.option("--excuses", type=FILE, help="Lines of `NAME: the reason`, for what has no partner on purpose.")
+@click.option("--page", type=OUTPUT, help="Write the pairs as a Markdown page, or into this file's marked region.")
+@click.option("--check", is_flag=True, help="Write no page, and fail if --page is out of date.")
+@click.option("--staged", is_flag=True, help="With --page: as --check, and fail if git has it untracked or unstaged.")
 @_action_option
 @_ignore_option
 @report_options
 def openapi(**options: Any) -> None:
     """Check that each operation of an OpenAPI file has a tool or an action, and each of those an operation.
 
+    In a --page with the lines <!-- mcproof:openapi --> and <!-- /mcproof:openapi -->, only what is between
+    them is replaced.
+
     \b
       mcproof audit openapi openapi.yaml -- python server.py
       mcproof audit openapi openapi.json catalog.json --mapping names.yml --excuses left-out.yml
+      mcproof audit openapi openapi.yaml catalog.json --page docs/api.md --check
     """
     from mcproof.features.audit.openapi import CHECKS, audit_openapi, read_operations
     from mcproof.features.findings import apply_ignores
     from mcproof.features.list_files import read_mapping, read_reasons
+    from mcproof.features.pages.staging import judge_staging
 
+    if options["check"] and not options["page"]:
+        raise click.UsageError("--check needs --page, to name the file to check.")
+    page = PageDestination("audit openapi", options["page"], options)
     destinations, operations = Destinations(options), read_operations(options["spec"])
     mapping, excuses = read_mapping(options["mapping"]), read_reasons(options["excuses"])
     catalog = catalog_of(options, options["target"], destinations)
-    report = audit_openapi(options["spec"], operations, catalog, mapping, excuses, options["action_argument"])
-    sys.exit(destinations.deliver(apply_ignores(report, options["ignore"], CHECKS)))
+    report, fill = audit_openapi(options["spec"], operations, catalog, mapping, excuses, options["action_argument"])
+    report = apply_ignores(report, options["ignore"], CHECKS)
+    page.add_to(report, "API operations and tools", fill, "Write the page with --page, and no --check or --staged.")
+    judge_staging(report, [options["page"]] if options["staged"] and options["page"] else [])
+    sys.exit(destinations.deliver(report))
 
 
 @audit_command.command("docs", cls=FilesThenServer, short_help="Find stale tool names and counts in documents.")

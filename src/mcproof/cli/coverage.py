@@ -3,17 +3,19 @@
 import json
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mcproof.cli.interrupts import run
-from mcproof.cli.options import FILE, UPDATED, percent, redact_option, report_options, suite_options
+from mcproof.cli.options import FILE, OUTPUT, UPDATED, percent, redact_option, report_options, suite_options
 from mcproof.cli.output import Destinations, show, view_for
+from mcproof.cli.pages import PageDestination
 from mcproof.cli.suites import FILTERS, filter_options, run_options_of, running_options, suites_for, suites_of
 from mcproof.model.files import claim_output
-from mcproof.model.results import ExitStatus
+from mcproof.model.results import ExitStatus, Report
 from mcproof.report import render
 
 _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_arguments"}
@@ -22,7 +24,15 @@ _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_argum
 @click.command("coverage")
 @suite_options
 @click.option("--record", is_flag=True, help="Write the record, to commit. It needs a complete run.")
-@click.option("--check", is_flag=True, help="Compare the suite, the record and the excuses, with no server.")
+@click.option(
+    "--check", is_flag=True, help="Compare the suite, the record, the excuses and any --page, with no server."
+)
+@click.option(
+    "--staged", is_flag=True, help="As --check, and fail if git has the record or page untracked or unstaged."
+)
+@click.option(
+    "--page", type=OUTPUT, help="Write a Markdown page, or this file's marked region. It needs a complete run."
+)
 @click.option("--ratchet", is_flag=True, help="Write the record, with its floors raised to today's figures.")
 @click.option("--min", type=percent, metavar="PERCENT", help="A floor for what is covered, in place of all.")
 @click.option("--min-failures", type=percent, metavar="PERCENT", help="A floor for failure paths.")
@@ -36,17 +46,23 @@ _FLOORS = {"covered": "min", "failures": "min_failures", "arguments": "min_argum
 def coverage_command(**options: Any) -> None:
     """Run suites, and say which tools, actions, resources and prompts they leave out. Any gap exits 1.
 
+    In a --page with the lines <!-- mcproof:coverage --> and <!-- /mcproof:coverage -->, only what is between
+    them is replaced.
+
     \b
       mcproof coverage mcproof.yml --record
       mcproof coverage mcproof.yml --check
+      mcproof coverage mcproof.yml --record --page docs/coverage.md
     """
     from mcproof.features.coverage.gate import RECORD_NAME, UNTESTED_NAMES, CoverageGate, read_excuses
+    from mcproof.features.pages.staging import judge_staging
 
+    page = PageDestination("coverage", options["page"], options)
     records = options["record"] or options["ratchet"]
     filtered = options["protocol"] or any(options[key] for key in FILTERS)
-    if options["check"] and (records or options["reports"]):
+    if page.checks and (records or options["reports"]):
         raise click.UsageError("--check only reads the record. It cannot go with --record, --ratchet or --from.")
-    if filtered and (records or options["check"] or options["reports"]):
+    if filtered and (records or page.checks or options["page"] or options["reports"]):
         raise click.UsageError("A record is of a complete run: leave out -k, --tag, --file, --cell and --protocol.")
     if options["record"] and any(path.suffix in (".json", ".jsonl") and not path.exists() for path in options["paths"]):
         raise click.UsageError("Here --record takes no file. --record-file names the record; `run` makes recordings.")
@@ -61,8 +77,11 @@ def coverage_command(**options: Any) -> None:
         read_excuses(untested) if untested else [],
         {figure: options[key] for figure, key in _FLOORS.items() if options[key] is not None},
     )
-    if options["check"]:
-        sys.exit(destinations.deliver(replace(gate.check_record(), min_succeeded=options["min_succeeded"])))
+    if page.checks:
+        report = replace(gate.check_record(), min_succeeded=options["min_succeeded"])
+        _add_page(page, report)
+        judge_staging(report, [*filter(None, (gate.record_path, options["page"]))] if options["staged"] else [])
+        sys.exit(destinations.deliver(report))
     # Fail on a damaged record before the suites run.
     gate.stored_floors()
     if options["reports"]:
@@ -77,8 +96,19 @@ def coverage_command(**options: Any) -> None:
         with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
             report = run(api.run(suites, run_options_of(options, coverage=True)))
     report.min_succeeded = options["min_succeeded"] or report.min_succeeded
-    gate.judge_run(report, record=records, ratchet=options["ratchet"])
+    if gate.judge_run(report, record=records, ratchet=options["ratchet"], complete=bool(options["page"])):
+        _add_page(page, report)
+    elif options["page"]:
+        report.remarks.append("The page is not written, since the run did not pass.")
     sys.exit(destinations.deliver(report))
+
+
+def _add_page(page: PageDestination, report: Report) -> None:
+    from mcproof.features.coverage.page import render as render_page
+
+    assert report.coverage is not None
+    fix = "Run `mcproof coverage --record --page FILE`, and commit the page."
+    page.add_to(report, "Test coverage", partial(render_page, report.coverage), fix)
 
 
 def _shared_folder(files: list[Path]) -> Path:

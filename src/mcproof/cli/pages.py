@@ -1,6 +1,7 @@
-"""`mcproof docs` and `guarantees`, which write a page or check one."""
+"""`mcproof docs` and `guarantees`, and how any command writes a page or checks one."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +31,7 @@ from mcproof.model.values import MAX_STORED_DEPTH, as_object
 from mcproof.report import render
 
 if TYPE_CHECKING:
-    from mcproof.features.pages.files import Fill
+    from mcproof.features.pages.files import Fill, Page
     from mcproof.features.pages.guarantees import Run
 
 
@@ -39,37 +40,73 @@ _MOST_SHOWN = 60
 page_options = group(
     click.option("-o", "--output", type=OUTPUT, help="The page, or a file with marked regions.  [default: stdout]"),
     click.option("--check", is_flag=True, help="Write nothing, and fail if --output is out of date."),
+    click.option("--staged", is_flag=True, help="As --check, and fail if git has it untracked or unstaged."),
     click.option("--title", metavar="TEXT", help="The heading of a whole page."),
 )
 
 
 class PageDestination:
-    """Where a page goes. Make this before the work, so that a bad choice wastes none."""
+    """Where a page goes, or what it is checked against. Make this first, so that a bad choice wastes no work."""
 
-    def __init__(self, command: str, options: dict[str, Any]) -> None:
+    def __init__(self, command: str, path: Path | None, options: dict[str, Any]) -> None:
         from mcproof.features.pages.files import Page
 
-        if options["check"] and not options["output"]:
-            raise click.UsageError("--check needs --output, to name the file to check.")
-        self._command, self._check, self._title = command, options["check"], options["title"]
-        self._page = Page(options["output"], command) if options["output"] else None
+        self._command, self._title = command, options.get("title")
+        self._staged, self.checks = options["staged"], options["check"] or options["staged"]
+        self._page = Page(path, command) if path else None
+
+    @classmethod
+    def of_output(cls, command: str, options: dict[str, Any]) -> "PageDestination":
+        """For a command whose only output is the page."""
+        if not options["output"] and (flag := next((key for key in ("check", "staged") if options[key]), None)):
+            raise click.UsageError(f"--{flag} needs --output, to name the file to check.")
+        return cls(command, options["output"], options)
 
     def deliver(self, title: str, fill: "Fill") -> ExitStatus:
         from mcproof.features.pages.files import whole_page, words
+        from mcproof.features.pages.staging import unstaged
 
-        title = words(self._title or title)
         if self._page is None:
             # As bytes, so that `> page.md` gives the same file in any locale.
-            click.echo(whole_page(self._command, title, fill).encode(), nl=False)
+            click.echo(whole_page(self._command, words(self._title or title), fill).encode(), nl=False)
             return ExitStatus.OK
-        if self._check and (drift := self._page.drift(self._page.fresh(title, fill))):
-            more = [f"… and {len(drift) - _MOST_SHOWN:,} more lines"] if len(drift) > _MOST_SHOWN else []
-            lines = [*drift[:_MOST_SHOWN], *more, "Run the same command without --check to write it."]
-            show(defuse("".join(f"{escape(line)}\n" for line in lines)))
+        status, drift = self._write_or_check(self._page, title, fill)
+        flags = "--check and --staged" if self._staged else "--check"
+        problems = [*drift, f"Run the same command without {flags} to write it."] if drift else []
+        if self._staged and not drift:
+            problems = [f"UNSTAGED: {name} {why}; `git add` it" for name, why in unstaged([self._page.path])]
+        if problems:
+            show(defuse("".join(f"{escape(line)}\n" for line in problems)))
             return ExitStatus.FAILED
-        written = not self._check and self._page.write(title, fill)
-        say(f"Wrote {self._page.path}." if written else f"{self._page.path} is up to date.")
+        say(status)
         return ExitStatus.OK
+
+    def add_to(self, report: Report, title: str, fill: "Fill", fix: str) -> None:
+        """For a page beside a report. A stale one is a result, so that every reporter shows it."""
+        from mcproof.features.findings import PAGE_CURRENT, add_results
+
+        if self._page is None:
+            return
+        status, drift = self._write_or_check(self._page, title, fill)
+        if drift:
+            say(*drift)
+            stale = PAGE_CURRENT.broken(self._page.path.as_posix(), "it is missing or out of date")
+            add_results(report, PAGE_CURRENT, [replace(stale, fix=fix)])
+        elif self.checks:
+            add_results(report, PAGE_CURRENT, [])
+        else:
+            report.remarks.append(status)
+
+    def _write_or_check(self, page: "Page", title: str, fill: "Fill") -> tuple[str, list[str]]:
+        """Return what to tell the user if all is well, and how a page that is checked differs."""
+        from mcproof.features.pages.files import words
+
+        title = words(self._title or title)
+        drift = page.drift(page.fresh(title, fill)) if self.checks else []
+        if len(drift) > _MOST_SHOWN:
+            drift[_MOST_SHOWN:] = [f"… and {len(drift) - _MOST_SHOWN:,} more lines"]
+        written = not self.checks and page.write(title, fill)
+        return f"Wrote {page.path}." if written else f"{page.path} is up to date.", drift
 
 
 @click.command("docs", cls=ServerCommand)
@@ -88,7 +125,7 @@ def docs_command(**options: Any) -> None:
     """
     from mcproof.features.pages.reference import render
 
-    destination = PageDestination("docs", options)
+    destination = PageDestination.of_output("docs", options)
     catalog = catalog_of(options, options["target"])
     sys.exit(destination.deliver(catalog.about("name") or "Reference", partial(render, catalog)))
 
@@ -111,7 +148,7 @@ def guarantees_command(**options: Any) -> None:
     """
     from mcproof.features.pages.guarantees import TitleOutcome, is_among, outcomes, render, title_problem
 
-    destination, found = PageDestination("guarantees", options), outcomes(_runs(options))
+    destination, found = PageDestination.of_output("guarantees", options), outcomes(_runs(options))
     files = list(dict.fromkeys(title.file for title in found))
     for glob in options["include"]:
         if not any(is_among(file, [glob]) for file in files):

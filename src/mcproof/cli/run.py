@@ -190,6 +190,7 @@ def scores_command(**options: Any) -> None:
 
 @click.command("report")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@click.option("--usage", is_flag=True, help="The files are recordings: count their tool calls, as text or json.")
 @min_succeeded_option("tools or tests succeeded")
 @format_options
 def report_command(files: tuple[Path, ...], **options: Any) -> None:
@@ -197,14 +198,23 @@ def report_command(files: tuple[Path, ...], **options: Any) -> None:
 
     It exits as the whole run would have. A shard that is missing, or there twice, is an error.
 
+    With --usage, read the recordings of `proxy --record`. It shows calls by day, tool, client and outcome, with
+    latencies and reply sizes, and names the tools that nobody called. No argument or reply is shown.
+
     \b
       mcproof report shard-*.json --reporter junit=junit.xml
       mcproof report run.json --reporter html=report.html
+      mcproof report --usage recordings/*.jsonl
     """
+    paths = [path for file in files for path in _matches(file)]
+    if options["usage"]:
+        from mcproof.cli.usage import UsageDestinations
+
+        UsageDestinations(options).deliver_usage(paths)
+        return
     from mcproof.report.merging import read_merged
 
     destinations = Destinations(options)
-    paths = [path for file in files for path in _matches(file)]
     report = read_merged(paths)
     report.min_succeeded = options["min_succeeded"] or report.min_succeeded
     sys.exit(destinations.deliver(report))

@@ -20,6 +20,9 @@ class FileCheck(Check):
         return self.found(Verdict.FAIL, subject, message, location)
 
 
+PAGE_CURRENT = FileCheck("generated.current", "the generated page is up to date")
+
+
 def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
     """Build a report in which each `tested` check passes unless it has a finding."""
     found = list({(result.location, result.key): result for result in results}.values())
@@ -32,6 +35,12 @@ def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], re
         results=[replace(result, server=label, revision="") for result in found],
         remarks=list(remarks),
     )
+
+
+def add_results(report: Report, check: Check, findings: Sequence[Result]) -> None:
+    """Add a check's findings to a finished report, or its pass if there are none."""
+    label = report.servers[0].name if report.is_audit else ""
+    report.results += [replace(each, server=label, revision="") for each in findings or [check.result(Verdict.PASS)]]
 
 
 def apply_ignores(report: Report, globs: Sequence[str], checks: Sequence[FileCheck]) -> Report:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcproof.features.findings import FileCheck, report_of
+from mcproof.features.pages.staging import judge_staging
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_input, claim_output, write_atomically
 from mcproof.model.results import Report, Result
@@ -25,7 +26,12 @@ CHECKS = (DRIFT, EXTRA)
 
 
 def audit_fixtures(
-    pairs: Sequence[tuple[Path, Path]], include: Sequence[str] = (), exclude: Sequence[str] = (), *, sync: bool = False
+    pairs: Sequence[tuple[Path, Path]],
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    *,
+    sync: bool = False,
+    staged: bool = False,
 ) -> Report:
     """Compare each pair of a local and a canonical path. Raises UsageError or NothingSelected before any copying."""
     found: list[tuple[Path, Path]] = []
@@ -56,7 +62,9 @@ def audit_fixtures(
             results.append(DRIFT.broken(copy.as_posix(), difference))
     results += [EXTRA.broken(copy.as_posix(), "has no canonical source") for copy in copies if copy not in sources]
     remarks.append(f"{count(len(compared), 'canonical file')} compared.")
-    return report_of(", ".join(local.as_posix() for local, _ in pairs), CHECKS, results, remarks)
+    report = report_of(", ".join(local.as_posix() for local, _ in pairs), CHECKS, results, remarks)
+    judge_staging(report, list(sources) if staged else [])
+    return report
 
 
 def _require_apart(local: Path, canonical: Path) -> None:

@@ -5,6 +5,7 @@ The description is read from local files. Nothing is fetched.
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from mcproof.features.audit.prose import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import FileCheck, report_of
 from mcproof.features.list_files import ListEntry
+from mcproof.features.pages.files import Fill, code, heading, refuse_choices, table, words
 from mcproof.heuristics.words import singular, split
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.results import Report, Result, Verdict
@@ -95,8 +97,8 @@ def audit_openapi(
     mapping: Mapping[str, ListEntry],
     excuses: Mapping[str, ListEntry],
     action_argument: str = "action",
-) -> Report:
-    """Pair operations with tools, and report the unpaired. Raises NothingSelected if there is no operation."""
+) -> tuple[Report, Fill]:
+    """Pair operations with tools. Return a report of the unpaired, and a page of all. Raises NothingSelected."""
     if not operations:
         raise NothingSelected(f"{spec} describes no operation.")
     actions = {name: choices_of(tool.input_schema, action_argument) for name, tool in catalog.tools.items()}
@@ -105,13 +107,13 @@ def audit_openapi(
     pairing.by_name()
     unpaired_operations = [operation for operation in operations if operation not in pairing.operations]
     unpaired_offers = list(pairing.unpaired_offers())
-    excused: set[ApiOperation | Offer] = set()
+    excused: dict[ApiOperation | Offer, str] = {}
     for key, (reason, place) in excuses.items():
         named: list[ApiOperation | Offer] = [
             *_operations_named(key, unpaired_operations),
             *_offers_named(key, unpaired_offers),
         ]
-        excused.update(named)
+        excused |= dict.fromkeys(named, reason)
         results += [
             (HAS_OPERATION if isinstance(item, Offer) else HAS_TOOL).found(Verdict.SKIP, str(item), reason)
             for item in named
@@ -138,7 +140,35 @@ def audit_openapi(
         f"{len(unpaired_operations) - len(missing):,} excused, {len(missing):,} with neither."
     )
     tested = [check for check in CHECKS if check is not CURRENT or mapping or excuses]
-    return report_of(spec.as_posix(), tested, results, [remark])
+    page = partial(
+        _page, remark, {each: pairing.operations.get(each, set()) for each in operations}, unpaired_offers, excused
+    )
+    return report_of(spec.as_posix(), tested, results, [remark]), page
+
+
+def _page(
+    summary: str,
+    pairs: Mapping[ApiOperation, set[Offer]],
+    unpaired: Sequence[Offer],
+    excused: Mapping[ApiOperation | Offer, str],
+    choices: Sequence[str],
+    level: int,
+) -> str:
+    """Everything is sorted, so that the order of the description and of the listing does not matter."""
+
+    def lack(item: ApiOperation | Offer) -> str:
+        return f"Excused: {words(excused[item])}" if item in excused else "**None**"
+
+    refuse_choices(choices)
+    rows = [
+        [code(o.route), code(o.id) if o.id else "", ", ".join(code(str(each)) for each in sorted(pairs[o])) or lack(o)]
+        for o in sorted(pairs, key=lambda operation: operation.route.split(" ", 1)[::-1])
+    ]
+    parts = [summary, table(("Operation", "Id", "Tool or action"), rows)]
+    if unpaired:
+        rows = [[code(str(offer)), lack(offer)] for offer in sorted(unpaired)]
+        parts += [heading(level, "Tools with no operation"), table(("Tool or action", "Operation"), rows)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _fits(name: str, key: str) -> bool:
@@ -172,8 +202,8 @@ class _Pairing:
     def __init__(self, operations: Sequence[ApiOperation], actions: Mapping[str, list[str]]) -> None:
         self._all, self._actions = operations, actions
         self.offers = [Offer(tool, action) for tool, names in actions.items() for action in names or [""]]
-        #: The operations that are paired.
-        self.operations: set[ApiOperation] = set()
+        #: The operations that are paired, and with what.
+        self.operations: dict[ApiOperation, set[Offer]] = {}
         self._paired: set[Offer] = set()
         self._prefixes = prefixes_of(actions)
         self._by_name: dict[str, list[ApiOperation]] = {}
@@ -194,7 +224,8 @@ class _Pairing:
 
     def _pair(self, offers: Sequence[Offer], operations: Sequence[ApiOperation]) -> None:
         self._paired.update(offers)
-        self.operations.update(operations)
+        for operation in operations:
+            self.operations.setdefault(operation, set()).update(offers)
 
     def by_name(self) -> None:
         for tool, actions in self._actions.items():
@@ -210,7 +241,7 @@ class _Pairing:
         for offer in [offer for offer in self.unpaired_offers() if not offer.action]:
             words = [*self._names(offer.tool)][-1]
             reordered = (way for cut in range(1, len(words)) for way in _verb_first(words[:cut], words[cut:]))
-            if (operations := self._first(reordered)) and self.operations.isdisjoint(operations):
+            if (operations := self._first(reordered)) and self.operations.keys().isdisjoint(operations):
                 self._pair([offer], operations)
 
     def unpaired_offers(self) -> Iterator[Offer]:

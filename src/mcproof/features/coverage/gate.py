@@ -211,15 +211,18 @@ class CoverageGate:
         """Return the record's floors, if there is a record. Raises UsageError."""
         return read_record(self.record_path).floors if self.record_path.exists() else {}
 
-    def judge_run(self, report: Report, *, record: bool = False, ratchet: bool = False) -> None:
-        """Add the verdicts to the report. Raises UsageError if `record` is set and the run left tests out."""
+    def judge_run(self, report: Report, *, record: bool = False, ratchet: bool = False, complete: bool = False) -> bool:
+        """Add the verdicts to the report, and return whether its tests passed.
+
+        Raises UsageError if `record` or `complete` is set and the run left tests out.
+        """
         if report.coverage is None or report.interrupted:
-            return
+            return False
         coverage, floors = report.coverage, {**self.stored_floors(), **self.floors}
         passed = report.exit_status() is ExitStatus.OK and bool(coverage.entries)
         stale = list(self._stale_excuses(coverage))
-        if record:
-            self._require_every_test(report)
+        if record or complete:
+            self._require_every_test(report, "A record" if record else "A page")
         if ratchet and passed:
             # Zero of zero counts as 100%, which as a floor would fail the first test that has something to count.
             reached = {figure: percent(part, whole) for figure, (part, whole) in counts_of(coverage).items() if whole}
@@ -232,12 +235,13 @@ class CoverageGate:
             report.remarks.append(f"The record is written to {self.record_path}.")
         elif record:
             report.remarks.append("The record is not written, since the run did not pass.")
+        return passed
 
-    def _require_every_test(self, report: Report) -> None:
+    def _require_every_test(self, report: Report, what: str) -> None:
         ran = {(result.id, result.cell) for result in report.results}
         absent = [id for id, test in ids_of(self.suites) if (id, test.cell.label if test.cell else None) not in ran]
         if absent:
-            raise UsageError(f"A record needs a complete run, and this one lacks {series(sorted(set(absent)), 3)}.")
+            raise UsageError(f"{what} needs a complete run, and this one lacks {series(sorted(set(absent)), 3)}.")
 
     def check_record(self) -> Report:
         """Judge the record with no server. A changed test counts for nothing until it is recorded again."""

@@ -20,7 +20,7 @@ _BLOCK_START = re.compile(r"^(\d*)([#+=-]|(?<=\d)[.)])")
 FORMAT = 1
 FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?!.*`)|~{3,})(.*)")
 #: The first line of a wholly generated page.
-STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof (\w+)`, format (\d+)\.")
+STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof ([\w ]+)`, format (\d+)\.")
 MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
 
 #: Returns a region's text, given the words of its opening marker and the level for its headings.
@@ -59,6 +59,18 @@ def heading(level: int, text: str) -> str:
     return f"{'#' * min(level, 6)} {text}"
 
 
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """The cells must be escaped already. With no rows there is no table."""
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+
+
+def refuse_choices(choices: Sequence[str]) -> None:
+    """For a page that has no parts for a marker to choose from."""
+    if choices:
+        raise UsageError(f"this marker takes no words, and has `{choices[0]}`")
+
+
 def unfenced(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     """Yield the lines of Markdown that are outside fenced blocks, each with its index."""
     opening = ""
@@ -82,6 +94,7 @@ class Page:
 
     def __init__(self, path: Path, command: str) -> None:
         self.path, self._command = path, command
+        self._marker = command.split()[-1]
         try:
             # Line ends and a byte-order mark are the user's, and stay as they are.
             self.text = path.read_bytes().decode() if path.is_file() and not is_stream(path) else ""
@@ -97,7 +110,7 @@ class Page:
         if self.text.strip() and not self._regions and not (stamp and stamp[1] == command):
             raise UsageError(
                 f"{path} was not written by `mcproof {command}`, so it is left as it is. To fill part of it, put the "
-                f"lines <!-- mcproof:{command} --> and <!-- /mcproof:{command} --> there."
+                f"lines <!-- mcproof:{self._marker} --> and <!-- /mcproof:{self._marker} --> there."
             )
 
     def _find_regions(self) -> Iterator[tuple[int, int, list[str], int]]:
@@ -108,7 +121,7 @@ class Page:
             marker = MARKER.fullmatch(line)
             if opened is None and (heading := re.match(r"\ufeff?(#{1,6})\s", line)):
                 level = min(len(heading[1]) + 1, 6)
-            if marker is None or marker[2] != self._command:
+            if marker is None or marker[2] != self._marker:
                 continue
             if bool(marker[1]) != bool(opened):
                 problem = "closes no region" if marker[1] else "opens a region inside another"
@@ -117,7 +130,7 @@ class Page:
                 yield opened[0], index, opened[1], level
             opened = None if opened else (index, marker[3].split())
         if opened:
-            raise UsageError(f"{self.path}:{opened[0] + 1}: this region has no <!-- /mcproof:{self._command} --> line")
+            raise UsageError(f"{self.path}:{opened[0] + 1}: this region has no <!-- /mcproof:{self._marker} --> line")
 
     def fresh(self, title: str, fill: Fill) -> str:
         """Return the text that the file should hold."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.fields import SchemaField, fields_of
-from mcproof.features.pages.files import block, code, heading, paragraphs, words
+from mcproof.features.pages.files import block, code, heading, paragraphs, table, words
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES
 from mcproof.model.errors import UsageError
 from mcproof.model.paths import EVERY, JsonPath, show_path
@@ -38,11 +38,6 @@ def render(catalog: SavedCatalog, wanted: Sequence[str], level: int) -> str:
         if body := list(filter(None, _SECTIONS[name](catalog, level + (not alone)))):
             parts += body if alone else [heading(level, name.capitalize()), *body]
     return "\n\n".join(parts or ["There are none." if wanted else "The server lists nothing."]) + "\n"
-
-
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [columns, ["---"] * len(columns), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
 
 
 def _item_header(name: str, item: JsonObject, level: int, *facts: str) -> Iterator[str]:
@@ -83,7 +78,7 @@ def _field_table(noun: str, schema: Json) -> str:
         )
         for path in paths
     ]
-    return _table((noun, "Type", "Required", "Description"), rows)
+    return table((noun, "Type", "Required", "Description"), rows)
 
 
 def _type(path: JsonPath, fields: dict[JsonPath, SchemaField]) -> str:
@@ -132,7 +127,7 @@ def _resources(catalog: SavedCatalog, level: int) -> Iterator[str]:
             (code(uri), *(words(as_text(item.get(key))) for key in ("name", "mimeType", "description")))
             for uri, item in catalog.named(listing).items()
         ]
-        yield _table((column, "Name", "Type", "Description"), rows)
+        yield table((column, "Name", "Type", "Description"), rows)
 
 
 def _prompts(catalog: SavedCatalog, level: int) -> Iterator[str]:
@@ -142,7 +137,7 @@ def _prompts(catalog: SavedCatalog, level: int) -> Iterator[str]:
             (code(as_text(a.get("name"))), "yes" if a.get("required") else "no", words(as_text(a.get("description"))))
             for a in objects_in(prompt.get("arguments"))
         ]
-        yield _table(("Argument", "Required", "Description"), rows)
+        yield table(("Argument", "Required", "Description"), rows)
 
 
 _SECTIONS: dict[str, Callable[[SavedCatalog, int], Iterator[str]]] = {

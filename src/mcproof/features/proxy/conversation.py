@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from mcproof.client.connection import CAPABILITIES, Connection
 from mcproof.client.connector import Held
@@ -77,6 +78,8 @@ class Conversation(Recorder):
         self.is_open = session is not None
         self._traffic = traffic
         self._hint = hint
+        #: The name that the client gave in `initialize`.
+        self._client = ""
         self._monitor = Monitor(self._record)
         session = session or Session(NEWEST_HANDSHAKE, transport, {}, secrets=traffic.secrets)
         self.connection = Connection(self.wire, session, self._monitor if self.is_open else Held(), None, tap=self)
@@ -127,6 +130,12 @@ class Conversation(Recorder):
 
     def _begin(self, exchange: Exchange, line: Line) -> None:
         self._unwritten[exchange] = line
+        if exchange.method == "initialize":
+            self._client = _name_in(exchange.params.get("clientInfo"))
+        elif exchange.method == "tools/call":
+            line["at"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            if client := _name_in(meta_of(exchange.request).get(f"{META_PREFIX}clientInfo")) or self._client:
+                line["client"] = client
 
     def _on_unrelated_message(self, message: JsonObject) -> None:
         if "answer" in message:
@@ -149,6 +158,8 @@ class Conversation(Recorder):
         self._write_requests()
 
     def ended(self, exchange: Exchange) -> None:
+        if "at" in (line := self._pending[exchange]):
+            line["latency_ms"] = round(exchange.elapsed * 1000, 1)
         super().ended(exchange)
         if exchange.succeeded:
             self._learn(exchange, as_object(exchange.result))
@@ -212,6 +223,10 @@ class Conversation(Recorder):
     def _write(self, line: Line) -> None:
         if self._traffic.recording_writer is not None:
             self._traffic.recording_writer.write(line)
+
+
+def _name_in(client_info: Json) -> str:
+    return as_text(as_object(client_info).get("name"))
 
 
 def _claimed(message: JsonObject) -> str:

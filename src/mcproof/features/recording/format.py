@@ -6,15 +6,17 @@ A call's line holds one message of the client's and all that came back for it, w
 differ from run to run. So the same calls give the same lines, whichever client made them.
 """
 
+import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from mcproof.model.errors import UsageError
 from mcproof.model.exchange import Outcome
-from mcproof.model.files import DEEPEST, LARGEST_STORED, read_text, write_atomically
+from mcproof.model.files import DEEPEST, LARGEST_STORED, claim_input, read_text, write_atomically
 from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, SUBSCRIPTION_ID
 from mcproof.model.results import Verdict
 from mcproof.model.server import Transport
@@ -50,6 +52,9 @@ _OF_EVERY_REQUEST = {
     *(f"{META_PREFIX}{name}" for name in ("protocolVersion", "clientCapabilities", "clientInfo")),
 }
 
+#: In characters. It is more than the largest request and the largest reply together.
+_LONGEST_LINE = 2**28
+
 FORMAT = 1
 HEADER = {"format": FORMAT, "kind": "mcproof recording"}
 
@@ -70,6 +75,9 @@ _MEMBERS: dict[str, type] = {
     "url": str,
     "server": str,
     "as": str,
+    "at": str,
+    "client": str,
+    "latency_ms": object,
     "outside": str,
     "request": object,
     "response": object,
@@ -204,18 +212,9 @@ def read_if_there(path: Path) -> list[Section]:
 
 def read_recording(path: Path) -> list[Section]:
     """Raises UsageError."""
-    texts = read_text(path, largest=LARGEST_STORED).split("\n")
-    numbered = [(number, text) for number, text in enumerate(texts, 1) if text.strip()]
-    _check_header(path, numbered[0][1] if numbered else "")
     sections: list[Section] = []
     latest: dict[Json, Line] = {}
-    for number, text in numbered[1:]:
-        line = _parsed(text, f"{path}:{number}")
-        if problem := _problem_with(line):
-            raise UsageError(f"{path}:{number}: {problem}")
-        # `proxy --append`, and joining two files, both give a recording.
-        if line == HEADER:
-            continue
+    for number, line in _lines(path, read_text(path, largest=LARGEST_STORED).split("\n")):
         if "suite" in line or "proxy" in line:
             sections.append(Section(line))
             latest = {}
@@ -227,6 +226,44 @@ def read_recording(path: Path) -> list[Section]:
         elif line["server"] in latest:
             latest[line["server"]].setdefault("after", []).append(line["message"])
     return sections
+
+
+def stream_recording(path: Path, on_cut: Callable[[str], None]) -> Iterator[Line]:
+    """Yields the lines of a recording of any size, which may be in the middle of a write. Raises UsageError.
+
+    A last line that was cut off is left out, and `on_cut` gets a sentence that says so.
+    """
+
+    def texts(file: io.TextIOWrapper) -> Iterator[str]:
+        for number, text in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
+            if number > 1 and not text.endswith("\n") and len(text) < _LONGEST_LINE:
+                try:
+                    _parsed(text.strip() or "{}", "")
+                except UsageError:
+                    on_cut(f"{path}:{number}: the last line was cut off, and is left out.")
+                    return
+            yield text
+
+    claim_input(path, "a recording")
+    try:
+        with path.open("rb") as data:
+            file = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors="replace")
+            yield from (line for _, line in _lines(path, texts(file)))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def _lines(path: Path, texts: Iterable[str]) -> Iterator[tuple[int, Line]]:
+    """Yields each line after the header, checked, with its number."""
+    numbered = ((number, text) for number, text in enumerate(texts, 1) if text.strip())
+    _check_header(path, next(numbered, (0, ""))[1])
+    for number, text in numbered:
+        line = _parsed(text.rstrip("\n"), f"{path}:{number}")
+        if problem := _problem_with(line):
+            raise UsageError(f"{path}:{number}: {problem}")
+        # `proxy --append`, and joining two files, both give a recording.
+        if line != HEADER:
+            yield number, line
 
 
 def chosen_server(path: Path, sections: list[Section], name: str | None) -> str:

@@ -31,7 +31,7 @@ _DEEPEST = DEEPEST - 10
 #: The protocol's own values that are long enough to be taken for a password.
 _VALUES = ("object", "string", "number", "integer", "boolean", "resource", "assistant", "complete")
 #: The members that hold what a client or a server said. The others are our own words, or the suite's.
-_TRAFFIC = ("params", "result", "error", "http", "request", "response", "trouble")
+_TRAFFIC = ("params", "result", "error", "http", "request", "response", "trouble", "client")
 _SET_UP = ("variables", "given", "apart", "skip")
 _MESSAGES = ("before", "after")
 #: Any part of these is too common to mask inside other text, and a recording without them would be no use.

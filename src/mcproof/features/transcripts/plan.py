@@ -6,19 +6,24 @@ The plan's parts are not dicts, so that a run leaves their templates for each me
 import glob
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from os.path import commonpath
 from pathlib import Path
 from typing import NamedTuple
 
+from mcproof.config.yaml import read_yaml
 from mcproof.expect.assertions import Capture
 from mcproof.expect.targets import Target
 from mcproof.model.errors import UsageError
-from mcproof.model.files import claim_input, read_json
+from mcproof.model.files import claim_input, read_json, read_text
 from mcproof.model.paths import JsonPath
-from mcproof.model.text import clip, compact, count, did_you_mean
+from mcproof.model.source import Source
+from mcproof.model.text import QUOTED, clip, compact, count, did_you_mean
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_integer
+from mcproof.schema.validate import UnusableSchema, Validator
 
 CODE = "expected_error_code"
 FINAL_STATE = "expected_final_state"
@@ -26,6 +31,7 @@ FINAL_STATE = "expected_final_state"
 KIND_KEYS = ("message_type", "type", "kind")
 
 _EXPECTATION = re.compile(r"expect(?:ed)?_.")
+_SCHEMA = "schema.json"
 _MOST_PROBLEMS = 8
 _ROLE = "a transcript fixture"
 
@@ -105,18 +111,24 @@ def read_fixtures(folder: Path, patterns: Sequence[str], exclude: Sequence[str])
     """Raises ValueError, which names every file that is wrong."""
     files = list(dict.fromkeys(file for pattern in patterns for file in _files(folder, pattern)))
     root = commonpath([file.absolute().parent for file in files])
-    fixtures, problems = [], []
+    fixtures, problems, validator_in = [], [], cache(_validator_in)
     for file in files:
         name = file.absolute().relative_to(root)
         if any(fnmatchcase(text, glob) for glob in exclude for text in (name.as_posix(), file.name)):
             continue
         try:
-            if not _is_a_schema(written := read_json(file, role=_ROLE)):
-                fixtures.append(_fixture(file, name.with_suffix("").as_posix(), written))
+            if _is_a_schema(file, written := read_json(file, role=_ROLE)):
+                continue
+            if _SCHEMA not in exclude and (validator := validator_in(file.parent)):
+                _hold_to_schema(file, written, validator)
+            fixtures.append(_fixture(file, name.with_suffix("").as_posix(), written))
+        except UnusableSchema as error:
+            problems.append(f"{file.with_name(_SCHEMA)} cannot be used: {error}. `exclude: {_SCHEMA}` leaves it out")
         except UsageError as error:
             problems.append(str(error))
         except ValueError as error:
             problems.append(f"{file}: {error}")
+    problems = list(dict.fromkeys(problems))
     if len(problems) > _MOST_PROBLEMS:
         problems[_MOST_PROBLEMS:] = [f"and {count(len(problems) - _MOST_PROBLEMS, 'more file')}"]
     if problems or not fixtures:
@@ -142,9 +154,37 @@ def _files(folder: Path, pattern: str) -> list[Path]:
     raise ValueError(f"{path}: {'it has no .json files' if path.is_dir() else 'no such file or folder'}")
 
 
-def _is_a_schema(written: Json) -> bool:
+def _is_a_schema(file: Path, written: Json) -> bool:
     """The fixtures' own JSON Schema is often kept beside them."""
-    return "json-schema.org" in as_text(as_object(written).get("$schema")) and "messages" not in written
+    members = as_object(written)
+    return (file.name == _SCHEMA or "json-schema.org" in as_text(members.get("$schema"))) and "messages" not in members
+
+
+def _validator_in(folder: Path) -> Validator | None:
+    """Raises UnusableSchema or UsageError."""
+    file = folder / _SCHEMA
+    if not file.is_file() or not _is_a_schema(file, schema := read_json(file, role=_ROLE)):
+        return None
+    if not isinstance(schema, dict | bool):
+        raise UnusableSchema("a schema is a JSON object")
+    return Validator(schema)
+
+
+def _hold_to_schema(file: Path, written: Json, validator: Validator) -> None:
+    """Raises UnusableSchema or UsageError."""
+    if violations := validator.violations(written, most=1):
+        problem = QUOTED.sub(r"\1", str(violations[0]))
+        raise UsageError(f"{_place_of(file, violations[0].path)}: does not fit {_SCHEMA}: {problem}")
+
+
+def _place_of(file: Path, path: JsonPath) -> str:
+    """Return the file, line and column. Only the YAML reader keeps those, and it cannot read JSON's comments."""
+    with suppress(UsageError, LookupError, AttributeError):
+        value, place = read_yaml(Source(file, read_text(file, _ROLE)), [])
+        for step in path:
+            value, place = value[step], value.places[step]
+        return str(place)
+    return str(file)
 
 
 def _fixture(file: Path, name: str, written: Json) -> Fixture:

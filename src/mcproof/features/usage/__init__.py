@@ -1,0 +1,1 @@
+"""`mcproof report --usage`: what the calls in recordings add up to."""
