@@ -190,7 +190,7 @@ runs:
         def report():
             page = Path(env["MCPROOF_ACTION_REPORTS"], "report.md")
             if not env["MCPROOF_ACTION_REPORTS"] or not page.is_file():
-                return "## ❌ mcproof\n\nIt made no report. The run's log says why."
+                return "## :x: mcproof\n\nIt made no report. The run's log says why."
             data = page.read_bytes()
             text = data[:LARGEST_REPORT].decode(errors="ignore")
             if len(data) <= LARGEST_REPORT:
