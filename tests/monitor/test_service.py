@@ -103,7 +103,7 @@ def test_rounds_that_outlast_the_interval_follow_each_other_though_the_first_one
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_memory_and_descriptors_do_not_grow_with_rounds(suite, transport):
     target = f"url: '{suite.plain.url()}'" if transport == "http" else "command: '${plain}'"
-    suite.write("tools: [{name: a, method: ping}]", servers=f"servers: {{s: {{{target}}}}}")
+    suite.write("tools: [{name: a, tool: ping}]", servers=f"servers: {{s: {{{target}}}}}")
 
     def least_after(rounds):
         seen = []
