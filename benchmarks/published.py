@@ -1,6 +1,7 @@
 """The pinned published servers of field/servers.toml: how each is installed and started.
 
-They are other people's code, so each is started only with `--sandbox`, a clean environment and scratch folders.
+They are other people's code, so each is started with a clean environment, scratch folders and no network: under
+`--sandbox`, or in a network namespace that the caller makes.
 """
 
 import os
@@ -108,7 +109,7 @@ def install(server: Server) -> None:
 
 
 @contextmanager
-def launch(server: Server) -> Iterator[Launch]:
+def launch(server: Server, *, only_in_a_sandbox: bool = True) -> Iterator[Launch]:
     """Prepare scratch folders for one run of an installed server, and remove them afterwards."""
     with tempfile.TemporaryDirectory(prefix="mcproof-published-") as name:
         home, work, data = (Path(name, inner) for inner in ("home", "work", "data"))
@@ -120,7 +121,7 @@ def launch(server: Server) -> Iterator[Launch]:
         programs = packages / ".bin" if server.registry == "npm" else HOME / server.name / "bin"
         words = ["sh", "-c", server.command] if "exec " in server.command else server.command.split()
         arguments = [
-            "--sandbox",
+            *(["--sandbox"] if only_in_a_sandbox else []),
             *(f"--env={variable}={value.format(data=data)}" for variable, value in server.env.items()),
             *(["--skip-tools", ",".join(server.skip)] if server.skip else []),
             "--",

@@ -85,7 +85,7 @@ def test_a_fault_is_found_under_its_rule_and_no_other(plain, monkeypatch, fault,
     monkeypatch.setattr(lifecycle, "_PAUSE", 0)
     monkeypatch.setattr("mcproof.wire.stdio.SPLIT_PAUSE", 0)
     if fault == "outlives-stdin":
-        monkeypatch.setattr(lifecycle, "_EXIT_PATIENCE", 0.1)
+        monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 0.5)
 
     report = plain.check(fault, revisions=revisions)
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcproof.api import Server
-from mcproof.probes import catalog, lifecycle
+from mcproof.probes import catalog, exits
 from mcproof.wire.process import Child
 
 from support.plain import BOTH_ERAS, complaints, quick_check, results
@@ -22,9 +22,7 @@ LODGER = (sys.executable, "-S", str(SERVERS / "lodger.py"))
 
 @pytest.fixture(autouse=True)
 def only_these_probes(monkeypatch):
-    monkeypatch.setattr(
-        "mcproof.features.check.run.PROBES", (catalog.listings, lifecycle.own_process, lifecycle.signals)
-    )
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, exits.own_process, exits.signals))
     # A shell starts its background jobs with SIGINT ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
@@ -75,7 +73,10 @@ def test_the_signals_are_sent_once_for_both_eras(plain, monkeypatch):
     sent, send = [], Child.signal
     monkeypatch.setattr(Child, "signal", lambda child, name: (sent.append(name), send(child, name)))
 
-    assert len(results(plain.check(revisions=BOTH_ERAS), "pass", id=RULE)) == 2
+    report = plain.check(revisions=BOTH_ERAS)
+
+    (held,), (skip,) = (results(report, verdict, id=RULE) for verdict in ("pass", "skip"))
+    assert skip.message == f"judged once, in revision {held.revision}"
     assert sent == ["SIGTERM", "SIGINT"]
 
 

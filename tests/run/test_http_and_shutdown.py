@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcproof import api
-from mcproof.probes import catalog, lifecycle
+from mcproof.probes import catalog, exits
 
 from support.plain import HANDSHAKE, MODERN, check, results
 from support.real import SERVERS
@@ -162,9 +162,7 @@ def test_a_call_that_was_never_in_flight_is_inconclusive(suite):
 @needs_linux
 @pytest.mark.parametrize("ignored", [None, "SIGTERM", "SIGINT"])
 def test_check_signals_an_http_server_that_a_suite_started(suite, monkeypatch, ignored):
-    monkeypatch.setattr(
-        "mcproof.features.check.run.PROBES", (catalog.listings, lifecycle.own_process, lifecycle.signals)
-    )
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, exits.own_process, exits.signals))
     monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 1.5 if ignored else 30)
     path = suite.write("", servers=lodger("http", f"ignores-{ignored}"))
 

@@ -13,7 +13,7 @@ from mcproof import api
 from mcproof.engine.lending import lend
 from mcproof.features.proxy.relay import relay
 from mcproof.features.proxy.traffic import ProxyTraffic
-from mcproof.probes import catalog, lifecycle
+from mcproof.probes import catalog, exits
 
 from support.plain import check
 from support.real import SERVERS
@@ -64,9 +64,7 @@ def wrappers(tmp_path):
 
 @pytest.fixture
 def only_signals(monkeypatch):
-    monkeypatch.setattr(
-        "mcproof.features.check.run.PROBES", (catalog.listings, lifecycle.own_process, lifecycle.signals)
-    )
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", (catalog.listings, exits.own_process, exits.signals))
     monkeypatch.setattr("mcproof.engine.exits.PATIENCE", 1.5)
 
 
@@ -93,7 +91,7 @@ def test_a_lent_server_is_wrapped_again_when_it_restarts(suite, wrappers, only_s
 
     check(lend(loaded, "lodger", lambda server: replace(server, launch_wrappers=wrappers.both)))
 
-    wrappers.assert_wrapped(times=len(lifecycle.SIGNALS))
+    wrappers.assert_wrapped(times=len(exits.SIGNALS))
 
 
 def test_a_server_that_should_refuse_to_start_is_wrapped(suite, wrappers):

@@ -28,7 +28,7 @@ from mcproof.cli.options import (
     server_options,
     shard_option,
 )
-from mcproof.cli.output import Destinations, complain, conclude, show, show_progress, view_for
+from mcproof.cli.output import Destinations, LiveFindings, complain, conclude, show, view_for
 from mcproof.cli.servers import names_a_hosts_file, servers_of
 from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
@@ -117,7 +117,7 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
             show("After that, in a sandbox if there is one, it would call every tool that you have not left out.\n")
         sys.exit(status)
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
-    meter = line_meter(options)
+    meter, live = line_meter(options), LiveFindings()
     settings = api.CheckOptions(
         selection=api.Selection(options["only"], options["ignore"]),
         privacy=privacy_of(options),
@@ -128,7 +128,8 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         share_a_host=names_a_hosts_file(options),
         openapi=options["openapi"],
         launch_wrappers=(meter.launch,) if meter else (),
-        on_progress=show_progress,
+        on_progress=live.on_progress,
+        on_finding=live.on_finding,
         **limits,
     )
     with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
@@ -204,7 +205,8 @@ def demo_command() -> None:
     """Check a small bundled server that has bugs on purpose."""
     from mcproof import api, demo
 
-    report = run(api.check([demo.SERVER], api.CheckOptions(on_progress=show_progress)))
+    live = LiveFindings()
+    report = run(api.check([demo.SERVER], api.CheckOptions(on_progress=live.on_progress, on_finding=live.on_finding)))
     show(render("text", report, view_for(sys.stdout)))
     if report.interrupted:
         sys.exit(ExitStatus.INTERRUPTED)

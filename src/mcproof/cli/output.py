@@ -1,4 +1,4 @@
-"""Where a command's output goes: reports, errors, and a line of progress."""
+"""Where a command's output goes: reports, errors, and the lines of progress."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from mcproof.display.groups import block_lines, fold
 from mcproof.display.terminal import View, defuse, escape, escape_lines
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically
-from mcproof.model.results import ExitStatus, Report
+from mcproof.model.results import ExitStatus, Report, Result
 from mcproof.model.server import Server
 from mcproof.model.text import QUOTED, clip, did_you_mean
 from mcproof.report import REPORTERS, render
@@ -24,6 +24,9 @@ from mcproof.wire.debug import is_streaming
 
 if TYPE_CHECKING:
     from mcproof.api import Look
+
+_MOST_LIVE_FINDINGS = 8
+_CURSOR_UP = "\x1b[A"
 
 
 @lru_cache(maxsize=4)
@@ -129,7 +132,32 @@ def conclude(look: "Look", *, failed: bool = False) -> ExitStatus:
     return look.report.exit_status() or (ExitStatus.FAILED if failed or look.problem else ExitStatus.OK)
 
 
-def show_progress(text: str) -> None:
-    """Overwrite the progress line, if stderr is a terminal. Empty text clears it."""
+def show_progress(*lines: str) -> None:
+    """Overwrite the lines of progress, if stderr is a terminal. Empty text clears them."""
     if _is_terminal(sys.stderr) and not is_streaming():
-        show(f"\r\x1b[K{clip(escape(text), shutil.get_terminal_size().columns - 1)}", sys.stderr)
+        columns, rows = shutil.get_terminal_size()
+        shown = [clip(escape(line), columns - 1) for line in lines[: max(rows - 1, 1)]]
+        # Wide characters must not wrap, since the cursor goes back up by the number of lines.
+        below = "".join(f"\n\x1b[?7l{line}\x1b[?7h" for line in shown[1:])
+        show(f"\r\x1b[J{shown[0]}{below and f'{below}{_CURSOR_UP * (len(shown) - 1)}'}", sys.stderr)
+
+
+class LiveFindings:
+    """Shows what a check has found so far under its line of progress, until the report replaces both."""
+
+    def __init__(self) -> None:
+        self._activity = ""
+        self._found: list[Result] = []
+
+    def on_progress(self, activity: str) -> None:
+        self._activity = activity
+        worst = sorted(self._found, key=lambda result: -result.verdict.severity)[:_MOST_LIVE_FINDINGS]
+        lines = [
+            "  ".join(filter(None, (f"  {each.verdict.upper()}", each.id, each.subject, each.message)))
+            for each in worst
+        ]
+        show_progress(activity, *(["Found so far, and still to be confirmed:", *lines] if lines else []))
+
+    def on_finding(self, result: Result) -> None:
+        self._found.append(result)
+        self.on_progress(self._activity)

@@ -251,13 +251,16 @@ class Connector:
         self.observer.death(Death(how, probe, failure.stderr), connection.session)
         return connection
 
+    def may_speak_other_era(self, session: Session) -> bool:
+        answered_late = self._discovery is not None and _is_discovery(self._discovery)
+        return self.server.protocol is None and (session.modern or answered_late)
+
     async def other_era(self, session: Session) -> Connection | None:
         """Open a connection in the other protocol generation, if the server speaks that too."""
-        if self.server.protocol is not None:
+        if not self.may_speak_other_era(session):
             return None
         if not session.modern:
-            answered_late = self._discovery is not None and _is_discovery(self._discovery)
-            return await self.open(MODERN) if answered_late else None
+            return await self.open(MODERN)
         async with self.fresh(NEWEST_HANDSHAKE) as connection:
             # The server may rightly not reply here, and that must not cost the whole start timeout.
             patience = self._timeout_after_start_of(self._discovery.elapsed if self._discovery else 0)

@@ -49,6 +49,12 @@ class Sender:
         if connection.session.transport is Transport.SSE:
             connection.on_death = self._lose_stream
 
+    def adopt(self, connection: Connection) -> None:
+        """Go on with a connection that was opened for this client, whose last one has ended."""
+        # Results are kept by revision, and a faulty server may agree to another one each time.
+        connection.session.tools, connection.session.revision = self.session.tools, self.session.revision
+        self._use(connection)
+
     def _lose_stream(self, death: Death) -> None:
         self.lost_stream = death
 
@@ -221,12 +227,11 @@ class Sender:
             await old.close(at_once=True)
             self.call_policy.refuse_if_stopped()
             try:
-                self._use(await self._reconnect(old.session.revision, may_restart))
+                self.adopt(await self._reconnect(old.session.revision, may_restart))
             except StartError as error:
                 self._report_lost_stream()
                 raise self.connector.availability.give_up(error) from None
             self._report_lost_stream(session_only=True)
-            self.session.tools = old.session.tools
 
     async def _reconnect(self, revision: str, may_restart: bool) -> Connection:
         """Raises StartError, or NotSent for a server that a later attempt will restart."""

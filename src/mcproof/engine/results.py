@@ -102,7 +102,11 @@ class ResultBuilder:
     The results hold raw evidence, which the runner masks.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, parent: "ResultBuilder | None" = None) -> None:
+        """A `parent` will `absorb` this builder, so a finding is not kept if the parent has a better one."""
+        self._parent = parent
+        #: Called with each fail or warning that is kept, before any replay.
+        self.on_finding: Callable[[Finding, str | None], None] = parent.on_finding if parent else lambda *_: None
         self._held: set[tuple[str, Rule]] = set()
         self._found: dict[tuple[str, Rule], dict[str | None, dict[str, Finding]]] = {}
         self._on_plain_call: set[tuple[str | None, Rule, str | None, str]] = set()
@@ -123,9 +127,20 @@ class ResultBuilder:
         causes = self._found.setdefault((session.revision, rule), {}).setdefault(subject, {})
         if exchange and exchange.intent.plain_call and finding.verdict.is_fail_or_warn:
             self._on_plain_call.add((session.revision, rule, subject, finding.cause))
-        known = causes.get(finding.cause)
-        if _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:
-            causes[finding.cause] = finding
+        if self._parent is not None and finding.verdict.is_fail_or_warn:
+            known = self._parent._found.get((session.revision, rule), {}).get(subject, {}).get(finding.cause)
+            if known and _rank(finding) <= _rank(known):
+                return
+        if _keep(finding, causes) and finding.verdict.is_fail_or_warn:
+            self.on_finding(finding, subject)
+
+    def absorb(self, other: "ResultBuilder") -> None:
+        self._held |= other._held
+        self._on_plain_call |= other._on_plain_call
+        for key, found in other._found.items():
+            for subject, causes in found.items():
+                for finding in causes.values():
+                    _keep(finding, self._found.setdefault(key, {}).setdefault(subject, {}))
 
     def findings(self) -> list[Finding]:
         return [each for found in self._found.values() for causes in found.values() for each in causes.values()]
@@ -304,6 +319,14 @@ def _steps_of(finding: Finding) -> list[JsonObject]:
     if finding.steps:
         return [*finding.steps[:-1], finding.steps[-1] | (_conditions(finding.exchange) if finding.exchange else {})]
     return repro_of(finding.exchange) if finding.exchange else []
+
+
+def _keep(finding: Finding, causes: dict[str, Finding]) -> bool:
+    """Store the finding under its cause, unless a better one is there. Returns whether it was stored."""
+    known = causes.get(finding.cause)
+    if is_kept := _rank(finding) > _rank(known) if known else len(causes) < _MOST_CAUSES:
+        causes[finding.cause] = finding
+    return is_kept
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:

@@ -20,10 +20,31 @@ from mcproof.model.values import JsonObject
 from mcproof.probes.base import Findings, most_items, probe, require_served, unjudgeable
 from mcproof.rules import apps, reply_errors
 
+#: Under this key, a run remembers the revision in which a host of apps was offered none.
+_HAS_NO_APPS = "no apps"
+
 
 @probe(*apps.RULES)
 async def app_resources(context: TechniqueContext) -> Findings:
-    client = context.client
+    if not _needs_a_new_process(context.client):
+        async for finding in _as_a_host_of_apps(context.client):
+            yield finding
+
+
+@probe(*apps.RULES, needs=(app_resources,))
+async def apps_on_a_new_process(context: TechniqueContext) -> Findings:
+    if _needs_a_new_process(client := context.client):
+        if revision := client.session.lasting.get(_HAS_NO_APPS):
+            raise NotSent(f"no tool has an app in revision {revision}")
+        async for finding in _as_a_host_of_apps(client):
+            yield finding
+
+
+def _needs_a_new_process(client: ProtocolClient) -> bool:
+    return client.session.transport is Transport.STDIO and not client.session.modern
+
+
+async def _as_a_host_of_apps(client: ProtocolClient) -> Findings:
     require_served(client, TOOLS)
     # Declaring the extension may take a restart, which is spared a server that has no resources to serve an app from.
     if not client.session.offers("resources") and not any(apps.judge_tools(client.catalog.of(TOOLS))):
@@ -39,7 +60,7 @@ async def app_resources(context: TechniqueContext) -> Findings:
 
 @asynccontextmanager
 async def _with_extension(client: ProtocolClient) -> AsyncIterator[ProtocolClient]:
-    """Yield a client that declares the extension. With a handshake, that is a second one. Raises StartError."""
+    """Yield a client that declares the extension. That takes a new handshake, if there is one. Raises StartError."""
     connector, session, usual = client.connector, client.session, client.connector.capabilities
     declared = {**usual, "extensions": {apps.EXTENSION: {"mimeTypes": [apps.MIME_TYPE]}}}
     async with AsyncExitStack() as stack:
@@ -53,9 +74,12 @@ async def _with_extension(client: ProtocolClient) -> AsyncIterator[ProtocolClien
             stack.callback(lambda: setattr(client.session, "client_capabilities", usual))
             yield client
             return
-        if session.transport is Transport.STDIO:
+        if _needs_a_new_process(client):
             # Two copies of one server may fight over a port or a lock file.
             await client.close()
+            client.adopt(await connector.open(session.revision, patience=connector.restart_patience))
+            yield client
+            return
         host = ProtocolClient(connector, await connector.open(session.revision, patience=connector.restart_patience))
         stack.push_async_callback(host.close)
         yield host
@@ -74,6 +98,8 @@ async def _judge_apps(client: ProtocolClient) -> Findings:
     for tool in tools.items:
         if uri := apps.resource_uri(tool):
             users.setdefault(uri, []).append(tool)
+    if tools.ending is Ending.COMPLETE and not users:
+        client.session.lasting[_HAS_NO_APPS] = client.session.revision
     listed: list[JsonObject] = []
     if users and client.session.offers("resources"):
         listed = (await walk(client.request, RESOURCES, local=client.server.is_local)).items

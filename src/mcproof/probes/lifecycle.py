@@ -1,22 +1,20 @@
-"""Probes of the lifecycle: the handshake, discovery, version negotiation, pings, closing and signals."""
+"""Probes of the lifecycle: the handshake, discovery, version negotiation and pings."""
 
 import asyncio
-from dataclasses import dataclass, field
 
 from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import VERSION_HEADER, headers_for
-from mcproof.engine import exits
 from mcproof.engine.context import TechniqueContext
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS, TOOLS
-from mcproof.model.errors import NotSent, StartError
+from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Intent, Outcome
 from mcproof.model.protocol import META_PREFIX, NEWEST_HANDSHAKE, is_modern
 from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
-from mcproof.model.text import compact, fence, quote
+from mcproof.model.text import compact, quote
 from mcproof.model.values import JsonObject, as_list, as_object, objects_in
 from mcproof.probes.base import (
     UNKNOWN_VERSION,
@@ -31,12 +29,8 @@ from mcproof.probes.base import (
     violation,
     working_request,
 )
-from mcproof.rules import lifecycle, meta, transports
-from mcproof.wire.platform import why_not_signal
-from mcproof.wire.process import Child
-from mcproof.wire.stdio import StdioWire
+from mcproof.rules import lifecycle, meta
 
-_EXIT_PATIENCE = 5.0
 #: Seconds in which a server may reveal that it sends requests too early.
 _PAUSE = 0.05
 
@@ -44,7 +38,6 @@ _VERSION, _CAPABILITIES, _CLIENT = (
     META_PREFIX + key for key in ("protocolVersion", "clientCapabilities", "clientInfo")
 )
 _MOST_VERSIONS = 3
-SIGNALS = ("SIGTERM", "SIGINT")
 
 
 @probe(lifecycle.PING)
@@ -56,20 +49,6 @@ async def ping(context: TechniqueContext) -> Findings:
         yield lifecycle.PING.broken(message, exchange, cause="not empty")
     else:
         yield expect_served(lifecycle.PING, exchange)
-
-
-@probe(transports.EXIT_ON_EOF, disruptive=True)
-async def end_of_stdin(context: TechniqueContext) -> Findings:
-    client = context.client
-    await client.ready()
-    wire = client.connection.wire
-    assert isinstance(wire, StdioWire)
-    exited = await wire.close_stdin(_EXIT_PATIENCE)
-    await client.close()
-    if exited:
-        yield transports.EXIT_ON_EOF.held
-    else:
-        yield transports.EXIT_ON_EOF.broken(f"the server was still running {_EXIT_PATIENCE:g} s after its stdin closed")
 
 
 @probe(
@@ -131,7 +110,11 @@ async def _initialize(client: ProtocolClient, version: str, label: str) -> Excha
                 await asyncio.sleep(_PAUSE)
                 await connector.complete(connection, handshake, judged_as=client.session.revision)
                 await asyncio.sleep(_PAUSE)
-            await connection.close(at_once=True)
+            if handshake.succeeded and client.session.transport is Transport.STDIO:
+                # Only a signal follows, and any process will do for that.
+                client.adopt(connection)
+            else:
+                await connection.close(at_once=True)
     except StartError as error:
         raise connector.availability.give_up(error) from None
     if client.session.transport is not Transport.STDIO and handshake.outcome in (Outcome.DROPPED, Outcome.CLOSED):
@@ -275,85 +258,3 @@ async def missing_meta(context: TechniqueContext) -> Findings:
 def _served_as_modern(exchange: Exchange) -> bool:
     """A server that also has the handshake may serve an unversioned request the old way, with no `resultType`."""
     return exchange.succeeded and "resultType" in as_object(exchange.result)
-
-
-@dataclass
-class _SignalRun:
-    """Shared by the protocol generations, since each signal costs a restart and the answer is the same in each."""
-
-    clients: list[ProtocolClient] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-
-
-def _run_of(client: ProtocolClient) -> _SignalRun:
-    run: _SignalRun = client.session.lasting.setdefault(lifecycle.EXITS_ON_SIGNAL.id, _SignalRun())
-    return run
-
-
-@probe(lifecycle.EXITS_ON_SIGNAL)
-async def own_process(context: TechniqueContext) -> Findings:
-    """Register the client. Over HTTP all do so before any signal is sent, so `signals` can tell which is last."""
-    client = context.client
-    if client.server.url is None or client.process is not None:
-        _run_of(client).clients.append(client)
-    else:
-        yield lifecycle.EXITS_ON_SIGNAL.skipped("mcproof did not start this server")
-
-
-@probe(lifecycle.EXITS_ON_SIGNAL, disruptive=True, needs=(own_process,))
-async def signals(context: TechniqueContext) -> Findings:
-    client, run = context.client, _run_of(context.client)
-    if client not in run.clients:
-        return
-    for reason in filter(None, (why_not_signal(name, client.server.sandbox) for name in SIGNALS)):
-        raise NotSent(reason)
-    if client is not run.clients[-1]:
-        raise NotSent(f"judged once, in revision {run.clients[-1].session.revision}")
-    if not run.findings:
-        over_stdio = client.server.url is None
-        run.findings = [finding async for finding in (_over_stdio(client) if over_stdio else _over_http(run.clients))]
-    for finding in run.findings:
-        yield finding
-
-
-def _verdict(name: str, gone: bool, child: Child, mark: int) -> Finding:
-    if gone:
-        return lifecycle.EXITS_ON_SIGNAL.held
-    message = f"the server was still running {exits.PATIENCE:g} s after {name}"
-    return lifecycle.EXITS_ON_SIGNAL.broken(message, cause=name, stderr=child.stderr_since(mark))
-
-
-async def _over_stdio(client: ProtocolClient) -> Findings:
-    for name in SIGNALS:
-        await client.ready()
-        wire = client.connection.wire
-        assert isinstance(wire, StdioWire)
-        mark = wire.stderr_mark
-        with client.findings():
-            try:
-                wire.expect_exit()
-                wire.child.signal(name)
-                finding = _verdict(name, await exits.exits_stdio(client, wire.child), wire.child, mark)
-            finally:
-                await client.close(at_once=True)
-        yield finding
-
-
-async def _over_http(clients: list[ProtocolClient]) -> Findings:
-    server, process = clients[0].server, clients[0].connector.process
-    child, used = process.child, False
-    if child is None or child.exited.done():
-        raise NotSent("the server's command has exited, so its process is not ours to signal")
-    # A server may rightly wait for open streams to end.
-    for client in clients:
-        await client.close()
-    for name in SIGNALS:
-        if used:
-            try:
-                child = await process.restart()
-            except StartError as error:
-                yield lifecycle.EXITS_ON_SIGNAL.undecided(f"it did not start again for {name}: {fence(str(error))}")
-                return
-        mark, used = child.stderr_mark, True
-        child.signal(name)
-        yield _verdict(name, await exits.exits_http(server, child), child, mark)

@@ -11,6 +11,7 @@ from mcproof.probes import (
     capabilities,
     catalog,
     concurrency,
+    exits,
     http_clients,
     http_guards,
     http_headers,
@@ -78,7 +79,7 @@ PROBES = (
     state_with_writes,
     http_clients.clients_with_the_same_ids,
     concurrency.overlapping_calls,
-    lifecycle.own_process,
+    exits.own_process,
     argument_order,
     requests.id_forms,
     *HTTP_PROBES,
@@ -119,12 +120,14 @@ PROBES = (
     http_clients.bad_neighbour,
     requests.split_character,
     requests.large_message,
-    lifecycle.end_of_stdin,
-    # It may need a process of its own, and the last one has just ended.
     apps.app_resources,
+    # From here on, each probe ends a stdio process or starts one, in an order that needs the fewest starts.
+    exits.end_of_stdin,
+    apps.apps_on_a_new_process,
+    exits.first_signal,
     lifecycle.negotiation,
-    # Keep it last: a server behind a URL is not started again after it.
-    lifecycle.signals,
+    # It runs after both protocol generations: a server behind a URL is not started again after it.
+    exits.signals,
 )
 
 FUZZING = (catalog.listings, tools.each_tool, fuzzing)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
+from msgspec import structs
+
 from mcproof.client.history import sent_as, sent_before
 from mcproof.engine.results import step_of
 from mcproof.expect.assertions import Assertion, AssertionContext, Capture, capture_all
@@ -29,7 +31,9 @@ def printed_calls(finding: Finding) -> list[Sent]:
         if None in calls:
             return []
         # Only overlapping requests and their cancellations are printed together.
-        return [replace(call, overlaps=at > 0) for at, call in enumerate(sorted(filter(None, calls), key=_time))]
+        return [
+            structs.replace(call, overlaps=at > 0) for at, call in enumerate(sorted(filter(None, calls), key=_time))
+        ]
     return [_from_step(step, own, is_last=step is finding.steps[-1]) for step in finding.steps]
 
 
@@ -60,7 +64,9 @@ def inseparable(calls: list[Sent]) -> list[list[Sent]]:
     parts: list[list[Sent]] = []
     for call in calls:
         if parts and _cancels(call, parts[-1][0]):
-            parts[-1].append(replace(call, overlaps=parts[-1][0].message.outcome is Outcome.PENDING or call.overlaps))
+            parts[-1].append(
+                structs.replace(call, overlaps=parts[-1][0].message.outcome is Outcome.PENDING or call.overlaps)
+            )
         else:
             parts.append([call])
     return parts

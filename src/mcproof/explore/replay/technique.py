@@ -8,7 +8,6 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.history import sent_as
 from mcproof.client.policy import Budget
 from mcproof.engine.handle import ServerHandle
-from mcproof.engine.results import ResultBuilder
 from mcproof.explore.replay.process import FreshProcess, why_no_restart
 from mcproof.explore.replay.steps import earlier_calls
 from mcproof.explore.replay.suspect import Suspect
@@ -27,10 +26,10 @@ _BY_THE_REQUESTS = frozenset(upstream.ALL) - {upstream.TIMES_OUT}
 
 
 class Replayer:
-    def __init__(self, handle: ServerHandle, builder: ResultBuilder, rules: Collection[Rule], seconds: float) -> None:
-        """`builder` holds the findings of the handle's clients, and perhaps of others. `rules` are those reported."""
+    def __init__(self, handle: ServerHandle, rules: Collection[Rule], seconds: float) -> None:
+        """`rules` are those reported. The handle's result builder may also hold the findings of other handles."""
         self._handle = handle
-        self._builder = builder
+        self._builder = handle.result_builder
         self._rules = set(rules)
         self._budget = Budget(seconds)
 

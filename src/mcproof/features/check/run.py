@@ -1,18 +1,19 @@
 """`check` and `fuzz`: every probe, against each server, in each protocol generation that it speaks."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcproof.client.policy import parameters_of, refuse_misspelt_skips, unmatched
+from mcproof.client.policy import Budget, parameters_of, refuse_misspelt_skips, unmatched
 from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle, cleaning_scratch, confirm_survival
 from mcproof.engine.results import ResultBuilder, by_rule, result_of
 from mcproof.engine.runner import INTERRUPTED, Runner, ServerTask, Task, describe_internal_error
 from mcproof.engine.unjudged import why_unjudged
+from mcproof.explore.fuzz.technique import fuzzing
 from mcproof.explore.replay.technique import Replayer
 from mcproof.explore.upstream.technique import upstream_requests
 from mcproof.features.check import sandboxed
@@ -21,14 +22,17 @@ from mcproof.model.catalog import TOOLS
 from mcproof.model.errors import NotSent, StartError, UsageError
 from mcproof.model.exchange import Session
 from mcproof.model.protocol import NEWEST_HANDSHAKE
-from mcproof.model.results import DEFAULT_SEED, Report, ServerSummary, Shard, Verdict, checked_minimum
+from mcproof.model.results import DEFAULT_SEED, Report, Result, ServerSummary, Shard, Verdict, checked_minimum
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import LaunchWrapper, Server, Transport
+from mcproof.model.shielding import run_uncancellable
 from mcproof.model.text import did_you_mean
 from mcproof.model.upstream import Description
 from mcproof.probes.auth import examine, locked_out
 from mcproof.probes.auth_requests import opening
 from mcproof.probes.base import Probe
+from mcproof.probes.catalog import listings
+from mcproof.probes.exits import signals
 from mcproof.probes.lint import descriptions
 from mcproof.probes.plan import FUZZING, PROBES, share_of
 from mcproof.probes.tools import each_tool
@@ -42,6 +46,7 @@ from mcproof.rules.table import Selection, passive_rules
 from mcproof.rules.upstream import STAYS_IN_ROOT
 from mcproof.sandbox import is_the_default
 from mcproof.sandbox.canary import sandboxed as sandboxed_server
+from mcproof.sandbox.canary import why_no_sandbox
 from mcproof.sandbox.folders import folder_for_files
 from mcproof.wire import debug
 
@@ -83,6 +88,8 @@ class CheckOptions:
     launch_wrappers: tuple[LaunchWrapper, ...] = ()
     #: Called with a few words on the current activity, each time that changes.
     on_progress: Callable[[str], None] = lambda _: None
+    #: Called at once with the first fail or warning of each rule, masked. Its replay may still lower or drop it.
+    on_finding: Callable[[Result], None] = lambda _: None
 
 
 async def check(servers: Sequence[Server], options: CheckOptions) -> Report:
@@ -192,8 +199,9 @@ class _CheckTask(ServerTask):
         # A sandbox has a stand-in of its own.
         self._options = options = replace(options, stand_in=options.stand_in and not server.sandbox)
         self._description = description
-        #: Set if the server always runs with a stand-in, or once the sandbox stage has begun.
-        self._answers: Answers | None = None
+        #: For each stage that has had a stand-in. They are kept apart, so that no reply changes under the other.
+        self._answers: dict[int, Answers] = {}
+        self._first_stage = sandboxed.FirstStage()
         self._stage: sandboxed.SandboxStage | None = None
         super().__init__(runner, server)
         self.handle.known_tools, self.handle.keeps_history = known_tools, True
@@ -206,15 +214,23 @@ class _CheckTask(ServerTask):
         self._rules = rules
         self._effort = Effort(options.cases, options.fuzz_only, options.on_progress, options.shard)
         self._without_credentials = Report()
+        self._budget = Budget(options.budget)
+        self._announced: set[tuple[Rule, Verdict]] = set()
+        self.handle.result_builder.on_finding = self._announce
 
-    def _known_answers(self, server: Server) -> "Answers":
+    def _announce(self, finding: Finding, subject: str | None) -> None:
+        if finding.rule in self._rules and not finding.sdk and (finding.rule, finding.verdict) not in self._announced:
+            self._announced.add((finding.rule, finding.verdict))
+            self._options.on_finding(self.handle.redactor.result(result_of(finding, self.handle.name, None, subject)))
+
+    def _known_answers(self, server: Server, stage: int = 1) -> "Answers":
         from mcproof.standin.openapi import Api
         from mcproof.standin.stand_in import Answers
 
-        if self._answers is None:
-            self._answers = Answers(Api(self._description) if self._description else None)
-        self._answers.stubs = server.stubs
-        return self._answers
+        if stage not in self._answers:
+            self._answers[stage] = Answers(Api(self._description) if self._description else None)
+        self._answers[stage].stubs = server.stubs
+        return self._answers[stage]
 
     def prepare(self, server: Server) -> Server:
         if added := [each for each in self._options.launch_wrappers if each not in server.launch_wrappers]:
@@ -237,21 +253,31 @@ class _CheckTask(ServerTask):
             await super().run()
 
     async def work(self) -> None:
+        second_stage = asyncio.create_task(self._run_second_stage())
         try:
             await self._run_probes()
             await self._replay(self.handle)
             if self._has_second_stage and self.handle.start_error is None:
-                await self._run_second_stage()
+                for client in self.handle.clients:
+                    await client.close()
+                await self.handle.process.stop()
+                self._first_stage.end()
+                self._skip_sandbox_rules(await second_stage)
         except StartError:
             if not self.handle.clients and not self._options.fuzz_only:
                 self._without_credentials = await _check_without_credentials(self.handle, self._rules)
+        finally:
+            second_stage.cancel()
+            await run_uncancellable(asyncio.wait([second_stage]))
+            if self._stage is not None:
+                self._stage.hand_over()
 
     async def _replay(self, handle: ServerHandle) -> None:
         """Replay the findings of this handle's calls. It may be an instance of the sandbox stage."""
         self._options.on_progress(f"{self.handle.name}: replaying findings")
         seconds = self._options.budget / 2 + _REPLAY_SECONDS + _REPLAY_STARTS * self._start_seconds
         try:
-            await Replayer(handle, self.handle.result_builder, self._rules, seconds).run()
+            await Replayer(handle, self._rules, seconds).run()
         except UsageError:
             raise
         except Exception as error:
@@ -263,16 +289,30 @@ class _CheckTask(ServerTask):
         broke = Finding(rule, Verdict.ERROR, message, cause=cause or where, fix=fix, stderr=trace)
         self.handle.errors.append((broke, session.revision))
 
-    async def _run_second_stage(self) -> None:
-        handle, options, first = self.handle, self._options, sandboxed.client_for_tools(self.handle)
-        if not (reason := self._why_no_second_stage()):
-            options.on_progress(f"{handle.name}: starting in a sandbox")
-            self._stage = sandboxed.SandboxStage(
-                handle, self._effort, options.seed, self._probes, self._run_one, self._replay
+    async def _run_second_stage(self) -> str:
+        """Return why it did not run. Empty if it did."""
+        handle, options = self.handle, self._options
+        if not self._has_second_stage:
+            return ""
+        if handle.server.command and not self._why_no_sandbox():
+            # The proof takes about as long as the server's first start.
+            await why_no_sandbox()
+        await self._first_stage.knows_the_tools.wait()
+        if reason := self._why_no_second_stage():
+            return reason
+        self._stage = sandboxed.SandboxStage(
+            handle, self._first_stage, self._effort, options.seed, self._probes, self._run_one, self._replay
+        )
+        cause = await self._stage.run(self._known_answers(handle.server, 2), self._budget, self._start_seconds)
+        if cause:
+            await self._first_stage.has_ended.wait()
+            self._effort.remarks.append(
+                f"Withheld tools and the upstream rules were not tested, as there is no sandbox: {cause}"
             )
-            if cause := await self._stage.run(partial(self._known_answers, handle.server), self._start_seconds):
-                reason = f"there is no sandbox: {cause}"
-                self._effort.remarks.append(f"Withheld tools and the upstream rules were not tested, as {reason}")
+        return cause and f"there is no sandbox: {cause}"
+
+    def _skip_sandbox_rules(self, reason: str) -> None:
+        handle, options, first = self.handle, self._options, sandboxed.client_for_tools(self.handle)
         # With --stand-in, the first stage has judged the upstream rules.
         rules = [STAYS_IN_ROOT] if options.stand_in else sandboxed.RULES
         for client in (client for client in handle.clients if reason or client is not first):
@@ -286,6 +326,10 @@ class _CheckTask(ServerTask):
             return "there is no tool to call"
         if not server.command or (server.url and not (handle.process.has_started and server.is_local)):
             return "it needs a server that mcproof starts"
+        return self._why_no_sandbox()
+
+    def _why_no_sandbox(self) -> str:
+        server = self.handle.server
         if debug.lifts_timeouts and not server.sandbox:
             return "--debug uses no sandbox, since a debugger could not reach into it"
         if self._options.stand_in:
@@ -302,10 +346,9 @@ class _CheckTask(ServerTask):
             for name, worked in summary.called.items()
             if not worked
         }
-        if self._answers is not None:
-            summary.hosts = {
-                name: sorted(hosts) for name, hosts in self._answers.hosts.items() if name in summary.called
-            }
+        for answers in self._answers.values():
+            for name in (name for name in answers.hosts if name in summary.called):
+                summary.hosts = {**summary.hosts, name: sorted({*summary.hosts.get(name, ()), *answers.hosts[name]})}
         if self._stage is not None:
             summary.files, summary.tools_sandboxed = self._stage.files_written, len(self._stage.tools_called)
         return summary
@@ -331,7 +374,7 @@ class _CheckTask(ServerTask):
         started = clock.now()
         first = TechniqueContext(await handle.connect(), seed, self._effort)
         self._start_seconds = clock.now() - started
-        first.client.call_policy.budget.seconds = self._options.budget
+        first.client.call_policy.budget = self._budget
         if self._options.fuzz_only:
             # Such a run is nothing but calls, so the restarts between them are charged too.
             first.client.call_policy.budget.start(self)
@@ -341,40 +384,53 @@ class _CheckTask(ServerTask):
                 await confirm_survival(first.client)
             handle.start_error = locked_out(first)
             if demands_a_handshake(first.client.session):
-                await self._run_in_other_era(first)
+                await self._run_in_other_era(self._probes, first)
             return
+        probes = [probe for probe in self._probes if probe is not signals]
         if handle.connector.transport is Transport.STDIO:
-            await self._run_each(self._probes, first)
-            await self._run_in_other_era(first)
-            return
-        # We cannot restart this server, so whatever might end it waits until all else is done.
-        generations = [first]
-        gentle = [probe for probe in self._probes if not probe.late]
-        await self._run_each(gentle, first)
-        handle.start_error = locked_out(first)
-        if handle.start_error is not None:
-            return
-        if client := await handle.connect_in_other_era():
-            generations.append(TechniqueContext(client, seed, self._effort))
-            await self._run_each(gentle, generations[1])
-        for context in generations:
-            await self._run_each([probe for probe in self._probes if probe.late], context)
+            await self._run_each(probes, first)
+            generations = [first, *await self._run_in_other_era(probes, first)]
+        else:
+            # We cannot restart this server, so whatever might end it waits until all else is done.
+            gentle = [probe for probe in probes if not probe.late]
+            await self._run_each(gentle, first)
+            handle.start_error = locked_out(first)
+            if handle.start_error is not None:
+                return
+            generations = [first, *await self._run_in_other_era(gentle, first)]
+            for context in generations:
+                await self._run_each([probe for probe in probes if probe.late], context)
+        for context in generations if signals in self._probes else ():
+            await self._run_each([signals], context)
 
-    async def _run_in_other_era(self, first: TechniqueContext) -> None:
-        # One process at a time: two copies of a server may fight over a port or a file.
-        await first.client.close()
-        if client := await self.handle.connect_in_other_era():
-            await self._run_each(self._probes, TechniqueContext(client, first.seed, self._effort))
+    async def _run_in_other_era(self, probes: list[Probe], first: TechniqueContext) -> list[TechniqueContext]:
+        """Return the context of the other protocol generation, if the server speaks it."""
+        if not self.handle.connector.may_speak_other_era(first.client.session):
+            return []
+        if first.client.session.transport is Transport.STDIO or self._options.fuzz_only:
+            # One process at a time: two copies of a server may fight over a port or a file.
+            await first.client.close()
+        if (client := await self.handle.connect_in_other_era()) is None:
+            return []
+        await self._run_each(probes, context := TechniqueContext(client, first.seed, self._effort))
+        return [context]
 
     async def _run_each(self, probes: Iterable[Probe], context: TechniqueContext) -> None:
         for probe in probes:
             session = context.client.session
             if any(rule.applies(session) for rule in probe.rules):
-                self._options.on_progress(f"{self.handle.name} {session.revision}: {probe.name}")
                 await self._run_one(probe, context)
+            if self.handle.connector.transport is Transport.STDIO and not demands_a_handshake(session):
+                # With no handshake, only a call shows whether the server takes calls in this revision.
+                if probe is (each_tool if session.modern else listings):
+                    self._first_stage.knows_the_tools.set()
+                elif probe is fuzzing:
+                    self._first_stage.has_fuzzed.set()
 
     async def _run_one(self, probe: Probe, context: TechniqueContext, handle: ServerHandle | None = None) -> None:
         client, record = context.client, (handle or self.handle).record
+        where = "in a sandbox" if handle else client.session.revision
+        self._options.on_progress(f"{self.handle.name} {where}: {probe.name}")
         try:
             client.call_policy.refuse_if_stopped()
             if all(reasons := [why_unjudged(rule, client.server) for rule in probe.rules]):

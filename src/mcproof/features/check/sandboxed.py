@@ -1,20 +1,24 @@
 """The second stage of `check`: starts the server again in sandboxes, and tests there what could not be tested outside.
 
-Each job gets an instance of its own, so that the jobs run side by side and none sees another's data.
+Each job gets an instance of its own, so that the jobs run side by side and none sees another's data. They also run
+beside the first stage, unless the real process may change files that an instance reads.
 """
 
 import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from mcproof.client.client import ProtocolClient
+from mcproof.client.connector import Connector
+from mcproof.client.policy import Budget
 from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle
+from mcproof.engine.results import ResultBuilder
 from mcproof.engine.runner import side_by_side
 from mcproof.explore.files import RootCheck, changes_by_a_reader
 from mcproof.explore.fuzz.technique import fuzzing
@@ -31,6 +35,7 @@ from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Session
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
+from mcproof.model.server import Server
 from mcproof.model.text import fence
 from mcproof.probes.base import Findings, Probe
 from mcproof.probes.capabilities import calls_without_capabilities
@@ -55,13 +60,32 @@ _MOST_FILES_SHOWN = 10
 #: An instance may take so many seconds to start, plus so many times what the real process took. One that waits for a
 #: service it cannot reach must not cost the whole start timeout.
 _START_SECONDS, _START_FACTOR = 10, 10
+#: Package managers and Python write these at any start, and share them safely.
+_SHARED_CACHES = ("/__pycache__", "/.npm/", "/.cache/uv/")
 
 RunProbe = Callable[[Probe, TechniqueContext, ServerHandle], Awaitable[None]]
 _Job = Callable[["_Instance", TechniqueContext], Awaitable[None]]
 
 
+@dataclass
+class FirstStage:
+    """How far the check of the real process has come."""
+
+    knows_the_tools: asyncio.Event = field(default_factory=asyncio.Event)
+    has_fuzzed: asyncio.Event = field(default_factory=asyncio.Event)
+    has_ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def end(self) -> None:
+        for event in (self.knows_the_tools, self.has_fuzzed, self.has_ended):
+            event.set()
+
+
+class _WritesFiles(Exception):
+    """The server writes files as it starts, so the real process may have been half way through the same ones."""
+
+
 class _Instance(ServerHandle):
-    """A sandboxed copy of the server, whose findings on tools go to the handle of the real one."""
+    """A sandboxed copy of the server, of which only the findings on tools are kept."""
 
     main: ServerHandle
     keeps_history = True
@@ -81,26 +105,35 @@ class _Instance(ServerHandle):
         is_about_a_tool = (finding.subject or (finding.exchange and finding.exchange.target)) in session.tools
         # All else was judged outside, where no sandbox can be the cause.
         if is_about_a_tool or finding.verdict in (Verdict.PASS, Verdict.SKIP):
-            self.main.record(self.attributed(finding), session)
+            super().record(finding, session)
 
 
 class SandboxStage:
     def __init__(
         self,
         main: ServerHandle,
+        first_stage: FirstStage,
         effort: Effort,
         seed: int,
         probes: list[Probe],
         run_probe: RunProbe,
         replay: Callable[[ServerHandle], Awaitable[None]],
     ) -> None:
-        """`main` has been checked. `probes` are those that the selected rules need."""
+        """The first stage knows the tools of `main`. `probes` are those that the selected rules need."""
         self._main = main
+        self._first_stage = first_stage
         self._client = client_for_tools(main)
-        access = {name: self._client.call_policy.access(tool) for name, tool in self._client.session.tools.items()}
-        self._withheld = {name for name, each in access.items() if each.withheld}
-        unswept = self._withheld | {name for name, each in access.items() if not each.sweep}
-        self._effort = replace(effort, unshared=frozenset(unswept), state_checked_in="", reads_checked_in="")
+        call_policy = self._client.call_policy
+        self._withheld = {
+            name for name, tool in self._client.session.tools.items() if call_policy.access(tool).withheld
+        }
+        self._effort = replace(effort, state_checked_in="", reads_checked_in="", refusals={}, remarks=[])
+        self._main_effort = effort
+        #: All that the instances find is kept apart until `hand_over`, so that no result depends on which came first.
+        self._builder = ResultBuilder(main.result_builder)
+        self._connectors: list[Connector] = []
+        #: Set once it is known that no real process can disturb an instance.
+        self._may_start = asyncio.Event()
         self._seed = seed
         self._probes = probes
         self._run_probe = run_probe
@@ -117,23 +150,13 @@ class SandboxStage:
         self.tools_called: set[str] = set()
         self.files_written: dict[str, list[str]] = {}
 
-    async def run(self, answers: Callable[[], "Answers"], start_seconds: float) -> str:
+    async def run(self, answers: "Answers", budget: Budget, start_seconds: float) -> str:
         """Return why the stage could not run, with the remedy. Empty if it ran."""
         if reason := await why_no_sandbox():
             return reason
-        self._answers = answers()
+        self._answers, self._budget = answers, budget
         self._start_timeout = min(self._main.server.start_timeout, _START_SECONDS + _START_FACTOR * start_seconds)
-        for client in self._main.clients:
-            await client.close()
-        await self._main.process.stop()
-        try:
-            await side_by_side(
-                [self._first_job(), self._later_job(self._explore_and_fuzz), self._jobs_after_the_survey()]
-            )
-        finally:
-            self._main.result_builder.forget_skips(self.tools_called, "not called: ")
-            paged = {name for rule, name in self._effort.reads_judged if rule is reads.PAGING_WORKS}
-            self._main.result_builder.forget_skips(paged, NOT_PAGED)
+        await side_by_side([self._first_job(), self._exploring_job(), self._jobs_after_the_survey()])
         if self._start_error is not None:
             return (
                 f"the server did not start in one: {_described(self._start_error)}. If it needs a container or a "
@@ -144,16 +167,49 @@ class SandboxStage:
             self._effort.remarks.append(f"Some checks did not run, as a further sandbox did not start: {cause}.")
         return ""
 
+    def hand_over(self) -> None:
+        """Give the real server's handle all that was found and counted. Call it once both stages have ended."""
+        builder, connector = self._main.result_builder, self._client.connector
+        for each in self._connectors:
+            called, observer = each.call_policy.calls, each.observer
+            self.tools_called.update(name for name in self._withheld if called[name])
+            connector.call_policy.calls.update(called)
+            connector.observer.refusals |= observer.refusals
+            connector.observer.reply_tokens |= observer.reply_tokens
+            connector.observer.tools_that_worked |= observer.tools_that_worked
+        self._main_effort.refusals |= self._effort.refusals
+        self._main_effort.remarks += self._effort.remarks
+        for reason in NOT_ALLOWED if self._effort.state_checked_in else ():
+            builder.forget_skips((None, ""), reason)
+        builder.absorb(self._builder)
+        builder.forget_skips(self.tools_called, "not called: ")
+        builder.forget_skips(
+            {name for rule, name in self._effort.reads_judged if rule is reads.PAGING_WORKS}, NOT_PAGED
+        )
+
     async def _first_job(self) -> None:
         try:
+            if _may_run_beside(self._main.server):
+                # If it does not start, that may be for a lock file of the real process.
+                with contextlib.suppress(StartError, _WritesFiles):
+                    return await self._in_an_instance(self._survey_and_check)
+            await self._first_stage.has_ended.wait()
+            self._may_start.set()
             await self._in_an_instance(self._survey_and_check)
         except StartError as error:
             self._start_error = error
         finally:
+            self._may_start.set()
             if not self._further_jobs.done():
                 self._further_jobs.set_result([])
 
+    async def _exploring_job(self) -> None:
+        if not self._withheld:
+            await self._first_stage.has_fuzzed.wait()
+        await self._later_job(self._explore_and_fuzz)
+
     async def _later_job(self, job: _Job) -> None:
+        await self._may_start.wait()
         try:
             await self._in_an_instance(job)
         except StartError as error:
@@ -163,7 +219,7 @@ class SandboxStage:
         await side_by_side([self._later_job(job) for job in await asyncio.shield(self._further_jobs)])
 
     async def _in_an_instance(self, job: _Job) -> None:
-        """Raises StartError."""
+        """Raises StartError and _WritesFiles."""
         main = self._main
         settings = replace(
             main.server,
@@ -182,31 +238,26 @@ class SandboxStage:
                 return
             # A glob of --skip-tools that matches no tool exposes nothing here, and so need not stop the run.
             instance.main, instance.known_tools = main, main.server.policy.skip_tools
-            instance.connector.call_policy.budget = self._client.call_policy.budget
+            instance.connector.call_policy.budget, instance.result_builder = self._budget, self._builder
             context = TechniqueContext(await instance.start(), self._seed, self._effort)
+            self._connectors.append(instance.connector)
             try:
+                if not (self._may_start.is_set() or main.server.sandbox) and await _has_written(context):
+                    raise _WritesFiles
+                self._may_start.set()
                 await self._run_probe(listings, context, instance)
                 await job(instance, context)
                 await self._replay(instance)
             finally:
-                self._count_calls(instance)
                 await instance.close(at_once=True)
-
-    def _count_calls(self, instance: _Instance) -> None:
-        called = instance.connector.call_policy.calls
-        self.tools_called.update(name for name in self._withheld if called[name])
-        self._client.call_policy.calls.update(called)
-        self._client.connector.observer.refusals |= instance.connector.observer.refusals
-        self._client.connector.observer.reply_tokens |= instance.connector.observer.reply_tokens
-        self._client.connector.observer.tools_that_worked |= instance.connector.observer.tools_that_worked
 
     async def _run(
         self, job: Callable[[TechniqueContext], Findings], instance: _Instance, context: TechniqueContext
     ) -> None:
-        await self._run_probe(Probe("in the sandbox", job, RULES, False, False, ()), context, instance)
+        await self._run_probe(Probe("requests and files", job, RULES, False, False, ()), context, instance)
 
     async def _survey_and_check(self, instance: _Instance, context: TechniqueContext) -> None:
-        sandbox: Sandbox = context.stand_in  # type: ignore[assignment]
+        sandbox = cast("Sandbox", context.stand_in)
         roots = list(sandbox.folders)
         await self._run(partial(self._survey, sandbox, roots), instance, context)
         self._further_jobs.set_result(list(self._jobs_after(context)))
@@ -247,15 +298,37 @@ class SandboxStage:
     async def _explore_and_fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
         # With no made-up reply in the process, whatever goes wrong before a request is the server's own doing.
         with context.stand_in.behaving(lambda _: NOT_FOUND):
-            for reason in NOT_ALLOWED if self._withheld and state_with_writes in self._probes else ():
-                self._main.result_builder.forget_skips((None, ""), reason)
-            probes = (each_tool, state_with_writes, reads_and_refusals, resource_leaks, fuzzing)
-            for probe in (*probes, calls_without_capabilities):
-                if probe in self._probes and (probe is not state_with_writes or self._withheld):
-                    await self._run_probe(probe, context, instance)
-                if probe is state_with_writes and not instance.server.url:
+            await self._run_selected([each_tool], instance, context)
+            if self._withheld:
+                await self._run_selected([state_with_writes], instance, context)
+                if not instance.server.url and self._withheld & instance.connector.observer.tools_that_worked:
                     # Overlapping writes may have ruined its store, and a new sandbox costs little.
                     await context.client.close(at_once=True)
+            # The rest is done only for the tools that the first stage has left out.
+            await self._first_stage.has_fuzzed.wait()
+            access = {name: self._client.call_policy.access(tool) for name, tool in self._client.session.tools.items()}
+            self._effort.unshared = frozenset(name for name, each in access.items() if each.withheld or not each.sweep)
+            probes = [reads_and_refusals, resource_leaks, fuzzing, calls_without_capabilities]
+            await self._run_selected(probes, instance, context)
+
+    async def _run_selected(self, probes: list[Probe], instance: _Instance, context: TechniqueContext) -> None:
+        for probe in (probe for probe in probes if probe in self._probes):
+            await self._run_probe(probe, context, instance)
+
+
+def _may_run_beside(server: Server) -> bool:
+    """Whether the first stage needs no port, stub or file that an instance needs too."""
+    may_write = server.policy.allow_writes or server.policy.scratch
+    return not (server.url or server.provider or server.stubs) and (server.sandbox or not may_write)
+
+
+async def _has_written(context: TechniqueContext) -> bool:
+    """Whether the instance has changed any file but a log or a cache. True if it has ended."""
+    try:
+        changes = await cast("Sandbox", context.stand_in).changes()
+    except NotSent:
+        return True
+    return any(not is_a_log(Path(file)) and not any(cache in file for cache in _SHARED_CACHES) for file in changes)
 
 
 def client_for_tools(main: ServerHandle) -> ProtocolClient:

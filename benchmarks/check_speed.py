@@ -1,0 +1,96 @@
+"""How long a plain `mcproof check` takes on the published servers, and how soon its first finding is on screen.
+
+They are checked one at a time, each in a network namespace of its own that has only loopback.
+`MCPROOF` names another program to measure. Arguments name servers or groups.
+"""
+
+import contextlib
+import json
+import os
+import pty
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import MCPROOF, machine, standing
+from published import SERVERS, Server, install, launch, unmet_need
+
+FOLDER = Path(__file__).resolve().parents[1] / "build/check-speed"
+_NO_NETWORK = ("--dev-bind", "/", "/", "--unshare-net", "--die-with-parent")
+_TARGET, _TARGET_OF_FIRST = 10.0, 2.0
+
+
+class Run(NamedTuple):
+    seconds: float
+    #: Seconds from the launch of the server's process until it answered, and until a finding was shown.
+    start: float
+    first_finding: float | None
+    succeeded: int
+    tools: int
+
+
+def measure(server: Server) -> Run:
+    report = FOLDER / f"{server.name}.json"
+    report.unlink(missing_ok=True)
+    program = (shutil.which("bwrap") or "bwrap", *_NO_NETWORK, os.environ.get("MCPROOF", MCPROOF))
+    screen, terminal = pty.openpty()
+    seen: dict[bytes, float] = {}
+    with launch(server, only_in_a_sandbox=False) as how, report.with_suffix(".txt").open("w") as text:
+        command = [*program, "check", "--reporter", f"json={report}", *how.arguments]
+        started, shown = time.perf_counter(), b""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": text, "stderr": terminal}
+        with subprocess.Popen(command, cwd=how.cwd, env=how.env, **streams):
+            os.close(terminal)
+            # Reading fails once the other end is closed.
+            with contextlib.suppress(OSError):
+                while more := os.read(screen, 65536):
+                    shown = shown[-20:] + more
+                    for words in (b": connecting", b": listings", b"Found so far"):
+                        if words in shown:
+                            seen.setdefault(words, time.perf_counter())
+        seconds = time.perf_counter() - started
+    os.close(screen)
+    if not report.exists() or b": listings" not in seen:
+        sys.exit(f"{server.name} did not start; see {report.with_suffix('.txt')}")
+    data, launched = json.loads(report.read_text("utf-8")), seen[b": connecting"]
+    has_findings = any(each["verdict"] in ("fail", "warn") and not each["sdk"] for each in data["results"])
+    first = seen.get(b"Found so far", started + seconds) - launched if has_findings else None
+    succeeded, tools = max((each["tools_succeeded"] or 0, each["tools"] or 0) for each in data["servers"])
+    return Run(seconds, seen[b": listings"] - launched, first, succeeded, tools)
+
+
+def main() -> None:
+    names = set(sys.argv[1:])
+    chosen = [each for each in SERVERS.values() if each.field and (not names or names & {each.name, each.field})]
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    print(f"{machine()}\n\n| Server | Seconds | Its start | First finding | Tools that succeeded |\n{'|---' * 5}|")
+    runs = []
+    for server in chosen:
+        if need := unmet_need(server):
+            print(f"| {server.name} | skipped: it needs {need} |")
+            continue
+        install(server)
+        runs.append(run := measure(server))
+        first = "none" if run.first_finding is None else f"{run.first_finding:.1f}"
+        cells = (server.name, f"{run.seconds:.1f}", f"{run.start:.1f}", first, f"{run.succeeded} of {run.tools}")
+        print(f"| {' | '.join(cells)} |", flush=True)
+    if not (firsts := [run.first_finding for run in runs if run.first_finding is not None]):
+        sys.exit("No server had a finding.")
+    whole, first_finding = statistics.median(run.seconds for run in runs), statistics.median(firsts)
+    starts = statistics.median(run.seconds / run.start for run in runs)
+    print(
+        f"\nPlain check on {len(runs)} servers: median {whole:.1f} s, or {starts:.0f} times the server's own start; "
+        f"longest {max(run.seconds for run in runs):.0f} s. Target {_TARGET:g} s: {standing(whole <= _TARGET)}\n"
+        f"First finding on screen: median {first_finding:.1f} s after the launch, and within {_TARGET_OF_FIRST:g} s on "
+        f"{sum(each <= _TARGET_OF_FIRST for each in firsts)} of the {len(firsts)} that have one. "
+        f"Target {_TARGET_OF_FIRST:g} s: {standing(first_finding <= _TARGET_OF_FIRST)}\n"
+        f"Tools that succeeded: {sum(run.succeeded for run in runs)} of {sum(run.tools for run in runs)}"
+    )
+
+
+if __name__ == "__main__":
+    main()
