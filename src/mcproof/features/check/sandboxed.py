@@ -60,8 +60,8 @@ _MOST_FILES_SHOWN = 10
 #: An instance may take so many seconds to start, plus so many times what the real process took. One that waits for a
 #: service it cannot reach must not cost the whole start timeout.
 _START_SECONDS, _START_FACTOR = 10, 10
-#: Package managers and Python write these at any start, and share them safely.
-_SHARED_CACHES = ("/__pycache__", "/.npm/", "/.cache/uv/")
+#: The sandbox, Python and package managers write these at any start, and share them safely.
+_SHARED_CACHES = ("/.mcproof/", "/__pycache__", "/.npm/", "/.cache/uv/")
 
 RunProbe = Callable[[Probe, TechniqueContext, ServerHandle], Awaitable[None]]
 _Job = Callable[["_Instance", TechniqueContext], Awaitable[None]]
