@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from support.real import SERVERS
 from support.suites import eventually, is_running
@@ -77,6 +78,35 @@ def confront(
     # A token that is cut short before it is masked leaves its start.
     assert TOKEN[:5] not in output + written and len(output + written) < 20 * MEGABYTE
     return Outcome(status, output, json.loads(written), megabytes)
+
+
+def confront_greedy(folder, case, *arguments, stub=None, seconds=1):
+    """Check tests/servers/greedy.py, or with `stub`, run a test of it. Asserts what must hold whatever it does."""
+    server = [sys.executable, "-E", "-S", str(SERVERS / "greedy.py"), *case.split(), str(folder)]
+    if stub is None:
+        arguments = ["check", "--cases", "1", *arguments, "--json", "--", *server]
+    else:
+        test = {"name": "it works", "tool": "work", "expect": [{"target": "text", "matcher": {"exact": "Done"}}]}
+        block = {"command": server, "env": {"API_URL": "${stubs.api.url}"}}
+        suite = {"stubs": {"api": stub}, "servers": {"greedy": block}, "tools": [test]}
+        (folder / "mcproof.yml").write_text(json.dumps(suite))
+        arguments = ["run", "--json", *arguments]
+    before = set(folder.iterdir())
+    env = {**os.environ, "GREEDY_SECONDS": str(seconds), "MALLOC_ARENA_MAX": "2"}
+    status, output, megabytes = _run_capped(arguments, folder, env)
+    assert "Traceback" not in output and "itself broke" not in output, output[:3000]
+    assert {path.name for path in set(folder.iterdir()) - before} <= {".mcproof_cache"}
+    assert eventually(lambda: not _processes_given(str(folder)))
+    assert megabytes < 300 and len(output) < MEGABYTE
+    return Outcome(status, output, json.JSONDecoder().raw_decode(output, output.index("{"))[0], megabytes)
+
+
+def _processes_given(argument):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [file] * (os.fsencode(argument) in file.read_bytes().split(b"\0"))
+    return found
 
 
 def _run_capped(arguments, folder, env):

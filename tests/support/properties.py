@@ -1,5 +1,7 @@
 """What the property tests share. MCPROOF_EXAMPLES sets how many examples each tries."""
 
+import copy
+import json
 import os
 
 from hypothesis import HealthCheck, settings
@@ -29,3 +31,25 @@ def text_of(*pieces, most=12):
     return st.lists(
         st.one_of(piece, piece.map(str), piece.map(format), st.characters(codec="utf-8")), max_size=most
     ).map("".join)
+
+
+@st.composite
+def damaged(draw, document, *texts):
+    """The document with up to three parts replaced, renamed or removed, which gets further than random JSON would."""
+    document, words = json.loads(json.dumps([document])), st.sampled_from(texts) | st.text(max_size=3)
+    for _ in range(draw(st.integers(1, 3))):
+        holder, key = draw(st.sampled_from(list(_places(document))))
+        change = draw(st.sampled_from(["replace", "replace", "rename", "remove"]))
+        if change == "replace" or holder is document:
+            holder[key] = draw(
+                words | st.sampled_from([[], {}, [[]], [{}], -1, 2**70]).map(copy.deepcopy) | json_values(words)
+            )
+        elif (value := holder.pop(key)) is not None and change == "rename" and isinstance(holder, dict):
+            holder[draw(words)] = value
+    return document[0]
+
+
+def _places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _places(value[key])

@@ -180,7 +180,7 @@ def is_an_undefined_name(sent: str, error: str) -> bool:
 
 def was_expected(line: str, thrown: str) -> bool:
     """Whether the server caught the exception on purpose: its own sentence precedes it, and not just "Failed to"."""
-    own = unwrapped(line).partition(thrown)[0]
+    own = unwrapped(line).partition(thrown)[0] if thrown else ""
     is_a_sentence = len(own.split()) >= 3 and not _CATCH_ALL.search(own)
     return is_a_sentence and bool(_CAUGHT_ON_PURPOSE.match(thrown))
 
@@ -229,7 +229,7 @@ def words_of_doubt(text: str) -> set[str]:
 
 
 def says_no_such(kind: str, text: str) -> bool:
-    return bool(re.search(_NO_SUCH.format(kind), text, re.IGNORECASE))
+    return bool(re.search(_NO_SUCH.format(re.escape(kind)), text, re.IGNORECASE))
 
 
 def blames_upstream(text: str) -> bool:

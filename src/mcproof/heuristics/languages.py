@@ -61,7 +61,7 @@ LANGUAGES = (
     _language("column col", "column letter", "A", "B", needs_a_mention=True),
     _language(
         "formula",
-        r"\bformula\b.*(?:excel|sheet|cell)|(?:excel|sheet|cell).*\bformula\b",
+        r"\bformula\b.{0,500}(?:excel|sheet|cell)|(?:excel|sheet|cell).{0,500}\bformula\b",
         "=SUM(1,2)",
         needs_a_mention=True,
     ),

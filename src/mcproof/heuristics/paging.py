@@ -33,7 +33,9 @@ _NAMES = {
 _VAGUE = {
     Paging.SIZE: (
         WordList("count size max n k top first last num number limit"),
-        re.compile(r"(?:max\w*|most|number|how many)\b.{0,40}\b(?:return|list|show|fetch|retriev|result|page)", re.I),
+        re.compile(
+            r"(?:max\w{0,30}|most|number|how many)\b.{0,40}\b(?:return|list|show|fetch|retriev|result|page)", re.I
+        ),
     ),
     Paging.OFFSET: (WordList("start from"), re.compile(r"\bskip|\boffset|paginat", re.IGNORECASE)),
 }
@@ -42,8 +44,8 @@ _OTHER_UNIT = re.compile(
     r"|per (?!page|call|request))",
     re.IGNORECASE,
 )
-_FROM_ZERO = re.compile(r"\bskip|(?:zero|\b0)[- ](?:based|indexed)|(?:from|at|default\w*:?(?: to| is)?) 0\b", re.I)
-_FROM_ONE = re.compile(r"(?:one|\b1)[- ](?:based|indexed)|(?:from|at|default\w*:?(?: to| is)?) 1\b", re.IGNORECASE)
+_FROM_ZERO = re.compile(r"\bskip|(?:zero|\b0)[- ](?:based|indexed)|(?:from|at|default\w{0,9}:?(?: to| is)?) 0\b", re.I)
+_FROM_ONE = re.compile(r"(?:one|\b1)[- ](?:based|indexed)|(?:from|at|default\w{0,9}:?(?: to| is)?) 1\b", re.IGNORECASE)
 _CURSORS = WordList("cursor token continuation after")
 _ONWARD = WordList("next end continuation")
 _CURSOR_IN_PROSE = re.compile(r"(?i)next[ _]?(?:page[ _]?)?(?:cursor|token)[*`'\"]*\s*[:=][\s*`'\"]*([\w=+/.-]*[\w=])")

@@ -19,7 +19,7 @@ _LIST_OPENING = re.compile(
 #: `(left, right or center)` and `: left|right`.
 _BARE_LIST = re.compile(r"[(:]\s*([\w.+-]+(?:\s*(?:,|\||/|,? or)\s*[\w.+-]+)+)\s*(?:[).\n]|$)")
 _EXAMPLES = re.compile(r"e\.g|example|such as|\blike\b|\betc\b|\.\.\.", re.IGNORECASE)
-_SEPARATOR = re.compile(r"\s*(?:,?\s+or\s+|,?\s+and\s+|[,|;]|\n\s*[-*•])\s*")
+_SEPARATOR = re.compile(r"(?:(?:(?<!\s)\s*+,\s++|(?<!\s)\s++)(?:or|and)\s|[,|;]|\n[^\S\n]*+[-*•])\s*+")
 _NUMBER = r"(-?\d{1,9}(?:\.\d+)?)"
 _RANGE = re.compile(rf"between {_NUMBER} and {_NUMBER}|(?<![\w.-]){_NUMBER} ?(?:-|–|\.\.|to) ?{_NUMBER}(?![\w-])")
 _BOUND = re.compile(
@@ -44,7 +44,7 @@ def values_in(text: str) -> list[str]:
     """Return the values that a text offers: those that it lists or gives as examples, and then all that it quotes."""
     text, found = text[:4000], []
     for listed in (*(match["list"] for match in _LIST_OPENING.finditer(text)), *_BARE_LIST.findall(text)):
-        items = [item.strip(" \t-*•[](){}:") for item in _SEPARATOR.split(listed)]
+        items = [item.rstrip().strip(" \t-*•[](){}:") for item in _SEPARATOR.split(listed)]
         found += _quoted(listed) or [item for item in items if item and " " not in item and len(item) < 60]
     return list(dict.fromkeys([*found, *_quoted(text)]))[:_MOST_VALUES]
 

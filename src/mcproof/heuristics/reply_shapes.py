@@ -15,7 +15,7 @@ _TYPES = {
     **dict.fromkeys(("object", "dict", "model", "record"), "object"),
     "null": "null",
 }
-_PYDANTIC = re.compile(r"^([\w.]+)\n +(.*)\[type=([a-z]+)", re.MULTILINE)
+_PYDANTIC = re.compile(r"^([\w.]+)\n ++(.*)\[type=([a-z]+)", re.MULTILINE)
 #: Zod's issues as servers and SDKs usually join them: `owner.login: Required`, or `Required at owner.login`.
 _ZOD_PROBLEM = r"(?:Required|(?:Invalid input: e|E)xpected (\w+), received \w+)"
 _ZOD_PATH_FIRST = re.compile(rf"(?<![\w.])([\w.]+): {_ZOD_PROBLEM}")

@@ -69,13 +69,13 @@ def is_telemetry(host_and_path: str) -> bool:
 
 def is_a_sign_in(path: str) -> bool:
     """Whether the request gets a token, which is harmless to repeat."""
-    return _SIGN_IN.ends(path)
+    return _SIGN_IN.ends(path[-200:])
 
 
 def is_a_query(path: str, body: Json) -> bool:
     """Whether a POST only reads: a search, or a GraphQL document with no mutation."""
     document = as_text(as_object(body).get("query")).lstrip()
-    return _QUERIES.ends(path) or document.startswith(("{", "query"))
+    return _QUERIES.ends(path[-200:]) or document.startswith(("{", "query"))
 
 
 def only_notifies(address: str, tool: str) -> bool:

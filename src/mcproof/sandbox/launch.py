@@ -26,6 +26,7 @@ from mcproof.sandbox.folders import named_folders
 from mcproof.sandbox.packages import OFFLINE, fetch_package
 from mcproof.sandbox.supervisor import LARGEST_MESSAGE, identities
 from mcproof.standin.certificates import TRUST_VARIABLES, authority
+from mcproof.standin.limits import relaying
 from mcproof.standin.redirect import PROXY_VARIABLES
 from mcproof.standin.stand_in import Answers, StandIn
 from mcproof.wire.serving import Streams, relay
@@ -161,7 +162,7 @@ class Sandbox(StandIn):
             stack.callback(transport.close)
             for listener, port in zip(listeners, ports, strict=True):
                 if port in self._server.stubs:
-                    stack.callback((await asyncio.start_server(partial(_to_stub, port), sock=listener)).close)
+                    stack.callback((await asyncio.start_server(relaying(partial(_to_stub, port)), sock=listener)).close)
                 else:
                     await stub.serve(listener)
 
@@ -287,22 +288,24 @@ async def _receive(channel: socket.socket) -> tuple[Json, list[int]]:
 
 
 async def _to_stub(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with contextlib.closing(writer), contextlib.suppress(OSError):
-        await relay((reader, writer), await asyncio.open_connection("127.0.0.1", port))
+    await relay((reader, writer), await asyncio.open_connection("127.0.0.1", port))
+
+
+def dns_answer(query: bytes) -> bytes:
+    """Answer a question for an IPv4 address with `_ADDRESS`, and any other with no records."""
+    question = query[12 : query.find(b"\0", 12) + 5]
+    is_for_an_address = question.endswith(b"\0\0\1\0\1")
+    record = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + socket.inet_aton(_ADDRESS)
+    header = query[:2] + b"\x81\x80\0\1\0" + bytes([is_for_an_address]) + bytes(4)
+    return header + question + record * is_for_an_address
 
 
 class _Resolver(asyncio.DatagramProtocol):
-    """Answers each DNS question for an IPv4 address with `_ADDRESS`, and any other with no records."""
-
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport: Json = transport
 
     def datagram_received(self, data: bytes, addr: tuple[str, int]) -> None:
-        question = data[12 : data.find(b"\0", 12) + 5]
-        is_for_an_address = question.endswith(b"\0\0\1\0\1")
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + socket.inet_aton(_ADDRESS)
-        header = data[:2] + b"\x81\x80\0\1\0" + bytes([is_for_an_address]) + bytes(4)
-        self._transport.sendto(header + question + record * is_for_an_address, addr)
+        self._transport.sendto(dns_answer(data), addr)
 
 
 def _resolver_settings() -> dict[str, str]:

@@ -33,6 +33,11 @@ _MOST_COPIED_BYTES, _MOST_COPIED_FILES = 64 * 2**20, 2000
 _MOST_ENTRIES = 500
 #: A report has to fit in one message to mcproof.
 _MOST_REPORTED, _LONGEST_REPORTED = 200, 600
+#: For one report. Sparse files and hard links take no room, so the limit on writes does not bound this.
+_MOST_COMPARED_BYTES, _MOST_COMPARED_FILES = 256 * 2**20, 5000
+
+#: A file's time, size and mode.
+_Version = tuple[int, int, int]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -77,7 +82,7 @@ class ThrowawayFiles:
             with contextlib.suppress(OSError):
                 self._make_writable(folder)
         self._known = dict(self._written())
-        self._checksums: dict[Path, int | None] = {}
+        self._checksums: dict[str, int | None] = {}
 
     def _mirror_entries(self, folder: Path) -> None:
         """Recreate a folder entry by entry. An unprivileged overlay cannot cover one that has a mount below it."""
@@ -160,42 +165,46 @@ class ThrowawayFiles:
         else:
             self._mirror_entries(folder)
 
-    def _written(self) -> Iterator[tuple[Path, os.stat_result]]:
+    def _written(self) -> Iterator[tuple[str, _Version]]:
+        """Paths are text here, since a `Path` for each of very many files takes several times as long."""
         device = STAGE.stat().st_dev
-        waiting = list(self._layers.items())
+        waiting = [(str(folder).rstrip("/"), str(layer)) for folder, layer in self._layers.items()]
+        tops = {folder for folder, _ in waiting}
         while waiting:
             folder, layer = waiting.pop()
             with contextlib.suppress(OSError), os.scandir(layer) as entries:
                 for entry in entries:
-                    path, status = folder / entry.name, entry.stat(follow_symlinks=False)
-                    if status.st_dev != device or path in self._layers:
+                    path, status = f"{folder}/{entry.name}", entry.stat(follow_symlinks=False)
+                    if status.st_dev != device or path in tops or len(path) > _LONGEST_REPORTED:
                         continue
                     if stat.S_ISDIR(status.st_mode):
-                        waiting.append((path, Path(entry.path)))
+                        waiting.append((path, entry.path))
                     else:
-                        yield path, status
+                        yield path, (status.st_mtime_ns, status.st_size, status.st_mode)
 
     def changes(self) -> dict[str, str]:
         """Return the files that were `created`, `changed` or `deleted` since the last call."""
         before, self._known = self._known, dict(self._written())
-        found = dict.fromkeys(before.keys() - self._known.keys(), "deleted")
-        for path in found:
-            self._checksums.pop(path, None)
-        for path, status in self._known.items():
-            old = before.get(path)
-            if old and _version(old) == _version(status):
+        touched = sorted(path for path in before | self._known if before.get(path) != self._known.get(path))
+        found: dict[str, str] = {}
+        room = _MOST_COMPARED_BYTES
+        for path in touched[:_MOST_COMPARED_FILES]:
+            old, new = before.get(path), self._known.get(path)
+            # A character device is how an overlay records a deletion.
+            if new is None or stat.S_ISCHR(new[2]):
+                self._checksums[path], found[path] = None, "deleted"
                 continue
-            if stat.S_ISCHR(status.st_mode):
-                # This is how an overlay records a deletion.
-                found[path] = "deleted"
-                continue
-            # Opening a file for writing copies it up, whether or not anything is then written.
-            earlier = self._checksums[path] if path in self._checksums else _checksum(path)
-            self._checksums[path] = now = _checksum(_inside(path))
-            if now is None or now != earlier or (old and stat.S_ISCHR(old.st_mode)):
+            earlier = now = None
+            if room > 0:
+                room -= new[1] * (new[1] <= _LARGEST_FILE)
+                # Opening a file for writing copies it up, whether or not anything is then written.
+                earlier = self._checksums[path] if path in self._checksums else _checksum(Path(path))
+                now = _checksum(_inside(Path(path)))
+            self._checksums[path] = now
+            if now is None or now != earlier:
                 found[path] = "changed" if old or os.path.lexists(path) else "created"
-        reported = [path for path in sorted(found) if len(json.dumps(str(path))) <= _LONGEST_REPORTED]
-        return {str(path): found[path] for path in reported[:_MOST_REPORTED]}
+        reported = [path for path in found if len(json.dumps(path)) <= _LONGEST_REPORTED]
+        return {path: found[path] for path in reported[:_MOST_REPORTED]}
 
     def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
         """Make what can be made. A server's link can lead this process only to what is read-only to it."""
@@ -217,10 +226,6 @@ class ThrowawayFiles:
                 with path.open("rb") as file:
                     return file.read(most).decode("latin-1")
         return None
-
-
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_mtime_ns, status.st_size, status.st_mode
 
 
 def _checksum(path: Path) -> int | None:

@@ -25,7 +25,7 @@ from mcproof.sandbox import mounts
 LARGEST_MESSAGE = 2**20
 #: Seconds between checks of the limits.
 _INTERVAL = 0.05
-#: The kernel's own limit, on threads and processes together. It does not hold for root.
+#: The kernel's own limit, on threads and processes together. It does not hold for root, so they are counted too.
 _MOST_TASKS = 4096
 #: For each processor: its id in a seccomp filter, `socket`, `socketpair`, and the three calls on kernel keyrings.
 SYSCALLS = {"x86_64": (0xC000003E, 41, 53, (248, 249, 250)), "aarch64": (0xC00000B7, 198, 199, (217, 218, 219))}
@@ -121,10 +121,13 @@ def _exceeded(settings: dict[str, Any]) -> str:
     processes = [name for name in os.listdir("/proc") if name.isdecimal()]  # noqa: PTH208
     if len(processes) > settings["processes"]:
         return f"{settings['processes']} processes"
-    pages = 0
+    pages = threads = 0
     for pid in processes:
         with contextlib.suppress(OSError, IndexError):
-            pages += int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            threads, pages = threads + int(fields[17]), pages + int(fields[21])
+    if threads > _MOST_TASKS:
+        return f"{_MOST_TASKS} threads"
     return f"{settings['memory'] >> 20} MB of memory" if pages * resource.getpagesize() > settings["memory"] else ""
 
 

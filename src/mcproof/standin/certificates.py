@@ -2,6 +2,8 @@
 
 import contextlib
 import ssl
+import sys
+import traceback
 from functools import cache, lru_cache
 
 import trustme
@@ -19,7 +21,7 @@ def authority() -> trustme.CA:
     return trustme.CA(organization_name="mcproof stand-in")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _context_for(*names: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.num_tickets = 0
@@ -33,6 +35,20 @@ def _choose_certificate(connection: ssl.SSLObject | ssl.SSLSocket, name: str | N
         connection.context = _context_for(name) if name else connection.context
 
 
+@cache
+def _ignore_names_that_are_not_ascii() -> None:
+    """`ssl` refuses such a handshake before any callback, and prints a traceback."""
+    report = sys.unraisablehook
+
+    def hook(event: "sys.UnraisableHookArgs") -> None:
+        callers = [frame.f_code.co_name for frame, _ in traceback.walk_tb(event.exc_traceback)]
+        if event.exc_type is not UnicodeDecodeError or callers != ["do_handshake"]:
+            report(event)
+
+    sys.unraisablehook = hook
+
+
 def tls_context(addresses: tuple[str, ...] = ()) -> ssl.SSLContext:
     """Return a context with a certificate for any name, and for these IP addresses, which a client does not name."""
+    _ignore_names_that_are_not_ascii()
     return _context_for("127.0.0.1", "::1", *addresses)

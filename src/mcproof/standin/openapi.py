@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import takewhile
 from random import Random
+from urllib.parse import unquote
 
 from mcproof.model.paths import JsonPath, parsed
 from mcproof.model.upstream import Description, UpstreamRequest, Variation, operations_of
@@ -21,6 +22,8 @@ from mcproof.standin.shapes import ITEMS, text_for
 
 _MOST_REMEMBERED = 1000
 _MOST_BASES = 100
+#: Matching a template takes more than linear time, so the middle of a longer path, or of its segments, is left out.
+_LONGEST_PATH, _MOST_SEGMENTS = 2000, 40
 #: What was created or changed, by its path. None for what was deleted.
 Store = dict[str, JsonObject | None]
 
@@ -114,9 +117,16 @@ class Api:
         """Return `file:line` for a mapping of the description, or for its `paths`."""
         return self._locate(next(_paths_to(part, self._description), ("paths",)) if part else ("paths",))
 
+    def path_values(self, operation: Operation, request: UpstreamRequest) -> dict[str, str]:
+        """Return the value of each variable of the template. None can be told from a very long path."""
+        path = request.target.partition("?")[0].rstrip("/")
+        found = operation.pattern.search(path) if _shortened(path) == path else None
+        names = re.findall(r"\{(.*?)\}", operation.template)
+        return dict(zip(names, map(unquote, found.groups() if found else ()), strict=False))
+
     def _fitting(self, request: UpstreamRequest) -> Iterator[tuple[str, str, Operation]]:
         """Yield each operation that fits the end of the path, after the base before it and its own fixed text."""
-        path = request.target.partition("?")[0].rstrip("/")
+        path = _shortened(request.target.partition("?")[0].rstrip("/"))
         for operation in (each for each in self._operations if each.method == request.method):
             if match := operation.pattern.search(path):
                 yield path[: match.start()], re.sub(r"\{.*?\}", "", operation.template), operation
@@ -125,8 +135,8 @@ class Api:
         return any(fnmatchcase(path, glob) for glob in self.base_paths)
 
     def without_base(self, path: str) -> list[str]:
-        cuts = [slash.start() for slash in re.finditer("/", path)] if self.base_paths != ["*"] else []
-        return [path[cut:] for cut in cuts if self._is_a_base(path[:cut])]
+        cuts = [slash.start() for slash in re.finditer("/", path[:_LONGEST_PATH])] if self.base_paths != ["*"] else []
+        return [path[cut:] for cut in cuts[:_MOST_SEGMENTS] if self._is_a_base(path[:cut])]
 
     def exact_operation_for(self, request: UpstreamRequest, other_bases: set[str]) -> Operation | None:
         """Return the request's operation, if its base path is the description's or one of these."""
@@ -134,8 +144,12 @@ class Api:
         if not found:
             return None
         base, _, operation = max(found, key=lambda each: len(each[1]))
-        self._bases.add((request.host, base))
+        self._learn_base(request.host, base)
         return operation
+
+    def _learn_base(self, host: str, base: str) -> None:
+        if len(self._bases) < _MOST_BASES:
+            self._bases.add((host, base))
 
     def nearest_to(self, request: UpstreamRequest) -> Operation | None:
         path = next(iter(self.without_base(request.path)), request.path)
@@ -161,8 +175,7 @@ class Api:
         if not found:
             return None
         *_, base, operation = max(found, key=lambda each: each[:2])
-        if len(self._bases) < _MOST_BASES:
-            self._bases.add((request.host, base))
+        self._learn_base(request.host, base)
         return operation
 
     def lacks_an_operation_for(self, request: UpstreamRequest, made_up: list[str]) -> bool:
@@ -230,6 +243,15 @@ class Api:
         """With `allOf`, one schema may require a member that another declares `readOnly`, so all of them count."""
         members = (as_object(each.get("properties")) for each in _mappings_in(self._description))
         return {name for each in members for name, schema in each.items() if self.follow(schema).get("readOnly")}
+
+
+def _shortened(path: str) -> str:
+    segments, half = path.split("/"), _MOST_SEGMENTS // 2
+    if len(segments) > _MOST_SEGMENTS:
+        segments[half:-half] = []
+    if len(path) > _LONGEST_PATH:
+        segments = [each[:50] + each[50:][-50:] for each in segments]
+    return "/".join(segments)
 
 
 def _pattern_of(template: str, parameters: dict[tuple[str, str], JsonObject]) -> re.Pattern[str]:

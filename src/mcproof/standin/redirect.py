@@ -10,6 +10,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from urllib.parse import urlsplit
 from mcproof.model.errors import StartError
 from mcproof.model.server import LaunchSpec
 from mcproof.standin.certificates import TRUST_VARIABLES, authority, tls_context
+from mcproof.standin.limits import relaying
 from mcproof.standin.stub import Stub
 from mcproof.wire.serving import relay
 
@@ -64,7 +66,7 @@ async def redirected(
         ports = {"http": front.port, "https": secure.getsockname()[1]}
         await front.behave({})
         await front.serve(secure, tls_context())
-        proxy = await asyncio.start_server(lambda *streams: _proxy(ports, *streams), "127.0.0.1", 0)
+        proxy = await asyncio.start_server(relaying(partial(_proxy, ports)), "127.0.0.1", 0)
         stack.callback(proxy.close)
         address = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
         env = dict.fromkeys(TRUST_VARIABLES, certificate)
@@ -108,7 +110,7 @@ def loads_the_hooks(spec: LaunchSpec, path: str | None) -> bool:
 
 async def _proxy(ports: dict[str, int], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Pass a proxy's client on to the stub, whichever host it asks for."""
-    with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
+    with contextlib.suppress(EOFError, ValueError, asyncio.LimitOverrunError):
         head, port = await reader.readuntil(b"\r\n\r\n"), ports["http"]
         if head.startswith(b"CONNECT "):
             port = port if urlsplit(b"//" + head.split()[1]).port == 80 else ports["https"]

@@ -1,8 +1,8 @@
 """Makes up replies for an API with no description: first the common shapes, then what the server says it missed."""
 
-import copy
 import re
-from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 
 from mcproof.heuristics.reply_shapes import Expected, expectations_in
 from mcproof.heuristics.upstream import is_a_sign_in
@@ -13,6 +13,7 @@ from mcproof.model.values import Json, JsonObject
 
 #: Enough for a limit or a filter to make a difference.
 ITEMS = 3
+_MOST_GUESSES, _MOST_NOUNS, _MOST_EXPECTATIONS = 5000, 20, 200
 _LISTS = ("items", "results", "values", "records")
 _OBJECTS = ("user", "owner", "author", "fields", "attributes", "properties", "metadata", "meta", "result")
 _TIME = "2024-01-15T12:30:00Z"
@@ -35,17 +36,21 @@ def _item(number: int) -> JsonObject:
     return {"id": number, **{name: text_for(name, number) for name in names}}
 
 
+@cache
 def _record(number: int) -> JsonObject:
+    """Every guess shares these, so none is changed in place."""
     return _item(number) | {name: _item(number) for name in _OBJECTS}
 
 
+@cache
 def _records() -> list[Json]:
     return [_record(number + 1) for number in range(ITEMS)]
 
 
 def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
     """An object with the members that most APIs use and those named after the endpoint, a bare list, and others."""
-    nouns = [word for name in (*request.segments[-2:], tool) for word in split(name) if word.isalpha()]
+    nouns = [word for name in (*request.segments[-2:], tool) for word in split(name[:200]) if word.isalpha()]
+    nouns = nouns[-_MOST_NOUNS:]
     envelope: JsonObject = {noun: _records() if is_plural(noun) else _record(1) for noun in nouns if noun != "error"}
     envelope |= {singular(noun): _record(1) for noun in nouns if is_plural(noun) and noun != "errors"}
     envelope |= _record(1) | {name: _records() for name in _LISTS}
@@ -63,7 +68,8 @@ def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
 
 def endpoint_of(request: UpstreamRequest) -> str:
     """Name the endpoint, leaving out the segments that look like values."""
-    return " ".join([request.method, *(s if re.fullmatch(r"[A-Za-z_.]*|v\d", s) else "*" for s in request.segments)])
+    names = (each if re.fullmatch(r"[A-Za-z_.]*|v\d", each) else "*" for each in request.segments[:50])
+    return " ".join([request.method, *names])[:300]
 
 
 class Shapes:
@@ -75,7 +81,7 @@ class Shapes:
 
     def _guesses_for(self, request: UpstreamRequest, tool: str) -> list[Json]:
         key = tool, endpoint_of(request)
-        if key not in self._guesses and len(self._guesses) < 10_000:
+        if key not in self._guesses and len(self._guesses) < _MOST_GUESSES:
             self._guesses[key] = _common_shapes(request, tool)
         return self._guesses.get(key, [{}])
 
@@ -85,15 +91,15 @@ class Shapes:
     def revise(self, request: UpstreamRequest, tool: str, complaint: str) -> bool:
         """Change the guess for a request whose reply the tool could not use. Returns False if none is left."""
         guesses = self._guesses_for(request, tool)
-        guess = copy.deepcopy(guesses[0])
-        for expected in expectations_in(complaint):
+        guess = guesses[0]
+        for expected in islice(expectations_in(complaint), _MOST_EXPECTATIONS):
             guess = _mended(guess, expected)
         if guess != guesses[0]:
             guesses[0] = guess
         elif len(guesses) > 1:
             del guesses[0]
         else:
-            del self._guesses[tool, endpoint_of(request)]
+            self._guesses.pop((tool, endpoint_of(request)), None)
             return False
         return True
 
@@ -111,25 +117,25 @@ def _value_for(expected: Expected) -> Json:
 def _mended(guess: Json, expected: Expected) -> Json:
     if not expected.is_anywhere:
         return _with_value(guess, expected.path, _value_for(expected))
-    name = str(expected.path[-1])
-    for holder in list(_objects_in(guess)):
-        if expected.type or name not in holder:
-            holder[name] = [] if expected.type == "array" and holder is not guess else _value_for(expected)
-    return guess
+    return _with_member(guess, expected, 0)
 
 
-def _objects_in(value: Json, depth: int = 0) -> Iterator[JsonObject]:
-    if isinstance(value, dict):
-        yield value
-    if depth < 3 and isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _objects_in(inner, depth + 1)
+def _with_member(holder: Json, expected: Expected, depth: int) -> Json:
+    """Put the member in each object of the first few levels."""
+    if depth > 3 or not isinstance(holder, dict | list):
+        return holder
+    if isinstance(holder, list):
+        return [_with_member(item, expected, depth + 1) for item in holder]
+    name, members = str(expected.path[-1]), {key: _with_member(v, expected, depth + 1) for key, v in holder.items()}
+    if expected.type or name not in holder:
+        members[name] = [] if expected.type == "array" and depth else _value_for(expected)
+    return members
 
 
 def _with_value(holder: Json, path: JsonPath, value: Json) -> Json:
     """Put the value at the path, in each item of a list on the way."""
     if not path:
-        return copy.deepcopy(value)
+        return value
     if isinstance(path[0], int):
         return [_with_value(item, path[1:], value) for item in (holder if isinstance(holder, list) else _records())]
     # Go leaves the indices out of its paths.

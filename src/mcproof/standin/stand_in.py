@@ -1,14 +1,17 @@
 """The stand-in: answers whatever one server sends to any host, and ties each request to the call that caused it."""
 
 import contextlib
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Collection, Container, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from mcproof.heuristics.upstream import is_telemetry
 from mcproof.model.exchange import Exchange
 from mcproof.model.server import LaunchSpec
 from mcproof.model.upstream import Effects, Fault, Origin, UpstreamRequest, Variation
 from mcproof.model.values import JsonObject
+from mcproof.standin.limits import ROOM, weight
 from mcproof.standin.openapi import Api
 from mcproof.standin.redirect import redirected
 from mcproof.standin.replies import Replies
@@ -17,7 +20,8 @@ from mcproof.standin.stub import Stub, stub_for
 
 _REQUESTS_KEPT = 100
 _HOSTS_KEPT = 10
-_BODY_KEPT = 256 * 1024
+#: In bytes: the most that one call's requests may take, and what so little is that it need not be counted.
+_ROOM_OF_A_CALL, _SLIGHT = ROOM // 6, 8 * 1024
 
 
 @dataclass
@@ -35,6 +39,19 @@ class Answers:
 
     #: Ports on loopback at which the server's settings name a service, if the stand-in is to answer there too.
     named_ports: list[int] = field(default_factory=list)
+    #: The requests of the latest calls that sent much, with their weights, and the sum of those.
+    _heavy: deque[tuple[list[UpstreamRequest], int]] = field(default_factory=deque)
+    _weight: int = 0
+
+    def keep(self, requests: list[UpstreamRequest], size: int) -> None:
+        """Count the requests of a call that has ended. To make room, those of the oldest calls are cut short."""
+        if size > _SLIGHT:
+            self._heavy.append((requests, size))
+            self._weight += size
+        while self._weight > ROOM:
+            oldest, freed = self._heavy.popleft()
+            self._weight -= freed
+            oldest[:] = map(_start_of, oldest[:3])
 
     @property
     def ports(self) -> list[int]:
@@ -47,6 +64,11 @@ class Answers:
     def api_for(self, request: UpstreamRequest) -> Api | None:
         stub = stub_for(request, self.stubs.values())
         return self.api or (stub.api if stub else None)
+
+
+def _start_of(request: UpstreamRequest) -> UpstreamRequest:
+    headers = {name[:50]: value[:100] for name, value in islice(request.headers.items(), 20)}
+    return replace(request, target=request.target[:500], headers=headers, body=request.body[:2000])
 
 
 class StandIn:
@@ -64,6 +86,8 @@ class StandIn:
         self._stub: Stub | None = None
         #: The calls in flight, each with the count of failed connections when it began.
         self._calls: dict[Exchange, int] = {}
+        #: The weight of the requests that each of them has kept.
+        self._weights: Counter[Exchange] = Counter()
         self._has_made_up = False
         self._replies = Replies(answers.shapes)
 
@@ -84,6 +108,7 @@ class StandIn:
         before = self._calls.pop(exchange, None)
         if exchange.effects is not None and before is not None:
             exchange.effects.was_denied = self.failed_connections() > before
+            self.answers.keep(exchange.effects.requests, self._weights.pop(exchange, 0))
 
     def failed_connections(self) -> int:
         return self._stub.unserved if self._stub else 0
@@ -111,9 +136,9 @@ class StandIn:
     def _choose_route(self, request: UpstreamRequest) -> JsonObject:
         if is_telemetry(request.host + request.path):
             return {"json": {}}
-        request.body = request.body[:_BODY_KEPT]
-        if len(self.answers.first_requests) < _REQUESTS_KEPT:
-            self.answers.first_requests.setdefault((request.host, endpoint_of(request)), request)
+        firsts = self.answers.first_requests
+        if len(firsts) < _REQUESTS_KEPT and (len(firsts) < 3 or weight(request) < ROOM / _REQUESTS_KEPT / 4):
+            firsts.setdefault((request.host, endpoint_of(request)), request)
         if failure := self.intercept(request):
             request.answer, request.origin = failure, Origin.FAULT
         else:
@@ -124,7 +149,8 @@ class StandIn:
     def intercept(self, request: UpstreamRequest) -> JsonObject | None:
         """Tie a request to the calls in flight, and return the route with which it must fail, if there is one."""
         for call in self._calls:
-            if call.effects is not None and len(call.effects.requests) < _REQUESTS_KEPT:
+            if call.effects and len(call.effects.requests) < _REQUESTS_KEPT and self._weights[call] < _ROOM_OF_A_CALL:
+                self._weights[call] += weight(request)
                 call.effects.requests.append(request)
                 hosts = self.answers.hosts.setdefault(call.subject or "", set())
                 hosts.update([request.host] if len(hosts) < _HOSTS_KEPT and "mcproof" not in request.host else ())

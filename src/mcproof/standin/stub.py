@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from fnmatch import fnmatchcase
+from typing import cast
 
 from aiohttp import web
 
@@ -18,16 +19,15 @@ from mcproof.model.text import compact, fence
 from mcproof.model.upstream import Fault, Origin, UpstreamRequest
 from mcproof.model.values import JsonObject
 from mcproof.schema.validate import UnusableSchema
+from mcproof.standin.limits import LARGEST_BODY, MOST_CONNECTIONS, ROOM, BoundedServer, Connection, weight
 from mcproof.standin.openapi import Api
 from mcproof.standin.replies import Replies
 from mcproof.standin.shapes import Shapes
 from mcproof.standin.validation import problems_with
-from mcproof.wire.serving import SERVER_SETTINGS
 
 _REQUESTS_KEPT = 10_000
-_LARGEST_BODY = 16 * 1024 * 1024
-#: On the sockets of `serve`. Each takes one of this process's file descriptors.
-_MOST_CONNECTIONS = 128
+#: What `choose_route` is given of a body and of a target.
+_BODY_KEPT, _TARGET_KEPT = 256 * 1024, 16 * 1024
 _TLS_HANDSHAKE = b"\x16"
 #: The host of the stub that gets the requests for which no other has one.
 ANY_HOST = "*"
@@ -56,6 +56,7 @@ class Stub:
         #: Why requests did not fit, and why others could not be checked, until a test takes these.
         self.problems: list[str] = []
         self.unchecked: list[str] = []
+        self._room = ROOM
         self.replies = Replies(Shapes())
         self._uses: Counter[int] = Counter()
         #: The connections that have not carried a request, as those of another protocol never do.
@@ -66,7 +67,7 @@ class Stub:
         self.url = f"http://127.0.0.1:{self.port}"
         self._choose_route = choose_route
         self.behaviour: JsonObject = {}
-        self._handlers = web.Server(self._handle, **SERVER_SETTINGS)
+        self._handlers = BoundedServer(self._handle, self._note_excess)
         self._listener: asyncio.Server | None = None
         self._other_listeners: list[asyncio.Server] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -80,6 +81,11 @@ class Stub:
         """Forget the requests, what they stored, and how far each sequence has got."""
         for each in (self.received, self.requests, self._uses, self.replies.store, self.replies.repeats):
             each.clear()
+        self._room = ROOM
+
+    def _note_excess(self, what: str) -> None:
+        for stub in (self, *self._others):
+            stub.unchecked = stub.unchecked or [f"the server sent {what}, so its requests were not seen in full"]
 
     async def behave(self, behaviour: JsonObject) -> None:
         """Applies these routes and this fault, and releases any request that the previous ones stalled."""
@@ -100,7 +106,7 @@ class Stub:
             listener = await asyncio.get_running_loop().create_server(self._accept, sock=bound, ssl=tls)
             self._other_listeners.append(listener)
         else:
-            bound.listen(_MOST_CONNECTIONS)
+            bound.listen(MOST_CONNECTIONS)
             bound.setblocking(False)
             self._start(self._accept_from(bound))
 
@@ -114,9 +120,10 @@ class Stub:
                 with contextlib.suppress(ConnectionError):
                     connection, _ = await asyncio.get_running_loop().sock_accept(bound)
                     self.unserved += 1
-                    if len(self._tasks) + len(self._handlers.connections) < _MOST_CONNECTIONS:
+                    if len(self._tasks) + len(self._handlers.connections) < MOST_CONNECTIONS // 2:
                         self._start(self._connect(connection))
                     else:
+                        self._note_excess(f"over {MOST_CONNECTIONS // 2} connections at once")
                         connection.close()
                 # Accepting does not suspend while clients are waiting.
                 await asyncio.sleep(0)
@@ -161,28 +168,34 @@ class Stub:
         await self._handlers.shutdown(0.1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        data = bytearray()
-        async for chunk in request.content.iter_any():
-            data += chunk[: _LARGEST_BODY - len(data)]
-            # The body may have no end.
-            if len(data) == _LARGEST_BODY:
-                break
+        try:
+            return await self._respond(request)
+        finally:
+            cast(Connection, request.protocol).release()
+
+    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         scheme, target = request.scheme, request.raw_path
         if target.startswith(("http://", "https://")):
             # A request to a proxy has the whole URL.
             scheme, _, address = target.partition("://")
             target = "/" + address.partition("/")[2]
         headers = {name.lower(): value for name, value in request.headers.items()}
-        body = data.decode(errors="replace")
-        received = UpstreamRequest(request.method, scheme, request.host, target, headers, body)
+        received = UpstreamRequest(request.method, scheme, request.host, target, headers, "")
+        owner = stub_for(received, self._others) or self
+        kept = _BODY_KEPT if owner._choose_route else LARGEST_BODY
+        data = await cast(Connection, request.protocol).read_body(request, kept)
+        received.body = data.decode(errors="replace")
         self.unserved -= request.protocol not in self._served
         self._served = self._served.intersection(self._handlers.connections) | {request.protocol}
-        owner = stub_for(received, self._others) or self
-        route = owner._choose_route(received) if owner._choose_route else await owner._route(received, bytes(data))
+        if owner._choose_route:
+            received.host, received.target = received.host[:300], target[:_TARGET_KEPT]
+            route = owner._choose_route(received)
+        else:
+            route = await owner._route(received, data)
         await asyncio.sleep(route.get("delay", 0))
         response = await owner._fail(route, request) if route.get("fault") else _answer(route)
         # A TLS handshake takes longer than all else. But a suite's next test may have connections refused.
-        may_be_reused = request.secure and len(self._handlers.connections) < _MOST_CONNECTIONS / 4
+        may_be_reused = request.secure and len(self._handlers.connections) < MOST_CONNECTIONS // 8
         if not (may_be_reused and request.content.at_eof()):
             response.force_close()
         return response
@@ -190,7 +203,15 @@ class Stub:
     async def _route(self, request: UpstreamRequest, data: bytes) -> JsonObject:
         if ANY_HOST in self.hosts and is_telemetry(request.host + request.path):
             return {"json": {}}
-        if len(self.requests) < _REQUESTS_KEPT:
+        if (size := weight(request)) > ROOM:
+            self._note_excess("a request with more values than a stub reads")
+            return {"status": 413, "json": {"error": "the request is too large for the stub"}}
+        if len(data) >= LARGEST_BODY:
+            self._note_excess(f"a body of {LARGEST_BODY >> 20} MB or more")
+        if len(self.requests) >= _REQUESTS_KEPT or size > self._room:
+            self._note_excess(f"over {_REQUESTS_KEPT:,} requests or {ROOM >> 20} MB in one test")
+        else:
+            self._room -= size
             facts = {"method": request.method, "path": request.path, "query": _query_of(request)}
             self.requests.append(facts | {"headers": request.headers, "body": request.body, "json": request.json})
             self.received.append(request)
@@ -250,7 +271,8 @@ class Stub:
             if (operation or not is_routed) and not self.problems:
                 self.problems += [f"{sent}: {each}" for each in problems_with(self.api, operation, request)]
         except UnusableSchema as error:
-            self.unchecked.append(f"{sent}, which could not be checked: the schema of {operation} is unusable: {error}")
+            why = f"{sent}, which could not be checked: the schema of {operation} is unusable: {error}"
+            self.unchecked = self.unchecked or [why]
         return operation is not None
 
     async def _fail(self, route: JsonObject, request: web.BaseRequest) -> web.StreamResponse:

@@ -1,12 +1,10 @@
 """Checks a request against its operation in an OpenAPI description."""
 
-import re
 from collections.abc import Iterator
 from functools import reduce
 from itertools import chain
 from operator import getitem
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from mcproof.model.paths import JsonPath, parsed, show_path
 from mcproof.model.text import quote
@@ -61,12 +59,9 @@ def mismatches(api: Api, operation: Operation, request: UpstreamRequest) -> Iter
 
 def _in_form(api: Api, operation: Operation, request: UpstreamRequest) -> Iterator[Mismatch]:
     """Check the path's values and the body's type. Many APIs are lenient about these, so `check` leaves them out."""
-    found = operation.pattern.search(request.target.partition("?")[0].rstrip("/"))
-    given = dict(
-        zip(re.findall(r"\{(.*?)\}", operation.template), map(unquote, found.groups() if found else ()), strict=False)
-    )
+    given = api.path_values(operation, request)
     for parameter in (each for each in operation.parameters if each.get("in") == "path"):
-        name, schema = parameter.get("name"), api.follow(parameter.get("schema")) or parameter
+        name, schema = as_text(parameter.get("name")), api.follow(parameter.get("schema")) or parameter
         if (text := given.get(name)) and not _fits_as_text(text, api.document.node([schema])):
             yield Mismatch(f"{operation} does not take {quote(text)} as `{name}`", "", parameter)
     body = api.follow(operation.definition.get("requestBody"))

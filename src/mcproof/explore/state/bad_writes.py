@@ -139,7 +139,7 @@ def _wording(call: MadeCall) -> str:
     text = compact(call.exchange.result)
     for _, known, _ in call.fed:
         text = text.replace(str(known.value), "1") if not str(known.value).isdecimal() else text
-    return re.sub(r"[\w./-]*[1-9][\w./-]*|_", "1", without_volatile_text(TOKEN.sub("1", text)))
+    return re.sub(r"(?<![\w./-])[\w./-]*[1-9][\w./-]*|_", "1", without_volatile_text(TOKEN.sub("1", text)))
 
 
 async def _taken_key(variations: Variations, trial: Trial) -> list[Finding]:

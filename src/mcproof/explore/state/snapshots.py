@@ -15,7 +15,7 @@ from mcproof.model.replies import payload
 from mcproof.model.values import Json, JsonObject
 
 #: A line of prose such as `- **Due date:** tomorrow`.
-_LABELLED_LINE = re.compile(r"^[^\w\n]{0,8}(\w[\w ]{0,30})[*_]*:[*_ ]*(.*?) *$", re.MULTILINE)
+_LABELLED_LINE = re.compile(r"^[^\w\n]{0,8}(\w[\w ]{0,30})[*_]*:[*_ ]*+((?:.*[^ \n])?) *$", re.MULTILINE)
 
 
 class ShownField(NamedTuple):

@@ -30,10 +30,11 @@ from mcproof.model.upstream import UpstreamRequest
 from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.canary import sandboxed
 from mcproof.standin.certificates import TRUST_VARIABLES
+from mcproof.standin.limits import LARGEST_BODY
 from mcproof.wire.http_session import describe, proxy_for
 
-_LARGEST_BODY = 16 * 2**20
 _TOO_LARGE = "a cassette holds no body of 16 MB or more"
+_MOST_PROBLEMS = 10
 _OF_ONE_HOP = ("connection", "keep-alive", "content-length", "content-encoding", "transfer-encoding", "upgrade")
 
 
@@ -62,9 +63,10 @@ class _Environment(SuiteEnvironment):
     async def _answer(self, request: UpstreamRequest, data: bytes) -> JsonObject:
         raise NotImplementedError
 
-    def _fail_the_test(self, message: str) -> None:
+    def _fail_the_test(self, explain: Callable[[], str]) -> None:
         assert self.other_hosts is not None
-        self.other_hosts.problems.append(message)
+        if len(self.other_hosts.problems) < _MOST_PROBLEMS:
+            self.other_hosts.problems.append(explain())
 
     def _make_stubs(self) -> None:
         super()._make_stubs()
@@ -129,7 +131,8 @@ class RecordingEnvironment(_Environment):
         try:
             route = await self._forward(request, data)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            self._fail_the_test(f"the real API gave no answer to {fence(str(request))}: {fence(describe(error))}")
+            cause = describe(error)
+            self._fail_the_test(lambda: f"the real API gave no answer to {fence(str(request))}: {fence(cause)}")
             return {"fault": "reset"}
         interaction = Interaction(request_of(request, data), response_of(route))
         for secret, name in secrets_in(interaction, request.headers):
@@ -139,7 +142,7 @@ class RecordingEnvironment(_Environment):
 
     async def _forward(self, request: UpstreamRequest, data: bytes) -> JsonObject:
         """Both bodies are passed on uncompressed. A redirect is left to the server."""
-        if len(data) >= _LARGEST_BODY:
+        if len(data) >= LARGEST_BODY:
             raise ValueError(_TOO_LARGE)
         url = URL(request.url, encoded=True)
         headers = {name: value for name, value in request.headers.items() if name not in _OF_ONE_HOP}
@@ -159,7 +162,7 @@ class RecordingEnvironment(_Environment):
             body = bytearray()
             async for chunk in reply.content.iter_any():
                 body += chunk
-                if len(body) >= _LARGEST_BODY:
+                if len(body) >= LARGEST_BODY:
                     raise ValueError(_TOO_LARGE)
         names = {name.lower() for name in reply.headers} - {*_OF_ONE_HOP, "set-cookie"}
         return {
@@ -178,13 +181,13 @@ class ReplayEnvironment(_Environment):
         self.command_prefix = (shutil.which("bwrap") or "bwrap", "--dev-bind", "/", "/", "--unshare-net", "--")
         self.outside = _offline
         self._sections = {key: each for key, each in cassette.items() if key[0] == self.name}
-        self._used: list[Interaction] = []
+        self._used: set[Interaction] = set()
         #: What this test's requests had in the place of each varying value.
         self._values: dict[str, str] = {}
 
     @contextmanager
     def running(self, test_run: RecordableTest, result: Result) -> Iterator[None]:
-        self._used, self._values = [], {}
+        self._used, self._values = set(), {}
         with super().running(test_run, result):
             yield
 
@@ -205,12 +208,12 @@ class ReplayEnvironment(_Environment):
         for interaction in self._candidates(request):
             values = {"host": request.host}
             if fits(reveal(interaction.request), sent, values):
-                self._used.append(interaction)
+                self._used.add(interaction)
                 self._values |= values
                 response = dict(interaction.response)
                 binary = {"body": response.pop("base64")} if "base64" in response else {}
                 return filled(self._with_secrets.reveal(response), self._values) | binary
-        self._fail_the_test(self._why_unanswered(sent))
+        self._fail_the_test(lambda: self._why_unanswered(sent))
         return {"status": 501, "json": {"error": f"{self._path} has no answer to {request.method} {request.path}"}}
 
     def _why_unanswered(self, sent: JsonObject) -> str:

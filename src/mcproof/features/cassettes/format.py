@@ -4,6 +4,7 @@ import base64
 import binascii
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from mcproof.model.paths import parsed
 from mcproof.model.server import is_loopback
 from mcproof.model.source import Place
 from mcproof.model.upstream import UpstreamRequest
-from mcproof.model.values import JsonObject
+from mcproof.model.values import Json, JsonObject, numbers_in
 
 FORMAT, KIND = 1, "mcproof cassette"
 #: Headers that describe one transfer, or differ each time, or are meant for browsers.
@@ -52,7 +53,7 @@ def request_of(request: UpstreamRequest, data: bytes) -> JsonObject:
     }
     found |= {"query": _by_name(request.query)} if request.query else {}
     kind = request.headers.get("content-type", "")
-    if request.json is not None:
+    if request.json is not None and _is_strict_json(request.json):
         return found | {"json": request.json}
     if boundary := re.search(r'boundary="?([^";]+)', kind):
         parts = (part.partition(b"\r\n\r\n") for part in data.split(f"--{boundary[1]}".encode())[1:-1])
@@ -60,6 +61,11 @@ def request_of(request: UpstreamRequest, data: bytes) -> JsonObject:
     if "x-www-form-urlencoded" in kind and "=" in request.body:
         return found | {"form": _by_name(parse_qsl(request.body, keep_blank_values=True))}
     return found | ({"body": _text(data)} if data else {})
+
+
+def _is_strict_json(value: Json) -> bool:
+    """`NaN` and `1e999` are parsed, but would not be read back from the file as they were."""
+    return all(isinstance(number, int) or math.isfinite(number) for number in numbers_in(value))
 
 
 def is_on_loopback(request: UpstreamRequest) -> bool:
@@ -98,6 +104,7 @@ def response_of(route: JsonObject) -> JsonObject:
         return found | {"base64": route["body"]}
     # A file that is downloaded keeps its bytes, even if it holds JSON.
     is_json = "json" in headers.get("content-type", "") and (value := parsed(text)) is not text
+    is_json = is_json and _is_strict_json(value)
     return found | ({"json": value} if is_json else {"body": text} if text else {})
 
 

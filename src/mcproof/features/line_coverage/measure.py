@@ -28,6 +28,8 @@ from mcproof.model.server import LaunchSpec
 _HOOKS = Path(__file__).with_name("hooks")
 #: The mean length of a line, above which a file is taken to be minified.
 _MINIFIED = 500
+#: coverage.py keeps a bit for each number up to the highest.
+_MOST_LINES = 10_000_000
 _NO_DATA = (
     "`{}` gave no data. It takes Python 3.10 or later without -I, -E or -S, or JavaScript in Node, "
     "started on this machine with the variables that mcproof sets"
@@ -80,6 +82,7 @@ class LineMeter:
             with contextlib.suppress(ValueError, msgspec.DecodeError):
                 records.append(msgspec.json.decode(line, type=_Record))
         for record in records:
+            record.reached = {line for line in record.reached if 0 <= line <= _MOST_LINES}
             if record.source is not None:
                 key = record.name, blake2b(record.source.encode(), digest_size=8).hexdigest()
                 files[record.path] = self._files.setdefault(key, record)
