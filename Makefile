@@ -6,7 +6,7 @@ NODE_SERVERS := tests/servers/node
 SUBJECTS := .venv/.ready .envs/sdk1/.ready $(if $(shell command -v npm),$(NODE_SERVERS)/node_modules/.ready)
 UV := $(BIN)/uv pip install --quiet --compile-bytecode --no-deps
 GUARANTEES := $(BIN)/mcproof guarantees build/junit.xml --include tests/check,tests/run,tests/real,tests/state \
-	--sentences --title "What mcproof guarantees" --output docs/guarantees.md
+	--sentences --title "What mcproof guarantees" --output docs/reference/guarantees.md
 
 .PHONY: demo test lint docs guarantees check-guarantees corpus field fuzz bench lock
 
@@ -26,7 +26,7 @@ lint: .venv/.ready
 	$(BIN)/lint-imports
 
 docs: .venv/.ready
-	$(BIN)/mcproof explain --markdown > docs/rules.md
+	$(BIN)/mcproof explain --markdown > docs/reference/rules.md
 	$(BIN)/python benchmarks/field.py --docs
 	$(BIN)/python docs/generate.py
 

@@ -1,7 +1,7 @@
 """How many of the findings of `mcproof check` on published servers are worth fixing, by the committed judgements.
 
 It exits 1 if a finding is unjudged or lost, a server gives no report, or too few findings are worth fixing.
-`MCPROOF` names another program to measure. See docs/field.md.
+`MCPROOF` names another program to measure. docs/architecture.md says how findings are judged.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from mcproof.display.harm import harm_rank
 
 ROOT = Path(__file__).resolve().parents[1]
 JUDGEMENTS = DATA / "judgements.toml"
-PAGE = ROOT / "docs/field.md"
+PAGE = ROOT / "docs/reference/faults.md"
 _TABLE_HEAD = "| Package | Tool | What happens | Rule |\n|---|---|---|---|\n"
 #: Seconds after which a check is taken to hang.
 _LONGEST_CHECK = 900
@@ -129,7 +129,7 @@ def print_totals(scores: Sequence[Score]) -> None:
 
 
 def page_with_faults(judgements: Mapping[str, Mapping[str, Judgement]]) -> str:
-    """Return docs/field.md, which ends with the table of faults, with that table made afresh."""
+    """Return the page of confirmed faults, which ends with the table of faults, with that table made afresh."""
     rows: dict[tuple[str, str, str], list[str]] = {}
     confirmed = [(name, rule, each) for name, rules in judgements.items() for rule, each in rules.items()]
     confirmed.sort(key=lambda row: ((row[2].only_as or row[2].verdict) != "fail", harm_rank(row[1])))
@@ -185,7 +185,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="Only these servers or groups.")
     parser.add_argument("--saved", type=Path, metavar="FOLDER", help="Run nothing, and score the reports in FOLDER.")
-    parser.add_argument("--docs", action="store_true", help="Run nothing, and write the table of docs/field.md.")
+    parser.add_argument("--docs", action="store_true", help="Run nothing, and write the table of confirmed faults.")
     options = parser.parse_args()
     corpus = [server for server in SERVERS.values() if server.field]
     if unknown := set(options.names) - {name for server in corpus for name in (server.name, server.field)}:

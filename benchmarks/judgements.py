@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Judgement(NamedTuple):
-    """docs/field.md describes the keys."""
+    """docs/architecture.md describes the keys."""
 
     verdict: str
     worth_fixing: bool

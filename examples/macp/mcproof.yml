@@ -11,6 +11,7 @@ transcripts:
     fixtures: ${fixtures}
     adapter: adapter.py
     # A projection only follows what the runtime has accepted. Refusing is the runtime's job.
+    # The `multi_round` mode has no projection, so only its transcript and commitment are checked.
     accepted_only: true
     redeliver: true
     expect:

@@ -46,8 +46,8 @@ def test_help_puts_a_commands_own_options_before_those_that_reach_the_server():
 
 
 def test_explain_knows_every_id_that_the_docs_name_and_the_pages_that_it_names_exist():
-    topics = "coverage|diff|docs|openapi|fixtures|report|run"
-    pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    topics = "generated|coverage|diff|docs|openapi|fixtures|report|run"
+    pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/**/*.md"))
     named = {
         id
         for id in re.findall(rf"`((?:{topics})\.[a-z-]+)`", pages)
@@ -61,7 +61,7 @@ def test_explain_knows_every_id_that_the_docs_name_and_the_pages_that_it_names_e
 @pytest.mark.parametrize(
     ("id", "status", "said"),
     [
-        ("coverage.floor", 0, "comes from mcproof coverage see docs/coverage.md"),
+        ("coverage.floor", 0, "comes from mcproof coverage see docs/how-to/coverage.md"),
         ("sch-001", 0, "SCH-001 holds when"),
         ("load.cals", 2, "Did you mean `load.calls`?"),
         ("a.yml::it works", 2, "the id of a test, not of a rule. Its file is a.yml."),

@@ -20,7 +20,7 @@ def words_of(id):
 
 
 def test_each_hook_is_a_command_and_is_in_the_manual():
-    manual = (ROOT / "docs" / "generated.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "how-to" / "drift.md").read_text(encoding="utf-8")
     for id, hook in HOOKS.items():
         assert mcproof(*words_of(id), "--help").exit_code == 0
         assert f"| `{id}` | `{hook['entry'].removeprefix('mcproof ').removesuffix(' --staged')}" in manual

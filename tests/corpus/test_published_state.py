@@ -1,4 +1,4 @@
-"""`check --allow-writes` on published servers that keep data. docs/state.md has the table of what it finds."""
+"""`check --allow-writes` on published servers that keep data. docs/explanation/measurements.md lists the faults."""
 
 import asyncio
 from pathlib import Path

@@ -6,7 +6,8 @@ import pytest
 
 from support.real import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+OTHERS = [ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/*/README.md"))]
 
 
 def prose(page):
@@ -23,7 +24,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_link_leads_to_a_file_and_a_heading(page):
     targets = [(page.parent / file if file else page, anchor) for file, anchor in links(page)]
     assert [

@@ -6,7 +6,7 @@ from mcproof.rules import RULES
 
 from support.plain import cli
 
-PAGE = Path(__file__).parents[2] / "docs" / "rules.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "rules.md"
 
 
 def test_the_page_of_rules_is_current():

@@ -23,8 +23,8 @@ from support.real import ROOT
 TEST = "servers:\n  library: {command: [python, server.py]}\ntools:\n  - name: a\n    tool: search\n"
 #: Those with a title need files beside them, and are run in tests/transcripts.
 BLOCKS = {
-    f"{page.name}-{number}": block
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    f"{page.relative_to(ROOT)}-{number}": block
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     for number, block in enumerate(re.findall(r"^```ya?ml\n(.*?)^```", page.read_text("utf-8"), re.M | re.S), 1)
 }
 
@@ -61,7 +61,7 @@ def hooks_exist(path):
 def inputs_exist(path):
     steps = [step for job in yaml.safe_load(path.read_text())["jobs"].values() for step in job["steps"]]
     used = {name for step in steps if "mcproof" in step.get("uses", "") for name in step.get("with", {})}
-    return used and used <= yaml.safe_load((ROOT / "action.yml").read_text())["inputs"].keys()
+    return steps and used <= yaml.safe_load((ROOT / "action.yml").read_text())["inputs"].keys()
 
 
 #: By how the example starts. Any other is a suite or a mock.

@@ -15,7 +15,7 @@ from mcproof import api, pytest_plugin
 from support.real import ROOT
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
-MANUAL = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "reference" / "python.md").read_text(encoding="utf-8")
 FIXTURES = [name for name in vars(pytest_plugin) if name.startswith("mcproof_")]
 
 

@@ -168,7 +168,7 @@ def test_an_adapter_that_cannot_be_loaded_is_an_error_of_each_fixture(run, adapt
 
 
 def test_the_example_in_the_docs_passes(tmp_path):
-    page = (ROOT / "docs" / "transcripts.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "transcripts.md").read_text()
     blocks = dict(re.findall(r"^```(json|python|yaml title=adapter)\n(.*?)^```", page, re.M | re.S))
     (tmp_path / "adapter.py").write_text(blocks["python"])
 

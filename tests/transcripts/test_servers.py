@@ -221,7 +221,7 @@ def test_senders_call_as_their_identities_and_codes_may_be_numbers(tmp_path):
 
 
 def test_the_example_in_the_docs_passes(run, url):
-    page = (ROOT / "docs" / "transcripts.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "transcripts.md").read_text()
     suite = re.search(r"^```yaml title=server\n(.*?)^```", page, re.M | re.S)[1]
     shown = re.search(r"^```json\n(.*?)^```", page, re.M | re.S)[1]
 

@@ -9,6 +9,8 @@ from mcproof.engine.results import Check
 from mcproof.features.audit import docs, fixtures, openapi
 from mcproof.features.coverage import gate
 from mcproof.features.diff import changes
+from mcproof.features.findings import PAGE_CURRENT
+from mcproof.features.pages.staging import STAGED
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.rule import Rule
 from mcproof.model.server import Transport
@@ -18,8 +20,9 @@ _PREFACE = """\
 
 `make docs` writes this page from the rule table. `mcproof explain RULE` shows one rule, with its fix.
 
-A rule's id links to its source. "If broken" is the gravest [verdict](check.md#verdicts) that it can give, in any \
-command but `verify`. A `fail` becomes a `warn` where it is an [SDK's habit](conformance.md#habits-of-the-sdks), \
+A rule's id links to its source. "If broken" is the gravest [verdict](reports.md#verdicts) that it can give, in any \
+command but `verify`. A `fail` becomes a `warn` where it is an \
+[SDK's habit](../explanation/conformance.md#habits-of-the-sdks), \
 or shows only after the client broke the protocol, unless the rule says otherwise. \
 "Where" is empty for a rule of every revision and transport.
 """
@@ -39,42 +42,48 @@ def _of(command: str, page: str, *checks: Check) -> dict[str, Other]:
 
 
 OTHERS = {
-    **_of("diff", "diff.md", *changes.CHECKS),
-    **_of("audit docs", "audit.md", *docs.CHECKS),
-    **_of("audit openapi", "audit.md", *openapi.CHECKS),
-    **_of("audit fixtures", "audit.md", *fixtures.CHECKS),
+    **_of("diff", "how-to/drift.md", *changes.CHECKS),
+    **_of("audit docs", "how-to/drift.md", *docs.CHECKS),
+    **_of("audit openapi", "how-to/drift.md", *openapi.CHECKS),
+    **_of("audit fixtures", "how-to/drift.md", *fixtures.CHECKS),
+    **_of("coverage or audit openapi", "how-to/drift.md", PAGE_CURRENT),
+    **_of("docs, guarantees, coverage or audit", "how-to/drift.md", STAGED),
     **_of(
         "coverage",
-        "coverage.md",
+        "how-to/coverage.md",
         *gate.CHECKS,
         Check("coverage.listed", "each server's catalog can be listed, to hold the tests against"),
     ),
     **_of(
         "load",
-        "load.md",
+        "how-to/load.md",
         Check("load.calls", "calls succeed under load, within the limits set by --expect"),
         Check("load.left-out", "a tool is put under load", "Name it with --call, or vouch for it with --read-only."),
         Check("load.rate-limit", "past its allowance a client gets 429, another does not, and service resumes"),
     ),
     **_of(
         "run",
-        "servers.md",
+        "reference/suites.md",
         Check("suite.setup", "the suite's stubs start, and its `setup` commands succeed"),
         Check("suite.teardown", "the suite's `teardown` commands succeed"),
     ),
     **_of(
         "run",
-        "assertions.md",
+        "reference/assertions.md",
         Check("snapshot.written", "the snapshots can be saved"),
         Check("snapshot.used", "some test uses each stored snapshot", "Drop the others with --update-snapshots."),
     ),
-    **_of("run --record-upstream", "recordings.md", Check("cassette.written", "the cassette can be saved")),
-    **_of("run --record", "recordings.md", Check("recording.written", "the recording can be saved")),
-    **_of("proxy", "recordings.md", Check("proxy.follows", "the proxy can follow all the traffic that it passes on")),
-    **_of("report", "reports.md", Check("report.shards-complete", "each shard's report is there, once")),
+    **_of("run --record-upstream", "how-to/api-wrappers.md", Check("cassette.written", "the cassette can be saved")),
+    **_of("run --record", "how-to/recordings.md", Check("recording.written", "the recording can be saved")),
+    **_of(
+        "proxy",
+        "how-to/recordings.md",
+        Check("proxy.follows", "the proxy can follow all the traffic that it passes on"),
+    ),
+    **_of("report", "how-to/ci.md", Check("report.shards-complete", "each shard's report is there, once")),
     **_of(
         "run --reporter junit",
-        "reports.md",
+        "reference/reports.md",
         Check("run.complete", "the run came to its end, and tested enough"),
     ),
 }

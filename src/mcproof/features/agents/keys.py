@@ -117,7 +117,7 @@ _MODEL = Record(
         "id": Field(TEXT, "The provider's name for the model.", default="its name here"),
         "base_url": Field(
             Then(LATE_TEXT, lambda url, _: checked_url(url), fixed_only=True),
-            "Another endpoint. It is sent no key but that of `api_key_env`.",
+            "Another endpoint. It gets no key but that of `api_key_env`, and no header from OPENAI_ORG_ID.",
         ),
         "api_key_env": Field(TEXT, "The variable that holds the API key."),
         "max_output_tokens": Field(whole_number(1), "The most tokens in one turn.", default="4096"),

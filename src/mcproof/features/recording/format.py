@@ -1,4 +1,4 @@
-"""A recording's file and its lines. docs/recordings.md describes the format.
+"""A recording's file and its lines. docs/reference/files.md describes the format.
 
 The file is JSON Lines, in sections that each begin with a line that names a suite, a test or a proxy.
 
