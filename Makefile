@@ -56,8 +56,10 @@ bench: .venv/.ready .envs/peers/.ready
 	$(BIN)/python benchmarks/http_check.py
 	$(BIN)/python benchmarks/wrapper_check.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/scale_sandbox.py
 	$(BIN)/python benchmarks/mutate_speed.py
 	$(BIN)/python benchmarks/pytest_overhead.py
+	$(BIN)/python benchmarks/check_speed.py
 	$(BIN)/python benchmarks/reach.py
 	$(BIN)/python benchmarks/reported.py
 

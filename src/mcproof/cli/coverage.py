@@ -120,9 +120,11 @@ def _shared_folder(files: list[Path]) -> Path:
 
 @click.command("mutate")
 @suite_options
-@click.option("--min-score", type=percent, metavar="PERCENT", help="Exit 1 below this.")
+@click.option("--min-score", type=percent, metavar="PERCENT", help="Exit 1 if the score is lower.")
 @click.option("--equivalent", type=FILE, help="Mutants to excuse.  [default: equivalent.yml beside the suite]")
-@click.option("--max-mutants", type=click.IntRange(1), default=50, metavar="N", help="For a reply.  [default: 50]")
+@click.option(
+    "--max-mutants", type=click.IntRange(1), default=50, metavar="N", help="The most for one reply.  [default: 50]"
+)
 @click.option("--record", type=UPDATED, help="Keep the first pass in this recording.")
 @click.option("--replay", type=FILE, help="Use this recording, and start no server.")
 @filter_options

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
 
 line_coverage_options = group(
     click.option("--line-coverage", is_flag=True, help="Report the lines reached in a Python or Node server."),
-    click.option("--min-lines", type=click.FloatRange(0, 100), metavar="PERCENT", help="Fail if it reaches fewer."),
+    click.option(
+        "--min-lines",
+        type=click.FloatRange(0, 100),
+        metavar="PERCENT",
+        help="Fail if a smaller share of the lines is reached.",
+    ),
     click.option(
         "--lines-dir",
         type=click.Path(file_okay=False, path_type=Path),

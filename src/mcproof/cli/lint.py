@@ -115,7 +115,9 @@ def _fix(document: Json, output: Path | None) -> None:
 @click.command("verify", cls=ServerCommand)
 @click.option("--probe", "probes", metavar="NAME", multiple=True, help="Run only this probe. Repeats.")
 @click.option("--tool", metavar="NAME", help="For seterror-content: a tool that fails.")
-@click.option("--args", "arguments", default="{}", metavar="JSON", callback=parse_arguments, help="Its arguments.")
+@click.option(
+    "--args", "arguments", default="{}", metavar="JSON", callback=parse_arguments, help="That tool's arguments."
+)
 @click.option("--require-origin", is_flag=True, help="For origin-header: a POST with no Origin must be refused.")
 @server_options
 @click.option("--json", "as_json", is_flag=True, help="Print a list of {name, pass, error, fix}.")

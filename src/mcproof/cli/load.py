@@ -45,13 +45,17 @@ def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.option("--call", metavar="TOOL[=JSON]", multiple=True, callback=_calls, help="Call this tool. Repeats.")
 @click.option("--rate", type=positive, metavar="N", help="Start N calls a second, however slow the answers.")
 @click.option("--concurrency", type=click.IntRange(1, 10_000), metavar="N", help="Calls in flight.  [default: 4]")
-@click.option("--duration", type=seconds, default="10s", metavar="SECONDS", show_default=True, help="For this long.")
+@click.option(
+    "--duration", type=seconds, default="10s", metavar="SECONDS", show_default=True, help="Start calls for this long."
+)
 @click.option("--count", type=click.IntRange(1), metavar="N", help="Stop sooner, after N calls.")
 @click.option("--warmup", type=seconds, metavar="SECONDS", help="First run this long without measuring.")
 @click.option("--expect", metavar="LIMIT", multiple=True, help="Fail unless a measure is like 'p95_ms<200'.")
 @click.option("--rate-limit", type=_limit, metavar="N/TIME", help="Check this allowance, such as 100/1m.")
-@click.option("--other-header", metavar="'NAME: VALUE'", multiple=True, help="Another identity, which it must spare.")
-@click.option("--other-token-env", metavar="NAME", help="Or the variable that holds that one's bearer token.")
+@click.option(
+    "--other-header", metavar="'NAME: VALUE'", multiple=True, help="A second identity, which must still be served."
+)
+@click.option("--other-token-env", metavar="NAME", help="The variable that holds that identity's bearer token.")
 @server_options
 @tool_options
 @click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none.")

@@ -30,7 +30,14 @@ from mcproof.model.values import JsonObject, as_object
 
 @click.command("call", cls=ServerCommand)
 @click.argument("tool")
-@click.option("--args", "arguments", default="{}", metavar="JSON", callback=parse_arguments, help="An object.")
+@click.option(
+    "--args",
+    "arguments",
+    default="{}",
+    metavar="JSON",
+    callback=parse_arguments,
+    help="The tool's arguments, as a JSON object.",
+)
 @server_options
 @sandbox_option
 @click.option("--json", "as_json", is_flag=True, help="Print the whole reply as JSON.")
@@ -85,9 +92,11 @@ def list_command(**options: Any) -> None:
 @click.command("login", cls=ServerCommand)
 @server_options
 @click.option("--no-browser", is_flag=True, help="Only print the address to sign in at.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="For the redirect to 127.0.0.1.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="The port of the redirect to 127.0.0.1."
+)
 @click.option("--client-metadata-url", metavar="URL", help="A client ID metadata document to sign in as.")
-@click.option("--wait", type=seconds, metavar="SECONDS", help="For you to sign in.  [default: 300]")
+@click.option("--wait", type=seconds, metavar="SECONDS", help="How long to wait for you.  [default: 300]")
 @click.option("--forget", is_flag=True, help="Delete the server's tokens instead.")
 def login_command(**options: Any) -> None:
     """Sign in to a protected server in a browser. Later commands use the tokens, and refresh them.

@@ -39,7 +39,7 @@ from mcproof.rules.table import Selection
 @click.option("--last-failed", "--lf", is_flag=True, help="Only the tests that failed last time, if any did.")
 @shard_option
 @click.option("-x", "--fail-fast", is_flag=True, help="Stop at the first test that fails.")
-@click.option("-u", "--update-snapshots", is_flag=True, help="Store what snapshots see now, and drop unused ones.")
+@click.option("-u", "--update-snapshots", is_flag=True, help="Store the snapshots again, and drop unused ones.")
 @click.option("-w", "--watch", is_flag=True, help="Run again whenever a file changes.")
 @click.option("--coverage", is_flag=True, help="Also report what the tests exercised.")
 @line_coverage_options
@@ -54,7 +54,10 @@ from mcproof.rules.table import Selection
 @click.option("--server", metavar="NAME", help="The server that those two replace, if there are several.")
 @click.option("-H", "--header", metavar="'NAME: VALUE'", multiple=True, help="Send that instance an HTTP header.")
 @click.option(
-    "--keep", type=click.Choice(["credentials", "setup"]), multiple=True, help="Use the suite's for --url too."
+    "--keep",
+    type=click.Choice(["credentials", "setup"]),
+    multiple=True,
+    help="Use the suite's credentials or set-up with --url.",
 )
 @click.option("--allow-writes", is_flag=True, help="That instance is disposable.")
 @running_options
@@ -155,7 +158,7 @@ def validate_command(**options: Any) -> None:
 
 
 @click.command("schema")
-@click.option("--mock", is_flag=True, help="That of mock files instead.")
+@click.option("--mock", is_flag=True, help="Print the schema of mock files instead.")
 def schema_command(mock: bool) -> None:
     """Print the JSON Schema of suite files, for editors.
 

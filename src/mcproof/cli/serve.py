@@ -117,7 +117,13 @@ def _until_stopped(serving: Coroutine[Any, Any, None]) -> None:
 @click.option("--record", type=UPDATED, help="Write what passes to this recording.")
 @click.option("--append", is_flag=True, help="Add to the recording, for a host that starts its server often.")
 @click.option("--name", metavar="NAME", help="The server's name in the recording, as a suite would have it.")
-@click.option("--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="For a URL.  [default: any free]")
+@click.option(
+    "--http",
+    "port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="The port to listen on, for a URL.  [default: any free]",
+)
 @rule_options
 @report_options
 def proxy_command(record: Path | None, append: bool, name: str | None, port: int | None, **options: Any) -> None:

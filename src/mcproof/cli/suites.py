@@ -46,11 +46,13 @@ filter_options = group(
 )
 
 running_options = group(
-    click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Files and servers side by side."),
+    click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run this many files and servers at once."),
     click.option("--ci/--no-ci", default=None, help="Fail on a missing snapshot.  [default: if CI is set]"),
-    click.option("--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="For every server."),
-    click.option("--timeout", type=seconds, metavar="SECONDS", help="For a request, on every server."),
-    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="For start-up, on every server."),
+    click.option(
+        "--protocol", type=click.Choice(REVISIONS), metavar="REVISION", help="The protocol revision, for every server."
+    ),
+    click.option("--timeout", type=seconds, metavar="SECONDS", help="The timeout of a request, on every server."),
+    click.option("--start-timeout", type=seconds, metavar="SECONDS", help="The timeout of start-up, on every server."),
     max_calls_option,
     click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
     min_succeeded_option("tests pass"),
