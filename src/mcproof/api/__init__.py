@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from mcproof.features.audit.headers import audit_headers
     from mcproof.features.catalog.look import Look, call, catalog, rehearsal
     from mcproof.features.check.baseline import Baseline
-    from mcproof.features.check.run import CheckOptions, check
+    from mcproof.features.check.options import CheckOptions
+    from mcproof.features.check.run import check
     from mcproof.features.run import run
     from mcproof.features.verify import VERIFY_PROBES, ProbeResult, Verification, verify
     from mcproof.loader.loading import load_suites
@@ -87,7 +88,8 @@ _NAMES_BY_MODULE = {
     "features.audit.headers": "audit_headers",
     "features.catalog.look": "Look call catalog rehearsal",
     "features.check.baseline": "Baseline",
-    "features.check.run": "CheckOptions check",
+    "features.check.options": "CheckOptions",
+    "features.check.run": "check",
     "features.verify": "VERIFY_PROBES ProbeResult Verification verify",
     "loader.loading": "load_suites",
     "model.errors": "McproofError NothingSelected StartError UsageError",

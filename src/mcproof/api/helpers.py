@@ -7,7 +7,8 @@ from mcproof.api import background
 from mcproof.api.findings import RuleBroken, raise_or_warn
 from mcproof.api.servers import ServerLike, globs, server_of
 from mcproof.display.terminal import View, escape
-from mcproof.features.check.run import CheckOptions, check
+from mcproof.features.check.options import CheckOptions
+from mcproof.features.check.run import check
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.results import DEFAULT_SEED, Report, Verdict
 from mcproof.model.server import Server

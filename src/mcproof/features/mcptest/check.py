@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
-from mcproof.features.check.run import CheckOptions, check
+from mcproof.features.check.options import CheckOptions
+from mcproof.features.check.run import check
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import count
