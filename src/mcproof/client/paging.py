@@ -1,9 +1,8 @@
 """Follows a listing's cursors, and stops however the server behaves."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from enum import Enum, auto
-
-from msgspec import Struct
 
 from mcproof.model.catalog import Listing
 from mcproof.model.exchange import Exchange
@@ -27,13 +26,14 @@ class Ending(Enum):
     TOO_LONG = auto()
 
 
-class Walk(Struct):
+@dataclass
+class Walk:
     """The pages and items of one pass through a listing, and why it ended."""
 
-    pages: list[Exchange] = []
-    items: list[JsonObject] = []
+    pages: list[Exchange] = field(default_factory=list)
+    items: list[JsonObject] = field(default_factory=list)
     #: Each item that an earlier page had too, with the page that repeated it.
-    repeats: list[tuple[str, Exchange]] = []
+    repeats: list[tuple[str, Exchange]] = field(default_factory=list)
     ending: Ending = Ending.TOO_LONG
 
 

@@ -6,8 +6,6 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from mcproof.engine.technique import Block
 from mcproof.expect.assertions import Assertion, Capture
 from mcproof.expect.targets import Target
@@ -94,14 +92,15 @@ class ThirdVerdict(NamedTuple):
     treat_as: str = "neutral"
 
 
-class Command(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Command:
     place: Place
     #: A list of words, or one line for the shell.
     run: Json
     cwd: Json = None
-    env: JsonObject = {}
+    env: JsonObject = field(default_factory=dict)
     timeout: float = 300.0
-    capture: Mapping[str, Capture] = {}
+    capture: Mapping[str, Capture] = field(default_factory=dict)
 
 
 class Action(Enum):
@@ -121,12 +120,14 @@ class Action(Enum):
     PARALLEL = "parallel"
 
 
-class Poll(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Poll:
     timeout: float = 10.0
     every: float = 0.2
 
 
-class Shutdown(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Shutdown:
     #: A signal's name, or `stdin` for its end.
     by: str
     #: How long the call has been in flight by then.
@@ -180,7 +181,8 @@ def flattened(steps: Iterable[Step]) -> Iterator[Step]:
     return (inner for step in steps for inner in step.together or (step,))
 
 
-class StartupRefusal(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class StartupRefusal:
     """How a server must refuse to start."""
 
     exit_code: int | None = None

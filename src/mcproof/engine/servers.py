@@ -8,8 +8,6 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from mcproof.client.client import ProtocolClient
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.handle import ServerHandle
@@ -34,18 +32,20 @@ _CALLS_KEPT = 4096
 _NOTIFICATIONS_KEPT = 10_000
 
 
-class Observation(Struct):
+@dataclass
+class Observation:
     """A server's notifications, stderr and failures while one test runs."""
 
     test: Test
     #: The source of the server's stderr, and its length when the test began.
     log: Wire | Child
     mark: int
-    faults: list[Finding] = []
-    notifications: list[JsonObject] = []
+    faults: list[Finding] = field(default_factory=list)
+    notifications: list[JsonObject] = field(default_factory=list)
 
 
-class AnsweredCall(Struct):
+@dataclass(slots=True)
+class AnsweredCall:
     """A test's call that got a reply, kept in case the server dies soon after it."""
 
     test: Test

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from msgspec import Struct
-
 from mcproof.expect.facts import without_envelope
 from mcproof.expect.matchers import Mismatch, Unfit, match
 from mcproof.expect.snapshots import Scrub, Snapshot, Snapshots, unscrubbed
@@ -131,7 +129,8 @@ async def judge_all(assertions: Iterable[Assertion], facts: Facts, context: Asse
     return failures
 
 
-class Capture(Struct, frozen=True):
+@dataclass(frozen=True)
+class Capture:
     place: Place
     target: Target
     #: Take the first group, or else the whole match.

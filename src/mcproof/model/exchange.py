@@ -74,7 +74,8 @@ class Outcome(Enum):
     CLOSED = auto()
 
 
-class Stream(Struct):
+@dataclass(slots=True)
+class Stream:
     """How the event stream that answers a POST went. It may go on after its exchange has ended."""
 
     #: The id of its first event, if that had no data.
@@ -105,7 +106,8 @@ class HttpReply:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-class HttpChange(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class HttpChange:
     """How an HTTP request departs from the POST that the client would make.
 
     Its reply may be in another revision or another session, so only the probe that sent it judges it.
@@ -301,7 +303,8 @@ class Match(Enum):
     ANONYMOUS = auto()
 
 
-class Frame(Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class Frame:
     """One line, HTTP body or event from the server, unrepaired in `raw`."""
 
     raw: bytes

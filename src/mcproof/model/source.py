@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from mcproof.model.errors import UsageError
 from mcproof.model.text import QUOTED, clip, count
@@ -13,7 +12,8 @@ from mcproof.model.text import QUOTED, clip, count
 _MOST_SHOWN = 100
 
 
-class Source(Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Source:
     path: Path
     text: str
 

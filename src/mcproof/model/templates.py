@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from mcproof.model.paths import JsonPath, Missing, look_up, parse_path
 from mcproof.model.text import compact
@@ -18,7 +17,8 @@ class Reference(NamedTuple):
     default: str | None
 
 
-class Template(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Template:
     """Text with references that only a run can fill in. A lone reference keeps its value's JSON type."""
 
     parts: tuple[str | Reference, ...]

@@ -6,8 +6,6 @@ from enum import Enum, auto
 from functools import cached_property
 from urllib.parse import parse_qsl, unquote
 
-from msgspec import Struct
-
 from mcproof.model.paths import JsonPath, parsed
 from mcproof.model.values import Json, JsonObject, as_object
 
@@ -40,7 +38,8 @@ class Variation(Enum):
     REQUIRED = "only the fields that its description requires"
 
 
-class Description(Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Description:
     """An OpenAPI description, with the files that it refers to inside it."""
 
     document: JsonObject

@@ -6,8 +6,6 @@ from enum import IntEnum, auto
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias, TypeVar
 
-from msgspec import Struct
-
 from mcproof.model.errors import NothingSelected
 from mcproof.model.exchange import Death, Exchange, Frame, Session
 from mcproof.model.protocol import span
@@ -38,7 +36,8 @@ class Trigger(IntEnum):
     DEATH = auto()
 
 
-class PassiveCheck(Struct, frozen=True):
+@dataclass(frozen=True)
+class PassiveCheck:
     trigger: Trigger
     #: Empty for any method.
     methods: tuple[str, ...]

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Protocol
-
-from msgspec import Struct
 
 from mcproof.model.exchange import Exchange, Frame, Intent, Outcome, Session
 from mcproof.model.paths import Missing
@@ -129,7 +128,8 @@ class Tap(Protocol):
     def closed(self, how: str) -> None: ...
 
 
-class Interception(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Interception:
     """How a server's connections are recorded or replayed. By default they are neither."""
 
     #: For recording: these receive all traffic, and each finding of the passive rules.
