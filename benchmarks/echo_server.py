@@ -1,4 +1,7 @@
-"""The least that a correct stdio server can be, so that a benchmark measures the client."""
+"""The least that a correct stdio server can be, so that a benchmark measures the client.
+
+With `--no-annotations`, its tool does not say that it only reads.
+"""
 
 import json
 import sys
@@ -59,7 +62,14 @@ def reply_to(line: bytes) -> dict | None:
     return {"id": id, **answer(message["method"], message.get("params", {}))}
 
 
-if __name__ == "__main__":
+def serve() -> None:
     for line in sys.stdin.buffer:
         if reply := reply_to(line):
-            print(json.dumps({"jsonrpc": "2.0", **reply}), flush=True)
+            sys.stdout.write(json.dumps({"jsonrpc": "2.0", **reply}) + "\n")
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    if "--no-annotations" in sys.argv:
+        del ECHO["annotations"]
+    serve()

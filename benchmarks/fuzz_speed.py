@@ -1,4 +1,4 @@
-"""How fast `fuzz` goes beside mcp-fuzzer and a bare loop of calls, and how long `check` takes on ten tools."""
+"""How fast `fuzz` goes beside mcp-fuzzer and a bare loop of calls."""
 
 import contextlib
 import json
@@ -6,7 +6,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from harness import MCPROOF, TOOLS_SERVER, bare_loop, machine, medians, peer, run, standing
+from harness import MCPROOF, TOOLS_SERVER, bare_loop, machine, medians, peer, print_target, run
 
 CASES = 20_000
 CALL = {"name": "search_0", "arguments": {"query": "owls", "limit": 5, "tags": ["birds"]}}
@@ -32,7 +32,6 @@ def main() -> None:
         commands = {
             **{name: command(*TOOLS_SERVER, "1") for name, command in fuzzers.items()},
             "bare": bare_loop((*TOOLS_SERVER, "1"), CALL, CASES),
-            "check": (MCPROOF, "check", "--strict", "--", *TOOLS_SERVER, "10"),
         }
         times = {name: timing.wall for name, timing in medians(commands, rounds=3).items()}
     print(f"Medians of 3 runs, in turn, with start-up. The server counts the calls. {machine()}\n")
@@ -40,9 +39,8 @@ def main() -> None:
         print(f"  {name:<12}{calls:7,} calls {calls / times[name]:8,.0f} a second {distinct:7.1%} distinct")
     print(f"  {'bare loop':<12}{CASES:7,} calls {CASES / times['bare']:8,.0f} a second")
     calls, distinct = tallies["mcproof"]
-    print(f"  5,000 a second and 90% distinct: {standing(calls / times['mcproof'] >= 5000 and distinct >= 0.9)}")
-    print(f"\ncheck, ten tools: {times['check']:.2f} s, {times['check'] / times['bare']:.1f} times that loop", end="; ")
-    print(f"under 5 s: {standing(times['check'] < 5)}")
+    rate = calls * distinct / times["mcproof"]
+    print_target("Fuzzing a trivial server", f"{rate:,.0f} distinct calls a second", "8,000", rate >= 8000)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from pathlib import Path
 
 MCPROOF = str(Path(sys.executable).with_name("mcproof"))
 ECHO_SERVER = (sys.executable, str(Path(__file__).with_name("echo_server.py")))
+UNANNOTATED_SERVER = (*ECHO_SERVER, "--no-annotations")
 TOOLS_SERVER = (sys.executable, str(Path(__file__).with_name("tools_server.py")))
 #: An installed program has its bytecode, and must not be timed compiling it on each run.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -43,6 +44,10 @@ def bare_loop(server: Sequence[str], call: object, count: int) -> Sequence[str]:
 
 def standing(met: bool) -> str:
     return "met" if met else "MISSED"
+
+
+def print_target(work: str, figure: str, target: str, met: bool) -> None:
+    print(f"{work}: {figure}. Target, {target}: {standing(met)}", flush=True)
 
 
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:

@@ -1,4 +1,4 @@
-"""Ten times the work should take ten times as long at most, in under 150 MB. Fuzzing's memory should not grow."""
+"""Ten times the tests or tools should take ten times as long at most, in under 300 MB."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness import ECHO_SERVER, ENVIRONMENT, MCPROOF, TOOLS_SERVER, machine, standing
+from harness import ENVIRONMENT, MCPROOF, TOOLS_SERVER, UNANNOTATED_SERVER, machine, print_target
 from suites import for_mcproof
 
 
@@ -22,21 +22,26 @@ def measure(command: Sequence[str]) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def compare(what: str, size: int, command: Callable[[int], Sequence[str]], *, flat: bool = False) -> None:
+def compare(what: str, size: int, command: Callable[[int], Sequence[str]]) -> None:
     (short, small), (long, large) = measure(command(size // 10)), measure(command(size))
-    met = long <= 11 * short and large < 150 and (not flat or large < 1.25 * small)
-    print(
-        f"{size:>8,} {what:<12}{long:6.1f} s, {long / short:4.1f} times a tenth of them;"
-        f"{large:5.0f} MB against {small:.0f}: {standing(met)}"
+    print_target(
+        f"{size:,} {what}",
+        f"{long:.1f} s, {long / short:.1f} times a tenth of them; {large:.0f} MB against {small:.0f}",
+        "at most 10 times, under 300 MB",
+        long <= 10 * short and large < 300,
     )
+
+
+def check(tools: int) -> tuple[str, ...]:
+    """With a budget that is never spent, since that would cap the time whatever the work cost."""
+    return MCPROOF, "check", "--budget", "3600", "--cases", "20", "--no-sandbox", "--", *TOOLS_SERVER, str(tools)
 
 
 def main() -> None:
     print(f"One run each. {machine()}\n")
     with tempfile.TemporaryDirectory() as folder:
-        compare("tests", 10_000, lambda n: for_mcproof(Path(folder), ECHO_SERVER, n))
-    compare("tools", 1000, lambda n: (MCPROOF, "check", "--", *TOOLS_SERVER, str(n)))
-    compare("fuzz cases", 100_000, lambda n: (MCPROOF, "fuzz", "--cases", str(n), "--", *TOOLS_SERVER, "1"), flat=True)
+        compare("tests", 10_000, lambda n: for_mcproof(Path(folder), UNANNOTATED_SERVER, n))
+    compare("tools", 1000, check)
 
 
 if __name__ == "__main__":

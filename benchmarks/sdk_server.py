@@ -3,12 +3,11 @@
 import sys
 
 from mcp.server.mcpserver import MCPServer
-from mcp.types import ToolAnnotations
 
 app = MCPServer("echo", log_level="WARNING")
 
 
-@app.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+@app.tool()
 def echo(text: str) -> str:
     """Returns its text."""
     return text

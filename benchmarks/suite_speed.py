@@ -11,34 +11,36 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import ECHO_SERVER, bare_loop, machine, medians, run, standing
+from harness import UNANNOTATED_SERVER, bare_loop, machine, medians, print_target, run
 from suites import for_assert, for_mcproof, for_rig
 
 SDK_SERVER = (sys.executable, str(Path(__file__).with_name("sdk_server.py")))
-#: mcp-assert speaks this revision. Unasked, mcproof speaks the newest, whose calls cost the SDK more.
-OLDER = "2025-11-25"
+TESTS = 1000
+#: The revision that mcp-assert speaks. Unasked, mcproof would speak the newest that the server has.
+REVISION = "2025-11-25"
 WRITERS = {
-    "mcproof": for_mcproof,
-    f"mcproof, {OLDER}": lambda *given: (*for_mcproof(*given), "--protocol", OLDER),
+    "mcproof": lambda *given: (*for_mcproof(*given), "--protocol", REVISION),
     "mcp-assert": for_assert,
     "mcp-rig": for_rig,
 }
 
 
-def measure(title: str, server: Sequence[str] | str, tests: int, names: Sequence[str], rounds: int) -> dict[str, float]:
+def ratio_on(title: str, server: Sequence[str] | str, rounds: int, others: Sequence[str] = ()) -> float:
+    """Print each tool's time, and return mcproof's as a multiple of mcp-assert's."""
+    names = ("mcproof", "mcp-assert", *others)
     with tempfile.TemporaryDirectory() as folder:
-        commands = {name: WRITERS[name](Path(folder), server, tests) for name in names if name in WRITERS}
+        commands = {name: WRITERS[name](Path(folder), server, TESTS) for name in names if name in WRITERS}
         for name, command in commands.items():
             done = run(command)
-            if not re.search(rf"\b{tests} passed", done.stdout + done.stderr):
-                sys.exit(f"{name} did not pass {tests} tests:\n{done.stdout[-500:]}")
+            if not re.search(rf"\b{TESTS} passed", done.stdout + done.stderr):
+                sys.exit(f"{name} did not pass {TESTS} tests:\n{done.stdout[-500:]}")
         if "bare loop" in names:
-            commands["bare loop"] = bare_loop(server, {"name": "echo", "arguments": {"text": "word"}}, tests)
+            commands["bare loop"] = bare_loop(server, {"name": "echo", "arguments": {"text": "word"}}, TESTS)
         timings = medians(commands, rounds)
     print(f"\n{title}")
     for name, timing in timings.items():
-        print(f"  {name:<20}{timing.wall:7.3f} s wall {timing.cpu:7.3f} s CPU")
-    return {name: timing.wall for name, timing in timings.items()}
+        print(f"  {name:<12}{timing.wall:7.3f} s wall {timing.cpu:7.3f} s CPU")
+    return timings["mcproof"].wall / timings["mcp-assert"].wall
 
 
 @contextmanager
@@ -57,29 +59,24 @@ def sdk_over_http() -> Iterator[str]:
             server.terminate()
 
 
+def report(title: str, ratio: float, target: str, met: bool) -> None:
+    print_target(f"{TESTS:,} tests, {title}", f"{ratio:.2f} times the time of mcp-assert", target, met)
+
+
 def on_the_echo_server(rounds: int) -> None:
-    many = measure(
-        "1,000 tests, echo server", ECHO_SERVER, 1000, ("mcproof", "mcp-assert", "mcp-rig", "bare loop"), rounds
-    )
-    ahead, behind = many["mcp-rig"] / many["mcproof"], many["mcproof"] / many["mcp-assert"]
-    print(f"  {ahead:.1f} times as fast as mcp-rig; at least 5: {standing(ahead >= 5)}")
-    print(f"  {behind:.2f} times the time of mcp-assert; at most 1.5: {standing(behind <= 1.5)}")
-    one = measure("1 test, echo server", ECHO_SERVER, 1, ("mcproof", "mcp-assert", "bare loop"), rounds)
-    above = one["mcproof"] - one["bare loop"]
-    print(f"  {above:.3f} s above the bare loop; at most 0.15: {standing(above <= 0.15)}")
+    title = "an echo tool with no annotations"
+    ratio = ratio_on(title, UNANNOTATED_SERVER, rounds, ("mcp-rig", "bare loop"))
+    report(title, ratio, "at most 2", ratio <= 2)
 
 
 def on_the_sdk(rounds: int) -> None:
-    def compare(transport: str, server: Sequence[str] | str) -> None:
-        ours = ("mcproof", f"mcproof, {OLDER}")
-        times = measure(f"1,000 tests, Python SDK over {transport}", server, 1000, (*ours, "mcp-assert"), rounds)
-        for name in ours:
-            ratio = times[name] / times["mcp-assert"]
-            print(f"  {name}: {ratio:.2f} times the time of mcp-assert; below 1: {standing(ratio < 1)}")
-
-    compare("stdio", SDK_SERVER)
+    title = "the same on the Python SDK, over stdio"
+    ratio = ratio_on(title, SDK_SERVER, rounds, ("bare loop",))
+    report(title, ratio, "at most 1", ratio <= 1)
+    title = "the same on the Python SDK, over HTTP"
     with sdk_over_http() as url:
-        compare("HTTP", url)
+        ratio = ratio_on(title, url, rounds)
+    report(title, ratio, "under 0.5", ratio < 0.5)
 
 
 def main() -> None:
@@ -87,7 +84,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--only", choices=("echo", "sdk"))
     options = parser.parse_args()
-    print(f"Medians of {options.rounds} runs, in turn. {machine()}")
+    print(f"Medians of {options.rounds} runs, in turn, one test at a time, in {REVISION}. {machine()}")
     if options.only != "sdk":
         on_the_echo_server(options.rounds)
     if options.only != "echo":

@@ -47,7 +47,4 @@ def answer(method: str, params: object, usual=echo_server.answer) -> dict:
 
 if __name__ == "__main__":
     echo_server.answer = answer
-    for line in sys.stdin.buffer:
-        if reply := echo_server.reply_to(line):
-            sys.stdout.write(json.dumps({"jsonrpc": "2.0", **reply}) + "\n")
-            sys.stdout.flush()
+    echo_server.serve()

@@ -20,7 +20,7 @@ from mcproof.model.catalog import Tool
 from mcproof.model.paths import JsonPath as Place
 from mcproof.model.values import Json, JsonObject, same, strings_in, type_name
 from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near, plain_value
-from mcproof.schema.nodes import Document, Node, Variant, as_arguments
+from mcproof.schema.nodes import Node, Variant, arguments_of
 from mcproof.schema.patterns import sample
 from mcproof.schema.validate import UnusableSchema, Validator, validator_of
 
@@ -264,7 +264,7 @@ class Arguments:
         given: Mapping[str, Json] | None = None,
     ) -> None:
         """With `has_real_target`, the arguments will be mixed with the user's own, which may name things that exist."""
-        self.root = Document(as_arguments(tool.input_schema)).root
+        self.root = arguments_of(tool)
         rng = Random(f"{seed}/{tool.name}".encode(errors="backslashreplace"))
         self.builder = builder(tool, rng, writes=writes, scratch=scratch, has_real_target=has_real_target, given=given)
         try:

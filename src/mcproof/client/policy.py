@@ -17,7 +17,7 @@ from mcproof.model.results import NOT_READ_ONLY
 from mcproof.model.server import Policy, Server
 from mcproof.model.text import clip, did_you_mean, series
 from mcproof.model.values import Json, as_object
-from mcproof.schema.nodes import Document, as_arguments
+from mcproof.schema.nodes import arguments_of
 from mcproof.wire.network import NetworkWatch
 
 #: The requests that run a server's own code, and so count as calls.
@@ -274,7 +274,7 @@ class CallPolicy:
 
 def parameters_of(tool: Tool) -> dict[str, set[str]]:
     """Return the types of each of a tool's parameters."""
-    roots = Document(as_arguments(tool.input_schema)).root.variants
+    roots = arguments_of(tool).variants
     return {name: {form.type for form in node.variants} for root in roots for name, node in root.properties.items()}
 
 

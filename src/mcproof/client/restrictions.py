@@ -17,7 +17,7 @@ from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
 from mcproof.model.values import Json, as_text, strings_in
-from mcproof.schema.nodes import Document, Node, Variant, as_arguments
+from mcproof.schema.nodes import Node, Variant, arguments_of
 
 _DEEPEST = 4
 _MOST_PARAMETERS = 2000
@@ -50,7 +50,7 @@ class Restrictions:
         self._has_real_target = has_real_target
         self._allowed: dict[tuple[Variant, str], Allowed] = {}
         self._parameters_left = _MOST_PARAMETERS
-        roots = Document(as_arguments(tool.input_schema)).root.variants
+        roots = arguments_of(tool).variants
         forms = [list(self._parameters(root)) for root in roots]
         self._only_adds = tools.only_reads_or_adds(tool)
         #: Whether the tool may change or remove things. If not, nothing is restricted.
@@ -226,7 +226,7 @@ def _asks_for_removal(parameter: _Parameter) -> bool:
     return parameter.variant.type != "string" and tools.asks_for_removal(parameter.name)
 
 
-restrictions_of = lru_cache(maxsize=256)(Restrictions)
+restrictions_of = lru_cache(maxsize=4096)(Restrictions)
 
 
 @lru_cache(maxsize=1024)
@@ -234,7 +234,7 @@ def creates_a_new_thing(tool: Tool) -> bool:
     """Whether a call with fresh names makes a thing of its own, and so may name an existing one as its parent."""
     if _verb_of(tool) is not Verb.ADD or restrictions_of(tool).apply:
         return False
-    roots = Document(as_arguments(tool.input_schema)).root.variants
+    roots = arguments_of(tool).variants
     is_named = all(
         any(is_a_name(name) and _names_its_subject(tool.name, name) for name in root.required) for root in roots
     )

@@ -96,8 +96,8 @@ class Router:
             if weight <= _REMEMBERED_WEIGHT:
                 break
             weight -= self._heavy.pop(exchange)
-            if exchange in self._finished:
-                self._finished.remove(exchange)
+            if exchange.reply is not None or exchange in self._finished:
+                (self._finished if exchange in self._finished else self._unanswered).remove(exchange)
                 self._forget(exchange)
             else:
                 # Its answer may still come, and must then be recognised.
@@ -110,11 +110,12 @@ class Router:
         is_stray = frame.kind is Kind.RESPONSE and frame.match is Match.UNKNOWN
         if len(frame.raw) >= _LARGE_FRAME or is_stray:
             weight = weight_of(frame.raw)
-            if frame.kind is not Kind.RESPONSE or frame.match is not Match.OWN:
+            is_an_answer = frame.kind is Kind.RESPONSE and frame.match is Match.OWN
+            if not is_an_answer:
                 if self._unasked > _MOST_UNASKED:
                     frame.raw, frame.value, frame.flaw, frame.kind = frame.raw[:200], None, Flaw.TOO_LARGE, Kind.OTHER
                 self._unasked += max(weight, _MOST_UNASKED // _MOST_STRAYS) if is_stray else weight
-            if exchange in self.pending:
+            if exchange is not None and (is_an_answer or exchange in self.pending):
                 self._heavy[exchange] = self._heavy.get(exchange, 0) + weight
         if frame.flaw is Flaw.TOO_LARGE and exchange in self.pending:
             exchange.trouble = UNREAD

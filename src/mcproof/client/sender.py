@@ -211,7 +211,8 @@ class Sender:
             self.connection.wire.abandon(exchange)
         else:
             params = {"requestId": exchange.request.get("id")}
-            self.give_up(await self.notify("notifications/cancelled", params, intent, after=(exchange,)))
+            # A copy, so that remembering the cancellation does not keep a large reply that crosses with it.
+            self.give_up(await self.notify("notifications/cancelled", params, intent, after=(replace(exchange),)))
 
     async def ready(self, *, may_restart: bool = True) -> None:
         """Connect again if the connection has ended. Raises NotSent if the server is gone for good.

@@ -6,6 +6,7 @@ from functools import lru_cache
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
 
 
+@lru_cache(maxsize=4096)
 def split(name: str) -> tuple[str, ...]:
     """Split a name into lower-case words: `getHTTPStatus`, `get_http_status` and `get-http.status` give the same."""
     return tuple(word.casefold() for word in _WORD.findall(name))
@@ -48,4 +49,7 @@ class WordList:
 
     def ends(self, name: str) -> bool:
         """A number at the end does not count, as in `path2`."""
-        return not self._words.isdisjoint([word for word in words_of(name) if not word.isdecimal()][-1:])
+        for word in reversed(words_of(name)):
+            if not word.isdecimal():
+                return word in self._words
+        return False

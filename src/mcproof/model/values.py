@@ -124,7 +124,8 @@ def nests_deeper(value: Json, levels: int) -> bool:
         if not level:
             break
         insides = (holder.values() if isinstance(holder, dict) else holder for holder in level)
-        level = [item for inside in insides for item in inside if isinstance(item, _HOLDERS)]
+        # Most items are texts, which the first test rules out several times faster.
+        level = [item for inside in insides for item in inside if type(item) is not str and isinstance(item, _HOLDERS)]
     return bool(level)
 
 

@@ -16,7 +16,7 @@ from mcproof.model.values import Json, as_list, as_object, as_text, strings_in
 from mcproof.rules import reply_errors, unflagged
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, on_result, rule
 from mcproof.schema.edge_cases import INHERITED_NAMES
-from mcproof.schema.nodes import Document, Variant
+from mcproof.schema.nodes import Variant, arguments_of
 from mcproof.schema.validate import UnusableSchema, Violation, validator_of
 from mcproof.schema.walk import subschemas
 
@@ -211,13 +211,8 @@ def _names_with_defaults(tool: Tool) -> set[str]:
     }
 
 
-@lru_cache(maxsize=64)
-def _document_of(tool: Tool) -> Document:
-    return Document(tool.input_schema)
-
-
 def _forms_at(tool: Tool, path: JsonPath) -> list[Variant]:
-    forms = _document_of(tool).root.variants
+    forms = arguments_of(tool).variants
     for step in path:
         nodes = [form.item(step) if isinstance(step, int) else form.property(str(step)) for form in forms]
         forms = [form for node in dict.fromkeys(nodes) for form in node.variants]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 from mcproof.heuristics import error_text, failure_reports
@@ -13,6 +14,8 @@ from mcproof.model.text import compact, quote
 from mcproof.model.values import Json, as_object, strings_in
 
 _Found = TypeVar("_Found")
+#: Several checks in a row read the same text, which may be large.
+_parsed_once = lru_cache(maxsize=1)(parsed)
 
 
 def unechoed(find: Callable[[str], _Found], text: str, exchange: Exchange) -> _Found | None:
@@ -71,7 +74,7 @@ def may_be_an_exception(exchange: Exchange) -> bool:
 def data_of(exchange: Exchange) -> Json:
     """Return a result's data. Its only text comes first, since an SDK may wrap that as the structured content."""
     texts = exchange.texts
-    return parsed(texts[0]) if len(texts) == 1 else payload(exchange.result).value
+    return _parsed_once(texts[0]) if len(texts) == 1 else payload(exchange.result).value
 
 
 def values_sent(exchange: Exchange) -> set[str]:

@@ -6,9 +6,10 @@ the validator may say whether a value is valid.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
+from mcproof.model.catalog import Tool
 from mcproof.model.values import (
     Json,
     JsonObject,
@@ -263,6 +264,12 @@ def _is_multiple(value: float, step: float) -> bool:
 def as_arguments(schema: Json) -> JsonObject:
     """Force the schema's type to `object`, which a tool's arguments always are."""
     return {**as_object(schema), "type": "object"}
+
+
+@lru_cache(maxsize=4096)
+def arguments_of(tool: Tool) -> Node:
+    """Return the node of a tool's arguments. It is shared, so that each schema is reduced only once."""
+    return Document(as_arguments(tool.input_schema)).root
 
 
 def choices_of(schema: Json, argument: str) -> list[str]:

@@ -141,7 +141,7 @@ class NetworkWatch:
         self._next_scan = now + _INTERVAL
         if _HAS_PROC:
             known, self._sockets = self._sockets, set()
-            for socket, path in (found for pid in _tree(self._roots) for found in _sockets_of(pid)):
+            for socket, path in (found for pid in process_tree(self._roots) for found in _sockets_of(pid)):
                 self._sockets.add(socket)
                 if socket not in known and (protocol := _protocol_of(path)):
                     self._unexplained.add(protocol)
@@ -219,7 +219,8 @@ def _read(path: str) -> bytes:
         os.close(descriptor)
 
 
-def _tree(roots: tuple[int, ...]) -> Iterator[int]:
+def process_tree(roots: tuple[int, ...]) -> Iterator[int]:
+    """The processes and, on Linux, their descendants."""
     waiting = list(roots)
     while waiting:
         yield (pid := waiting.pop())

@@ -5,6 +5,8 @@ import os
 import sys
 from typing import NamedTuple
 
+from mcproof.wire.network import process_tree
+
 
 class Usage(NamedTuple):
     #: With those that have ended, and that their parent has not waited for.
@@ -19,9 +21,13 @@ def usage_of(pid: int) -> Usage | None:
 
     try:
         root = psutil.Process(pid)
-        members = {root, *root.children(recursive=True)}
+        # To find them, psutil reads the status of every process on the machine. Linux has a quicker way.
+        members = {root} if sys.platform == "linux" else {root, *root.children(recursive=True)}
     except psutil.Error:
         return None
+    for descendant in process_tree((pid,)):
+        with contextlib.suppress(psutil.Error):
+            members.add(psutil.Process(descendant))
     if sys.platform != "win32":
         # A process whose parent has ended is no descendant any more, but is still in the server's session.
         for other in psutil.pids():

@@ -1,6 +1,7 @@
 """Extracts the ids, names, paths, URIs and cursors of a reply, for later calls to use."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -175,9 +176,9 @@ def _capture_of(path: JsonPath, value: Json) -> JsonObject:
 
 def readings(exchange: Exchange) -> list[str]:
     """Return each text in a reply, with JSON text replaced by the texts inside it."""
-    found, todo = [], list(strings_in(exchange.result))
+    found, todo = [], deque(strings_in(exchange.result))
     while todo:
-        text = todo.pop(0)
+        text = todo.popleft()
         if (inner := parsed(text)) is text:
             found.append(text)
         else:
