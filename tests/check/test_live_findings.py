@@ -31,7 +31,9 @@ def command(folder, *options):
 def on_a_terminal(command) -> str:
     screen, terminal = os.openpty()
     shown = b""
-    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
+    with subprocess.Popen(
+        command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm", "COLUMNS": "200"}
+    ):
         os.close(terminal)
         with contextlib.suppress(OSError):
             while more := os.read(screen, 65536):
@@ -44,12 +46,8 @@ def test_a_finding_shows_masked_before_the_later_probes_and_is_then_cleared(tmp_
     live, _, report = on_a_terminal(command(tmp_path)).rpartition("\r\x1b[J")
 
     assert live.index("FAIL  server.no-leak") < live.index("unknown method")
-    assert (
-        "tool.no-garbage  count" in live
-        and "notes, for [masked]" in live
-        and SECRET not in live
-        and "\x1b[2J" not in live
-    )
+    assert "tool.no-garbage  count" in live and "notes, for [masked]" in live
+    assert SECRET not in live and "\x1b[2J" not in live
     assert "server.no-leak" in report and "Found so far" not in report
 
 
