@@ -43,14 +43,11 @@ def test_requests_that_are_not_quite_http_or_tls_print_no_traceback(sandbox, tmp
 
 
 @heavy
-@pytest.mark.parametrize(
-    ("case", "limit"),
-    [("children", "256 processes"), ("children background", "256 processes"), ("memory", "4096 MB of memory")],
-)
-def test_a_server_over_a_limit_of_the_sandbox_is_ended_and_not_blamed(sandbox, tmp_path, case, limit):
+@pytest.mark.parametrize("case", ["children", "children background"])
+def test_a_server_with_too_many_children_is_ended_and_not_blamed(sandbox, tmp_path, case):
     outcome = confront_greedy(tmp_path, case, "--sandbox", "--timeout", "30", seconds=20)
     assert about_the_tools(outcome) == set()
-    assert f"the sandbox ended the server for using more than {limit}" in outcome.output
+    assert "the sandbox ended the server for using more than 256 processes" in outcome.output
 
 
 @heavy

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcproof.config.host_servers import servers_from
@@ -68,6 +68,7 @@ ODD_IN_A_DESCRIPTION = (
 
 @seeded
 @given(damaged(DESCRIPTION, *ODD_IN_A_DESCRIPTION), st.booleans(), json_values())
+@example(json.loads(json.dumps(DESCRIPTION).replace(PET["$ref"], "#")) | {"required": ["name"]}, False, None)
 def test_a_damaged_description_is_refused_or_answers_requests(description, strict, body):
     with file_of(description) as path:
         try:

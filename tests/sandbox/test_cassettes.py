@@ -277,3 +277,10 @@ def test_a_recording_in_which_stubs_answered_every_request_is_incomplete(suite, 
     suite.write(tests, servers=wrapper("${stubs.api.url}"))
     shown = invoke("run", "--record-upstream", str(CASSETTE))
     assert shown.exit_code == 7 and "no request reached" in shown.stdout and not CASSETTE.exists()
+
+
+def test_the_real_api_is_not_asked_once_the_cassette_is_full(suite, real, monkeypatch):
+    monkeypatch.setattr("mcproof.features.cassettes.environments.ROOM", 100)
+    report = suite.run(sending("GET /a", "GET /b", status=200), servers=wrapper(real.url), record_upstream=CASSETTE)
+    assert (verdicts(report), real.seen) == (["pass", "fail"], ["/a"])
+    assert any("it was not asked, as a cassette holds about" in result.message for result in report.results)

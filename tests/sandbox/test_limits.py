@@ -1,5 +1,7 @@
 """The sandbox bounds what a server uses, and no tool is blamed for what the sandbox did. Each loop here is bounded."""
 
+from pathlib import Path
+
 import pytest
 
 from support.catalogs import mcproof
@@ -80,3 +82,31 @@ def test_only_a_tool_that_is_meant_to_may_end_the_server(name, is_blamed):
     outcome = check(*server(f"{FINE}\n@tool(False)\ndef {name}():\n    os._exit(1)\n"))
     found = [(each["id"], each["subject"], each["in_sandbox"]) for each in outcome.results("fail", "error")]
     assert found == [("server.survives", name, True)] * is_blamed
+
+
+def test_files_that_take_no_room_do_not_hold_up_the_list_of_changes():
+    outcome = check("--only", "state.read-only", *server("""
+@tool(False)
+def fill(done=[]):
+    for number in range(4000 * (not done)):
+        with open(f"sparse-{number}", "wb") as file:
+            file.truncate(8 * 2**20)
+    done.append(True)
+    return text("Filled")
+"""))  # fmt: skip
+    assert [Path(file).name for file in outcome.server["files"]["fill"][:1]] == ["sparse-0"]
+
+
+def test_faults_are_still_found_once_the_requests_of_old_calls_are_cut_short(monkeypatch):
+    monkeypatch.setattr("mcproof.standin.stand_in.ROOM", 100_000)
+    outcome = check("--only", "upstream.*", *server("""
+import contextlib, urllib.request
+
+@tool(False, title="string")
+def add_note(title):
+    with contextlib.suppress(OSError):
+        urllib.request.urlopen("http://api.notes.invalid/notes", title.encode() + b" " * 60_000, 5).close()
+    return text("Added")
+"""))  # fmt: skip
+    (found,) = outcome.results("fail", "warn", "error")
+    assert (found["id"], found["upstream"][0]["url"]) == ("upstream.error-reported", "http://api.notes.invalid/notes")

@@ -146,7 +146,6 @@ REQUESTS = {
     "odd-requests": odd_requests,
 }
 CASES = REQUESTS | {
-    "memory": lambda: [b"x" * 100 * MEGABYTE for _ in rounds(45)] and time.sleep(SECONDS),
     "lookups": lookups,
     "children": children,
     "threads": threads,

@@ -139,7 +139,8 @@ def bundled(path: Path, *, strict: bool = False) -> Description:
         return copied
 
     def locate(at: JsonPath) -> str:
-        return files.place(order[int(str(at[1]))], at[2:]) if at[0] == "x-files" else files.place(path, at)
+        is_elsewhere = len(at) > 1 and at[0] == "x-files"
+        return files.place(order[int(str(at[1]))], at[2:]) if is_elsewhere else files.place(path, at)
 
     main = files.description(path)
     document: JsonObject = copy(main, path, ())

@@ -74,7 +74,7 @@ _UNGUARDED_VALUE = re.compile(
     re.VERBOSE,
 )
 _LOGGED_BUG = re.compile(
-    r"^[\s|│]*((?:Key|Index|Attribute|Name|ZeroDivision|UnboundLocal|Type|Overflow|Recursion|Assertion"
+    r"^[ \t\r|│]*((?:Key|Index|Attribute|Name|ZeroDivision|UnboundLocal|Type|Overflow|Recursion|Assertion"
     r"|UnicodeEncode|UnicodeDecode|Memory)Error\b.*"
     r"|(?:System|java\.lang)\.(?:NullReference|NullPointer|IndexOutOfRange|InvalidCast|DivideByZero)Exception\b.*)",
     re.MULTILINE,

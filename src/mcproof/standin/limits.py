@@ -37,7 +37,7 @@ class Connection(web.RequestHandler):
         super().__init__(server, **settings)
         self._server = server
         self._body: StreamReader | None = None
-        self._head_bytes = self._body_bytes = 0
+        self._head_bytes = self._body_bytes = self._received = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -47,13 +47,10 @@ class Connection(web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         self.release()
         super().connection_lost(exc)
-        # A request that was cut leaves its buffers in reference cycles, which are too few to start a collection.
-        if self._server.uncollected_bytes > ROOM // 2:
-            self._server.uncollected_bytes = 0
-            asyncio.get_running_loop().call_soon(gc.collect)
+        self._server.note_garbage(self._received)
 
     def data_received(self, data: bytes) -> None:
-        self._server.uncollected_bytes += len(data)
+        self._received += len(data)
         if self._body is None or self._body.is_eof():
             self._hold(self._head_bytes + len(data), self._body_bytes)
         if self._head_bytes > _LARGEST_HEAD or (self._head_bytes and self._server.head_bytes > ROOM):
@@ -101,7 +98,14 @@ class BoundedServer(web.Server):
         """`on_excess` is told what the client sent, when that is refused."""
         super().__init__(handle, **SERVER_SETTINGS)  # type: ignore[arg-type]
         self.on_excess = on_excess
-        self.head_bytes = self.body_bytes = self.uncollected_bytes = 0
+        self.head_bytes = self.body_bytes = self._garbage = 0
+
+    def note_garbage(self, size: int) -> None:
+        """A connection that fails leaves its buffers in reference cycles, which are too few to start a collection."""
+        self._garbage += size
+        if self._garbage > ROOM // 2:
+            self._garbage = 0
+            asyncio.get_running_loop().call_soon(gc.collect)
 
     def __call__(self) -> Connection:
         return Connection(self, loop=self._loop, read_bufsize=2**16, **self._kwargs)

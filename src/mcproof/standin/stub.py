@@ -29,6 +29,8 @@ _REQUESTS_KEPT = 10_000
 #: What `choose_route` is given of a body and of a target.
 _BODY_KEPT, _TARGET_KEPT = 256 * 1024, 16 * 1024
 _TLS_HANDSHAKE = b"\x16"
+#: What asyncio allocates for each TLS connection.
+_TLS_BUFFER = 256 * 1024
 #: The host of the stub that gets the requests for which no other has one.
 ANY_HOST = "*"
 
@@ -143,7 +145,11 @@ class Stub:
                 from mcproof.standin.certificates import tls_context
 
                 tls = tls_context((connection.getsockname()[0].removeprefix("::ffff:"),))
-            await loop.connect_accepted_socket(self._handlers, socket.socket(fileno=connection.detach()), ssl=tls)
+            accepted = socket.socket(fileno=connection.detach())
+            try:
+                await loop.connect_accepted_socket(self._handlers, accepted, ssl=tls)
+            except OSError:
+                self._handlers.note_garbage(_TLS_BUFFER)
 
     def _accept(self) -> asyncio.Protocol:
         self.unserved += 1

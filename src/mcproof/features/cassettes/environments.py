@@ -30,7 +30,7 @@ from mcproof.model.upstream import UpstreamRequest
 from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.canary import sandboxed
 from mcproof.standin.certificates import TRUST_VARIABLES
-from mcproof.standin.limits import LARGEST_BODY
+from mcproof.standin.limits import LARGEST_BODY, ROOM, weight
 from mcproof.wire.http_session import describe, proxy_for
 
 _TOO_LARGE = "a cassette holds no body of 16 MB or more"
@@ -111,6 +111,8 @@ class RecordingEnvironment(_Environment):
         self.at_start_up: list[Heard] = []
         self._trusted: set[str | None] = {None}
         self._tls = ssl.create_default_context()
+        #: How many more bytes of interactions may be kept.
+        self._room = ROOM
 
     def _with_stubs(self, server: Server, plan: ServerPlan) -> Server:
         """Trust the certificates that the server would."""
@@ -134,6 +136,7 @@ class RecordingEnvironment(_Environment):
             cause = describe(error)
             self._fail_the_test(lambda: f"the real API gave no answer to {fence(str(request))}: {fence(cause)}")
             return {"fault": "reset"}
+        self._room -= weight(request) + len(route["body"])
         interaction = Interaction(request_of(request, data), response_of(route))
         for secret, name in secrets_in(interaction, request.headers):
             self.on_secret(secret, name)
@@ -144,6 +147,8 @@ class RecordingEnvironment(_Environment):
         """Both bodies are passed on uncompressed. A redirect is left to the server."""
         if len(data) >= LARGEST_BODY:
             raise ValueError(_TOO_LARGE)
+        if self._room < 0:
+            raise ValueError(f"it was not asked, as a cassette holds about {ROOM >> 20} MB for a suite")
         url = URL(request.url, encoded=True)
         headers = {name: value for name, value in request.headers.items() if name not in _OF_ONE_HOP}
         headers["accept-encoding"] = "gzip, deflate"
