@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Hashable
 from enum import IntEnum
+from functools import lru_cache
 
 from mcproof.heuristics import error_text
 from mcproof.heuristics.words import WordList, words_of
@@ -93,8 +94,12 @@ _NEUTRAL_LABELS = WordList("result output response answer status message data in
 
 def may_report_a_failure(text: str) -> bool:
     """A quick test that rules out most replies, before they are parsed."""
-    ends = text if len(text) <= 600 else f"{text[:600]}\n{text[-300:]}"
-    return bool(_FAILURE_WORD.search(ends.lower()))
+    return _has_a_failure_word(text if len(text) <= 600 else f"{text[:600]}\n{text[-300:]}")
+
+
+@lru_cache(maxsize=256)
+def _has_a_failure_word(text: str) -> bool:
+    return bool(_FAILURE_WORD.search(text.lower()))
 
 
 def mentions_a_failure(text: str) -> bool:

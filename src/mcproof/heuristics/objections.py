@@ -66,7 +66,7 @@ _WHICH = (
 )
 #: With whether a bare word may be the name: in "the file is missing" it is a thing, and no argument.
 _WORDINGS = [
-    (ground, takes_a_bare_word, re.compile(pattern.format_map(_PARTS), re.IGNORECASE | re.MULTILINE))
+    (ground, takes_a_bare_word, pattern.format_map(_PARTS))
     for ground, takes_a_bare_word, pattern in (
         (Ground.MISSING, True, r"{start}(?:{label}:? )?(?P<names>{names})(?: {label})?:? " + _ABSENT),
         (Ground.MISSING, True, r"{start}(?P<names>[a-z]+(?: (?!is |are )[a-z]+){{1,2}}) " + _ABSENT),
@@ -154,7 +154,7 @@ _READ_AT_MOST = 2000
 def objections_in(refusal: str) -> Iterator[Objection]:
     text = refusal[:_READ_AT_MOST]
     for ground, takes_a_bare_word, wording in _WORDINGS:
-        for match in wording.finditer(text):
+        for match in re.finditer(wording, text, re.IGNORECASE | re.MULTILINE):
             if ground is not Ground.MISSING or not _EXCLUSIVE.search(text):
                 yield from _objection(ground, match, takes_a_bare_word=takes_a_bare_word)
     # A validator inside the tool may as well be reading an API's reply, so these need not be arguments.

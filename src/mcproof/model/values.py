@@ -108,7 +108,7 @@ def has_too_many_values(json: str | bytes) -> bool:
 
 def weight_of(raw: bytes) -> int:
     """Estimate the parsed value's size in bytes. The estimate is high, except for text too short to matter."""
-    values = sum(map(raw.count, b",[{")) if len(raw) >= 4096 else 0
+    values = len(raw) - len(raw.translate(None, b",[{")) if len(raw) >= 4096 else 0
     return len(raw) + _BYTES_A_VALUE * min(values, MOST_VALUES)
 
 

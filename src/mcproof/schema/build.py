@@ -31,6 +31,8 @@ _PLAIN = {
 SHALLOW = 4
 _DEEPEST = 24
 _LONGEST = 100_000
+#: The steps away from a wished-for number that are tried, in order.
+_OFFSETS = (0, 1, -1, *range(2, 12), *range(-2, -12, -1))
 #: Matches the text that `Builder.token` makes.
 TOKEN = re.compile(r"mcproof-[0-9a-f]{10}")
 #: The digits of a token. In the name of a table they follow an underscore.
@@ -196,7 +198,7 @@ def numbers_near(wish: float, variant: Variant) -> Iterator[float]:
     step = variant.step or 1
     if math.isfinite(start / step):
         nearest = round(start / step) if variant.step else round(start)
-        for offset in (0, 1, -1, *range(2, 12), *range(-2, -12, -1)):
+        for offset in _OFFSETS:
             number = round((nearest + offset) * step, 12)
             if is_finite(number):
                 yield int(number) if number == int(number) else number

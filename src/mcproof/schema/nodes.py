@@ -192,7 +192,8 @@ class Variant:
         if type_name(value) != self.type:
             return False
         if self.type == "string":
-            return self.least <= len(value) <= self.most and all(matches(p, value) for p in self.patterns)
+            fits = self.least <= len(value) <= self.most
+            return fits and (not self.patterns or all(matches(pattern, value) for pattern in self.patterns))
         return True
 
     @cached_property
