@@ -40,6 +40,12 @@ def test_a_server_over_a_limit_is_ended_and_not_blamed(limit, name, most, said):
     assert f"the sandbox ended the server for using more than {said}" in outcome.skips("server.survives")
 
 
+def test_a_single_call_says_which_limit_ended_the_server(limit):
+    limit(processes=20)
+    result = mcproof("call", "grow", "--sandbox", *server(GREEDY["processes"]))
+    assert result.exit_code == 1 and "the sandbox ended the server for using more than 20 processes" in result.stderr
+
+
 def test_writes_are_bounded_and_a_full_disk_is_not_the_tools_fault(limit, tmp_path):
     limit(disk=16 * 2**20)
     words = server(f"""{FINE}

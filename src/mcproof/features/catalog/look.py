@@ -14,7 +14,8 @@ from mcproof.model.exchange import Intent, Phase
 from mcproof.model.replies import classify
 from mcproof.model.results import Report, Verdict
 from mcproof.model.server import Server
-from mcproof.model.text import did_you_mean, series
+from mcproof.model.text import did_you_mean, fence, series
+from mcproof.model.upstream import OVER_LIMIT
 from mcproof.model.values import Json, JsonObject
 from mcproof.redaction.results import Privacy
 from mcproof.rules import RULES
@@ -101,6 +102,9 @@ async def call(server: Server, name: str, arguments: JsonObject, privacy: Privac
         if exchange.reply is None:
             refusal = exchange.http if exchange.http_refused else None
             look.problem = f"HTTP {refusal.status}, and no answer" if refusal else classify(exchange).reason
+            if OVER_LIMIT in exchange.stderr:
+                limit = exchange.stderr.rpartition(OVER_LIMIT)[2].partition("\n")[0]
+                look.problem = f"the sandbox ended the server for using more than{fence(limit)}"
         elif exchange.needs_input:
             look.problem = "the call never came to an end: the server kept asking for input"
 
