@@ -33,7 +33,8 @@ class Run(NamedTuple):
     tools: int
 
 
-def measure(server: Server) -> Run:
+def measure(server: Server) -> Run | None:
+    """None if the server does not start."""
     report = FOLDER / f"{server.name}.json"
     report.unlink(missing_ok=True)
     program = (shutil.which("bwrap") or "bwrap", *_NO_NETWORK, os.environ.get("MCPROOF", MCPROOF))
@@ -55,7 +56,7 @@ def measure(server: Server) -> Run:
         seconds = time.perf_counter() - started
     os.close(screen)
     if not report.exists() or b": listings" not in seen:
-        sys.exit(f"{server.name} did not start; see {report.with_suffix('.txt')}")
+        return None
     data, launched = json.loads(report.read_text("utf-8")), seen[b": connecting"]
     has_findings = any(each["verdict"] in ("fail", "warn") and not each["sdk"] for each in data["results"])
     first = seen.get(b"Found so far", started + seconds) - launched if has_findings else None
@@ -74,7 +75,10 @@ def main() -> None:
             print(f"| {server.name} | skipped: it needs {need} |")
             continue
         install(server)
-        runs.append(run := measure(server))
+        if (run := measure(server)) is None:
+            print(f"| {server.name} | left out: it did not start, and may need a network; see {FOLDER} |")
+            continue
+        runs.append(run)
         first = "none" if run.first_finding is None else f"{run.first_finding:.1f}"
         cells = (server.name, f"{run.seconds:.1f}", f"{run.start:.1f}", first, f"{run.succeeded} of {run.tools}")
         print(f"| {' | '.join(cells)} |", flush=True)
