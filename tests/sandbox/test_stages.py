@@ -10,7 +10,8 @@ from mcproof.probes.plan import PROBES
 from mcproof.probes.tools import each_tool
 from mcproof.rules.lifecycle import PING
 
-from support.sandbox import READER_AND_WRITER, check, server
+from support.sandbox import READER_AND_WRITER, check, report, server
+from support.tiny import CREATE_NOTE
 
 KEEPS_A_FILE = 'open("data.json", "w").write(str(time.time()))\n'
 TAKES_A_LOCK = """
@@ -69,3 +70,20 @@ def test_a_fault_that_both_stages_see_is_reported_as_found_outside():
     (found,) = check(*server(tools)).results("fail", "warn", id="tool.no-garbage")
 
     assert not found["in_sandbox"] and found["replay"]["reproduced"]
+
+
+def test_fuzzing_starts_from_the_recipe_on_an_instance_that_the_state_checks_have_not_used():
+    tools = """
+@tool(False, id="string", style="string")
+def show_note(id, style):
+    if id not in NOTES:
+        return text("There is no such note", True)
+    if style == "__proto__":
+        os._exit(1)
+    return text({"id": id, "title": NOTES[id]})
+"""
+
+    outcome = report("check", *server(CREATE_NOTE + tools))
+
+    (crash,) = outcome.results("fail", id="server.survives")
+    assert [step["params"]["name"] for step in crash["repro"]] == ["create_note", "show_note"]

@@ -30,7 +30,7 @@ WAITS = (Role.SECONDS, Role.MILLISECONDS)
 _EXAMPLE = re.compile(r"""(?:e\.g\.|such as|for example|example|like)[:,]? *\(?["'`]([^"'`]{1,60})["'`]""", re.I)
 _LOOKS_LIKE_AN_ADDRESS = re.compile(
     r"://|^[~/\\]|^[A-Za-z]:[\\/]|\.\.|[\w-]\.[a-z]{2,}(?:$|[/:])"
-    r"|localhost|\d(?:\.\d{1,3}){3}|^\[?[\da-f:]*::[\da-f:]*(?:\]|$)|^[a-z][\w-]*:\d{2,5}$",
+    r"|localhost|\d(?:\.\d{1,3}){3}|^\[?[\da-f:]{0,40}::[\da-f:]{0,40}(?:\]|$)|^[a-z][\w-]*:\d{2,5}$",
     re.I,
 )
 _LAYOUTS = {"ISO 8601": "2024-01-15T12:30:00Z", "YYYY-MM-DD": "2024-01-15", "HH:MM:SS": "12:30:00", "HH:MM": "12:30"}

@@ -46,12 +46,12 @@ _INCIDENTAL = WordList(
     journal wal shm db sqlite duckdb"""
 )
 _DENIED = re.compile(
-    r"""E(?:ROFS|XDEV|ACCES|PERM|NOSPC|OVERFLOW|IO|NOMEM|CONNREFUSED|NETUNREACH|HOSTUNREACH|AFNOSUPPORT)\b
+    rb"""e(?:rofs|xdev|acces|perm|nospc|overflow|io|nomem|connrefused|netunreach|hostunreach|afnosupport)\b
     | read-only\ file\ ?system | cross-device | permission\ denied | operation\ not\ permitted | no\ space\ left
     | too\ large\ for\ defined\ data\ type | input/output\ error | connection\ refused | network\ is\ unreachable
     | certificate | \.sock\b | cannot\ open\ display | can't\ start\ new\ thread
     """,
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE,
 )
 _ADDRESS = re.compile(r"(?:(https?)://(?:[^/@\s]*@)?(?:[\w.-]+|\[::1\])|(?:^|=)(?:localhost|127\.0\.0\.1)):(\d{1,5})\b")
 _NO_UPSTREAM = WordList("proxy redirect callback listen bind public origin")
@@ -126,7 +126,9 @@ def is_a_log(path: PurePath) -> bool:
 
 def denial_in(text: str) -> str:
     """Return the words of an error that a sandbox can cause, or ""."""
-    return match[0] if (match := _DENIED.search(text[-20_000:])) else ""
+    # Lowering the text is far quicker than a pattern that ignores case, and as bytes it keeps its length.
+    data = text[-20_000:].encode(errors="replace")
+    return data[match.start() : match.end()].decode() if (match := _DENIED.search(data.lower())) else ""
 
 
 def only_acknowledges(words: set[str], tool: str) -> bool:

@@ -1,8 +1,11 @@
 """What is known of a server's tools: the calls that succeed, what each needs first, and which reads show its effect."""
 
 import contextlib
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from mcproof.client.client import ProtocolClient
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.known_values import KnownValue
 from mcproof.explore.explorer.operations import SAMPLE_FILE, Operation, PlannedCall, Style, operations_of
@@ -52,6 +55,15 @@ class ToolGraph:
         self.writes: list[Write] = []
         #: The sample file, as an entity that can be made again.
         self.sample: Write | None = None
+        self.on_surveyed: Callable[[], None] = lambda: None
+
+    def copy_for(self, client: ProtocolClient, seed: int) -> "ToolGraph":
+        """Return the same knowledge, for another process of the server. A fault is still reported by only one."""
+        graph, old = copy.copy(self), self.explorer
+        graph.recipes, graph.reads, graph.writes = dict(self.recipes), list(self.reads), list(self.writes)
+        graph.explorer = new = Explorer(client, seed)
+        new.own_places, new.found, new.avoided, new.reported = old.own_places, old.found, old.avoided, old.reported
+        return graph
 
     @property
     def entities(self) -> list[Write]:
@@ -116,6 +128,7 @@ class ToolGraph:
             self.writes += filter(None, [surveyed])
         if self.explorer.samples and any(map(self.takes_a_path, self.operations)):
             await self._read_samples()
+        self.on_surveyed()
 
     async def _survey_afresh(self, write: Write) -> Write | None:
         # With its optional text filled in, a write leaves more for a read to show.

@@ -21,7 +21,7 @@ from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
 from mcproof.model.values import JsonObject, as_object, is_number, same
-from mcproof.rules.reply_errors import worked
+from mcproof.rules.reply_errors import gist, values_sent, worked
 from mcproof.rules.server import RESPONDS, SURVIVES
 
 #: To distinguish a slow tool from a hung one, one part in so many of the requested work is timed.
@@ -78,12 +78,20 @@ class Sweeper:
         #: How the arguments that crashed the server differ from the plain ones. They are not sent again.
         self._fatal_arguments: list[JsonObject] = []
         self._slowest = 0.0
+        #: The kinds of refusal so far, and how many cases had been sent when the latest was first seen.
+        self._refusals: set[tuple[int | None, str]] = set()
+        self._latest_news = 0
+        self._patience = math.inf
         self._log = log
         #: The latest cases, each with the time at which it was sent.
         self._recent: deque[tuple[float, Case]] = deque(maxlen=_SUSPECTS)
 
-    async def run(self, cases: Iterable[Case], seconds: float, messages: float) -> Sweep:
-        """Send generated cases. Shrinking counts against both limits."""
+    async def run(self, cases: Iterable[Case], seconds: float, messages: float, patience: float = math.inf) -> Sweep:
+        """Send generated cases. Shrinking counts against both limits.
+
+        While no case has succeeded, stop once `patience` cases in a row have brought no new kind of refusal.
+        """
+        self._patience = patience
         self._deadline = time.monotonic() + seconds
         self._last_message = self._client.call_policy.sent + messages
         return await self._collect(self._in_batches(cases))
@@ -125,6 +133,13 @@ class Sweeper:
         self._recent.append((exchange.started, case))
         self.sweep.cases += 1
         self.sweep.succeeded += worked(exchange)
+        if not self.sweep.succeeded and self._patience < math.inf:
+            text = (exchange.complaint or " ".join(exchange.texts))[:2000]
+            for value in values_sent(exchange):
+                text = text.replace(value, "") if len(value) > 1 else text
+            if (refusal := (exchange.code, gist(text))) not in self._refusals:
+                self._refusals.add(refusal)
+                self._latest_news = self.sweep.cases
 
     async def _one_by_one(self, cases: Iterable[Case]) -> None:
         for case in cases:
@@ -187,6 +202,8 @@ class Sweeper:
             return "it hung"
         if self.sweep.hits[SURVIVES] >= _MOST_CRASHES:
             return f"it brought the server down {_MOST_CRASHES} times"
+        if not self.sweep.succeeded and self.sweep.cases - self._latest_news >= self._patience:
+            return "its refusals showed nothing new"
         return self._limit_reached()
 
     def _limit_reached(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
-from mcproof.client.policy import HANDFUL
+from mcproof.client.policy import HANDFUL, parameters_of
 from mcproof.engine.context import CaseLog, Effort, TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.assertions import Assertion, AssertionContext
@@ -36,6 +36,8 @@ MOST_SYSTEMATIC = 1000
 RANDOM = 50
 #: The same for a tool whose requests go to the stand-in, where only its code before the request is really tested.
 _WITH_AN_API = 25
+#: For each parameter of a tool that only refuses: about as many cases as it has edge values.
+_PATIENCE = 25
 #: The messages that the probes after this one need.
 _RESERVE = 60
 #: In `check`, the rest of the budget is for those probes, and for the other revision.
@@ -57,8 +59,8 @@ _OTHER_MEASURE = "protocol_violations"
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
     """Fuzz one tool, by default with variations of the context's call. Raises Unbuildable.
 
-    Besides a suite's keys, the settings may have the `tool`, its `renewal`, and limits on `systematic` and `random`
-    cases and on `messages`.
+    Besides a suite's keys, the settings may have the `tool`, its `renewal`, its `patience`, and limits on
+    `systematic` and `random` cases and on `messages`.
     """
     client, tool, seed = context.client, settings.get("tool", context.tool), settings.get("seed", context.seed)
     measures = dict.fromkeys(("cases_run", "succeeded", *_MEASURES.values(), _OTHER_MEASURE), 0)
@@ -89,7 +91,9 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
     generated = islice(chain(systematic, islice(source.random(), settings.get("random"))), most)
     recorded = log.recorded("cases", lambda params: params.get("name") == tool.name)
     if recorded is None:
-        sweep = await sweeper.run(generated, settings.get("budget", math.inf), settings.get("messages", math.inf))
+        sweep = await sweeper.run(
+            generated, *(settings.get(key, math.inf) for key in ("budget", "messages", "patience"))
+        )
     else:
         # Unless a budget or a small schema ended the recorded cases early, there must be `most` of them.
         is_count_known = log.is_inferred and "budget" not in settings and sum(1 for _ in generated) == most
@@ -202,6 +206,8 @@ async def fuzzing(context: TechniqueContext) -> Findings:
             "budget": (deadline - time.monotonic()) / left,
             "messages": (call_policy.messages_left - reserve) / left,
         }
+        if not (effort.fuzz_only or effort.cases):
+            settings["patience"] = _PATIENCE * max(len(parameters_of(tool)), 1)
         is_brief = call_policy.uses_the_stand_in(tool) and not (effort.fuzz_only or effort.cases)
         settings |= {"cases": _WITH_AN_API} if is_brief else {}
         try:

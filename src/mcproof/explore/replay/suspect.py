@@ -36,7 +36,7 @@ _MOST_REPEATS = 300
 _LONGEST_DELAY = 2.0
 #: One whole timeout has shown a hang. A call that takes so long, and so many times the slowest other, confirms it.
 _HANG_SECONDS, _HANG_FACTOR = 3.0, 20
-_VARYING = re.compile(r"[0-9a-f-]*[0-9][0-9a-f-]*")
+_VARYING = re.compile(r"(?<![0-9a-f-])[a-f-]*+[0-9][0-9a-f-]*")
 
 
 class Suspect:

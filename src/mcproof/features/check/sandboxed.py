@@ -20,6 +20,7 @@ from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle
 from mcproof.engine.results import ResultBuilder
 from mcproof.engine.runner import side_by_side
+from mcproof.explore.explorer.technique import graph_of
 from mcproof.explore.files import RootCheck, changes_by_a_reader
 from mcproof.explore.fuzz.technique import fuzzing
 from mcproof.explore.reads.paging import NOT_PAGED
@@ -141,6 +142,8 @@ class SandboxStage:
         self._checks = UpstreamChecks()
         #: The jobs that the survey of the tools shows to be needed.
         self._further_jobs: asyncio.Future[list[_Job]] = asyncio.get_running_loop().create_future()
+        #: The context that has explored the tools, if another instance is to go on from there.
+        self._explored: asyncio.Future[TechniqueContext | None] = asyncio.get_running_loop().create_future()
         #: Why the first instance did not start, and why any later one did not.
         self._start_error: StartError | None = None
         self._later_start_error: StartError | None = None
@@ -156,7 +159,9 @@ class SandboxStage:
             return reason
         self._answers, self._budget = answers, budget
         self._start_timeout = min(self._main.server.start_timeout, _START_SECONDS + _START_FACTOR * start_seconds)
-        await side_by_side([self._first_job(), self._exploring_job(), self._jobs_after_the_survey()])
+        await side_by_side(
+            [self._first_job(), self._exploring_job(), self._job_after_exploring(), self._jobs_after_the_survey()]
+        )
         if self._start_error is not None:
             return (
                 f"the server did not start in one: {_described(self._start_error)}. If it needs a container or a "
@@ -206,19 +211,27 @@ class SandboxStage:
     async def _exploring_job(self) -> None:
         if not self._withheld:
             await self._first_stage.has_fuzzed.wait()
-        await self._later_job(self._explore_and_fuzz)
+        try:
+            await self._later_job(self._explore, with_scratch=True)
+        finally:
+            if not self._explored.done():
+                self._explored.set_result(None)
 
-    async def _later_job(self, job: _Job) -> None:
+    async def _job_after_exploring(self) -> None:
+        if explored := await asyncio.shield(self._explored):
+            await self._later_job(partial(self._go_on_from, explored), with_scratch=True)
+
+    async def _later_job(self, job: _Job, *, with_scratch: bool = False) -> None:
         await self._may_start.wait()
         try:
-            await self._in_an_instance(job)
+            await self._in_an_instance(job, with_scratch=with_scratch)
         except StartError as error:
             self._later_start_error = error
 
     async def _jobs_after_the_survey(self) -> None:
         await side_by_side([self._later_job(job) for job in await asyncio.shield(self._further_jobs)])
 
-    async def _in_an_instance(self, job: _Job) -> None:
+    async def _in_an_instance(self, job: _Job, *, with_scratch: bool = False) -> None:
         """Raises StartError and _WritesFiles."""
         main = self._main
         settings = replace(
@@ -230,7 +243,7 @@ class SandboxStage:
             stand_in=None,
             stubs={},
         )
-        if job == self._explore_and_fuzz:
+        if with_scratch:
             settings = replace(settings, policy=replace(settings.policy, scratch=folder_for_files(settings)))
         server = sandboxed(settings, self._answers, is_cached=True)
         async with self._slots, _Instance(server, main.redactor) as instance:
@@ -295,20 +308,41 @@ class SandboxStage:
             for _ in range(min(len(self._checks.controls) // _TOOLS_AN_INSTANCE, (os.cpu_count() or 1) - 1, 2)):
                 yield partial(self._run, self._checks.work)
 
-    async def _explore_and_fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
+    async def _explore(self, instance: _Instance, context: TechniqueContext) -> None:
+        def on_surveyed() -> None:
+            # The state checks may ruin this store, so the rest gets a new instance, and need not wait for them.
+            if self._withheld & instance.connector.observer.tools_that_worked and not self._explored.done():
+                self._explored.set_result(context)
+
         # With no made-up reply in the process, whatever goes wrong before a request is the server's own doing.
         with context.stand_in.behaving(lambda _: NOT_FOUND):
             await self._run_selected([each_tool], instance, context)
             if self._withheld:
+                graph_of(context).on_surveyed = on_surveyed
                 await self._run_selected([state_with_writes], instance, context)
-                if not instance.server.url and self._withheld & instance.connector.observer.tools_that_worked:
-                    # Overlapping writes may have ruined its store, and a new sandbox costs little.
-                    await context.client.close(at_once=True)
-            # The rest is done only for the tools that the first stage has left out.
-            await self._first_stage.has_fuzzed.wait()
-            access = {name: self._client.call_policy.access(tool) for name, tool in self._client.session.tools.items()}
-            self._effort.unshared = frozenset(name for name, each in access.items() if each.withheld or not each.sweep)
-            probes = [reads_and_refusals, resource_leaks, fuzzing, calls_without_capabilities]
+                on_surveyed()
+        if not self._explored.done():
+            self._explored.set_result(None)
+            await self._read_and_fuzz(instance, context)
+
+    async def _go_on_from(self, explored: TechniqueContext, instance: _Instance, context: TechniqueContext) -> None:
+        """Take over what another instance has learnt of the tools."""
+        client, earlier = context.client, explored.client
+        client.session.tools, context.valid_calls = earlier.session.tools, dict(explored.valid_calls)
+        client.session.lasting = client.connector.lasting = earlier.connector.lasting
+        client.call_policy.calls.update(earlier.call_policy.calls)
+        client.call_policy.stuck |= earlier.call_policy.stuck
+        client.connector.answers.asked |= earlier.connector.answers.asked
+        context.tool_graph = graph_of(explored).copy_for(client, self._seed)
+        await self._read_and_fuzz(instance, context)
+
+    async def _read_and_fuzz(self, instance: _Instance, context: TechniqueContext) -> None:
+        # This is done only for the tools that the first stage has left out.
+        await self._first_stage.has_fuzzed.wait()
+        access = {name: self._client.call_policy.access(tool) for name, tool in self._client.session.tools.items()}
+        self._effort.unshared = frozenset(name for name, each in access.items() if each.withheld or not each.sweep)
+        probes = [reads_and_refusals, resource_leaks, fuzzing, calls_without_capabilities]
+        with context.stand_in.behaving(lambda _: NOT_FOUND):
             await self._run_selected(probes, instance, context)
 
     async def _run_selected(self, probes: list[Probe], instance: _Instance, context: TechniqueContext) -> None:

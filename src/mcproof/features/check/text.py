@@ -22,6 +22,7 @@ _SET_APART = {SDK: "Warnings from the SDK", Verdict.NOTE: "Notes", Verdict.INCON
 _MOST_REFUSALS = 3
 _OUT_OF_TIME = "raise --budget."
 _TIME_SPENT = "time was spent"
+_NOTHING_NEW = "showed nothing new"
 #: Where the time ran out for more tools than this, the budget is the cause, and they are only counted.
 _MOST_NAMED_AS_SLOW = 2
 #: A reply with this many tokens is worth a line, although hosts accept it.
@@ -106,7 +107,7 @@ def _fuzzing(server: ServerSummary, seed: int, view: View) -> Iterator[str]:
     for name, sweep in fuzzed.items():
         if name in server.hosts or name in timed_out:
             continue
-        if sweep["cut_short"]:
+        if sweep["cut_short"] and (view.verbosity or _NOTHING_NEW not in sweep["cut_short"]):
             groups.setdefault(f"stopped early, as {sweep['cut_short']}", []).append(f"{name} ({sweep['cases']:,})")
         # One that never worked is listed with its refusal.
         elif not sweep["succeeded"] and name not in server.refusals:

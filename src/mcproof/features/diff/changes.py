@@ -60,7 +60,7 @@ _LOOSE = (
 #: The hints that matter only for a tool that writes, each with its default and the value that promises less.
 _WRITE_HINTS = {"destructiveHint": (True, True), "idempotentHint": (False, False)}
 _NOT_PROSE = KEYWORDS - {"title", "$comment"}
-_VARIABLE = re.compile(r"\{([+#./;]?)[^?&}]*\}")
+_VARIABLE = re.compile(r"\{([+#./;]?)[^?&{}]*\}")
 
 
 @dataclass(frozen=True)
@@ -299,7 +299,7 @@ def _listing_results(
 
 def _template_for(uri: str, catalog: SavedCatalog) -> str | None:
     for template in catalog.named(TEMPLATES):
-        parts = re.split(r"\{([^}]*)\}", template)
+        parts = re.split(r"\{([^{}]*)\}", template)
         pattern = "".join(
             (".*" if part[:1] in "+#/?&" else "[^/]+") if index % 2 else re.escape(part)
             for index, part in enumerate(parts)
