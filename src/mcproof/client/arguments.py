@@ -163,9 +163,9 @@ class SafeBuilder(Builder):
 
     def of_variant(self, variant: Variant, name: str, depth: int) -> Json:
         allowed = self.allowed(variant, name)
-        names_something = variant.choices is not None and self.role(variant, name) in (*ADDRESS_ROLES, Role.ID)
-        if isinstance(allowed, Values):
+        if not isinstance(allowed, tuple):
             return super().of_variant(variant, name, depth)
+        names_something = variant.choices is not None and self.role(variant, name) in (*ADDRESS_ROLES, Role.ID)
         if not allowed or names_something:
             raise NoHarmlessValue(name)
         return self.rng.choice(allowed) if self.varied else allowed[0]

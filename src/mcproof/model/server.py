@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Any, Protocol, TypeAlias
@@ -223,6 +224,7 @@ def is_confidential(url: str) -> bool:
     return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
 
 
+@lru_cache(maxsize=256)
 def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)

@@ -62,6 +62,7 @@ def unguarded_value(exchange: Exchange) -> str | None:
     return message if error_text.is_an_unguarded_value(message) else None
 
 
+@lru_cache(maxsize=16)
 def gist(text: str) -> str:
     """Return an error's text without the values that vary from call to call."""
     return re.sub(r"\"[^\"]*\"|'[^']*'|-?\d[\d.e+]*", "_", text)[:80].rstrip(" :_")

@@ -79,7 +79,7 @@ class Builder:
         self._steps_left -= 1
         failure = None
         if depth < _DEEPEST and self._steps_left > 0:
-            for variant in self.order(node.variants, depth):
+            for variant in self.order(node.variants, depth) if len(node.variants) > 1 else node.variants:
                 try:
                     return self.of_variant(variant, name, depth)
                 except Unbuildable as error:
@@ -144,7 +144,7 @@ class Builder:
         """Sort the alternatives into the order in which to try them."""
         if depth >= SHALLOW:
             return sorted(variants, key=lambda variant: variant.type in ("object", "array"))
-        return self.rng.sample(variants, len(variants)) if self.varied and len(variants) > 1 else variants
+        return self.rng.sample(variants, len(variants)) if self.varied else variants
 
     def needs(self, name: str, node: Node) -> bool:
         """Whether an optional property must not be left out."""
