@@ -7,6 +7,8 @@ SUBJECTS := .venv/.ready .envs/sdk1/.ready $(if $(shell command -v npm),$(NODE_S
 UV := $(BIN)/uv pip install --quiet --compile-bytecode --no-deps
 GUARANTEES := $(BIN)/mcproof guarantees build/junit.xml --include tests/check,tests/run,tests/real,tests/state \
 	--sentences --title "What mcproof guarantees" --output docs/reference/guarantees.md
+BENCHMARKS := check_speed suite_speed fuzz_speed scale scale_sandbox \
+	startup http_check wrapper_check mutate_speed pytest_overhead reach reported
 
 .PHONY: demo test lint docs guarantees check-guarantees corpus field fuzz bench lock
 
@@ -49,19 +51,11 @@ corpus: $(SUBJECTS)
 field: .venv/.ready
 	$(BIN)/python benchmarks/field.py $(ARGS)
 
+# It ends with the table of the speed targets.
 bench: .venv/.ready .envs/peers/.ready
-	$(BIN)/python benchmarks/startup.py
-	$(BIN)/python benchmarks/suite_speed.py
-	$(BIN)/python benchmarks/fuzz_speed.py
-	$(BIN)/python benchmarks/http_check.py
-	$(BIN)/python benchmarks/wrapper_check.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/scale_sandbox.py
-	$(BIN)/python benchmarks/mutate_speed.py
-	$(BIN)/python benchmarks/pytest_overhead.py
-	$(BIN)/python benchmarks/check_speed.py
-	$(BIN)/python benchmarks/reach.py
-	$(BIN)/python benchmarks/reported.py
+	rm -f build/targets.md
+	for script in $(or $(ARGS),$(BENCHMARKS)); do $(BIN)/python benchmarks/$$script.py || exit; done
+	@echo; ! test -f build/targets.md || cat build/targets.md
 
 lock: .venv/.ready
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import MCPROOF, machine, standing
+from harness import MCPROOF, machine, print_target
 from published import SERVERS, Server, install, launch, unmet_need
 
 FOLDER = Path(__file__).resolve().parents[1] / "build/check-speed"
@@ -86,13 +86,19 @@ def main() -> None:
         sys.exit("No server had a finding.")
     whole, first_finding = statistics.median(run.seconds for run in runs), statistics.median(firsts)
     starts = statistics.median(run.seconds / run.start for run in runs)
-    print(
-        f"\nPlain check on {len(runs)} servers: median {whole:.1f} s, or {starts:.0f} times the server's own start; "
-        f"longest {max(run.seconds for run in runs):.0f} s. Target {_TARGET:g} s: {standing(whole <= _TARGET)}\n"
-        f"First finding on screen: median {first_finding:.1f} s after the launch, and within {_TARGET_OF_FIRST:g} s on "
-        f"{sum(each <= _TARGET_OF_FIRST for each in firsts)} of the {len(firsts)} that have one. "
-        f"Target {_TARGET_OF_FIRST:g} s: {standing(first_finding <= _TARGET_OF_FIRST)}\n"
-        f"Tools that succeeded: {sum(run.succeeded for run in runs)} of {sum(run.tools for run in runs)}"
+    print(f"\nTools that succeeded: {sum(run.succeeded for run in runs)} of {sum(run.tools for run in runs)}")
+    print_target(
+        f"Plain `check` on {len(runs)} published servers",
+        f"median {whole:.1f} s, or {starts:.0f} of the server's starts; at most {max(r.seconds for r in runs):.0f} s",
+        f"median {_TARGET:g} s",
+        whole <= _TARGET,
+    )
+    in_time = sum(each <= _TARGET_OF_FIRST for each in firsts)
+    print_target(
+        "The first finding on screen, from the server's launch",
+        f"median {first_finding:.1f} s; in time on {in_time} of the {len(firsts)} that have one",
+        f"median {_TARGET_OF_FIRST:g} s",
+        first_finding <= _TARGET_OF_FIRST,
     )
 
 

@@ -17,6 +17,7 @@ MCPROOF = str(Path(sys.executable).with_name("mcproof"))
 ECHO_SERVER = (sys.executable, str(Path(__file__).with_name("echo_server.py")))
 UNANNOTATED_SERVER = (*ECHO_SERVER, "--no-annotations")
 TOOLS_SERVER = (sys.executable, str(Path(__file__).with_name("tools_server.py")))
+TARGETS = Path(__file__).resolve().parents[1] / "build/targets.md"
 #: An installed program has its bytecode, and must not be timed compiling it on each run.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 #: Seconds vary with the machine and its load. A ratio to this, from the same run, varies much less.
@@ -47,7 +48,12 @@ def standing(met: bool) -> str:
 
 
 def print_target(work: str, figure: str, target: str, met: bool) -> None:
+    """Print one row of the table of targets, and keep it for the end of `make bench`."""
     print(f"{work}: {figure}. Target, {target}: {standing(met)}", flush=True)
+    TARGETS.parent.mkdir(exist_ok=True)
+    with TARGETS.open("a", encoding="utf-8") as table:
+        table.write("" if table.tell() else "| Work | Measured | Target | |\n|---|---|---|---|\n")
+        table.write(f"| {work} | {figure} | {target} | {standing(met)} |\n")
 
 
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:

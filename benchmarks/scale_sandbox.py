@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import ENVIRONMENT, MCPROOF, machine, standing
+from harness import ENVIRONMENT, MCPROOF, machine, print_target
 
 SERVER = str(Path(__file__).with_name("scale_server.py"))
 #: The budget must not end a run early, which would hide its growth.
@@ -35,15 +35,17 @@ def measure(kind: str, size: int) -> tuple[float, float]:
 
 def compare(what: str, kind: str, size: int) -> None:
     (short, small), (long, large) = measure(kind, size // 10), measure(kind, size)
-    print(
-        f"{size:>8,} {what:<16}{long:6.1f} s, {long / short:4.1f} times a tenth of them;"
-        f"{large:5.0f} MB against {small:.0f}: {standing(long <= 11 * short and large < MOST_MEGABYTES)}"
+    print_target(
+        f"{size:,} {what}",
+        f"{long:.1f} s, {long / short:.1f} times a tenth of them; {large:.0f} MB against {small:.0f}",
+        f"at most 10 times, under {MOST_MEGABYTES} MB",
+        long <= 10 * short and large < MOST_MEGABYTES,
     )
 
 
 def main() -> None:
     print(f"One run each. {machine()}\n")
-    compare("requests a call", "requests", 500)
+    compare("upstream requests a call", "requests", 500)
     compare("stored items", "items", 10_000)
     compare("stored files", "files", 10_000)
 
