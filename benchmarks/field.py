@@ -101,7 +101,7 @@ def evidence(finding: Finding) -> Iterator[str]:
 
 
 def print_findings(findings: Sequence[Finding], judgements: Mapping[str, Mapping[str, Judgement]]) -> None:
-    for outcome in (Outcome.NOT_WORTH_FIXING, Outcome.OVERSTATED, Outcome.UNJUDGED, Outcome.LOST):
+    for outcome in (Outcome.NOT_WORTH_FIXING, Outcome.OVERSTATED, Outcome.UNJUDGED, Outcome.NOT_SEEN, Outcome.LOST):
         chosen = [finding for finding in findings if finding.outcome is outcome]
         print(end="\n" if chosen else "")
         for finding in chosen:

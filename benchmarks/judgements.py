@@ -17,6 +17,7 @@ class Judgement(NamedTuple):
     subjects: Sequence[str] = ()
     tools: str = ""
     fault: str = ""
+    rare: bool = False
 
     def applies_to(self, result: dict) -> bool:
         return not self.subjects or result["subject"] in self.subjects
@@ -30,6 +31,8 @@ class Outcome(Enum):
     UNJUDGED = "unjudged"
     #: Worth fixing, and not reported.
     LOST = "lost"
+    #: The same, for a race that most runs miss.
+    NOT_SEEN = "rare, and not seen"
 
 
 class Finding(NamedTuple):
@@ -72,7 +75,8 @@ def compare(server: str, results: Iterable[dict], judgements: Mapping[str, Judge
         findings.append(Finding(server, rule, verdict, _outcome(verdict, worst, judgements.get(rule)), worst))
     for rule, judgement in judgements.items():
         if judgement.worth_fixing and not any(map(judgement.applies_to, by_rule.get(rule, ()))):
-            findings.append(Finding(server, rule, judgement.verdict, Outcome.LOST))
+            outcome = Outcome.NOT_SEEN if judgement.rare else Outcome.LOST
+            findings.append(Finding(server, rule, judgement.verdict, outcome))
     return findings
 
 
@@ -89,7 +93,7 @@ def _outcome(verdict: str, results: list[dict], judgement: Judgement | None) -> 
 
 def tally(findings: Iterable[Finding], verdict: str) -> tuple[int, int]:
     """Return how many findings with the verdict are worth fixing, and how many were reported."""
-    outcomes = [each.outcome for each in findings if each.verdict == verdict and each.outcome is not Outcome.LOST]
+    outcomes = [each.outcome for each in findings if each.verdict == verdict and each.results]
     return outcomes.count(Outcome.WORTH_FIXING) + outcomes.count(Outcome.OVERSTATED), len(outcomes)
 
 

@@ -127,3 +127,10 @@ def test_a_misspelt_key_of_a_judgement_is_an_error_that_names_the_entry(score, c
 
 def test_the_table_of_confirmed_faults_is_current(field):
     assert field.page_with_faults(field.load(field.JUDGEMENTS)) == field.PAGE.read_text("utf-8"), "run `make docs`"
+
+
+def test_a_rare_race_that_is_not_seen_is_named_and_counts_for_nothing(score):
+    status, output = score([], judged(rare=True))
+
+    assert status == 0
+    assert f'RARE, AND NOT SEEN  fail  [time."{RULE}"]' in output and "| all | 1 | none reported |" in output

@@ -1,9 +1,12 @@
 """Finding out which revisions a server speaks."""
 
+import sys
+
 import pytest
 
 from mcproof.api import Server
 from mcproof.model.protocol import REVISIONS
+from mcproof.probes.plan import PROBES
 
 from support.plain import BOTH_ERAS, HANDSHAKE, MODERN, check, complaints, results
 from support.plain import plain as plain
@@ -106,3 +109,31 @@ def test_a_server_that_offers_no_handshake_and_demands_one_fails_and_is_called_a
     ]
     assert report.servers[0].tools_succeeded == 4
     assert report.servers[0].fuzzed["echo"]["succeeded"]
+
+
+#: Reads both openings before it answers, as a slow start does, and answers the second first.
+OPENED_TWICE = """
+import json, sys, time
+def answer(request, **reply):
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+about = {"capabilities": {}, "serverInfo": {"name": "twice", "version": "1"}}
+first = json.loads(input())
+if first["method"] == "initialize":
+    answer(first, result={"protocolVersion": "2025-11-25", **about})
+else:
+    answer(json.loads(input()), error={"code": 0, "message": "duplicate initialize"})
+    time.sleep(0.1)
+    answer(first, result={"resultType": "complete", "supportedVersions": ["2026-07-28"], **about})
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        answer(request, result={"resultType": "complete"})
+"""
+
+
+def test_the_refusal_of_our_second_opening_is_not_held_against_a_server_that_speaks_both_eras(monkeypatch):
+    monkeypatch.setattr("mcproof.features.check.run.PROBES", PROBES[:1])
+
+    report = check(Server(command=(sys.executable, "-c", OPENED_TWICE)))
+
+    assert [server.revision for server in report.servers] == [MODERN, HANDSHAKE]
+    assert results(report, "warn", id="version.initialize-names-versions") == []

@@ -214,6 +214,9 @@ class Connector:
             if not _is_discovery(probe):
                 greeting = await self.send_initialize(connection, NEWEST_HANDSHAKE)
                 await connection.wait([probe], _LATE_DISCOVERY if greeting.succeeded else self._time_left(probe))
+                if _is_discovery(probe):
+                    # It was our second opening of one connection, so a refusal does not show that the era is unspoken.
+                    greeting.intent = replace(greeting.intent, phase=Phase.ERA)
             connection.report(probe)
             if greeting is not None and not _is_discovery(probe):
                 if greeting.refused and (implied := await self._infer_discovery(connection, probe)):
@@ -347,8 +350,6 @@ class Connector:
         if probe is not None:
             await self._await_either(connection, probe, greeting)
         await connection.settle(greeting, 0)
-        if probe is not None and _is_discovery(probe):
-            greeting.intent = replace(intent, phase=Phase.ERA)
         connection.report(greeting)
         return greeting
 
