@@ -3,7 +3,7 @@
 import jsonschema
 import pytest
 
-from mcproof.features.diff.changes import compare_schemas
+from mcproof.features.diff.schemas import compare_schemas
 
 TEXT, WHOLE, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
 

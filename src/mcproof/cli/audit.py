@@ -196,7 +196,8 @@ def diff_command(**options: Any) -> None:
       mcproof diff catalog.json -- python server.py
       mcproof diff 'npx -y my-server@1' 'npx -y my-server@2'
     """
-    from mcproof.features.diff.changes import CHECKS, diff
+    from mcproof.features.diff.catalogs import diff
+    from mcproof.features.diff.changes import CHECKS
     from mcproof.features.findings import apply_ignores
 
     destinations, words = Destinations(options), options["target"]
