@@ -3,6 +3,8 @@
 import asyncio
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -78,6 +80,43 @@ def test_a_failed_set_up_or_a_limit_spent_on_connecting_is_no_sample(monitor, su
     assert monitor.status["components"] == [] and "Nothing has been measured" in monitor.html
 
 
+@pytest.mark.parametrize(
+    ("status", "refused", "said"),
+    [
+        (429, b'"method"', "1 not measured"),
+        (429, b"tools/call", "1 not measured"),
+        (503, b'"method"', "1 failed"),
+        (503, b"tools/call", "1 failed"),
+    ],
+)
+def test_a_rate_limit_is_no_sample_and_a_503_is_a_failure_whenever_they_come(monitor, suite, status, refused, said):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = self.rfile.read(int(self.headers["Content-Length"]))
+            tools = [{"name": "t", "inputSchema": {"type": "object"}}]
+            opening = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+            result = {"tools": tools, "serverInfo": {"name": "busy", "version": "1"}, **opening}
+            is_asked = "id" in (message := json.loads(asked)) and refused not in asked
+            self.send_response(status if refused in asked else 200 if is_asked else 202)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            if is_asked:
+                self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        suite.write("tools: [{name: a, tool: t}]", servers=f"servers: {{s: {{url: '{url}', protocol: 2025-11-25}}}}")
+        done = monitor.once()
+        server.shutdown()
+
+    assert said in done.stderr and f"HTTP {status}" in done.stdout
+
+
 def test_the_limit_on_calls_is_for_each_round(monitor, suite, monkeypatch):
     sleep = asyncio.sleep
 
@@ -148,12 +187,27 @@ def test_no_file_holds_a_reply_or_a_secret_even_in_a_name(monitor, suite, monkey
     )
     for _ in range(3):
         monitor.once("--var", f"password={secrets['var']}", down="a")
-    monitor.command("--note", f"{secrets['environment']} has expired")
+    monitor.command("--var", f"password={secrets['var']}", "--note", f"{' '.join(secrets.values())} has expired")
 
     assert monitor.each("status") == {"a [masked] [masked]": "down", "b [masked]": "down"}
     files = Path("monitor.db").read_bytes().decode("latin-1") + monitor.html + json.dumps(monitor.status)
     assert "[masked] has expired" in monitor.html
     assert [text for text in (*secrets.values(), "the reply") if text in files] == []
+
+
+def test_a_secret_of_dotenv_is_masked_in_the_name_of_a_remote_test_and_in_a_note_with_no_suite(monitor, suite):
+    Path(".env").write_text("SHOP_TOKEN=made-up-5d20c7e9b1f4")
+    with http_server((sys.executable, str(SERVERS / "puppet.py"))) as url:
+        tests = "tools: [{name: 'a ${SHOP_TOKEN}', tool: count, expect: {text: never}}]"
+        suite.write(tests, servers=f"servers: {{puppet: {{url: '{url}'}}}}")
+        for _ in range(3):
+            monitor.once()
+    suite.path.unlink()
+
+    assert monitor.command("missing.yml", "--note", "x").exit_code == 2
+    assert monitor.command("--note", "made-up-5d20c7e9b1f4 has expired").exit_code == 0
+    assert monitor.status["incidents"][0]["note"] == "[masked] has expired"
+    assert monitor.each("status") == {"a [masked]": "down"}
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,13 @@ def test_only_reports_the_chosen_rules_from_inside(words):
     assert (failures(outcome), {each["id"] for each in outcome.report["results"]}) == ([CRASH], {"server.survives"})
 
 
+def test_a_bug_of_ours_in_the_sandbox_stage_is_one_error_and_loses_no_finding(words, monkeypatch):
+    monkeypatch.setattr("mcproof.features.check.sandboxed.SandboxStage._read_and_fuzz", None)
+    outcome = check(*words)
+    (error,) = outcome.results("error")
+    assert "mcproof itself broke in the sandbox stage" in error["message"] and CRASH in failures(outcome)
+
+
 def test_merged_shards_equal_the_unsplit_run():
     words = server(TOOLS + "".join(f"@tool(name='string')\ndef show_{c}(name): return text('No')\n" for c in "abcd"))
 

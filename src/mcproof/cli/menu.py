@@ -41,7 +41,7 @@ MENU = {
         MenuEntry(
             "report",
             "run",
-            "Merge JSON reports, and write them in any format.",
+            "Merge and convert JSON reports, or count usage in recordings.",
             "shard-*.json --reporter html=out.html",
         ),
     ),

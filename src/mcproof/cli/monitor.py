@@ -72,7 +72,7 @@ def monitor_command(**options: Any) -> None:
     \b
       mcproof monitor health.yml --every 60s --page public
       mcproof monitor health.yml --once --page public
-      mcproof monitor --note 'The database is being restored.' --page public
+      mcproof monitor health.yml --note 'The database is being restored.' --page public
     """
     if options["once"] and options["every"]:
         raise click.UsageError("--once runs one round, so it cannot go with --every.")
@@ -94,16 +94,32 @@ def monitor_command(**options: Any) -> None:
 
 
 def _put_note(options: dict[str, Any]) -> None:
-    from mcproof.heuristics.secrets import secrets_of
-    from mcproof.redaction.secrets import Secrets
-
     if not os.path.exists(path := options["store"]):  # noqa: PTH110 - this never raises
         raise UsageError(f"{path}: no such file. Give --store as the running monitor has it.")
-    note = Secrets(secrets_of(Server(env=dict(os.environ)), {})).mask_stably(options["note"])
+    note = _masked(options["note"], options)
     with store.transaction(path) as db:
         incident = store.put_note(db, note.encode(errors="backslashreplace").decode(), options["incident"])
     _write_page(path, options["page"])
     say(f"Incident {incident} has {'the' if note else 'no'} note.")
+
+
+def _masked(note: str, options: dict[str, Any]) -> str:
+    """Mask the secrets of the environment, of `.env`, and of the suites that are named or are in this folder."""
+    from mcproof.config.variables import read_dotenv
+    from mcproof.features.monitor.sampler import secrets_in
+    from mcproof.heuristics.secrets import secrets_of
+    from mcproof.redaction.secrets import Secrets
+
+    dotenv = read_dotenv(Path(".env")) if Path(".env").is_file() else {}
+    names = secrets_of(Server(env=dotenv), {}) | secrets_of(Server(env=dict(os.environ)), {})
+    try:
+        for suite in suites_of(options):
+            names |= secrets_in(suite).names
+    except UsageError:
+        # A note needs no suite.
+        if options["paths"] or options["config"]:
+            raise
+    return Secrets(names).mask_stably(note)
 
 
 def _write_page(path: Path, folder: Path | None) -> None:

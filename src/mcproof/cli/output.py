@@ -68,20 +68,21 @@ class Destinations:
     def __init__(self, options: dict[str, Any]) -> None:
         self._verbosity: int = options["verbose"]
         self._strict: bool = options["strict"]
-        self._chosen = [self._parse(choice) for choice in options["reporter"]]
-        if options["as_json"] and ("json", None) not in self._chosen:
-            self._chosen.append(("json", None))
-        unplaced = [kind for kind, file in self._chosen if file is None]
+        #: Each reporter, and its file or None for stdout.
+        self.chosen = [self._parse(choice) for choice in options["reporter"]]
+        if options["as_json"] and ("json", None) not in self.chosen:
+            self.chosen.append(("json", None))
+        unplaced = [kind for kind, file in self.chosen if file is None]
         if len(unplaced) > 1:
             raise click.UsageError("Only one reporter can go without a file. Write the others as KIND=FILE.")
         if options["output"]:
-            if self._chosen and not unplaced:
+            if self.chosen and not unplaced:
                 raise click.UsageError("--output has no reporter to serve: each already has a file.")
-            self._chosen = [(kind, file or options["output"]) for kind, file in self._chosen or [("text", None)]]
-        if all(file for _, file in self._chosen):
-            self._chosen.append(("text", None))
-        self._chosen = list(dict.fromkeys(self._chosen))
-        for kind, file in self._chosen:
+            self.chosen = [(kind, file or options["output"]) for kind, file in self.chosen or [("text", None)]]
+        if all(file for _, file in self.chosen):
+            self.chosen.append(("text", None))
+        self.chosen = list(dict.fromkeys(self.chosen))
+        for kind, file in self.chosen:
             if file is not None:
                 claim_output(file, f"the {kind} report")
 
@@ -101,7 +102,7 @@ class Destinations:
         try:
             yield
         except NothingSelected as reason:
-            self._chosen = [choice for choice in self._chosen if choice != ("text", None)]
+            self.chosen = [choice for choice in self.chosen if choice != ("text", None)]
             if self.deliver(Report(untested=str(reason), min_succeeded=minimum)):
                 raise
             show(f"{escape(str(reason))}\n", sys.stderr)
@@ -111,7 +112,7 @@ class Destinations:
         """Write the report with each chosen reporter, and return the exit status."""
         status = report.exit_status(strict=self._strict)
         # Files come first, since whatever reads stdout may block it or end us.
-        for kind, file in sorted(self._chosen, key=lambda choice: choice[1] is None):
+        for kind, file in sorted(self.chosen, key=lambda choice: choice[1] is None):
             if file is None:
                 show(render(kind, report, replace(view_for(sys.stdout, self._verbosity), strict=self._strict)))
                 continue

@@ -108,7 +108,9 @@ def _unreachable(server: Server, exchange: Exchange, discovery: Exchange | None)
     if 300 <= http.status < 400:
         fix = "Only a 307 or 308 inside one origin is followed, 5 times at most. Name the final URL."
         return StartError(f"{message}, to {fence(http.headers.get('location', 'nowhere'))}", fix=fix)
-    if http.status == 429 or http.status >= 500:
+    if http.status == 429:
+        return StartError(message, fix="Lower --rate, or try again later.", is_rate_limit=True)
+    if http.status >= 500:
         return StartError(message)
     if http.status < 300:
         message += ", but not with an MCP message"

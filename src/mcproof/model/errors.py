@@ -17,13 +17,21 @@ class StartError(McproofError):
     """A server did not start, or could not be reached."""
 
     def __init__(
-        self, message: str, *, stderr: str = "", fix: str | None = None, wrong_transport: bool = False
+        self,
+        message: str,
+        *,
+        stderr: str = "",
+        fix: str | None = None,
+        wrong_transport: bool = False,
+        is_rate_limit: bool = False,
     ) -> None:
         super().__init__(message)
         self.stderr = stderr
         self.fix = fix
         #: Something answers at the URL, and may speak the other HTTP transport.
         self.wrong_transport = wrong_transport
+        #: The server is there, and answered 429.
+        self.is_rate_limit = is_rate_limit
 
 
 class AuthError(McproofError):

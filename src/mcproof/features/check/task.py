@@ -167,7 +167,13 @@ class CheckTask(ServerTask):
         self._stage = sandboxed.SandboxStage(
             handle, self._first_stage, self._effort, options.seed, self._probes, self._run_one, self._replay
         )
-        cause = await self._stage.run(self._known_answers(handle.server, 2), self._budget, self._start_seconds)
+        try:
+            cause = await self._stage.run(self._known_answers(handle.server, 2), self._budget, self._start_seconds)
+        except UsageError:
+            raise
+        except Exception as error:
+            self._note_internal_error(error, "the sandbox stage", SURVIVES, handle.clients[0].session)
+            return "mcproof itself broke in the sandbox stage"
         if cause:
             await self._first_stage.has_ended.wait()
             self._effort.remarks.append(

@@ -16,6 +16,7 @@ from mcproof.model.errors import NotSent, StartError
 from mcproof.model.results import TURNED_AWAY, Report, Result, Verdict
 from mcproof.model.templates import Template
 from mcproof.model.values import Json
+from mcproof.redaction.secrets import Secrets
 from mcproof.rules.server import STARTS
 
 
@@ -48,6 +49,7 @@ class _WatchedEnvironment(SuiteEnvironment):
         super().__init__(suite, options.overrides)
         self.seconds: dict[int, float] = {}
         self._errors: dict[int, type[Exception]] = {}
+        self._unavailable: set[int] = set()
 
     @contextmanager
     def running(self, test_run: RecordableTest, result: Result) -> Iterator[None]:
@@ -55,10 +57,12 @@ class _WatchedEnvironment(SuiteEnvironment):
             yield
         except (StartError, NotSent) as error:
             # A limit so low that it is spent on connecting is reported as a failure to start.
-            if "--max-calls" not in str(error):
+            if "--max-calls" not in str(error) and not (isinstance(error, StartError) and error.is_rate_limit):
                 self._errors[id(test_run.test)] = type(error)
             raise
         self.seconds[id(test_run.test)] = sum(exchange.duration for _, exchange in test_run.answers)
+        if any(exchange.http and exchange.http.status == 503 for _, exchange in test_run.answers):
+            self._unavailable.add(id(test_run.test))
 
     def is_up(self, test: Test, result: Result, lost: set[str]) -> bool | None:
         """None if the result says nothing of the server: a skip, a spent budget, a failed set-up and the like."""
@@ -67,11 +71,14 @@ class _WatchedEnvironment(SuiteEnvironment):
             return False if is_lost or issubclass(error, StartError) else None
         if result.verdict is Verdict.PASS and TURNED_AWAY not in result.measures:
             return True
+        # With Retry-After, a 503 leaves a test undecided, but the server has said that it is down.
+        if result.verdict is Verdict.INCONCLUSIVE and id(test) in self._unavailable:
+            return False
         return False if result.verdict is Verdict.FAIL else None
 
 
-def _components(suite: Suite) -> Iterator[tuple[int, Component]]:
-    """Names are masked from the settings alone, so that they are the same however far a round gets."""
+def secrets_in(suite: Suite) -> Secrets:
+    """Those of the settings alone, so that a masked name is the same however far a round gets."""
     suite_env = SuiteEnvironment(suite)
     # A URL that set-up captures is not known yet, and without one the other settings would not be read.
     changes = [
@@ -83,7 +90,11 @@ def _components(suite: Suite) -> Iterator[tuple[int, Component]]:
     for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells)):
         for change in changes:
             suite_env.outline(replace(plan, settings=_fixed(plan.settings)), _fixed(change))
-    mask = suite_env.secrets().mask_stably
+    return suite_env.secrets()
+
+
+def _components(suite: Suite) -> Iterator[tuple[int, Component]]:
+    mask = secrets_in(suite).mask_stably
     for test in suite.tests:
         file = test.id.partition("::")[0]
         name = f"{test.name} [{test.cell.label}]" if test.cell else test.name
