@@ -63,6 +63,17 @@ def test_a_clock_that_jumps_ahead_for_a_round_drops_no_day(monitor):
 
 
 @pytest.mark.corpus
+def test_a_clock_that_is_set_back_in_an_outage_leaves_one_incident_that_starts_before_it_ends(monitor):
+    monitor.rounds("ab", "ab")
+    monitor.time -= 3600
+    monitor.rounds("ab")
+    monitor.time -= 3600
+    monitor.once()
+
+    (incident,) = monitor.status["incidents"]
+    assert monitor.incidents() == [("ab", "recovery")] and incident["started_at"] <= incident["closed_at"]
+
+
 def test_a_year_of_samples_each_minute_stays_small(monitor):
     for _ in range(365):
         monitor.rounds("a", "a", "a", *[""] * 1437)

@@ -132,7 +132,8 @@ def _add_sample(db: sqlite3.Connection, sample: Sample, position: int, at: int) 
         SET up = up + excluded.up, down = down + excluded.down, total_ms = total_ms + excluded.total_ms""",
         values,
     )
-    streak = _NO_STREAK if is_up else "failures = failures + 1, failing_since = coalesce(failing_since, :at)"
+    # The clock may have been set back since the streak began.
+    streak = _NO_STREAK if is_up else "failures = failures + 1, failing_since = min(coalesce(failing_since, :at), :at)"
     db.execute(f"UPDATE components SET sampled_at = :at, {streak} WHERE id = :id", values)
 
 
@@ -163,7 +164,10 @@ def _open_incidents(db: sqlite3.Connection, at: int) -> Iterator[Event]:
 def _close_incidents(db: sqlite3.Connection, at: int, cause: str) -> Iterator[Event]:
     for id in _open_ids(db):
         if not db.execute("SELECT 1 FROM components WHERE incident = ?", (id,)).fetchone():
-            db.execute("UPDATE incidents SET closed_at = ?, closed_by = ? WHERE id = ?", (at, cause, id))
+            db.execute(
+                "UPDATE incidents SET started_at = min(started_at, ?), closed_at = ?, closed_by = ? WHERE id = ?",
+                (at, at, cause, id),
+            )
             yield Event(id, "closed")
 
 
