@@ -62,7 +62,6 @@ def test_a_clock_that_jumps_ahead_for_a_round_drops_no_day(monitor):
     assert monitor.each("samples") == {"a": 3, "b": 3}
 
 
-@pytest.mark.corpus
 def test_a_clock_that_is_set_back_in_an_outage_leaves_one_incident_that_starts_before_it_ends(monitor):
     monitor.rounds("ab", "ab")
     monitor.time -= 3600
@@ -74,6 +73,7 @@ def test_a_clock_that_is_set_back_in_an_outage_leaves_one_incident_that_starts_b
     assert monitor.incidents() == [("ab", "recovery")] and incident["started_at"] <= incident["closed_at"]
 
 
+@pytest.mark.corpus
 def test_a_year_of_samples_each_minute_stays_small(monitor):
     for _ in range(365):
         monitor.rounds("a", "a", "a", *[""] * 1437)
@@ -119,6 +119,8 @@ def test_a_full_disk_is_an_error_that_leaves_the_store_and_the_page_as_they_were
     full = subprocess.run(
         [*MCPROOF, "monitor", "--once", "--page", "page"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)),
+        # Python would keep the part of a bytecode file that fits, and fail to import it ever after.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
         check=False,

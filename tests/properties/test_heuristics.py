@@ -42,6 +42,7 @@ def read_every_way(readers, text, other):
 def phrases_of(module):
     """What the module looks for is in its own patterns."""
     patterns = (each.pattern for each in vars(module).values() if isinstance(each, re.Pattern))
+    patterns = (each if isinstance(each, str) else each.decode() for each in patterns)
     return sorted({phrase for each in patterns for phrase in re.findall(r"(?<!\\)[A-Za-z][A-Za-z ']+", each)})
 
 
