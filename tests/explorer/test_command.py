@@ -49,6 +49,40 @@ def test_a_value_can_be_given(box, options, reached):
     assert box.worked == {"version", *reached}
 
 
+WRAPPED = """
+def wrapper(**members):
+    return {"optional": ["params"], "params": {"type": "object", "properties": members}}
+
+@tool(reads=True, **wrapper(account=S, currency=S))
+def get_balance(params={}):
+    need("account" in params, "Please provide an account")
+    need(params["account"] == "zx81", f"The ledger has no account {params['account']}")
+    need("currency" in params, "currency is required")
+
+@tool(reads=True, **wrapper(city=S, zone=S))
+def get_branches(params={}):
+    need(params, "Please provide a city or a zone")
+
+@tool(**wrapper(account=S))
+def close_account(params={}):
+    harm(params.get("account") == "zx81", "closed")
+"""
+
+
+def test_the_parameters_inside_a_tools_only_object_are_searched_and_named(tmp_path):
+    output = fuzz(box := Toolbox(tmp_path, WRAPPED)).output
+
+    assert box.worked == {"get_branches"}
+    assert "try --arg get_balance.account=VALUE" in output
+
+
+def test_a_value_can_be_given_for_a_parameter_inside_a_tools_only_object(tmp_path):
+    output = fuzz(box := Toolbox(tmp_path, WRAPPED), "--allow-writes", "--arg", "account=zx81").output
+
+    assert box.worked == {"get_balance", "get_branches", "close_account"} and not box.harm
+    assert "matches no parameter" not in output
+
+
 def test_a_misspelt_parameter_is_pointed_out(box):
     output = " ".join(fuzz(box, "--arg", "acount=zx81").output.split())
 

@@ -39,6 +39,12 @@ def get_route(stop_id=None, line_id=None):
     need(stop_id or line_id, "Either `stop_id` or `line_id` is required")
     need(not (stop_id and line_id), "Exactly one of `stop_id` or `line_id` is required")
 
+@tool(reads=True, optional=["trip_id", "trip_url"], trip_id=S, trip_url=S)
+def get_trip(trip_id=None, trip_url=None):
+    trip_id = trip_url.partition("/trips/")[2] if trip_url else trip_id
+    need(trip_id, "trip_id is required and could not be read from trip_url.")
+    need(False, "That journey is over")
+
 @tool(reads=True, optional=["weight", "born"], weight=S, born=S | {"description": "A date"})
 def get_dose(weight="1", born="2020-01-01"):
     need(weight.isdigit(), "weight must be a number")

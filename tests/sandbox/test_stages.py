@@ -1,6 +1,7 @@
 """The sandbox stage runs beside the first, unless the real process could disturb it."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,24 @@ def test_a_lock_of_the_real_process_does_not_keep_the_server_out_of_the_sandbox(
 
     assert outcome.server["called"] == {"look": True, "add_note": True}
     assert "sandbox" not in outcome.remarks
+
+
+def test_tools_that_are_slow_outside_leave_time_for_the_sandbox():
+    tools = f"""
+def look():
+    time.sleep(0 if os.readlink("/proc/self/ns/net") != {str(Path("/proc/self/ns/net").readlink())!r} else 1)
+    return text("Nothing new")
+
+for number in range(20):
+    look.__name__ = f"look_{{number}}"
+    tool()(look)
+tool(False)(lambda: text("Added"))
+"""
+
+    outcome = check("--budget", "6", "--only", "tool.*", *server(KEEPS_A_FILE + tools))
+
+    assert list(outcome.server["called"].values()) == [True] * 21
+    assert not outcome.results("skip", id="tool.no-internal-error")
 
 
 def test_a_fault_that_both_stages_see_is_reported_as_found_outside():

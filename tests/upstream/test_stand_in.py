@@ -5,7 +5,8 @@ from mcproof.display.terminal import View
 from mcproof.report import render
 
 from support.real import NODE, NODE_SERVERS, needs_node
-from support.wrappers import check, faults, finding, tools_that_failed, verdicts, wrapper
+from support.sandbox import report as run_command
+from support.wrappers import check, faults, finding, require_a_sandbox, tools_that_failed, verdicts, wrapper
 
 UPSTREAM = Selection(only=("upstream.*",))
 
@@ -179,6 +180,36 @@ def test_a_refusal_of_a_made_up_reply_is_blamed_on_no_argument(tmp_path):
     refusal = report.servers[0].refusals["get_pet"]
     assert (refusal["argument"], refusal["obstacle"]) == ("", "stand-in")
     assert "after the stand-in's made-up reply: get_pet" in render("text", report, View())
+
+
+def test_a_tool_that_reached_its_api_is_not_listed_with_an_earlier_refusal(tmp_path):
+    tools = """
+        @tool
+        def get_pet(pet_id="", owner=""):
+            if not (pet_id and owner):
+                raise Refusal("Please provide pet_id and owner")
+            request("GET", f"/pets/{part(pet_id)}")
+            raise Refusal("The reply could not be read")
+    """
+
+    refusal = check(wrapper(tmp_path, tools), tmp_path).servers[0].refusals["get_pet"]
+
+    assert refusal == {"refusal": "The reply could not be read", "argument": "", "obstacle": "stand-in"}
+
+
+def test_saving_names_the_findings_that_only_the_stand_in_shows(tmp_path, monkeypatch):
+    require_a_sandbox()
+    monkeypatch.chdir(tmp_path)
+    tools = """
+        @reader
+        def get_pet(pet_id):
+            return request("GET", f"/pets/{part(pet_id)}")[1]
+    """
+
+    outcome = run_command("check", "--sandbox", "--cases", 3, "--save", "found.yml", "--", *wrapper(tmp_path, tools))
+
+    assert "upstream.error-reported" in outcome.remarks.partition("ordinary calls do not show them")[2]
+    assert not (tmp_path / "found.yml").exists()
 
 
 @needs_node

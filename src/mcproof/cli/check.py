@@ -32,7 +32,7 @@ from mcproof.cli.output import Destinations, LiveFindings, complain, conclude, s
 from mcproof.cli.servers import names_a_hosts_file, servers_of
 from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
-from mcproof.model.text import count
+from mcproof.model.text import count, series
 from mcproof.report import render
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
         plan = api.CheckOptions(**limits)
         has_second_stage = plan.use_sandbox and not (plan.fuzz_only or plan.stand_in or options["debug"])
         if has_second_stage and not options["as_json"] and any(each.command and not each.sandbox for each in servers):
-            show("After that, in a sandbox if there is one, it would call every tool that you have not left out.\n")
+            show("In a sandbox, if there is one, it would also call every tool that you have not left out.\n")
         sys.exit(status)
     baseline = options["baseline"] and api.Baseline(options["baseline"], may_be_new=options["update_baseline"])
     meter, live = line_meter(options), LiveFindings()
@@ -157,13 +157,16 @@ def _save(report: "Report", server: "Server", path: Path) -> str:
     found = savable(report)
     results = [result for result in found if not needs_samples(result)]
     left = f" Left out, since the sample files are gone: {len(found) - len(results)}." if results != found else ""
+    rules = {result.id for result in report.results if result.verdict.is_fail_or_warn and not result.sdk}
+    if others := sorted(rules - {result.id for result in found}):
+        left += f" Left out, since ordinary calls do not show them: {series(others)}."
     inside = [result for result in results if result.in_sandbox]
     with contextlib.suppress(UsageError):
         if inside and not has_a_sandbox(path, server):
             results = [result for result in results if not result.in_sandbox]
             left += f" Left out, since their calls need `sandbox: true` on the suite's server: {len(inside)}."
     if not results:
-        why = "No finding can be made again" if found else "No call of a tool caused a finding"
+        why = "No finding can be made again" if found else "No ordinary call of a tool caused a finding"
         return f"{why}, so nothing was written to {path}.{left}"
     try:
         added = add_findings(results, server, report.seed, path)
@@ -187,7 +190,10 @@ def _dry_run(server: "Server", options: dict[str, Any], known_tools: set[str]) -
 @server_options
 @policy_options
 @sandbox_option
-@_check_options(cases=f"For each tool.  [default: {_FUZZ_CASES}, or all of --budget]", budget="For all tools together.")
+@_check_options(
+    cases=f"Generated cases for each tool.  [default: {_FUZZ_CASES}, or as many as --budget allows]",
+    budget="The most that all calls may take together.",
+)
 @report_options
 def fuzz_command(**options: Any) -> None:
     """Call each permitted tool with generated arguments, and shrink whatever goes wrong.

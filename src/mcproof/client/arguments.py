@@ -20,7 +20,7 @@ from mcproof.model.catalog import Tool
 from mcproof.model.paths import JsonPath as Place
 from mcproof.model.values import Json, JsonObject, same, strings_in, type_name
 from mcproof.schema.build import TOKEN, Builder, Unbuildable, numbers_near, plain_value
-from mcproof.schema.nodes import Node, Variant, arguments_of
+from mcproof.schema.nodes import Node, Variant, arguments_of, wrapper_of
 from mcproof.schema.patterns import sample
 from mcproof.schema.validate import UnusableSchema, Validator, validator_of
 
@@ -61,6 +61,9 @@ class SafeBuilder(Builder):
         self.given = given or {}
         has_real_target |= bool(given)
         self._owner = tool.name
+        self._wrapper = wrapper_of(tool)
+        #: How deep in the arguments a name in `given` may be.
+        self.depth_of_parameters = 2 if self._wrapper else 1
         self.writes = writes
         restrictions = restrictions_of(tool, has_real_target=has_real_target) if writes else None
         #: None unless the tool may change or remove things.
@@ -131,7 +134,8 @@ class SafeBuilder(Builder):
         return (hint for hint in hints if not (isinstance(hint, str) and looks_like_an_address(hint)))
 
     def _value(self, node: Node, name: str, depth: int) -> Json:
-        return self.given[name] if depth == 1 and name in self.given else super()._value(node, name, depth)
+        is_given = name in self.given and 0 < depth <= self.depth_of_parameters
+        return self.given[name] if is_given else super()._value(node, name, depth)
 
     def needs(self, name: str, node: Node) -> bool:
         if name in self.given:
@@ -143,7 +147,7 @@ class SafeBuilder(Builder):
 
     def includes(self, name: str, node: Node) -> bool:
         # Left to its default, a wait may outlast the timeout and pass for a hang.
-        return self.is_a_wait(name, node) or super().includes(name, node)
+        return name == self._wrapper or self.is_a_wait(name, node) or super().includes(name, node)
 
     def is_a_wait(self, name: str, node: Node) -> bool:
         if (name, node) not in self._waits:

@@ -15,9 +15,9 @@ from mcproof.model.catalog import Tool
 from mcproof.model.errors import CouldNotRun, NotSent, UsageError
 from mcproof.model.results import NOT_READ_ONLY
 from mcproof.model.server import Policy, Server
-from mcproof.model.text import clip, did_you_mean, series
+from mcproof.model.text import clip, count, did_you_mean, series
 from mcproof.model.values import Json, as_object
-from mcproof.schema.nodes import arguments_of
+from mcproof.schema.nodes import arguments_of, wrapper_of
 from mcproof.wire.network import NetworkWatch
 
 #: The requests that run a server's own code, and so count as calls.
@@ -42,12 +42,22 @@ class Budget:
         self.seconds = seconds
         #: Why calls were refused, once one has been.
         self.refusal = ""
-        self._used = self._since = 0.0
+        self._used = self._since = self._reserved = 0.0
         self._running: set[Hashable] = set()
 
     @property
     def left(self) -> float:
-        return self.seconds - self._used - (time.monotonic() - self._since if self._running else 0)
+        used = self._used + (time.monotonic() - self._since if self._running else 0)
+        return self.seconds * (1 - self._reserved) - used
+
+    @contextlib.contextmanager
+    def reserving(self, share: float) -> Iterator[None]:
+        """Keep a share of the time for work that is waiting to start."""
+        self._reserved = share
+        try:
+            yield
+        finally:
+            self._reserved = 0.0
 
     def start(self, work: Hashable) -> None:
         if not self._running:
@@ -209,11 +219,14 @@ class CallPolicy:
             for name, value in {**examples, **given}.items()
             if not self.access(tool).needs_fresh_values or may_name_what_exists(tool, name, value)
         }
-        return {
+        values = {
             name: _as_typed(given.get(key, general.get(name)), types)
             for name, types in parameters_of(tool).items()
             if (key := f"{tool.name}.{name}") in given or name in general
         }
+        if isinstance(values.get(wrapper := wrapper_of(tool)), dict):
+            return {wrapper: values.pop(wrapper) | values}
+        return values
 
     def uses_the_stand_in(self, tool: Tool) -> bool:
         """Whether the tool has been seen to send a request to the stand-in, whose replies are made up."""
@@ -250,7 +263,7 @@ class CallPolicy:
         """Count one message, and wait as the rate limit requires. Raises NotSent."""
         self.refuse_if_stopped()
         if self._max_calls is not None and self.sent >= self._max_calls:
-            raise NotSent(f"the budget of {self._max_calls} calls is spent; raise --max-calls")
+            raise NotSent(f"the budget of {count(self._max_calls, 'call')} is spent; raise --max-calls")
         self.sent += 1
         if self._next_slot or self.rate:
             now = time.monotonic()
@@ -273,8 +286,10 @@ class CallPolicy:
 
 
 def parameters_of(tool: Tool) -> dict[str, set[str]]:
-    """Return the types of each of a tool's parameters."""
-    roots = arguments_of(tool).variants
+    """Return the types of each of a tool's parameters, including those inside a wrapper."""
+    roots, wrapper = arguments_of(tool).variants, wrapper_of(tool)
+    inner = [form for root in roots if wrapper in root.properties for form in root.properties[wrapper].variants]
+    roots = [*inner, *roots]
     return {name: {form.type for form in node.variants} for root in roots for name, node in root.properties.items()}
 
 

@@ -273,6 +273,13 @@ def arguments_of(tool: Tool) -> Node:
     return Document(as_arguments(tool.input_schema)).root
 
 
+def wrapper_of(tool: Tool) -> str:
+    """Return the name of the tool's only parameter, if that is an object which holds the real ones. Otherwise ""."""
+    parameters = {name: node for root in arguments_of(tool).variants for name, node in root.properties.items()}
+    has_members = any(form.properties for node in parameters.values() for form in node.variants)
+    return next(iter(parameters)) if len(parameters) == 1 and has_members else ""
+
+
 def choices_of(schema: Json, argument: str) -> list[str]:
     """Return the strings of one argument's enum, such as the actions that a tool offers."""
     root = Document(as_arguments(schema)).root

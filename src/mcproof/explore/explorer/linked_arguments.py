@@ -128,7 +128,7 @@ class LinkedArguments(SafeBuilder):
         return any(self._best(form, name)[1] >= 2 for form in node.variants)
 
     def includes(self, name: str, node: Node) -> bool:
-        if Style.LEAN in self._step.style and super().needs(name, node):
+        if Style.LEAN in self._step.style and name != self._wrapper and super().needs(name, node):
             return False
         if Style.FULL in self._step.style and any(self._enriches(form, name) for form in node.variants):
             return True
@@ -292,7 +292,7 @@ class LinkedArguments(SafeBuilder):
         for path, choice in self._step.choices:
             name = next(step for step in reversed(path) if isinstance(step, str))
             variant = _variant_at(root, path, choice)
-            if variant is None or path[0] in self.given:
+            if variant is None or not self.given.keys().isdisjoint(path[: self.depth_of_parameters]):
                 raise Unbuildable(f"`{name}` cannot be chosen")
             self.fed = [each for each in self.fed if each[0] != name]
             arguments = set_at(arguments, path, self._chosen(variant, name, choice, len(path)))

@@ -88,7 +88,8 @@ class Search:
         given = [name for name in lead.call.arguments if "mcproof" in compact(lead.call.arguments[name])]
         # A refusal that names no argument may still be about a value that we made up.
         lacks = refusals.lacks_something(refusal_in(lead.call.exchange))
-        names = [*sorted(str(path[0]) for path in lead.blamed), *(given if lacks else ())]
+        depth = self._source.builder.depth_of_parameters
+        names = [*sorted(str(path[:depth][-1]) for path in lead.blamed), *(given if lacks else ())]
         return lead.call.exchange, next(iter(names), "")
 
     @property

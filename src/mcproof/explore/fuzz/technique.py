@@ -30,6 +30,7 @@ from mcproof.probes.tools import each_tool
 from mcproof.rules import arguments, refusals, server, tools
 from mcproof.rules.reply_errors import worked
 from mcproof.schema.build import Unbuildable
+from mcproof.schema.nodes import wrapper_of
 
 #: The cases for each tool in `check`. They are limited by count and not by time, so that runs are repeatable.
 MOST_SYSTEMATIC = 1000
@@ -74,6 +75,8 @@ async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOut
     writes = call_policy.access(tool).needs_fresh_values
     renewal: Renewal | None = settings.get("renewal")
     users = call_policy.given_to(tool)
+    if users and wrapper_of(tool):
+        users = context.arguments(tool).valid()
     given = renewal.base if renewal else given or users or None
     is_ours = renewal is not None and not users
     source = Cases(tool, seed, writes=writes, scratch=call_policy.policy.scratch, given=given, is_ours=is_ours)

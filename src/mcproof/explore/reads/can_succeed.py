@@ -169,6 +169,8 @@ class RefusalCheck:
             without = await self._call(call.step.choosing((place.path, ABSENT)))
             if without and without.worked:
                 return None
+        if suspicion.objection.ground is Ground.MISSING and await self._is_found_alone(call, suspicion, place):
+            return None
         as_text = [_AS_TEXT[wanted]] if (wanted := suspicion.objection.type) in _AS_TEXT else []
         values = [*(as_text if isinstance(place.value, str) else []), Made()]
         values += islice(self._search.values_for(place, refusal_in(call.exchange)), 4 * _OTHER_VALUES)
@@ -183,6 +185,14 @@ class RefusalCheck:
             else:
                 is_sure &= value not in as_text
         return Verdict.FAIL if tried and is_sure else Verdict.WARN
+
+    async def _is_found_alone(self, call: MadeCall, suspicion: Suspicion, place: ArgumentPlace) -> bool:
+        """Whether the argument is found once the optional ones beside it, which may overrule it, are left out."""
+        beside = [each for each in self._explorer.places_of(call) if each.path[:-1] == place.path[:-1]]
+        others = [each.path for each in beside if each.value is not ABSENT and not each.is_required]
+        left_out = [(path, ABSENT) for path in others if path != place.path]
+        alone = await self._call(call.step.choosing(*left_out)) if left_out else None
+        return alone is not None and (suspicion.kind, suspicion.name) not in self._keys(alone)
 
     async def _with_the_undeclared(self, call: MadeCall, suspicion: Suspicion) -> Verdict | None:
         """Give the tool what it asks for. If that gets further, it does take it as an argument."""

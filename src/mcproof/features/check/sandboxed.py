@@ -20,6 +20,7 @@ from mcproof.engine.context import Effort, TechniqueContext
 from mcproof.engine.handle import ServerHandle
 from mcproof.engine.results import ResultBuilder
 from mcproof.engine.runner import side_by_side
+from mcproof.explore.explorer.search import refusal_in
 from mcproof.explore.explorer.technique import graph_of
 from mcproof.explore.files import RootCheck, changes_by_a_reader
 from mcproof.explore.fuzz.technique import fuzzing
@@ -45,6 +46,7 @@ from mcproof.probes.leaks import resource_leaks
 from mcproof.probes.tools import each_tool
 from mcproof.rules import reads, upstream
 from mcproof.rules.lifecycle import demands_a_handshake
+from mcproof.rules.obstacles import describe_refusal
 from mcproof.sandbox.canary import sandboxed, why_no_sandbox
 from mcproof.sandbox.folders import folder_for_files
 from mcproof.schema.build import TOKEN
@@ -175,19 +177,25 @@ class SandboxStage:
     def hand_over(self) -> None:
         """Give the real server's handle all that was found and counted. Call it once both stages have ended."""
         builder, connector = self._main.result_builder, self._client.connector
+        called_outside = set(+connector.call_policy.calls) - self._withheld
         for each in self._connectors:
             called, observer = each.call_policy.calls, each.observer
-            self.tools_called.update(name for name in self._withheld if called[name])
+            self.tools_called.update(set(+called) & self._client.session.tools.keys() - called_outside)
             connector.call_policy.calls.update(called)
             connector.observer.refusals |= observer.refusals
             connector.observer.reply_tokens |= observer.reply_tokens
             connector.observer.tools_that_worked |= observer.tools_that_worked
         self._main_effort.refusals |= self._effort.refusals
+        # A call that reached the API has got further than any that the tool itself refused.
+        self._main_effort.refusals |= {
+            tool.name: describe_refusal(call, refusal_in(call)) for tool, call in self._checks.controls.items()
+        }
         self._main_effort.remarks += self._effort.remarks
         for reason in NOT_ALLOWED if self._effort.state_checked_in else ():
             builder.forget_skips((None, ""), reason)
         builder.absorb(self._builder)
-        builder.forget_skips(self.tools_called, "not called: ")
+        for reason in filter(None, ("not called: ", connector.call_policy.budget.refusal)):
+            builder.forget_skips(self.tools_called, reason)
         builder.forget_skips(
             {name for rule, name in self._effort.reads_judged if rule is reads.PAGING_WORKS}, NOT_PAGED
         )
@@ -198,7 +206,8 @@ class SandboxStage:
                 # If it does not start, that may be for a lock file of the real process.
                 with contextlib.suppress(StartError, _WritesFiles):
                     return await self._in_an_instance(self._survey_and_check)
-            await self._first_stage.has_ended.wait()
+            with self._budget.reserving(share_of_the_budget(self._main.server)):
+                await self._first_stage.has_ended.wait()
             self._may_start.set()
             await self._in_an_instance(self._survey_and_check)
         except StartError as error:
@@ -348,6 +357,11 @@ class SandboxStage:
     async def _run_selected(self, probes: list[Probe], instance: _Instance, context: TechniqueContext) -> None:
         for probe in (probe for probe in probes if probe in self._probes):
             await self._run_probe(probe, context, instance)
+
+
+def share_of_the_budget(server: Server) -> float:
+    """What is kept for this stage while it waits for the first, whose tools may be slow for want of their real API."""
+    return 0.25 if server.policy.allow_writes else 0.5
 
 
 def _may_run_beside(server: Server) -> bool:

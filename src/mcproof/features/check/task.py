@@ -158,10 +158,10 @@ class CheckTask(ServerTask):
         handle, options = self.handle, self._options
         if not self._has_second_stage:
             return ""
-        if handle.server.command and not self._why_no_sandbox():
-            # The proof takes about as long as the server's first start.
-            await why_no_sandbox()
-        await self._first_stage.knows_the_tools.wait()
+        # The proof takes about as long as the server's first start.
+        has_a_sandbox = handle.server.command and not self._why_no_sandbox() and not await why_no_sandbox()
+        with self._budget.reserving(sandboxed.share_of_the_budget(handle.server) if has_a_sandbox else 0):
+            await self._first_stage.knows_the_tools.wait()
         if reason := self._why_no_second_stage():
             return reason
         self._stage = sandboxed.SandboxStage(
