@@ -60,7 +60,7 @@ def environment(folder):
     return python_in(folder / "env")
 
 
-def assert_it_works(python, folder):
+def assert_it_works(python, folder, monkeypatch):
     mcproof = python.with_name("mcproof")
     assert "All 4 planted bugs were found" in run(mcproof, "demo", cwd=folder)
     (folder / "mcproof.yml").write_text(SUITE)
@@ -69,6 +69,9 @@ def assert_it_works(python, folder):
     output = run(python, "-m", "pytest", cwd=folder, status=1)
     assert "1 failed, 3 passed" in output and "books: null is not an array" in output
     assert "a book is found" in run(mcproof, "run", "--reporter", "html", cwd=folder, status=1)
+    if not why_none() or (os.environ.get("CI") and sys.platform == "linux"):
+        monkeypatch.delenv("MCPROOF_NO_SANDBOX")
+        assert "All 5 planted bugs were found" in run(mcproof, "demo", cwd=folder)
 
 
 def test_a_wheel_has_every_file_and_gives_a_working_command_and_plugin(source, tmp_path, monkeypatch):
@@ -79,15 +82,12 @@ def test_a_wheel_has_every_file_and_gives_a_working_command_and_plugin(source, t
         assert {"mcproof/py.typed", "mcproof/report/page/report.html"} <= files <= set(archive.namelist())
     python = environment(tmp_path)
     run(*UV, "pip", "install", "--python", python, *PINS, wheel, "pytest", cwd=tmp_path)
-    assert_it_works(python, tmp_path)
-    if not why_none() or (os.environ.get("CI") and sys.platform == "linux"):
-        monkeypatch.delenv("MCPROOF_NO_SANDBOX")
-        assert "All 5 planted bugs were found" in run(python.with_name("mcproof"), "demo", cwd=tmp_path)
+    assert_it_works(python, tmp_path, monkeypatch)
 
 
 @pytest.mark.corpus
 @pytest.mark.skipif(not shutil.which("git") and not os.environ.get("CI"), reason="needs git")
-def test_pip_installs_a_working_command_and_plugin_from_git(source, tmp_path):
+def test_pip_installs_a_working_command_and_plugin_from_git(source, tmp_path, monkeypatch):
     repository = shutil.copytree(source, tmp_path / "repository")
     git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
     for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "--message", "Copy"]):
@@ -99,4 +99,4 @@ def test_pip_installs_a_working_command_and_plugin_from_git(source, tmp_path):
     run(*UV, "pip", "install", "--python", python, *PINS, "-r", repository / "pyproject.toml", "pytest", cwd=folder)
     url = f"git+{repository.as_uri()}"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", url, cwd=folder)
-    assert_it_works(python, folder)
+    assert_it_works(python, folder, monkeypatch)

@@ -53,6 +53,7 @@ def test_secrets_become_variables_and_a_rule_broken_at_start_up_is_not_waived(su
     said = invoke("init", "--from", TAPE).stdout
     text = suite.path.read_text()
 
+    assert "Run it with: API_KEY=... mcproof run" in said
     assert "set API_KEY" in said and '[serve, "${API_KEY}"]' in text and "cwd: app" in text
     assert "waive" not in text and "will fail" in said and "stdio.stdout-only-mcp" in said
     assert 'skip: "its arguments were masked' in text

@@ -60,6 +60,14 @@ def delete_jar(jar_id):
     return {"deleted": True}
 
 
+if "labels" in sys.argv:
+
+    @tool("jar_id", readOnlyHint=True, openWorldHint=False)
+    def get_jar_label(jar_id):
+        jar(jar_id)
+        raise ValueError("The label has faded.")
+
+
 if "seals" in sys.argv:
 
     @tool("jar_id", readOnlyHint=True, openWorldHint=False)

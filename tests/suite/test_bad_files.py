@@ -49,6 +49,7 @@ MISTAKES = [
     (TEST + "\targs: {}", "6:1", "a tab indents this line"),
     (TEST + "    server: libary", "6:13", "unknown server `libary`. Did you mean `library`?"),
     (TEST + '    args: {a: "${scrach}"}', "6:15", "the variable `scrach` is not set. Did you mean `scratch`?"),
+    (TEST + '    args: {a: "${QZX}"}', "6:15", "is not set. Define it under `variables`, in the environment or in"),
     (TEST + '    args: {a: "${stubs.api.url}"}', "6:15", "unknown stub `api`"),
     (TEST + "    args: {a: ${x}}", "6:16", "a variable needs quotes"),
     (TEST + '    timeout: "${scratch}"', "6:14", "must be known before the run"),

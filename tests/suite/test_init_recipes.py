@@ -61,3 +61,10 @@ def test_a_value_is_captured_from_under_a_key_that_is_new_in_each_run():
 
     assert scenarios()["update_jar_seal"][-1]["args"]["hash"].startswith("${hash")
     mcproof("run")
+
+
+def test_a_test_to_finish_by_hand_shows_the_call_whose_refusal_it_quotes():
+    mcproof("init", *PANTRY, "labels")
+
+    unfinished = Path("mcproof.yml").read_text().partition("(The label has faded.)")[2]
+    assert "jar_id: theirs-1" in unfinished.partition("To finish by hand")[0]

@@ -119,4 +119,5 @@ def _conclude(lines: list[str], output: Path, broken_rules: list[str], variables
         lines.append(f"A rule that its call breaks is waived in {count(waivers, 'test')}. `mcproof check` shows how.")
     if variables:
         lines.append(f"Variables stand for what may be secret: set {series(variables)}, in the environment or in .env.")
-    show("\n".join([*lines, f"Run it with: mcproof run {shlex.quote(str(output))}"]) + "\n")
+    command = [*(f"{name}=..." for name in variables), "mcproof run", shlex.quote(str(output))]
+    show("\n".join([*lines, f"Run it with: {' '.join(command)}"]) + "\n")

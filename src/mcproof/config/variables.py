@@ -242,6 +242,7 @@ class Scope:
             return reference.default
         else:
             hint = did_you_mean(name, {*self.known, *self.later, *self.environment} - {name})
+            hint = hint or " Define it under `variables`, in the environment or in .env."
             return self.unknown(place, f"the variable `{name}` is not set.{hint}")
         if value is not BAD and len(reference.path) > 1:
             value = self._inside(value, reference, place)

@@ -14,14 +14,13 @@ from mcproof.explore.explorer.graph import GENERATIONS, ToolGraph, Write, fit_of
 from mcproof.explore.explorer.known_values import ITEMS_TRIED
 from mcproof.explore.explorer.operations import SAMPLE_FILE, Operation, PlannedCall, Style
 from mcproof.explore.explorer.samples import kinds_for
-from mcproof.explore.explorer.search import Search, refusal_in
+from mcproof.explore.explorer.search import Search
 from mcproof.heuristics.parameters import Role, is_the_old_value
 from mcproof.heuristics.refusals import mentions
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
+from mcproof.model.exchange import Exchange
 from mcproof.model.text import compact
-from mcproof.model.values import JsonObject
-from mcproof.rules.obstacles import describe_refusal
 
 _PARENTS_TRIED = 2
 #: The calls that each tool's search gets in each round. Every round may make what another tool lacks.
@@ -56,10 +55,10 @@ class RecipeFinder:
         #: A sample file of each kind that has been made, by its ending.
         self._samples: dict[str, Write] = {}
 
-    def refusals(self) -> dict[str, JsonObject]:
-        """Return, for each tool that was refused to the end, the refusal and the parameter that it may be about."""
+    def refusals(self) -> dict[str, tuple[Exchange, str]]:
+        """Return the call that got furthest of each tool that never succeeded, and the parameter likely at fault."""
         furthest = {op.name: search.furthest for op, search in self._searches.items() if op not in self._graph.recipes}
-        return {name: describe_refusal(f[0], refusal_in(f[0]), f[1]) for name, f in furthest.items() if f}
+        return {name: refusal for name, refusal in furthest.items() if refusal}
 
     async def run(self) -> None:
         """Find a recipe for as many tools as possible. Raises NotSent."""

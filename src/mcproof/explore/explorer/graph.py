@@ -13,7 +13,7 @@ from mcproof.explore.explorer.samples import odd_files
 from mcproof.heuristics.parameters import Role, wants_a_folder
 from mcproof.heuristics.tools import Verb
 from mcproof.model.catalog import Tool
-from mcproof.model.values import JsonObject
+from mcproof.model.exchange import Exchange
 
 #: The longest chain of parents: a workbook, a sheet in it, and a cell in that.
 GENERATIONS = 3
@@ -46,8 +46,8 @@ class ToolGraph:
         #: For each operation that has succeeded, the call that did so with the most real values.
         self.recipes: dict[Operation, Write] = {}
         self.is_explored = self._is_surveyed = False
-        #: For each tool that was refused to the end, its `refusal` and the `argument` that it may be about.
-        self.refusals: dict[str, JsonObject] = {}
+        #: For each tool that was refused to the end, the call that got furthest and the parameter likely at fault.
+        self.refusals: dict[str, tuple[Exchange, str]] = {}
         self.readers = [operation for operation in operations if operation.verb is Verb.READ]
         self.writers = [operation for operation in operations if operation.verb is not Verb.READ]
         #: The reads that succeed with nothing written: with no values to go on, or with those that others gave.

@@ -9,8 +9,10 @@ from mcproof.explore.explorer.calls import Explorer, Spent
 from mcproof.explore.explorer.finder import RecipeFinder
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.reproduction import confirmed, likely_needed, with_earlier_calls
+from mcproof.explore.explorer.search import refusal_in
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
+from mcproof.rules.obstacles import describe_refusal
 
 #: Of what is left, the rest is for the techniques that use the recipes.
 _SHARE_OF_TIME = 0.4
@@ -71,7 +73,8 @@ async def find_recipes(context: TechniqueContext, graph: ToolGraph) -> None:
         context.effort.remarks.append(f"The search for calls that succeed stopped early: {reason}.")
     finally:
         graph.refusals = finder.refusals()
-        context.effort.refusals |= graph.refusals
+        for name, (call, parameter) in graph.refusals.items():
+            context.effort.refusals[name] = describe_refusal(call, refusal_in(call), parameter)
 
 
 async def explore(context: TechniqueContext) -> AsyncIterator[Finding]:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
@@ -19,8 +20,8 @@ from mcproof.model.paths import Missing, look_up, parse_path, parsed, show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.templates import as_words
-from mcproof.model.text import compact, series
-from mcproof.model.values import Json, JsonObject
+from mcproof.model.text import compact, fence, series
+from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.rules.reply_errors import worked
 from mcproof.schema.build import TOKEN_DIGITS
 
@@ -42,10 +43,18 @@ class Scenario:
     broken: set[tuple[str, str]]
 
 
-async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tuple[list[Scenario], dict[str, str]]:
+class Problem(NamedTuple):
+    """Why a tool has no scenario."""
+
+    text: str
+    #: The arguments that were refused, if the text quotes a refusal.
+    arguments: JsonObject | None = None
+
+
+async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tuple[list[Scenario], dict[str, Problem]]:
     """Return scenarios for what `failed` its plain call and for writes that a read shows, and why others have none."""
     scenarios: list[Scenario] = []
-    problems: dict[str, str] = {}
+    problems: dict[str, Problem] = {}
     with exploring(context) as graph:
         explorer = graph.explorer
         subjects = [each for each in graph.operations if each.method in ("tools/call", "resources/read")]
@@ -56,7 +65,8 @@ async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tu
         samples, explorer.samples = explorer.samples, None
         with contextlib.suppress(NotSent):
             await find_recipes(context, graph)
-            problems |= {name: str(each["refusal"]) for name, each in graph.refusals.items()}
+            for name, (call, _) in graph.refusals.items():
+                problems[name] = Problem(fence(refusal_in(call)), as_object(call.params.get("arguments")))
             explorer.allow(_SECONDS_TO_SURVEY, context.client.call_policy.messages_left * _SHARE_TO_SURVEY)
             with contextlib.suppress(NotSent):
                 await graph.survey()
@@ -70,7 +80,7 @@ async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tu
             if samples and unreached:
                 explorer.samples, graph.is_explored = samples, False
                 await find_recipes(context, graph)
-                problems |= {each.name: _NEEDS_A_SAMPLE for each in unreached if _needs_a_sample(graph, each)}
+                problems |= {each.name: Problem(_NEEDS_A_SAMPLE) for each in unreached if _needs_a_sample(graph, each)}
         # The suite makes none of the calls that caused these, except where a scenario waives the rule.
         explorer.suspects.clear()
         explorer.pending.clear()
@@ -83,7 +93,11 @@ def _needs_a_sample(graph: ToolGraph, operation: Operation) -> bool:
 
 
 async def _write_scenarios(
-    graph: ToolGraph, subjects: list[Operation], failed: Collection[str], into: list[Scenario], problems: dict[str, str]
+    graph: ToolGraph,
+    subjects: list[Operation],
+    failed: Collection[str],
+    into: list[Scenario],
+    problems: dict[str, Problem],
 ) -> None:
     """Raises NotSent."""
     written: list[list[Operation]] = []
@@ -96,7 +110,7 @@ async def _write_scenarios(
             try:
                 calls, findings = await _repeated(graph, steps)
             except Abandoned as reason:
-                problems[operation.name] = f"a call worked once, but a suite could not repeat it: {reason}"
+                problems[operation.name] = Problem(f"a call worked once, but a suite could not repeat it: {reason}")
                 continue
             shows_a_write = len(calls) > 1 and _shown(calls[-1], calls) is not None
             if shows_a_write or (is_needed and operations[-1] is operation):

@@ -125,7 +125,10 @@ async def survey(server: Server, seed: int, api: "ApiStubs | None" = None) -> tu
         tried = {sample.name for sample in found.samples}
         found.broken_rules = sorted({r.id for r in look.report.results if _call_of(r) not in tried})
         for sample in found.samples:
-            sample.problem = runner.redactor.prose(sample.problem)
+            if sample.problem:
+                sample.problem = runner.redactor.prose(sample.problem)
+                # They may hold values from the server's replies.
+                sample.arguments = as_object(runner.redactor.value(sample.arguments, whole=True))
             broken = {r.id for r in look.report.results if _call_of(r) == sample.name}
             # A call that breaks a rule on a scenario's data does so in its own test too, once that data is there.
             broken.update(rule for each in found.scenarios for rule, name in each.broken if name == sample.name)
@@ -139,7 +142,8 @@ async def _add_scenarios(context: TechniqueContext, found: Survey) -> None:
     failed = {sample.name: sample for sample in found.samples if sample.problem and sample.kind != "prompt"}
     found.scenarios, problems = await scenarios_of(context, failed.keys())
     for name in problems.keys() & failed.keys():
-        failed[name].problem = problems[name]
+        failed[name].problem, refused = problems[name]
+        failed[name].arguments = failed[name].arguments if refused is None else refused
     replaced = [failed[scenario.subject] for scenario in found.scenarios if scenario.subject in failed]
     found.samples = [sample for sample in found.samples if sample not in replaced]
 

@@ -106,7 +106,7 @@ class Baseline:
             for key in sorted(self._accepted, key=lambda key: [part or "" for part in key])
         ]
         write_atomically(self._path, json.dumps({"format": FORMAT, "accepted": entries}, indent=2) + "\n")
-        report.remarks.append(f"{self._path} now accepts {count(len(entries), 'finding')}.")
+        report.remarks.append(f"{self._path} now accepts all that was found.")
 
     def _no_longer_found(self, report: Report) -> set[Key]:
         untested = (Verdict.SKIP, Verdict.INCONCLUSIVE, Verdict.ERROR)
