@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from mcproof.api import Server
+from mcproof.api import Selection, Server
 from mcproof.client.policy import HANDFUL
 
 from support.plain import MCPROOF, check, cli, results
@@ -172,6 +172,18 @@ def test_the_budget_covers_the_first_calls_and_what_it_cut_is_a_skip(fuzz_only, 
     assert any("raise --budget" in result.message for result in results(report, "skip"))
     assert any("raise --budget" in remark for remark in report.remarks)
     assert results(report, "fail", "error") == []
+
+
+def test_the_budget_covers_the_restarts_that_calls_wait_for(tmp_path):
+    stuck = '@tool(city="string")\ndef get_{}(city):\n    log(os.getpid())\n    time.sleep(60)\n'
+    command = tiny_server(tmp_path, "time.sleep(1)\n" + "".join(map(stuck.format, range(8))))
+
+    report = check(
+        Server(command=tuple(command), timeout=0.2), budget=1.2, selection=Selection(only=("tool.listed-served",))
+    )
+
+    assert 1 <= len(logged(tmp_path)) <= 2
+    assert any("raise --budget" in remark for remark in report.remarks)
 
 
 def test_the_budget_ends_a_call_that_keeps_asking_for_input(tmp_path):

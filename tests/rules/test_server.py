@@ -29,6 +29,15 @@ def ends(outcome, intent=PLAIN):
     return lambda t: t.end(t.ask(intent=intent), outcome)
 
 
+def hangs(stderr):
+    def script(t):
+        exchange = t.begin_call({})
+        t.wire.stderr += stderr
+        t.end(exchange, Outcome.TIMED_OUT)
+
+    return script
+
+
 def returns(words, sent="", stderr=""):
     def script(t):
         exchange = t.begin_call({"query": sent})
@@ -53,6 +62,9 @@ CASES = [
     Case("server.responds", "fail", ends(Outcome.TIMED_OUT), ends(Outcome.TIMED_OUT, GARBAGE)),
     Case("server.responds", "warn", ends(Outcome.DROPPED), ends(Outcome.DROPPED, GARBAGE), OVER_HTTP),
     Case("server.responds", "inconclusive", ends(Outcome.STILL_WORKING), ends(Outcome.UNAWAITED)),
+    Case("server.responds", "inconclusive", hangs("ConnectionError. Retrying in 12 s"), ends(Outcome.UNAWAITED)),
+    Case("server.responds", "inconclusive", hangs("getaddrinfo EAI_AGAIN api.example.com"), ends(Outcome.UNAWAITED)),
+    Case("server.responds", "fail", hangs("Opened a network connection, timeout 30 s"), ends(Outcome.UNAWAITED)),
     Case("server.responds", "fail", ends(Outcome.TIMED_OUT), lambda t: t.end(t.notify(), Outcome.TIMED_OUT)),
     Case("server.no-leak", "fail", returns(f"key={TOKEN}"), returns(f"Nothing for {TOKEN}", sent=TOKEN), GIVEN),
     Case("server.no-leak", "fail", answers_the_era_probe(TOKEN), returns("The driver is postgres"), GIVEN),

@@ -59,6 +59,16 @@ class Budget:
         finally:
             self._reserved = 0.0
 
+    @contextlib.contextmanager
+    def charged(self) -> Iterator[None]:
+        """Charge the time of a block. Raises NotSent if none is left."""
+        self.refuse_if_spent()
+        self.start(work := object())
+        try:
+            yield
+        finally:
+            self.stop(work)
+
     def start(self, work: Hashable) -> None:
         if not self._running:
             self._since = time.monotonic()

@@ -114,7 +114,8 @@ class Sender:
     ) -> Exchange:
         """Send a request without waiting. `finish` or `give_up` must follow."""
         if self.connection.ended_by:
-            await self.ready()
+            with self.call_policy.budget.charged() if method in BUDGETED else contextlib.nullcontext():
+                await self.ready()
         return await self.send(Exchange(self.message(method, params, id, progress=progress), intent, after=after))
 
     async def send(self, exchange: Exchange, headers: Mapping[str, str] | None = None) -> Exchange:

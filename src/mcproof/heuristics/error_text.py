@@ -90,6 +90,13 @@ _UPSTREAM = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+_NO_CONNECTION = re.compile(
+    r"""ECONNREFUSED | ENOTFOUND | EAI_AGAIN | E(?:NET|HOST)UNREACH | \bConnect(?:ion)?Error\b | name\ resolution
+    | connection\ refused | network\ is\ unreachable | no\ such\ host | name\ or\ service\ not\ known
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
 _REFUSAL = re.compile(
     r"""invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such | unknown | unsupported
     | required | missing | must | should | expected | denied | already | validation | n't\ exist | can\ ?not | can't
@@ -234,6 +241,10 @@ def says_no_such(kind: str, text: str) -> bool:
 
 def blames_upstream(text: str) -> bool:
     return bool(_UPSTREAM.search(text, 0, 2000))
+
+
+def failed_to_connect(log: str) -> bool:
+    return bool(_NO_CONNECTION.search(log[-2000:]))
 
 
 def explains_nothing(text: str) -> bool:

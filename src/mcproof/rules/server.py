@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from mcproof.heuristics.error_text import failed_to_connect
 from mcproof.heuristics.secrets import is_distinctive
 from mcproof.model.exchange import Death, Exchange, Frame, Outcome, Session
 from mcproof.model.results import Verdict
@@ -36,7 +37,7 @@ RESPONDS = rule(
     "or raise --timeout.",
     source="basic#responses",
     detail="Progress restarts the timeout. A request that still reports progress after six timeouts is "
-    "inconclusive.",
+    "inconclusive. So is one during which the server logs that it cannot connect, since it may still be retrying.",
 )
 NO_LEAK = rule(
     "server.no-leak", MUST, "all", "no reply holds a stack trace or a secret",
@@ -112,6 +113,8 @@ def hung(exchange: Exchange, session: Session) -> Judgement:
         return RESPONDS.undecided(f"{what} still reported progress after {exchange.elapsed:.0f} s", exchange)
     if exchange.outcome is Outcome.TIMED_OUT:
         message = f"no answer to {what} in {round(exchange.duration, 1):g} s"
+        if failed_to_connect(exchange.stderr):
+            return RESPONDS.undecided(f"{message}, while the server logged that it could not connect", exchange)
         return RESPONDS.broken(message, exchange, cause=_cause(exchange), fix=exchange.intent.fix)
     if exchange.outcome is Outcome.DROPPED and not exchange.intent.unreadable:
         message = f"no answer to {what}: {exchange.trouble}"

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
 
 #: Besides half of the budget, replaying findings may take so many seconds, and the time of so many starts.
 _REPLAY_SECONDS, _REPLAY_STARTS = 5, 20
+#: A slower start counts as so many seconds.
+_SLOWEST_START = 3
 
 
 class CheckTask(ServerTask):
@@ -139,7 +141,7 @@ class CheckTask(ServerTask):
     async def _replay(self, handle: ServerHandle) -> None:
         """Replay the findings of this handle's calls. It may be an instance of the sandbox stage."""
         self._options.on_progress(f"{self.handle.name}: replaying findings")
-        seconds = self._options.budget / 2 + _REPLAY_SECONDS + _REPLAY_STARTS * self._start_seconds
+        seconds = self._options.budget / 2 + _REPLAY_SECONDS + _REPLAY_STARTS * min(self._start_seconds, _SLOWEST_START)
         try:
             await Replayer(handle, self._rules, seconds).run()
         except UsageError:
