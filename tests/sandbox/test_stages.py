@@ -45,13 +45,18 @@ def stages_overlap(monkeypatch, prelude="", patience=30, **policy) -> bool:
     return overlapped[0]
 
 
-@pytest.mark.parametrize("prelude", ["", 'log("started")\n'], ids=["no file", "a log"])
+@pytest.mark.parametrize(
+    "prelude",
+    ["", 'log("started")\n', "import tempfile\ntempfile.TemporaryFile().close()\n"],
+    ids=["no file", "a log", "a temporary file"],
+)
 def test_the_stages_overlap_on_a_server_that_keeps_no_data_in_files(monkeypatch, prelude):
     assert stages_overlap(monkeypatch, prelude)
 
 
-def test_a_server_that_writes_a_file_as_it_starts_gets_one_stage_at_a_time(monkeypatch):
-    assert not stages_overlap(monkeypatch, KEEPS_A_FILE, patience=1.5)
+@pytest.mark.parametrize("prelude", [KEEPS_A_FILE, 'os.mkdir("lock")\nos.rmdir("lock")\n'], ids=["data", "a lock"])
+def test_a_server_that_writes_a_file_as_it_starts_gets_one_stage_at_a_time(monkeypatch, prelude):
+    assert not stages_overlap(monkeypatch, prelude, patience=1.5)
 
 
 def test_real_writes_end_before_a_sandbox_starts(monkeypatch):

@@ -233,6 +233,10 @@ class Sandbox(StandIn):
         """Return the files that were `created`, `changed` or `deleted` since the last call. Raises NotSent."""
         return dict((await self._running.ask({"do": "changes"}))[0])
 
+    async def used_folders(self) -> list[str]:
+        """Return the folders that the server has written in, and left no file in. Raises NotSent."""
+        return list((await self._running.ask({"do": "folders"}))[0])
+
     async def plant(self, files: dict[str, str], links: dict[str, str], emptied: list[str]) -> None:
         """Empty these folders, and then make files and links, for the server alone. Raises NotSent."""
         await self._running.ask({"do": "plant", "files": files, "links": links, "emptied": emptied})

@@ -12,6 +12,7 @@ import re
 import shutil
 import stat
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,6 +84,7 @@ class ThrowawayFiles:
                 self._make_writable(folder)
         self._known = dict(self._written())
         self._checksums: dict[str, int | None] = {}
+        self._ready_at = time.time_ns()
 
     def _mirror_entries(self, folder: Path) -> None:
         """Recreate a folder entry by entry. An unprivileged overlay cannot cover one that has a mount below it."""
@@ -165,14 +167,15 @@ class ThrowawayFiles:
         else:
             self._mirror_entries(folder)
 
-    def _written(self) -> Iterator[tuple[str, _Version]]:
-        """Paths are text here, since a `Path` for each of very many files takes several times as long."""
+    def _entries(self) -> Iterator[tuple[str, os.stat_result]]:
+        """Yield what the layers hold. Paths are text, since a `Path` for each of many files is several times slower."""
         device = STAGE.stat().st_dev
         waiting = [(str(folder).rstrip("/"), str(layer)) for folder, layer in self._layers.items()]
         tops = {folder for folder, _ in waiting}
         while waiting:
             folder, layer = waiting.pop()
             with contextlib.suppress(OSError), os.scandir(layer) as entries:
+                yield folder, os.stat(layer)  # noqa: PTH116
                 for entry in entries:
                     path, status = f"{folder}/{entry.name}", entry.stat(follow_symlinks=False)
                     if status.st_dev != device or path in tops or len(path) > _LONGEST_REPORTED:
@@ -180,7 +183,22 @@ class ThrowawayFiles:
                     if stat.S_ISDIR(status.st_mode):
                         waiting.append((path, entry.path))
                     else:
-                        yield path, (status.st_mtime_ns, status.st_size, status.st_mode)
+                        yield path, status
+
+    def _written(self) -> Iterator[tuple[str, _Version]]:
+        for path, status in self._entries():
+            if not stat.S_ISDIR(status.st_mode):
+                yield path, (status.st_mtime_ns, status.st_size, status.st_mode)
+
+    def used_folders(self) -> list[str]:
+        """Return the folders that were written in but hold no written file, as after a lock was taken and released."""
+        holders = {parent for path, _ in self._written() for parent in Path(path).parents}
+        used = (
+            path
+            for path, status in self._entries()
+            if stat.S_ISDIR(status.st_mode) and status.st_mtime_ns > self._ready_at and Path(path or "/") not in holders
+        )
+        return [path for path in used if len(json.dumps(path)) <= _LONGEST_REPORTED][:_MOST_REPORTED]
 
     def changes(self) -> dict[str, str]:
         """Return the files that were `created`, `changed` or `deleted` since the last call."""

@@ -168,6 +168,8 @@ def main() -> None:
             elif action == "plant":
                 files.plant(**request)
                 channel.send(b"null")
+            elif action == "folders":
+                channel.send(json.dumps(files.used_folders()).encode())
             elif action == "read":
                 channel.send(json.dumps(files.read(**request)).encode())
             else:

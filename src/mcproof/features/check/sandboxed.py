@@ -7,6 +7,7 @@ beside the first stage, unless the real process may change files that an instanc
 import asyncio
 import contextlib
 import os
+import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -371,12 +372,17 @@ def _may_run_beside(server: Server) -> bool:
 
 
 async def _has_written(context: TechniqueContext) -> bool:
-    """Whether the instance has changed any file but a log or a cache. True if it has ended."""
+    """Whether the instance has written anything but a log, a cache or a temporary file. True if it has ended."""
+    sandbox = cast("Sandbox", context.stand_in)
     try:
-        changes = await cast("Sandbox", context.stand_in).changes()
+        paths = [*await sandbox.changes(), *await sandbox.used_folders()]
     except NotSent:
         return True
-    return any(not is_a_log(Path(file)) and not any(cache in file for cache in _SHARED_CACHES) for file in changes)
+    shared = {"/tmp", tempfile.gettempdir(), context.client.server.env.get("TMPDIR")}
+    return any(
+        not (path in shared or is_a_log(Path(path)) or any(cache in f"{path}/" for cache in _SHARED_CACHES))
+        for path in paths
+    )
 
 
 def client_for_tools(main: ServerHandle) -> ProtocolClient:
