@@ -2,13 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 from mcproof.display import causes, harm, kinds
 from mcproof.display.terminal import View
-from mcproof.model.results import ServerException, Shard
-from mcproof.model.rule import SPECIFICATION
+from mcproof.model.results import ServerException, Shard, Verdict
+from mcproof.model.rule import SPECIFICATION, Replay
 from mcproof.model.text import matches_any
 from mcproof.report import render
 from mcproof.rules import RULES
@@ -42,6 +43,10 @@ def threw(tool, said, cause=None, line=None):
 def crash(cause, logged, step=None):
     evidence = {"exception": ServerException(logged), "repro": [step or {"method": cause, "params": {}}]}
     return rule("server.survives", "fail", message=cause, cause=cause, **evidence)
+
+
+def late_crash(logged, replay):
+    return replace(crash("a stray byte", logged, {"raw": "?"}), verdict=Verdict.WARN, replay=replay._asdict())
 
 
 def test_the_tables_of_the_display_name_only_real_rules():
@@ -112,6 +117,10 @@ def test_a_long_list_of_tools_is_cut_unless_it_is_asked_for():
         ([crash("a", "ValidationError: 23 errors"), crash("b", "ValidationError: 24 errors")], 1),
         ([crash("a", "TypeError: no name"), crash("b", "TypeError: no uri")], 2),
         ([crash(logged, logged, CANCEL) for logged in ("AssertionError", "BrokenResourceError")], 1),
+        ([crash("a", "AssertionError: twice", CANCEL), late_crash("AssertionError: twice", Replay(0, 9))], 1),
+        ([crash("a", "AssertionError: twice", CANCEL), late_crash("AssertionError: twice", Replay(9, 9))], 2),
+        ([crash("a", "AssertionError: twice", CANCEL), late_crash("UnicodeDecodeError", Replay(0, 9))], 2),
+        ([rule("server.exits-on-signal", "warn", cause=name) for name in ("SIGTERM", "SIGINT")], 1),
         ([crash("a", "Listening on stdio"), crash("b", "Listening on stdio")], 2),
         ([rule("state.round-trip", "warn", cause=f"{name} joiners") for name in ("title", "body")], 1),
         ([rule("state.round-trip", "warn", cause=f"title {loss}") for loss in ("joiners", "cut")], 2),

@@ -1,6 +1,8 @@
+import pytest
+
 from mcproof.model.exchange import Intent
 
-from support.memory import IN_MODERN, OVER_HTTP, Case, each_of, message
+from support.memory import IN_MODERN, OVER_HTTP, Case, each_of, message, play
 
 LOG = {"method": "notifications/own", "params": {"level": "info", "data": "café"}}
 ERROR = {"code": -32601, "message": "Method not found"}
@@ -109,3 +111,15 @@ def test_the_fault_breaks_its_rule_and_no_other(case):
 @each_of(CASES)
 def test_the_near_miss_breaks_no_rule(case):
     assert case.said_of(case.quiet) == set()
+
+
+@pytest.mark.parametrize(("error", "sdk"), [({"code": 0, "message": "Request cancelled"}, True), (ERROR, False)])
+def test_a_second_response_to_a_cancelled_request_is_only_a_warning(error, sdk):
+    def script(t):
+        exchange = t.ask()
+        exchange.cancelled = True
+        t.answer(t.answer(exchange, result={}), error=error)
+
+    found = [each for each in play(script).findings if each.rule.id == "jsonrpc.request-answered"]
+
+    assert [(each.verdict, each.sdk) for each in found if each.verdict != "pass"] == [("warn", sdk)]

@@ -18,6 +18,7 @@ CAUSE_IS_A_PLACE = (
     "host.*",
     "caching.hints-present",
     "jsonrpc.result-type",
+    "server.exits-on-signal",
     "tools.inputs-validated",
     "tool.stays-in-root",
     "upstream.argument-escaped",
@@ -48,10 +49,23 @@ def mistakes_of(results: Sequence[Result]) -> list[str | None]:
     keys = [_mistake_of(result) for result in results]
     # The line that raised an exception says more than its wording, but a log does not show it for every call.
     lines = {key: line for result, key in zip(results, keys, strict=True) if (line := _line_of(result))}
-    return [
-        _line_of(result) or (lines.get(key, key) if result.id == _THREW else key)
-        for result, key in zip(results, keys, strict=True)
-    ]
+    # A crash that its own calls did not repeat is a late effect of a fault that logs the same exception.
+    crashes = {
+        _crash_log(result): key for result, key in zip(results, keys, strict=True) if result.verdict is Verdict.FAIL
+    }
+
+    def final(result: Result, key: str | None) -> str | None:
+        if result.id == _THREW:
+            return _line_of(result) or lines.get(key, key)
+        replay = as_object(result.replay)
+        is_late = replay.get("tries") and not replay.get("reproduced") and _COMPLAINT.search(_crash_log(result))
+        return crashes.get(_crash_log(result), key) if is_late else key
+
+    return list(map(final, results, keys))
+
+
+def _crash_log(result: Result) -> str:
+    return result.exception.text if result.id == "server.survives" and result.exception else ""
 
 
 def _line_of(result: Result) -> str:
@@ -95,7 +109,7 @@ def _exception_in(result: Result) -> str:
 
 def _crash_in(result: Result) -> str:
     """The cause names the message that was sent, and many messages can end a server in one way."""
-    logged = result.exception.text if result.exception else ""
+    logged = _crash_log(result)
     if result.repro[-1].get("method") == "notifications/cancelled":
         # Which exception it ends with depends on the moment at which the cancellation arrives.
         return "a cancellation"

@@ -91,7 +91,7 @@ _UPSTREAM = re.compile(
 )
 
 _NO_CONNECTION = re.compile(
-    r"""ECONNREFUSED | ENOTFOUND | EAI_AGAIN | E(?:NET|HOST)UNREACH | \bConnect(?:ion)?Error\b | name\ resolution
+    r"""ECONNREFUSED | ENOTFOUND | EAI_AGAIN | E(?:NET|HOST)UNREACH | \bconnect(?:ion)?\ ?error\b | name\ resolution
     | connection\ refused | network\ is\ unreachable | no\ such\ host | name\ or\ service\ not\ known
     """,
     re.VERBOSE | re.IGNORECASE,

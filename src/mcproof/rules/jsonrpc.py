@@ -11,7 +11,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import quote
 from mcproof.model.values import as_list, as_object, as_text, is_integer, strings_in, type_name
-from mcproof.rules import reply_errors
+from mcproof.rules import reply_errors, sdk_habits
 from mcproof.rules.table import (
     ADVICE,
     MINOR_MUST,
@@ -49,6 +49,7 @@ REQUEST_ANSWERED = rule(
     "jsonrpc.request-answered", MUST, "all", "each request gets exactly one response",
     fix="Send one response to each request, and return once it is sent.",
     source="basic#responses",
+    detail="A second response to a cancelled request is a warning, since the client ignores it.",
 )
 RESPONSE_ID = rule(
     "jsonrpc.response-id", MUST, "all", "a response repeats its request's id",
@@ -231,6 +232,13 @@ def addressing(frame: Frame, session: Session) -> Judgement:
         at_most = Verdict.WARN if session.transport is Transport.HTTP else Verdict.FAIL
         return NOTIFICATION_UNANSWERED.broken(message, exchange, seen=reply, at_most=at_most)
     if frame.match is Match.AFTER_ANSWER:
+        if exchange is not None and exchange.cancelled:
+            # A client ignores what comes for a request that it has cancelled.
+            message = "a cancelled request got two responses"
+            sdk = sdk_habits.answers_a_cancellation(exchange.reply, reply)
+            return REQUEST_ANSWERED.broken(
+                message, exchange, cause="cancelled", seen=reply, at_most=Verdict.WARN, sdk=sdk
+            )
         return REQUEST_ANSWERED.broken("a request got a second response", exchange, cause="twice", seen=reply)
     got = f"the id {quote(reply['id'])}" if "id" in reply else "no id"
     if exchange is None or "id" not in exchange.request:

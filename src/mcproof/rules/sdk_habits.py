@@ -6,6 +6,7 @@ from enum import Enum, auto
 from mcproof.heuristics.error_text import is_a_validation_report
 from mcproof.model import codes
 from mcproof.model.exchange import Death, Exchange, Session
+from mcproof.model.values import Json, as_object
 
 _GO_DECODER = re.compile(r"^handling '[\w/]+': .* into a \*mcp\.\w+Params\b")
 #: A traceback in which the Python SDK's reader failed to decode or to validate a message.
@@ -34,6 +35,11 @@ def reader_gave_up(death: Death, session: Session) -> bool:
     if sdk_of(session) is Sdk.GO:
         return death.suspect is not None and death.suspect.raw is not None
     return bool(_PYTHON_SDK.search(death.stderr) and _PYTHON_READER.search(death.stderr))
+
+
+def answers_a_cancellation(*replies: Json) -> bool:
+    """The Python SDK 1.x sends this error for a cancelled request, even if the result is already on its way."""
+    return any(as_object(reply).get("error") == {"code": 0, "message": "Request cancelled"} for reply in replies)
 
 
 def logs_undeclared(session: Session) -> bool:
