@@ -188,9 +188,10 @@ SCHEMAS = {
     "exploding-any-of": "skip tools.structured-conforms: its `outputSchema` cannot be used: its references and",
     "exploding-recursion": "skip tools.structured-conforms: its `outputSchema` cannot be used: its references and",
     "exploding-pattern": "not called: no value fits",
-    "exploding-properties": "not called: no value fits",
+    "exploding-properties": "not called: no arguments were found that fit",
     "exploding-sizes": "not called: no value fits",
-    "nested": "not called: no value fits",
+    # The suite's own call stands in for the arguments that cannot be built.
+    "nested": "skip tools.structured-conforms: its `outputSchema` cannot be used: Recursion limit",
 }
 IN_CI = ("cyclic-ref", "exploding-any-of", "exploding-recursion", "exploding-pattern")
 
@@ -206,7 +207,7 @@ def test_a_schema_that_explodes_is_set_aside_with_the_reason(tmp_path, case):
 @pytest.mark.parametrize("command", ["run", "call", "list", "lint"])
 @pytest.mark.parametrize("case", SCHEMAS)
 def test_the_other_commands_get_past_such_a_schema(tmp_path, command, case):
-    expected = {("lint", "nested"): 2, ("lint", "exploding-sizes"): 1}.get((command, case), 0)
+    expected = 2 if (command, case) == ("lint", "nested") else 0
     assert confront(tmp_path, command, case, timeout=PATIENT).status == expected
 
 

@@ -1,10 +1,15 @@
 """What a connection holds on to, with limits made small."""
 
+import asyncio
+import gc
+import weakref
+
 import pytest
 
 from mcproof.client import routing
 from mcproof.client.routing import Router
 from mcproof.model.exchange import Exchange, Flaw, Intent, Match
+from mcproof.model.garbage import note_garbage
 from mcproof.wire.framing import decode, encode
 
 LARGE = "x" * 10_000
@@ -59,3 +64,19 @@ def test_a_flood_of_responses_to_nothing_goes_unread(monkeypatch):
     monkeypatch.setattr(routing, "_MOST_STRAYS", 2)
     ask(router := Router(), 1)
     assert [hear(router, id=7, result={}).flaw for _ in range(4)] == [None, None, None, Flaw.TOO_LARGE]
+
+
+def test_a_reference_cycle_is_collected_once_many_bytes_have_come():
+    async def survives(size):
+        router = Router()
+        router.itself, alive = router, weakref.ref(router)
+        del router
+        note_garbage(size)
+        await asyncio.sleep(0)
+        return alive() is not None
+
+    gc.disable()
+    try:
+        assert [asyncio.run(survives(size)) for size in (2**30, 1000)] == [False, True]
+    finally:
+        gc.enable()

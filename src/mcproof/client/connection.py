@@ -15,6 +15,7 @@ from mcproof.client.failures import LONGEST_PAUSE, MOST_BUSY_REPLIES, requested_
 from mcproof.client.routing import Router
 from mcproof.model import clock, codes
 from mcproof.model.exchange import Death, Exchange, Flaw, Frame, Kind, Match, Observer, Outcome, Session
+from mcproof.model.garbage import note_garbage
 from mcproof.model.protocol import META_PREFIX, is_modern
 from mcproof.model.server import HEADER_TOKEN, Transport
 from mcproof.model.values import Json, JsonObject, as_object, as_text
@@ -257,6 +258,7 @@ class Connection:
 
     def received(self, frame: Frame) -> None:
         debug.show_message("<-", frame.raw)
+        note_garbage(len(frame.raw))
         self._dispatch(frame)
 
     def _dispatch(self, frame: Frame) -> None:

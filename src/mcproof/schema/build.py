@@ -31,6 +31,7 @@ _PLAIN = {
 SHALLOW = 4
 _DEEPEST = 24
 _LONGEST = 100_000
+_CHARACTERS_A_STEP = 100
 #: The steps away from a wished-for number that are tried, in order.
 _OFFSETS = (0, 1, -1, *range(2, 12), *range(-2, -12, -1))
 #: Matches the text that `Builder.token` makes.
@@ -83,7 +84,8 @@ class Builder:
                 try:
                     return self.of_variant(variant, name, depth)
                 except Unbuildable as error:
-                    failure = failure or error
+                    # The traceback would keep all that was built so far, in a reference cycle.
+                    failure = failure or error.with_traceback(None)
         raise failure or Unbuildable(f"no value fits `{name}`" if name else "no value fits the schema")
 
     def of_variant(self, variant: Variant, name: str, depth: int) -> Json:
@@ -93,6 +95,8 @@ class Builder:
             return self._array(variant, name, depth)
         for candidate in self.candidates(variant, name):
             if variant.admits(candidate):
+                # Many long texts would otherwise fill the memory.
+                self._steps_left -= variant.least // _CHARACTERS_A_STEP if isinstance(candidate, str) else 0
                 return candidate
         raise Unbuildable(f"no value fits `{name}`")
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import gc
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import StreamReader, web
 
+from mcproof.model.garbage import note_garbage
 from mcproof.model.upstream import UpstreamRequest
 from mcproof.model.values import weight_of
 from mcproof.wire.serving import SERVER_SETTINGS, Handler
@@ -47,7 +47,7 @@ class Connection(web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         self.release()
         super().connection_lost(exc)
-        self._server.note_garbage(self._received)
+        note_garbage(self._received)
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
@@ -98,14 +98,7 @@ class BoundedServer(web.Server):
         """`on_excess` is told what the client sent, when that is refused."""
         super().__init__(handle, **SERVER_SETTINGS)  # type: ignore[arg-type]
         self.on_excess = on_excess
-        self.head_bytes = self.body_bytes = self._garbage = 0
-
-    def note_garbage(self, size: int) -> None:
-        """A connection that fails leaves its buffers in reference cycles, which are too few to start a collection."""
-        self._garbage += size
-        if self._garbage > ROOM // 2:
-            self._garbage = 0
-            asyncio.get_running_loop().call_soon(gc.collect)
+        self.head_bytes = self.body_bytes = 0
 
     def __call__(self) -> Connection:
         return Connection(self, loop=self._loop, read_bufsize=2**16, **self._kwargs)

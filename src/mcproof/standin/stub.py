@@ -14,6 +14,7 @@ from aiohttp import web
 
 from mcproof.expect.compare import difference
 from mcproof.heuristics.upstream import is_telemetry
+from mcproof.model.garbage import note_garbage
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, fence
 from mcproof.model.upstream import Fault, Origin, UpstreamRequest
@@ -149,7 +150,7 @@ class Stub:
             try:
                 await loop.connect_accepted_socket(self._handlers, accepted, ssl=tls)
             except OSError:
-                self._handlers.note_garbage(_TLS_BUFFER)
+                note_garbage(_TLS_BUFFER)
 
     def _accept(self) -> asyncio.Protocol:
         self.unserved += 1

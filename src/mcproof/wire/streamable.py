@@ -14,6 +14,7 @@ from mcproof.wire.http import EVENT_STREAM, HttpWire
 from mcproof.wire.http_session import NETWORK_ERRORS, read_body, reply_of
 
 _POST_HEADERS = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
+_BODY_KEPT = 64 * 1024
 _SESSION = "Mcp-Session-Id"
 #: How long a stream is still read after its response, in case more follows.
 _LINGER = 2.0
@@ -52,6 +53,9 @@ class StreamableWire(HttpWire):
                 # Some servers say "Accepted" beside a 202. That is not meant as a message.
                 if "json" in response.content_type or exchange.http.body.lstrip().startswith(b"{"):
                     self._deliver(exchange.http.body, exchange)
+                if exchange.reply is not None:
+                    # The reply holds it all, and a second copy would double the memory that it takes.
+                    exchange.http.body = exchange.http.body[:_BODY_KEPT]
         self._receiver.ended(exchange, Outcome.NO_ANSWER)
 
     async def _send_changed(self, data: bytes, exchange: Exchange, headers: Mapping[str, str]) -> None:
