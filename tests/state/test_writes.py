@@ -171,6 +171,33 @@ def test_the_reads_of_events_are_no_log_where_a_tool_creates_events(tmp_path):
     assert verdicts(check_state(server), "fail", "warn") == {("fail", "state.write-applied", "update_event")}
 
 
+def test_a_deletion_is_judged_although_the_id_occurs_by_chance_inside_another_things_text(tmp_path):
+    tools = """
+TASKS, TITLES = {}, ["first1"]
+
+@tool(title=S)
+def create_task(title):
+    id = TITLES[-1][-6:]
+    TITLES.append(title)
+    TASKS[id] = {"id": id, "title": title}
+    return TASKS[id]
+
+@tool(reads=True, id=S)
+def get_task(id):
+    need(id in TASKS, "No such task")
+    return TASKS[id]
+
+@tool(id=S)
+def delete_task(id):
+    need(id in TASKS, "No such task")
+    return {"deleted": id}
+"""
+    server = api.Server(command=Toolbox(tmp_path, tools).command, policy=api.Policy(allow_writes=True))
+    report = check(server, selection=api.Selection(only=("state.deleted-is-gone",)))
+
+    assert verdicts(report) == {("fail", "state.deleted-is-gone", "delete_task")}
+
+
 def conventions(*arguments):
     command = (sys.executable, str(SERVERS / "conventions.py"), *arguments)
     return api.Server(command=command, policy=api.Policy(allow_writes=True), protocol="2025-11-25")

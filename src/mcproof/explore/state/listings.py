@@ -170,9 +170,7 @@ async def _deletion(variations: Variations, full: FullWrites, trial: Trial) -> l
         raise Abandoned("what it deletes is not known")
     other = await trial.attempt.make(made[-1].sibling())
     target, plan = await trial.attempt.make(made[-1]), await trial.attempt.prepare(step)
-    keys = [
-        known for _, known, _ in plan.fed if known in target.values and str(known.value) not in compact(other.arguments)
-    ]
+    keys = [known for _, known, _ in plan.fed if known in target.values and not _was_given(other, known.value)]
     if not keys or any(
         is_prose(name) or is_a_title(name) for name, value in plan.arguments.items() if marks_in(value) & plan.marks
     ):
@@ -197,6 +195,12 @@ async def _deletion(variations: Variations, full: FullWrites, trial: Trial) -> l
         finding = OTHERS_KEPT.broken(message, cause="another deleted")
         findings.append(trial.with_repro(finding, read, shows(min(was_shown[0].shown & other.marks))))
     return findings
+
+
+def _was_given(call: MadeCall, key: str | int) -> bool:
+    """A short id is often among the random digits of a mark, which does not count."""
+    arguments = compact(call.arguments)
+    return str(key) in (arguments if marks_in(key) else TOKEN.sub("", arguments))
 
 
 async def _is_gone(trial: Trial, target: MadeCall) -> Finding:
