@@ -75,6 +75,25 @@ def test_check_finds_nothing_wrong_in_a_mock_of_a_saved_listing(command, transpo
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "schema", "expected"),
+    [
+        ("success", {"type": "boolean"}, True),
+        ("isError", {"type": "boolean"}, False),
+        ("status", {"enum": ["error", "done"]}, "done"),
+        ("error", {"type": ["string", "null"]}, None),
+        ("ok", {"const": False}, False),
+    ],
+)
+def test_generated_output_states_no_failure_unless_the_schema_allows_nothing_else(name, schema, expected, tmp_path):
+    properties = {name: schema, "message": {"type": "string"}}
+    output = {"type": "object", "properties": properties, "required": list(properties)}
+    (tmp_path / "t.json").write_text(json.dumps([{"name": "a", "outputSchema": output}]))
+
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "a", "arguments": {}}}
+    assert mock_answer(tmp_path / "t.json", request)["result"]["structuredContent"][name] == expected
+
+
 @pytest.mark.parametrize("shape", ["TOOLS", '{"tools": TOOLS}', '{"jsonrpc": "2.0", "result": {"tools": TOOLS}}'])
 def test_a_saved_tool_is_served_as_it_was_saved(shape, tmp_path):
     tool = {"name": "a", "description": "${HOME} 😀", "inputSchema": {"type": "object"}, "icons": []}

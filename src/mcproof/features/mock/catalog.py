@@ -10,8 +10,10 @@ from mcproof.config.forms import Field, KeyRule, ListOf, Record, Then
 from mcproof.config.scalars import DURATION, FLAG, LATE_TEXT, TEXT, Schema, Value, whole_number
 from mcproof.config.variables import BAD, Scope
 from mcproof.config.yaml import List, Map, read_yaml
+from mcproof.heuristics.failure_reports import evidence_in, mentions_a_failure
 from mcproof.model.files import LARGEST_FILE, LARGEST_STORED, read_text
 from mcproof.model.source import BadFiles, Place, Problem, Source, noting
+from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_list, as_object
 from mcproof.schema.build import Builder, Unbuildable
 from mcproof.schema.nodes import Document
@@ -250,12 +252,18 @@ def _default_result(definition: JsonObject) -> JsonObject:
     if not isinstance(schema, dict):
         return {"content": [{"type": "text", "text": f"{definition['name']} was called"}]}
     builder, root = Builder(Random(0)), Document(schema).root
+    like_failures: list[Json] = []
     for _ in range(20):
         try:
             if validator_of(schema).is_valid(value := builder.build(root)):
-                return {"structuredContent": value}
+                # The plainest value may state a failure, as `success: false` does.
+                if not (evidence_in(value) or mentions_a_failure(compact(value))):
+                    return {"structuredContent": value}
+                like_failures.append(value)
         except (Unbuildable, UnusableSchema, OverflowError):
             pass
         builder.varied = True
+    if like_failures:
+        return {"structuredContent": min(like_failures, key=evidence_in)}
     text = "The mock cannot make output that fits this tool's schema. Give the tool a `response`."
     return {"content": [{"type": "text", "text": text}], "isError": True}
