@@ -2,7 +2,7 @@
 
 import asyncio
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -29,6 +29,7 @@ class Fault:
     cause: str = ""
     subject: str | None = None
     verdict: str = "fail"
+    may_warn: list[str] = field(default_factory=list)
     stderr: str = ""
     allow_writes: bool = False
 
@@ -57,7 +58,7 @@ def test_the_fault_is_found_in_the_release_that_had_it(fault, tmp_path):
     report = check_release(fault, fault.broken, tmp_path)
 
     found = fault.findings(report)
-    assert {result.verdict for result in found} == {fault.verdict}, described(
+    assert {result.verdict for result in found if result.subject not in fault.may_warn} == {fault.verdict}, described(
         result for result in report.results if result.id == fault.rule
     )
     assert all(fault.stderr in result.stderr for result in found)

@@ -26,6 +26,8 @@ class Published(NamedTuple):
     store: str = ""
     loses_writes: tuple[str, ...] = ()
     splits_characters: tuple[str, ...] = ()
+    ignores_a_value: tuple[str, ...] = ()
+    spoils_the_store: tuple[str, ...] = ()
 
     def server(self, home: Path) -> api.Server:
         folder, data = installed(self.registry, self.packages.split()), home / "data"
@@ -66,7 +68,15 @@ SERVERS = [
         "mcp-server-filesystem --allowed-directories {data}",
         loses_writes=("edit_file",),
     ),
-    Published("npm", "@itseasy21/mcp-knowledge-graph@1.0.7", "mcp-knowledge-graph", "MEMORY_FILE_PATH", GRAPH),
+    Published(
+        "npm",
+        "@itseasy21/mcp-knowledge-graph@1.0.7",
+        "mcp-knowledge-graph",
+        "MEMORY_FILE_PATH",
+        GRAPH,
+        # It stores a string as an entity with no name, on which every later search throws.
+        spoils_the_store=("create_entities",),
+    ),
     Published(
         "npm",
         "@kazuph/mcp-taskmanager@1.1.1",
@@ -74,9 +84,17 @@ SERVERS = [
         "TASK_MANAGER_FILE_PATH",
         ("request_planning", "add_tasks_to_request"),
     ),
-    Published("npm", "@allpepper/memory-bank-mcp@0.2.2", "mcp-server-memory-bank", "MEMORY_BANK_ROOT"),
+    Published(
+        "npm",
+        "@allpepper/memory-bank-mcp@0.2.2",
+        "mcp-server-memory-bank",
+        "MEMORY_BANK_ROOT",
+        # It leaves a file that exists as it was, and answers "written successfully".
+        ignores_a_value=("memory_bank_write",),
+    ),
     Published("pypi", "mcp-server-sqlite==2025.4.25 mcp==1.30.0", "mcp-server-sqlite --db-path {data}/test.db"),
-    Published("pypi", "mcp-todo==0.0.4 mcp==1.30.0", "mcp-todo"),
+    # A new task is "active", whatever `status` it was given.
+    Published("pypi", "mcp-todo==0.0.4 mcp==1.30.0", "mcp-todo", ignores_a_value=("task_create",)),
     Published("pypi", "mcp-kb-sqlite==0.2.1", "mcp-kb-sqlite", "DB_PATH"),
     Published("pypi", "excel-mcp-server==2.2.2", "excel-mcp-server stdio"),
 ]
@@ -88,6 +106,8 @@ def test_a_published_server_is_faulted_for_what_was_confirmed_on_the_wire_and_no
 
     confirmed = {("fail", "state.no-lost-write", tool) for tool in published.loses_writes}
     confirmed |= {("fail", "state.round-trip", tool) for tool in published.splits_characters}
+    confirmed |= {("fail", "state.write-applied", tool) for tool in published.ignores_a_value}
+    confirmed |= {("fail", "state.stays-readable", tool) for tool in published.spoils_the_store}
     found = verdicts(report, "fail", "error")
     # A race may ruin a store that is written in place, and then the later tools cannot be tried.
     assert found <= confirmed

@@ -14,7 +14,7 @@ from mcproof.heuristics.parameters import Role
 from mcproof.model.catalog import Tool
 from mcproof.schema.nodes import Document
 
-from support.notebook import check_state, entries, journalled, notebook
+from support.notebook import check_state, entries, journalled, notebook, passed
 from support.real import NODE, needs_node, node_package
 
 READERS = ("get_note", "list_notes", "search_notes", "get_board")
@@ -125,4 +125,7 @@ def test_sample_files_let_every_reader_succeed_and_the_folder_is_left_as_it_was(
 
     assert tree(tmp_path) == before
     assert report.servers[0].tools_succeeded == report.servers[0].tools_called >= 10
-    assert {"state.read-only", "state.round-trip"} <= {r.id for r in report.results if r.verdict == "pass"}
+    assert "state.read-only" in passed(report)
+    trips = [(r.verdict, r.subject, r.cause) for r in report.results if r.id == "state.round-trip"]
+    # `edit_file` does turn each CRLF in its new text into LF.
+    assert trips == [("warn", "edit_file", "newText line endings") if allow_writes else ("pass", None, "")]
