@@ -77,7 +77,7 @@ def test_a_command_with_the_option_starts_the_server_only_inside(words, command,
 
 def test_a_dry_run_of_plain_check_says_what_a_sandbox_would_add(words):
     shown = " ".join(mcproof("check", "--dry-run", *words).stdout.split())
-    assert "would call 2 of 4 tools" in shown and "in a sandbox" in shown
+    assert "would call 2 of 4 tools" in shown and "In a sandbox, if there is one" in shown
     assert "sandbox" not in mcproof("check", "--dry-run", "--no-sandbox", *words).stdout
 
 
