@@ -158,6 +158,12 @@ def test_a_retyped_id_is_found_over_http_too(plain, transport):
     assert (wrong.id, wrong.repro[0]["id"], wrong.reply["id"]) == ("jsonrpc.response-id", "42", 42)
 
 
+def test_a_session_that_ends_in_empty_streams_is_one_finding(plain):
+    report = plain.check("cancelling-ends-the-session", transport="http")
+
+    assert {(verdict, id) for verdict, id, _ in complaints(report)} == {("warn", "server.survives")}
+
+
 def test_a_name_that_we_made_up_is_never_a_subject(plain):
     report = plain.check("dies-on-missing-resource", "dies-on-unknown-prompt", "dies-on-unknown-tool")
 

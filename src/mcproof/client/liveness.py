@@ -88,7 +88,8 @@ class Liveness:
                     await connection.wait(checks, timeout)
         finally:
             for exchange in checks:
-                if exchange.outcome is Outcome.DROPPED:
+                is_empty = exchange.outcome is Outcome.NO_ANSWER and not exchange.http_refused
+                if is_empty or exchange.outcome is Outcome.DROPPED:
                     # It is tried again, or becomes a death. Either way it is not a finding of its own.
                     self._sender.forget(exchange)
                 else:

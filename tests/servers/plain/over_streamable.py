@@ -103,6 +103,11 @@ class Streamable(Handler):
         if has("pauses-streams") and message.get("method") == "tools/call":
             self._pause(peer)
             return
+        if has("cancelling-ends-the-session") and is_request and getattr(peer, "has_ended", False):
+            self.open_stream()
+            return
+        if message.get("method") == "notifications/cancelled":
+            peer.has_ended = True
         streaming = False
 
         def send(outgoing):
