@@ -64,6 +64,7 @@ CASES = [
     Case("server.responds", "inconclusive", ends(Outcome.STILL_WORKING), ends(Outcome.UNAWAITED)),
     Case("server.responds", "inconclusive", hangs("ConnectionError. Retrying in 12 s"), ends(Outcome.UNAWAITED)),
     Case("server.responds", "inconclusive", hangs("getaddrinfo EAI_AGAIN api.example.com"), ends(Outcome.UNAWAITED)),
+    Case("server.responds", "fail", hangs("FileNotFoundError: notes.json"), ends(Outcome.UNAWAITED)),
     Case("server.responds", "fail", hangs("Opened a network connection, timeout 30 s"), ends(Outcome.UNAWAITED)),
     Case("server.responds", "fail", ends(Outcome.TIMED_OUT), lambda t: t.end(t.notify(), Outcome.TIMED_OUT)),
     Case("server.no-leak", "fail", returns(f"key={TOKEN}"), returns(f"Nothing for {TOKEN}", sent=TOKEN), GIVEN),

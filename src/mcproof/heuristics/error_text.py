@@ -91,8 +91,8 @@ _UPSTREAM = re.compile(
 )
 
 _NO_CONNECTION = re.compile(
-    r"""ECONNREFUSED | ENOTFOUND | EAI_AGAIN | E(?:NET|HOST)UNREACH | \bconnect(?:ion)?\ ?error\b | name\ resolution
-    | connection\ refused | network\ is\ unreachable | no\ such\ host | name\ or\ service\ not\ known
+    r"""\b(?:ECONNREFUSED | ENOTFOUND | EAI_AGAIN | E(?:NET|HOST)UNREACH | connect(?:ion)?\ ?error)\b
+    | name\ resolution | connection\ refused | network\ is\ unreachable | no\ such\ host | name\ or\ service\ not\ known
     """,
     re.VERBOSE | re.IGNORECASE,
 )
