@@ -61,6 +61,7 @@ def test_the_fault_is_found_in_the_release_that_had_it(fault, tmp_path):
     assert {result.verdict for result in found if result.subject not in fault.may_warn} == {fault.verdict}, described(
         result for result in report.results if result.id == fault.rule
     )
+    assert {result.subject for result in found if result.verdict.is_fail_or_warn} >= set(fault.may_warn)
     assert all(fault.stderr in result.stderr for result in found)
 
 

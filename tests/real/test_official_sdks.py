@@ -72,8 +72,9 @@ def test_a_correct_server_is_exercised_and_blamed_for_nothing(sdk, transport, tm
 
     assert failures(report) == []
     # Now and then, `mcp` 1.x really does end a session when a cancellation races with its response.
-    is_racy = sdk == "mcp1" and transport != "stdio"
-    race = "after a cancellation that crossed with the response"
+    is_racy = sdk == "mcp1" and transport in ("sse", "http")
+    how = "closed its event stream" if transport == "sse" else "stopped answering"
+    race = f"{how} after a cancellation that crossed with the response"
     assert [each for each in own_warnings(report) if not (is_racy and race in each)] == []
 
     revisions = revisions_of(sdk, transport)
