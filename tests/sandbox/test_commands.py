@@ -107,6 +107,19 @@ def test_a_bug_of_ours_in_the_sandbox_stage_is_one_error_and_loses_no_finding(wo
     assert "mcproof itself broke in the sandbox stage" in error["message"] and CRASH in failures(outcome)
 
 
+def test_a_bug_of_ours_between_probes_is_one_error_and_the_sandbox_stage_goes_on(words, monkeypatch):
+    monkeypatch.setattr("mcproof.features.check.task.CheckTask._run_in_other_era", None)
+    outcome = check(*words)
+    (error,) = outcome.results("error")
+    assert "mcproof itself broke in the first stage" in error["message"] and CRASH in failures(outcome)
+
+
+def test_a_bug_of_ours_before_the_server_answers_is_an_error_and_no_pass(words, monkeypatch):
+    monkeypatch.setattr("mcproof.engine.handle.ServerHandle.connect", None)
+    outcome = check(*words)
+    assert [each["verdict"] for each in outcome.report["results"]] == ["error"] and outcome.status == 1
+
+
 def test_merged_shards_equal_the_unsplit_run():
     words = server(TOOLS + "".join(f"@tool(name='string')\ndef show_{c}(name): return text('No')\n" for c in "abcd"))
 

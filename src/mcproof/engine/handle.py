@@ -68,7 +68,7 @@ class ServerHandle:
         self.clients: list[ProtocolClient] = []
         self.start_error: StartError | None = None
         #: Internal errors of mcproof, each with its revision. They are reported whichever rules are selected.
-        self.errors: list[tuple[Finding, str]] = []
+        self.errors: list[tuple[Finding, str | None]] = []
         self._earlier_clients: list[ProtocolClient] = []
         self._provider_stack = AsyncExitStack()
         # The rest is used only in an owner.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -121,9 +122,10 @@ class CheckTask(ServerTask):
     async def work(self) -> None:
         second_stage = asyncio.create_task(self._run_second_stage())
         try:
-            await self._run_probes()
+            with self._reporting_our_bugs("the first stage", (UsageError, StartError)):
+                await self._run_probes()
             await self._replay(self.handle)
-            if self._has_second_stage and self.handle.start_error is None:
+            if self._has_second_stage and self.handle.clients and self.handle.start_error is None:
                 for client in self.handle.clients:
                     await client.close()
                 await self.handle.process.stop()
@@ -142,18 +144,27 @@ class CheckTask(ServerTask):
         """Replay the findings of this handle's calls. It may be an instance of the sandbox stage."""
         self._options.on_progress(f"{self.handle.name}: replaying findings")
         seconds = self._options.budget / 2 + _REPLAY_SECONDS + _REPLAY_STARTS * min(self._start_seconds, _SLOWEST_START)
-        try:
+        with self._reporting_our_bugs("the replay of findings"):
             await Replayer(handle, self._rules, seconds).run()
-        except UsageError:
+
+    @contextmanager
+    def _reporting_our_bugs(self, where: str, expected: tuple[type[Exception], ...] = (UsageError,)) -> Iterator[None]:
+        """Turn an exception in the block into an error result, so that no finding is lost."""
+        try:
+            yield
+        except expected:
             raise
         except Exception as error:
-            self._note_internal_error(error, "the replay of findings", SURVIVES, handle.clients[0].session)
+            revision = self.handle.clients[0].session.revision if self.handle.clients else None
+            self._note_internal_error(error, where, SURVIVES, revision)
 
-    def _note_internal_error(self, error: Exception, where: str, rule: Rule, session: Session, cause: str = "") -> None:
+    def _note_internal_error(
+        self, error: Exception, where: str, rule: Rule, revision: str | None, cause: str = ""
+    ) -> None:
         message, trace = describe_internal_error(error, where)
         fix = "This is a bug in mcproof, not in the server. Please report it."
         broke = Finding(rule, Verdict.ERROR, message, cause=cause or where, fix=fix, stderr=trace)
-        self.handle.errors.append((broke, session.revision))
+        self.handle.errors.append((broke, revision))
 
     async def _run_second_stage(self) -> str:
         """Return why it did not run. Empty if it did."""
@@ -169,12 +180,10 @@ class CheckTask(ServerTask):
         self._stage = sandboxed.SandboxStage(
             handle, self._first_stage, self._effort, options.seed, self._probes, self._run_one, self._replay
         )
-        try:
+        cause = None
+        with self._reporting_our_bugs("the sandbox stage"):
             cause = await self._stage.run(self._known_answers(handle.server, 2), self._budget, self._start_seconds)
-        except UsageError:
-            raise
-        except Exception as error:
-            self._note_internal_error(error, "the sandbox stage", SURVIVES, handle.clients[0].session)
+        if cause is None:
             return "mcproof itself broke in the sandbox stage"
         if cause:
             await self._first_stage.has_ended.wait()
@@ -321,7 +330,7 @@ class CheckTask(ServerTask):
             raise
         except Exception as error:
             rule = next(rule for rule in probe.rules if rule.applies(client.session))
-            self._note_internal_error(error, f"the probe `{probe.name}`", rule, client.session, probe.name)
+            self._note_internal_error(error, f"the probe `{probe.name}`", rule, client.session.revision, probe.name)
 
 
 async def _check_without_credentials(handle: ServerHandle, rules: list[Rule]) -> Report:
