@@ -83,6 +83,8 @@ def values_sent(exchange: Exchange) -> set[str]:
     return {*strings_in(arguments), *(str(value) for value in arguments.values() if isinstance(value, int | float))}
 
 
+# Several rules, and then the technique that made the call, ask this in turn.
+@lru_cache(maxsize=1)
 def evidence_of_failure(exchange: Exchange) -> Evidence:
     """Return how strongly a successful result suggests that the call failed, unless it only repeats our request."""
     texts = exchange.texts
