@@ -8,7 +8,7 @@ import pytest
 from mcproof import api
 from mcproof.client.connection import CLIENT_INFO
 from mcproof.display.evidence import request_lines
-from mcproof.engine.results import repro_of
+from mcproof.engine.evidence import repro_of
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.probes.concurrency import cancellation_in_flight, pointless_cancellations
 from mcproof.probes.plan import PROBES

@@ -10,10 +10,11 @@ from typing import Protocol
 
 from mcproof.engine.crashes import Crash, CrashTracer
 from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.evidence import record_failure
 from mcproof.engine.options import RunOptions, selected
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.process_tests import check_refusal
-from mcproof.engine.results import SETUP_ID, Check, record_failure, result_of_test
+from mcproof.engine.results import SETUP_ID, Check, result_of_test
 from mcproof.engine.runner import describe_internal_error
 from mcproof.engine.sameness import Sameness
 from mcproof.engine.servers import ServerPool, SuiteServer

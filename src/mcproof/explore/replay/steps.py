@@ -8,7 +8,7 @@ from itertools import takewhile
 from msgspec import structs
 
 from mcproof.client.history import sent_as, sent_before
-from mcproof.engine.results import step_of
+from mcproof.engine.evidence import step_of
 from mcproof.expect.assertions import Assertion, AssertionContext, Capture, capture_all
 from mcproof.expect.facts import facts_of_exchange
 from mcproof.expect.targets import target_of

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mcproof.client.policy import refuse_misspelt_skips
 from mcproof.engine.results import by_rule, result_of
@@ -22,9 +21,6 @@ from mcproof.probes.plan import FUZZING, PROBES, share_of
 from mcproof.rules.hosts import DEMANDS
 from mcproof.rules.poisoning import NAMES_UNSHARED, shared_names
 from mcproof.rules.table import passive_rules
-
-if TYPE_CHECKING:
-    pass
 
 
 async def check(servers: Sequence[Server], options: CheckOptions) -> Report:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.engine.environment import SuiteEnvironment
+from mcproof.engine.evidence import record_failure
 from mcproof.engine.plan import Suite, Test
-from mcproof.engine.results import record_failure, result_of_test
+from mcproof.engine.results import result_of_test
 from mcproof.engine.technique import BlockOutcome, findings_to_report
 from mcproof.expect.assertions import AssertionContext, check_all
 from mcproof.expect.compare import difference

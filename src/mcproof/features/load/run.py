@@ -9,8 +9,9 @@ from pathlib import Path
 from mcproof.client.client import ProtocolClient
 from mcproof.client.policy import NEEDS_NAMING
 from mcproof.engine.context import TechniqueContext
+from mcproof.engine.evidence import reply_of, repro_of
 from mcproof.engine.handle import ServerHandle, cleaning_scratch, confirm_survival
-from mcproof.engine.results import Check, by_rule, reply_of, repro_of
+from mcproof.engine.results import Check, by_rule
 from mcproof.engine.runner import Runner, ServerTask
 from mcproof.engine.technique import BlockOutcome
 from mcproof.expect.assertions import Assertion, AssertionContext, check_all
