@@ -5,7 +5,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from mcproof.client.arguments import Arguments
 from mcproof.client.client import ProtocolClient
 from mcproof.expect.assertions import AssertionContext
 from mcproof.model.catalog import Tool
@@ -16,6 +15,7 @@ from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.process import Child
 
 if TYPE_CHECKING:
+    from mcproof.client.arguments import Arguments
     from mcproof.standin.stand_in import StandIn
 
 _Shared = TypeVar("_Shared")
@@ -137,7 +137,7 @@ class TechniqueContext:
     #: What the block's `prepare_block` returned, before that call.
     prepared: object = None
 
-    _arguments: dict[Tool, Arguments] = field(default_factory=dict, init=False)
+    _arguments: dict[Tool, "Arguments"] = field(default_factory=dict, init=False)
 
     @property
     def client(self) -> ProtocolClient:
@@ -163,9 +163,12 @@ class TechniqueContext:
         """The arguments of the step's own call."""
         return as_object(self.call and self.call.params.get("arguments"))
 
-    def arguments(self, tool: Tool) -> Arguments:
+    def arguments(self, tool: Tool) -> "Arguments":
         """Return the generator of arguments for the tool."""
         if tool not in self._arguments:
+            # Imported late: most suites make up no arguments.
+            from mcproof.client.arguments import Arguments
+
             call_policy = self.client.call_policy
             # Each revision gets its own values, so that data written in one does not collide with the next.
             seed = f"{self.seed}/{self.client.session.revision}"
