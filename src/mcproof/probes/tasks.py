@@ -16,6 +16,7 @@ from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgea
 from mcproof.probes.prompts_and_resources import listening
 from mcproof.probes.tools import each_tool, params_of, repeatable
 from mcproof.rules import tasks
+from mcproof.rules import tasks_extension as extension
 from mcproof.schema.build import Unbuildable
 
 _UNKNOWN = {"taskId": "mcproof-no-such-task"}
@@ -126,17 +127,17 @@ async def undeclared_task(context: TechniqueContext) -> Findings:
 
 def _extension_meta(client: ProtocolClient) -> JsonObject:
     """Return a `_meta` that declares the tasks extension. Raises NotSent if the server does not declare it."""
-    if not tasks.has_extension(client.session.capabilities):
+    if not extension.has_extension(client.session.capabilities):
         raise NotSent("the server does not declare the tasks extension")
-    capabilities = {**client.session.client_capabilities, "extensions": {tasks.EXTENSION: {}}}
+    capabilities = {**client.session.client_capabilities, "extensions": {extension.EXTENSION: {}}}
     return {f"{META_PREFIX}clientCapabilities": capabilities}
 
 
-@probe(tasks.DECLARED_ONLY, tasks.STATUS_PAYLOAD, tasks.DURABLE_FIRST, disruptive=True, needs=(each_tool,))
+@probe(extension.DECLARED_ONLY, extension.STATUS_PAYLOAD, extension.DURABLE_FIRST, disruptive=True, needs=(each_tool,))
 async def tool_with_the_task_extension(context: TechniqueContext) -> Findings:
     client = context.client
     meta = _extension_meta(client)
-    for rule in (tasks.DECLARED_ONLY, tasks.DURABLE_FIRST):
+    for rule in (extension.DECLARED_ONLY, extension.DURABLE_FIRST):
         yield rule.skipped("no tool that may be called made a task")
     # The server chooses which calls become tasks: most likely those that it refused without, then the slow.
     calls = [
@@ -156,10 +157,10 @@ async def tool_with_the_task_extension(context: TechniqueContext) -> Findings:
                 await _poll(client, task, first)
             ttl = handle.get("ttlMs")
             if first.succeeded:
-                yield tasks.DURABLE_FIRST.held
+                yield extension.DURABLE_FIRST.held
             elif first.code == codes.INVALID_PARAMS and not (is_number(ttl) and ttl <= made.age * 1000):
                 first.after = (made,)
-                yield tasks.DURABLE_FIRST.broken("the first poll of a new task got -32602", first, subject="")
+                yield extension.DURABLE_FIRST.broken("the first poll of a new task got -32602", first, subject="")
             return
 
 
@@ -185,14 +186,14 @@ async def _poll(client: ProtocolClient, task: JsonObject, first: Exchange) -> No
     await client.request("tasks/cancel", task, Intent("the cancelling of a task"))
 
 
-@probe(tasks.GET_UNKNOWN_ID, tasks.WRITE_UNKNOWN_ID, tasks.METHODS_GATED, disruptive=True)
+@probe(extension.GET_UNKNOWN_ID, extension.WRITE_UNKNOWN_ID, extension.METHODS_GATED, disruptive=True)
 async def unknown_extension_task(context: TechniqueContext) -> Findings:
-    client, gated = context.client, tasks.METHODS_GATED
+    client, gated = context.client, extension.METHODS_GATED
     meta = _extension_meta(client)
     for method, rule, params in (
-        ("tasks/get", tasks.GET_UNKNOWN_ID, _UNKNOWN),
-        ("tasks/update", tasks.WRITE_UNKNOWN_ID, {**_UNKNOWN, "inputResponses": {}}),
-        ("tasks/cancel", tasks.WRITE_UNKNOWN_ID, _UNKNOWN),
+        ("tasks/get", extension.GET_UNKNOWN_ID, _UNKNOWN),
+        ("tasks/update", extension.WRITE_UNKNOWN_ID, {**_UNKNOWN, "inputResponses": {}}),
+        ("tasks/cancel", extension.WRITE_UNKNOWN_ID, _UNKNOWN),
     ):
         exchange = await client.request(method, {**params, "_meta": meta}, Intent(f"`{method}` of an unknown task"))
         yield expect_error(rule, exchange, codes.INVALID_PARAMS)
@@ -208,9 +209,9 @@ async def unknown_extension_task(context: TechniqueContext) -> Findings:
         yield gated.broken(f"{intent.label} was granted", listen, cause="listen")
 
 
-@probe(tasks.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
+@probe(extension.LEGACY_SURFACE_GONE, disruptive=True, needs=(each_tool,))
 async def old_tasks(context: TechniqueContext) -> Findings:
-    client, rule = context.client, tasks.LEGACY_SURFACE_GONE
+    client, rule = context.client, extension.LEGACY_SURFACE_GONE
     meta = _extension_meta(client)
     if "tasks" in client.session.capabilities:
         seen = {"capabilities": client.session.capabilities}

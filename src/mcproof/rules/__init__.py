@@ -32,6 +32,7 @@ from mcproof.rules import (  # noqa: F401
     state,
     subscriptions,
     tasks,
+    tasks_extension,
     tools,
     transports,
     upstream,

@@ -26,7 +26,7 @@ from mcproof.rules.table import (
     on_result,
     rule,
 )
-from mcproof.rules.tasks import has_extension
+from mcproof.rules.tasks_extension import has_extension
 from mcproof.rules.transports import NOT_A_NUMBER, NOT_A_NUMBER_FIX
 
 # fmt: off
