@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mcproof.api import Policy, Server
-from mcproof.features.mock.server import Fault
+from mcproof.features.mock.server import MockFault
 from mcproof.model.protocol import REVISIONS
 
 from support.mocks import http_mock, mock_answer
@@ -157,8 +157,8 @@ def test_a_fault_holds_back_the_replies_that_it_says_and_the_log_has_every_call(
 
 
 def test_a_slow_mock_delays_only_tool_calls():
-    assert [Fault("slow:300").delay(method) for method in ("tools/call", "ping")] == [0.3, 0]
-    assert Fault("hang").delay("tools/call") == math.inf
+    assert [MockFault("slow:300").delay(method) for method in ("tools/call", "ping")] == [0.3, 0]
+    assert MockFault("hang").delay("tools/call") == math.inf
 
 
 def test_a_call_that_hangs_over_http_does_not_hold_up_the_next():

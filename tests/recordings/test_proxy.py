@@ -13,7 +13,8 @@ import pytest
 
 from mcproof import api
 from mcproof.features.proxy.relay import relay
-from mcproof.features.proxy.traffic import ProxyTraffic, RecordingWriter
+from mcproof.features.proxy.traffic import ProxyTraffic
+from mcproof.features.proxy.writer import RecordingWriter
 
 from support.plain import HANDSHAKE, MCPROOF, MODERN, complaints
 from support.plain import plain as plain

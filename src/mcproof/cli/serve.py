@@ -15,7 +15,7 @@ from mcproof.cli.options import FILE, UPDATED, ServerCommand, privacy_of, report
 from mcproof.cli.output import Destinations, complain, show
 from mcproof.cli.servers import one_server_of
 from mcproof.display.terminal import escape
-from mcproof.features.mock.server import SPELLINGS, Fault
+from mcproof.features.mock.server import SPELLINGS, MockFault
 from mcproof.model.files import claim_output
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.results import ExitStatus, Result
@@ -36,7 +36,7 @@ _CallLog = Callable[[JsonObject], None]
     multiple=True,
     help="Speak only these.  [default: all]",
 )
-@click.option("--fault", type=Fault, metavar="FAULT", help=f"One of {SPELLINGS}.")
+@click.option("--fault", type=MockFault, metavar="FAULT", help=f"One of {SPELLINGS}.")
 @click.option("--log", type=click.File("a", encoding="utf-8", lazy=False), help="Append each call here, as JSON Lines.")
 def mock_command(
     tools_from: Path | None,
@@ -44,7 +44,7 @@ def mock_command(
     name: str | None,
     port: int | None,
     protocol: tuple[str, ...],
-    fault: Fault | None,
+    fault: MockFault | None,
     log: TextIO | None,
 ) -> None:
     """Serve a mock server on stdio, or with --http on loopback.
@@ -69,12 +69,12 @@ def mock_command(
     elif tools_from is not None and replay is None:
         if name is not None:
             raise click.UsageError("--server is for --replay.")
-        _serve_file(tools_from, tuple(sorted(set(protocol))) or REVISIONS, fault or Fault(), port, note)
+        _serve_file(tools_from, tuple(sorted(set(protocol))) or REVISIONS, fault or MockFault(), port, note)
     else:
         raise click.UsageError("Give one of --tools-from FILE and --replay FILE.")
 
 
-def _serve_file(file: Path, revisions: tuple[str, ...], fault: Fault, port: int | None, note: _CallLog) -> None:
+def _serve_file(file: Path, revisions: tuple[str, ...], fault: MockFault, port: int | None, note: _CallLog) -> None:
     from mcproof.features.mock.catalog import load_mock
     from mcproof.features.mock.server import MockServer
 
@@ -136,7 +136,8 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
       mcproof proxy --record session.jsonl --http 9000 http://localhost:8000/mcp
     """
     from mcproof.features.proxy.relay import relay
-    from mcproof.features.proxy.traffic import ProxyTraffic, RecordingWriter
+    from mcproof.features.proxy.traffic import ProxyTraffic
+    from mcproof.features.proxy.writer import RecordingWriter
     from mcproof.rules.table import Selection
 
     destinations, server, privacy = Destinations(options), one_server_of(options), privacy_of(options)

@@ -136,3 +136,7 @@ def map_leaves(value: Json, change: Callable[[Json], Json], *, keys_too: bool = 
     if isinstance(value, list | tuple):
         return [map_leaves(item, change, keys_too=keys_too) for item in value]
     return change(value)
+
+
+def map_strings(value: Json, change: Callable[[str], str], *, keys_too: bool = False) -> Json:
+    return map_leaves(value, lambda leaf: change(leaf) if isinstance(leaf, str) else leaf, keys_too=keys_too)

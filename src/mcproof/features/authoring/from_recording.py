@@ -10,7 +10,7 @@ from pathlib import Path
 from mcproof.client.policy import LEFT_OUT, CallPolicy
 from mcproof.features.authoring.placeholders import Placeholders, server_settings
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text, unique_name
-from mcproof.features.recording.format import Line, chosen_server, map_strings, read_recording, succeeded, was_rejected
+from mcproof.features.recording.format import Line, chosen_server, read_recording, succeeded, was_rejected
 from mcproof.features.recording.masking import ALIAS, MASKED
 from mcproof.heuristics.parameters import is_a_cursor, is_id
 from mcproof.heuristics.volatility import has_volatile_text, is_volatile
@@ -21,7 +21,7 @@ from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.replies import payload, texts_of
 from mcproof.model.server import Policy, Server
 from mcproof.model.text import clip, compact
-from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number, objects_in, strings_in
+from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number, map_strings, objects_in, strings_in
 
 _KINDS = {"tools/call": ("tool", "name"), "resources/read": ("resource", "uri"), "prompts/get": ("prompt", "name")}
 _LONGEST_TEXT = 200

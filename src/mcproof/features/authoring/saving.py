@@ -10,14 +10,13 @@ from mcproof.explore.explorer.calls import SAMPLES
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.features.authoring.steps import ANY_OUTCOME, SAVED_TOKEN, suite_steps
 from mcproof.features.authoring.writer import DraftTest, SuiteText, short_form, suite_text, unique_name
-from mcproof.features.recording.format import map_strings
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result
 from mcproof.model.server import Server
 from mcproof.model.templates import as_words, escaped
 from mcproof.model.text import compact
-from mcproof.model.values import Json, JsonObject, as_list, as_object, objects_in, strings_in
+from mcproof.model.values import Json, JsonObject, as_list, as_object, map_strings, objects_in, strings_in
 from mcproof.rules import RULES
 from mcproof.rules.table import passive_rules
 from mcproof.schema.build import TOKEN

@@ -14,7 +14,6 @@ from mcproof.features.authoring.recipes import Scenario, scenarios_of
 from mcproof.features.authoring.steps import suite_steps
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text
 from mcproof.features.catalog.look import Look, look_at
-from mcproof.features.recording.format import map_strings
 from mcproof.heuristics.error_text import says_no_matches
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Tool
 from mcproof.model.errors import NotSent
@@ -26,7 +25,7 @@ from mcproof.model.server import Server
 from mcproof.model.templates import escaped
 from mcproof.model.text import clip, quote
 from mcproof.model.upstream import UpstreamRequest
-from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
+from mcproof.model.values import Json, JsonObject, as_object, as_text, map_strings, objects_in
 from mcproof.rules import reply_errors
 from mcproof.rules.upstream import REQUEST_VALID
 from mcproof.sandbox.folders import folder_for_files

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from mcproof.features.recording.format import map_strings
 from mcproof.model.templates import escaped
-from mcproof.model.values import JsonObject
+from mcproof.model.values import JsonObject, map_strings
 from mcproof.schema.build import TOKEN_DIGITS
 
 #: The fix for a finding may be to accept the call or to refuse it, so only the rule decides.

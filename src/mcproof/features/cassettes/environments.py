@@ -16,7 +16,7 @@ from yarl import URL
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.hooks import RecordableTest
 from mcproof.engine.plan import ServerPlan, Suite, Test
-from mcproof.features.cassettes.format import Cassette, Interaction, Key, is_on_loopback, request_of, response_of
+from mcproof.features.cassettes.format import Cassette, Interaction, SectionKey, is_on_loopback, request_of, response_of
 from mcproof.features.cassettes.placeholders import filled, first_difference, fits, secrets_in
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.observations import aliases_of, name_of
@@ -31,7 +31,7 @@ from mcproof.model.values import Json, JsonObject
 from mcproof.sandbox.canary import sandboxed
 from mcproof.standin.certificates import TRUST_VARIABLES
 from mcproof.standin.limits import LARGEST_BODY, ROOM, weight
-from mcproof.wire.http_session import describe, proxy_for
+from mcproof.wire.http_session import NETWORK_ERRORS, describe, proxy_for, read_body
 
 _TOO_LARGE = "a cassette holds no body of 16 MB or more"
 _MOST_PROBLEMS = 10
@@ -48,7 +48,7 @@ class _Environment(SuiteEnvironment):
         self._path = path
         self._test_run: RecordableTest | None = None
 
-    def key_of(self, test: Test | None) -> Key:
+    def key_of(self, test: Test | None) -> SectionKey:
         return (
             (self.name, self.mask_name(test.name), test.cell.label if test.cell else "")
             if test
@@ -56,7 +56,7 @@ class _Environment(SuiteEnvironment):
         )
 
     @property
-    def _current(self) -> Key:
+    def _current(self) -> SectionKey:
         """Until a test has reached its server, requests are those of a start-up."""
         return self.key_of(self._test_run.test if self._test_run and self._test_run.has_connected else None)
 
@@ -94,7 +94,7 @@ class _Environment(SuiteEnvironment):
             self._test_run = None
 
 
-class Heard(NamedTuple):
+class LiveInteraction(NamedTuple):
     """An interaction with the real API, with its secrets."""
 
     interaction: Interaction
@@ -103,12 +103,12 @@ class Heard(NamedTuple):
     local_host: str
 
 
-class RecordingEnvironment(_Environment):
+class CassetteRecorder(_Environment):
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], path: Path) -> None:
         super().__init__(suite, overrides, path)
         #: For each run of each test. Its result is final only once the suite has ended.
-        self.runs: list[tuple[RecordableTest, Result, list[Heard]]] = []
-        self.at_start_up: list[Heard] = []
+        self.runs: list[tuple[RecordableTest, Result, list[LiveInteraction]]] = []
+        self.at_start_up: list[LiveInteraction] = []
         self._trusted: set[str | None] = {None}
         self._tls = ssl.create_default_context()
         #: How many more bytes of interactions may be kept.
@@ -132,7 +132,7 @@ class RecordingEnvironment(_Environment):
         section = self.runs[-1][2] if self._current[1] else self.at_start_up
         try:
             route = await self._forward(request, data)
-        except (aiohttp.ClientError, OSError, ValueError) as error:
+        except NETWORK_ERRORS as error:
             cause = describe(error)
             self._fail_the_test(lambda: f"the real API gave no answer to {fence(str(request))}: {fence(cause)}")
             return {"fault": "reset"}
@@ -140,7 +140,7 @@ class RecordingEnvironment(_Environment):
         interaction = Interaction(request_of(request, data), response_of(route))
         for secret, name in secrets_in(interaction, request.headers):
             self.on_secret(secret, name)
-        section.append(Heard(interaction, request.headers, request.host * is_on_loopback(request)))
+        section.append(LiveInteraction(interaction, request.headers, request.host * is_on_loopback(request)))
         return route
 
     async def _forward(self, request: UpstreamRequest, data: bytes) -> JsonObject:
@@ -164,21 +164,19 @@ class RecordingEnvironment(_Environment):
                 proxy=proxy_for(url),
             ) as reply,
         ):
-            body = bytearray()
-            async for chunk in reply.content.iter_any():
-                body += chunk
-                if len(body) >= LARGEST_BODY:
-                    raise ValueError(_TOO_LARGE)
+            body = await read_body(reply, LARGEST_BODY - 1)
+        if len(body) >= LARGEST_BODY:
+            raise ValueError(_TOO_LARGE)
         names = {name.lower() for name in reply.headers} - {*_OF_ONE_HOP, "set-cookie"}
         return {
             "status": reply.status,
             "headers": {name: ", ".join(reply.headers.getall(name)) for name in names},
             "cookies": reply.headers.getall("set-cookie", []),
-            "body": bytes(body),
+            "body": body,
         }
 
 
-class ReplayEnvironment(_Environment):
+class CassettePlayer(_Environment):
     is_offline = True
 
     def __init__(self, suite: Suite, overrides: Mapping[str, Json], path: Path, cassette: Cassette) -> None:

@@ -40,8 +40,8 @@ class Interaction:
 
 
 #: The suite's path from the cassette, the test's name, and its cell. What a server sends as it starts has no test.
-Key = tuple[str, str, str]
-Cassette = dict[Key, list[Interaction]]
+SectionKey = tuple[str, str, str]
+Cassette = dict[SectionKey, list[Interaction]]
 
 
 def request_of(request: UpstreamRequest, data: bytes) -> JsonObject:

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import takewhile
 
 from mcproof.features.cassettes.format import Interaction
+from mcproof.features.recording import matching
 from mcproof.features.recording.masking import Aliases
 from mcproof.heuristics.secrets import (
     asks_for_a_credential,
@@ -19,7 +21,7 @@ from mcproof.model.files import DEEPEST
 from mcproof.model.paths import JsonPath, rewrite
 from mcproof.model.server import Server
 from mcproof.model.text import compact
-from mcproof.model.values import Json, JsonObject, is_number, same, strings_in
+from mcproof.model.values import Json, JsonObject, is_number, strings_in
 from mcproof.redaction.secrets import MASK, map_texts, replaced
 
 #: What a server makes up afresh in each run, by the name of its placeholder.
@@ -151,17 +153,10 @@ def redacted(interaction: Interaction, paths: Iterable[JsonPath], aliases: Alias
 
 def fits(recorded: Json, sent: Json, values: dict[str, str]) -> bool:
     """Whether a request fits one whose aliases are revealed. What stands in each varying place is put in `values`."""
-    if isinstance(recorded, dict):
-        return (
-            isinstance(sent, dict)
-            and recorded.keys() == sent.keys()
-            and all(fits(item, sent[key], values) for key, item in recorded.items())
-        )
-    if isinstance(recorded, list):
-        is_as_long = isinstance(sent, list) and len(sent) == len(recorded)
-        return is_as_long and all(fits(*pair, values) for pair in zip(recorded, sent, strict=True))
-    if not isinstance(recorded, str) or not _OPEN.search(recorded):
-        return same(recorded, sent)
+    return matching.fits(recorded, sent, partial(_fits_placeholders, values))
+
+
+def _fits_placeholders(values: dict[str, str], recorded: str, sent: Json) -> bool:
     pieces = _OPEN.split(recorded)
     names = [name or "" for name in pieces[1::2]]
     # In a URL, a secret stands for one segment.
@@ -175,12 +170,9 @@ def fits(recorded: Json, sent: Json, values: dict[str, str]) -> bool:
 
 
 def first_difference(recorded: Json, sent: Json) -> JsonPath:
-    """Return the path at which a request stops fitting."""
-    if isinstance(recorded, dict) and isinstance(sent, dict):
-        for key in {**recorded, **sent}:
-            if key not in recorded or key not in sent or not fits(recorded[key], sent[key], {}):
-                return key, *first_difference(recorded.get(key), sent.get(key))
-    return ()
+    """Return the path at which a request stops fitting, up to the first list on the way."""
+    path = matching.first_difference(recorded, sent, partial(_fits_placeholders, {}))
+    return tuple(takewhile(lambda step: isinstance(step, str), path))
 
 
 def filled(response: JsonObject, values: Mapping[str, str]) -> JsonObject:

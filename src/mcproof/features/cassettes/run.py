@@ -7,10 +7,10 @@ from pathlib import Path
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Suite
 from mcproof.engine.results import Check
-from mcproof.features.cassettes.environments import Heard, RecordingEnvironment, ReplayEnvironment
+from mcproof.features.cassettes.environments import CassettePlayer, CassetteRecorder, LiveInteraction
 from mcproof.features.cassettes.format import Cassette, Interaction, read_cassette, write_cassette, written
 from mcproof.features.cassettes.placeholders import Concealer, redacted, secrets_in
-from mcproof.features.recording.observations import aliases_of
+from mcproof.features.recording.observations import aliases_of, text_of_suite
 from mcproof.features.suites import run_in
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked
@@ -35,7 +35,7 @@ async def run_with_cassette(suites: Sequence[Suite], options: RunOptions) -> Rep
         raise UsageError(f"A cassette needs a sandbox, to catch every request, and there is none: {reason}")
     if options.record_upstream:
         return await _record(suites, options, path)
-    report = await run_in([ReplayEnvironment(suite, options.overrides, path, cassette) for suite in suites], options)
+    report = await run_in([CassettePlayer(suite, options.overrides, path, cassette) for suite in suites], options)
     report.remarks.append(f"The APIs were replayed from {path}, with no network.")
     return report
 
@@ -45,7 +45,7 @@ def _stored(path: Path) -> Cassette:
 
 
 async def _record(suites: Sequence[Suite], options: RunOptions, path: Path) -> Report:
-    suite_envs = [RecordingEnvironment(suite, options.overrides, path) for suite in suites]
+    suite_envs = [CassetteRecorder(suite, options.overrides, path) for suite in suites]
     report = await run_in(suite_envs, options)
     recorded = {suite_env: sections for suite_env in suite_envs if (sections := _sections_of(suite_env, options))}
     if report.interrupted or not recorded:
@@ -71,38 +71,43 @@ async def _record(suites: Sequence[Suite], options: RunOptions, path: Path) -> R
     return report
 
 
-def _sections_of(suite_env: RecordingEnvironment, options: RunOptions) -> Cassette:
+def _sections_of(suite_env: CassetteRecorder, options: RunOptions) -> Cassette:
     """Return what tests caused that passed, or failed as expected. Another failure may be due to an expired key."""
     passed = {
-        suite_env.key_of(run.test): heard
-        for run, result, heard in suite_env.runs
+        suite_env.key_of(run.test): interactions
+        for run, result, interactions in suite_env.runs
         if result.verdict is Verdict.PASS
-        or (result.verdict is Verdict.FAIL and run.test.xfail and not run.is_beyond_xfail and not _was_refused(heard))
+        or (
+            result.verdict is Verdict.FAIL
+            and run.test.xfail
+            and not run.is_beyond_xfail
+            and not _was_refused(interactions)
+        )
     }
     if not passed:
         return {}
     passed[suite_env.key_of(None)] = suite_env.at_start_up
     aliases, paths = aliases_of(suite_env, suite_env.secrets().names), options.privacy.paths
-    for each in (*suite_env.at_start_up, *(each for *_, heard in suite_env.runs for each in heard)):
+    for each in (*suite_env.at_start_up, *(each for *_, interactions in suite_env.runs for each in interactions)):
         redacted(each.interaction, paths, aliases)
         # One at a time, so that their numbers follow the order of the requests.
         for secret, name in secrets_in(each.interaction, each.request_headers):
             aliases.add_secrets({secret: name})
-    suite_text = "\n".join(source.text for source in {test.place.source for test in suite_env.suite.tests})
+    suite_text = text_of_suite(suite_env.suite)
     sections: Cassette = {}
-    for key, heard in passed.items():
+    for key, interactions in passed.items():
         concealer = Concealer(aliases, suite_text)
         sections[key] = [
-            concealer.concealed(redacted(each.interaction, paths, aliases), each.local_host) for each in heard
+            concealer.concealed(redacted(each.interaction, paths, aliases), each.local_host) for each in interactions
         ]
     return sections
 
 
-def _was_refused(heard: list[Heard]) -> bool:
-    return any(each.interaction.response["status"] in (401, 429) for each in heard[-1:])
+def _was_refused(interactions: list[LiveInteraction]) -> bool:
+    return any(each.interaction.response["status"] in (401, 429) for each in interactions[-1:])
 
 
-def _merged(stored: Cassette, new: Cassette, suite_env: RecordingEnvironment) -> Cassette:
+def _merged(stored: Cassette, new: Cassette, suite_env: CassetteRecorder) -> Cassette:
     """Tests that were not recorded now keep what they had, unless the suite no longer has them."""
     start_up = suite_env.key_of(None)
     wanted = {start_up, *map(suite_env.key_of, suite_env.suite.tests)}

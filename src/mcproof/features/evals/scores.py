@@ -23,14 +23,13 @@ from mcproof.features.agents.spending import Spending
 from mcproof.features.agents.technique import Limits, facts_of
 from mcproof.features.evals.grading import MARKS, Grade, grade
 from mcproof.features.evals.keys import EVALUATION
-from mcproof.features.recording.format import map_strings
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import read_json, write_atomically
 from mcproof.model.paths import show_path
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import QUOTED, clip, count, series
-from mcproof.model.values import Json, JsonObject, as_object, is_number
+from mcproof.model.values import Json, JsonObject, as_object, is_number, map_strings
 from mcproof.redaction.results import Privacy, Redactor
 
 _BUCKETS = 10

@@ -12,7 +12,7 @@ from mcproof.features.recording.format import SERVER_INFO, VERSION_KEY
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.paths import Missing
-from mcproof.model.protocol import META_PREFIX, MODERN, REVISIONS, is_modern
+from mcproof.model.protocol import META_PREFIX, MODERN, is_modern
 from mcproof.model.templates import Template, as_words, fill
 from mcproof.model.text import QUOTED, clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
@@ -23,7 +23,7 @@ _CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
 _CACHED = (*LISTINGS, "resources/read", "server/discover")
 
 
-class Fault:
+class MockFault:
     """A way for the mock to misbehave on purpose. Raises ValueError for an unknown spelling."""
 
     def __init__(self, spelling: str = "none") -> None:
@@ -97,11 +97,7 @@ def in_modern_form(method: str, result: JsonObject, meta: JsonObject) -> JsonObj
 
 class MockServer:
     def __init__(
-        self,
-        catalog: MockCatalog,
-        fault: Fault,
-        revisions: tuple[str, ...] = REVISIONS,
-        log: Callable[[JsonObject], None] = lambda _: None,
+        self, catalog: MockCatalog, fault: MockFault, revisions: tuple[str, ...], log: Callable[[JsonObject], None]
     ) -> None:
         self.catalog = catalog
         self.revisions = revisions

@@ -16,7 +16,7 @@ from mcproof.engine.plan import Action, Step, Suite, Test, flattened
 from mcproof.features.mutation.mutants import Mutant, Mutation, mutants_of
 from mcproof.features.recording.format import Line, Section, outcome_of, read_recording
 from mcproof.features.recording.matching import fits_around
-from mcproof.features.recording.replayer import Replay, ReplayEnvironment
+from mcproof.features.recording.replayer import ReplayedTest, ReplayEnvironment
 from mcproof.features.recording.run import quiet_run, record, replaying
 from mcproof.model.errors import UsageError
 from mcproof.model.results import Report, Result, Verdict, needed
@@ -208,7 +208,7 @@ class _Trials:
         self._options = options
         self._score = score
         self._used = used
-        self._latest: Replay | None = None
+        self._latest: ReplayedTest | None = None
         self._survivors: dict[tuple[str, ...], Survivor] = {}
         self._measured: Counter[str] = Counter()
         self._live = {(r.id, r.cell): r for r in score.first_pass.results} if score.first_pass else {}

@@ -22,7 +22,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.server import Transport
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, did_you_mean, series
-from mcproof.model.values import Json, JsonObject, as_object, is_too_deep, map_leaves, objects_in, type_name
+from mcproof.model.values import Json, JsonObject, as_object, is_too_deep, objects_in, type_name
 
 #: One line of a recording.
 Line: TypeAlias = JsonObject
@@ -46,6 +46,7 @@ ENDINGS = {
     Outcome.DROPPED: "dropped",
     Outcome.CLOSED: "closed",
 }
+OUTCOME_OF_ENDING = {ending: outcome for outcome, ending in ENDINGS.items()}
 
 _OF_EVERY_REQUEST = {
     "progressToken",
@@ -103,10 +104,6 @@ _MEMBERS: dict[str, type] = {
     "findings": list,
 }
 _ORDER = {name: rank for rank, name in enumerate(_MEMBERS)}
-
-
-def map_strings(value: Json, change: Callable[[str], str], *, keys_too: bool = False) -> Json:
-    return map_leaves(value, lambda leaf: change(leaf) if isinstance(leaf, str) else leaf, keys_too=keys_too)
 
 
 def meta_of(message: JsonObject) -> JsonObject:

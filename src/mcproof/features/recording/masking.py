@@ -85,7 +85,7 @@ class Aliases:
         self._texts[name] = text
         return name
 
-    def steady(self, place: str, written: str) -> None:
+    def replace_for_good(self, place: str, written: str) -> None:
         """Replaces a path with fixed text, irreversibly. Only for a path that no test can name."""
         self._written.setdefault(place, written)
         self._places.add(place)

@@ -7,7 +7,7 @@ liveness checks) are `routine`: they depend on which tests ran before, so are an
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
@@ -19,6 +19,9 @@ from mcproof.model.values import Json, as_object, is_integer, map_leaves, same
 from mcproof.wire.base import NotRecorded
 
 _MOST_COMPARED = 500
+
+#: Whether a recorded text with masked parts stands for the value that was sent.
+_FitsMasked = Callable[[str, Json], bool]
 
 
 class Index:
@@ -56,15 +59,31 @@ def _key(line: Line) -> str:
     return json.dumps(map_leaves(_content(line), lambda leaf: int(leaf) if is_integer(leaf) else leaf), sort_keys=True)
 
 
-def fits(recorded: Json, sent: Json) -> bool:
-    """Whether the values are equal, where a masked part of the recorded one matches anything."""
+def _fits_any_text(recorded: str, sent: Json) -> bool:
+    parts = MASKED.split(recorded)
+    return not any(parts) or (isinstance(sent, str) and fits_around(parts, sent))
+
+
+def fits(recorded: Json, sent: Json, fits_masked: _FitsMasked = _fits_any_text) -> bool:
+    """Whether the values are equal, where a masked part of the recorded one by default matches anything."""
     if isinstance(recorded, dict) and isinstance(sent, dict):
-        return recorded.keys() == sent.keys() and all(fits(item, sent[key]) for key, item in recorded.items())
+        return recorded.keys() == sent.keys() and all(fits(recorded[key], sent[key], fits_masked) for key in recorded)
     if isinstance(recorded, list) and isinstance(sent, list):
-        return len(recorded) == len(sent) and all(map(fits, recorded, sent))
-    if isinstance(recorded, str) and len(parts := MASKED.split(recorded)) > 1:
-        return not any(parts) or (isinstance(sent, str) and fits_around(parts, sent))
+        return len(recorded) == len(sent) and all(fits(*pair, fits_masked) for pair in zip(recorded, sent, strict=True))
+    if isinstance(recorded, str) and MASKED.search(recorded):
+        return fits_masked(recorded, sent)
     return same(recorded, sent)
+
+
+def first_difference(recorded: Json, sent: Json, fits_masked: _FitsMasked = _fits_any_text) -> JsonPath:
+    """Returns the path at which the values stop fitting."""
+    if isinstance(recorded, list) and isinstance(sent, list):
+        recorded, sent = dict(enumerate(recorded)), dict(enumerate(sent))
+    if isinstance(recorded, dict) and isinstance(sent, dict):
+        for key in {**recorded, **sent}:
+            if key not in recorded or key not in sent or not fits(recorded[key], sent[key], fits_masked):
+                return key, *first_difference(recorded.get(key), sent.get(key), fits_masked)
+    return ()
 
 
 def fits_around(parts: list[str], text: str) -> bool:
@@ -102,18 +121,9 @@ def never_recorded(asked: Line, lines: Iterable[Line]) -> str:
     whose = f", to {' as '.join(filter(None, elsewhere))}" if differs else ""
     message += f". The nearest that was{whose}: {described(nearest)}"
     # Long ones are cut short when they are shown.
-    path = _first_difference(*(line.get("params", line.get("request")) for line in (nearest, asked)))
+    recorded, sent = (line.get("params", line.get("request")) for line in (nearest, asked))
+    path = first_difference(recorded, sent)
     return f"{message}. They differ at {fence(show_path(path))}" if path and len(wanted) > 120 else message
-
-
-def _first_difference(recorded: Json, sent: Json) -> JsonPath:
-    if isinstance(recorded, list) and isinstance(sent, list):
-        recorded, sent = dict(enumerate(recorded)), dict(enumerate(sent))
-    if isinstance(recorded, dict) and isinstance(sent, dict):
-        for key in {**recorded, **sent}:
-            if key not in recorded or key not in sent or not fits(recorded[key], sent[key]):
-                return key, *_first_difference(recorded.get(key), sent.get(key))
-    return ()
 
 
 class Playback:

@@ -1,34 +1,26 @@
-"""Shared by recording and replaying: the names of sections, aliases, a step's observations, and a block's cases.
+"""Shared by recording and replaying: the names of sections, aliases, and a step's observations.
 
 Observations (stderr, notifications, stubs, latency and headers) depend on timing, and mostly differ from run to run.
 So they are recorded only for a step that asserts on them or captures them, and just as that step saw them.
-
-A block has one line. Its `request` has the settings. Its `response` has the cases by group, and names each call of a
-case by its index among the test's tool calls, so that no arguments are stored twice.
 """
 
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import takewhile
+from collections.abc import Iterator
 from pathlib import Path
 
-from mcproof.engine.context import CaseLog
 from mcproof.engine.environment import SuiteEnvironment
 from mcproof.engine.plan import Step, Suite, Test
 from mcproof.expect.snapshots import snapshot_file
 from mcproof.expect.targets import Target
-from mcproof.features.recording.format import Line, Section
 from mcproof.features.recording.masking import Aliases
-from mcproof.features.recording.matching import ReplayCursor, fits, is_tool_call
 from mcproof.model.errors import CouldNotRun, Skipped, Undecided
 from mcproof.model.exchange import Exchange, Phase
 from mcproof.model.files import LARGEST_STORED, read_text
 from mcproof.model.paths import JsonPath, Missing
 from mcproof.model.templates import Template
-from mcproof.model.text import compact
-from mcproof.model.values import Json, JsonObject, as_list, as_object, map_leaves
+from mcproof.model.values import Json, JsonObject, as_object, map_leaves
 from mcproof.wire.http_json import KEPT_HEADERS
 
 KIND = "seen"
@@ -40,8 +32,6 @@ RAISED: dict[str, type[Exception]] = {
     "skipped": Skipped,
     "could not run": CouldNotRun,
 }
-
-_BLOCK = "block"
 
 
 def requests_of(step: Step, test: Test) -> Iterator[JsonObject]:
@@ -122,11 +112,15 @@ def server_fields_of(server: str, cell: str, identity: str, *, fresh: bool) -> J
     return {"server": server, **({"as": label} if label else {})}
 
 
+def text_of_suite(suite: Suite) -> str:
+    """Return the text of every file that the suite's tests are written in."""
+    return "\n".join(source.text for source in {test.place.source for test in suite.tests})
+
+
 def aliases_of(suite_env: SuiteEnvironment, secrets: dict[str, str]) -> Aliases:
-    sources = {test.place.source for test in suite_env.suite.tests}
     snapshots = snapshot_file(suite_env.suite.path)
     public = [
-        *(source.text for source in sources),
+        text_of_suite(suite_env.suite),
         read_text(snapshots, largest=LARGEST_STORED) if snapshots.is_file() else "",
     ]
     aliases, variables = Aliases("\n".join(public)), suite_env.variables
@@ -159,67 +153,3 @@ class SectionHeads:
         key = test.id, test.cell.label if test.cell else None
         self._runs[key] += 1
         return self.of(test, self._runs[key] if test.trials else 1)
-
-
-class RecordingCaseLog(CaseLog):
-    def __init__(self, section: Section, block: str, settings: JsonObject) -> None:
-        self._section = section
-        self._cases: list[tuple[str, list[str]]] = []
-        self._line: Line = {"outside": _BLOCK, "request": {block: as_written(settings)}, "response": {}}
-        section.lines.append(self._line)
-
-    def add(self, group: str, *arguments: JsonObject) -> None:
-        self._cases.append((group, list(map(compact, arguments))))
-
-    def finish(self) -> None:
-        """Write the cases once the test is over. A case is left out unless all its calls were sent."""
-        indexes: dict[str, int] = {}
-        for index, arguments in enumerate(_all_arguments(self._section)):
-            indexes.setdefault(compact(arguments), index)
-        for group, case in self._cases:
-            if all(call in indexes for call in case):
-                self._line["response"].setdefault(group, []).append([indexes[call] for call in case])
-
-
-class ReplayCaseLog(CaseLog):
-    def __init__(self, cursor: ReplayCursor, block: str, settings: JsonObject) -> None:
-        """Raises Skipped."""
-        self._cursor = cursor
-        self._section = cursor.source() or Section({})
-        lines = [line for line in self._section.lines if line.get("outside") == _BLOCK]
-        self.is_inferred = not lines
-        line = next((line for line in lines if fits(line.get("request"), {block: as_written(settings)})), None)
-        if lines and line is None:
-            raise Skipped(f"not replayed: `{block}` was not recorded with these settings. Record it again")
-        self._groups = as_object(line and line.get("response"))
-
-    def recorded(
-        self, group: str, is_case: Callable[[JsonObject], bool] | None = None
-    ) -> list[list[JsonObject]] | None:
-        if self.is_inferred:
-            upcoming = self._cursor.upcoming(self._section)
-            lines = takewhile(lambda line: is_case and is_case(as_object(line.get("params"))), upcoming)
-            return [[_arguments(line)] for line in lines] or None
-        calls = _all_arguments(self._section)
-        cases = [as_list(case) for case in as_list(self._groups.get(group))]
-        if not all(case and all(type(index) is int and 0 <= index < len(calls) for index in case) for case in cases):
-            raise Skipped("not replayed: a recorded case names a call that the recording lacks. Record it again")
-        return [[calls[index] for index in case] for case in cases]
-
-    def may_send(self, arguments: JsonObject, *, exclusive: bool = False) -> bool:
-        if not self._section.lines:
-            return True
-        line = next(self._cursor.upcoming(self._section), None)
-        if line is None or not fits(_arguments(line), arguments):
-            return False
-        if not exclusive:
-            self._cursor.share(line)
-        return True
-
-
-def _all_arguments(section: Section) -> list[JsonObject]:
-    return [_arguments(line) for line in section.lines if is_tool_call(line)]
-
-
-def _arguments(line: Line) -> JsonObject:
-    return as_object(as_object(line.get("params")).get("arguments"))

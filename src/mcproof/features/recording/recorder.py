@@ -14,6 +14,7 @@ from mcproof.engine.plan import ServerPlan, Step, Suite, Test
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
+from mcproof.features.recording.cases import RecordingCaseLog
 from mcproof.features.recording.format import (
     ENDINGS,
     SESSION_HEADER,
@@ -23,7 +24,7 @@ from mcproof.features.recording.format import (
     outcome_of,
     own_params,
 )
-from mcproof.features.recording.observations import RAISED, RecordingCaseLog, SectionHeads, is_routine, server_fields_of
+from mcproof.features.recording.observations import RAISED, SectionHeads, is_routine, server_fields_of
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase, Session
 from mcproof.model.protocol import ACKNOWLEDGED, LISTEN, MODERN
 from mcproof.model.results import Result, Verdict
@@ -230,6 +231,10 @@ class RecordingEnvironment(SuiteEnvironment):
         self.heads = SectionHeads(self, name)
         self.outside = self._ask
 
+    @property
+    def _test_record(self) -> RecordedTest:
+        return _RECORDED_TEST.get() or self.outside_tests
+
     async def start(
         self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
     ) -> Server:
@@ -258,32 +263,28 @@ class RecordingEnvironment(SuiteEnvironment):
             self.captured_secrets |= self.secrets(test_run.captured).names if test_run.captured else {}
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
-        test_record = _RECORDED_TEST.get() or self.outside_tests
-        test_record.case_logs.append(log := RecordingCaseLog(test_record.section, block, settings))
+        self._test_record.case_logs.append(log := RecordingCaseLog(self._test_record.section, block, settings))
         return log
 
     def mark(self) -> int:
-        return len((_RECORDED_TEST.get() or self.outside_tests).section.lines)
+        return len(self._test_record.section.lines)
 
     def forget_since(self, mark: int) -> None:
-        lines = (_RECORDED_TEST.get() or self.outside_tests).section.lines
+        lines = self._test_record.section.lines
         lines[mark:] = [line for line in lines[mark:] if line.get("routine") or "revision" in line]
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
-        test_record, watched = _RECORDED_TEST.get(), dict(facts)
-        for request in observations.requests_of(step, test_record.test) if test_record and test_record.test else ():
-            if test_record is not None and request["target"] in facts:
+        test_record, watched = self._test_record, dict(facts)
+        for request in observations.requests_of(step, test_record.test) if test_record.test else ():
+            if request["target"] in facts:
                 line = {"outside": observations.KIND, "request": request}
                 watched[request["target"]] = partial(_record_fact, facts[request["target"]], line, test_record.section)
         return watched
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
         # A caller may go on adding to what it has passed, as to a conversation.
-        line, test_record = (
-            {"outside": kind, "request": map_leaves(request, lambda leaf: leaf)},
-            _RECORDED_TEST.get() or self.outside_tests,
-        )
-        test_record.section.lines.append(line)
+        line = {"outside": kind, "request": map_leaves(request, lambda leaf: leaf)}
+        self._test_record.section.lines.append(line)
         try:
             response = await live()
         except tuple(RAISED.values()) as error:

@@ -16,10 +16,11 @@ from mcproof.engine.plan import ServerPlan, Step, Suite, Test, flattened
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
+from mcproof.features.recording.cases import ReplayCaseLog
 from mcproof.features.recording.format import (
-    ENDINGS,
     INITIALIZED,
     OPENINGS,
+    OUTCOME_OF_ENDING,
     Line,
     Section,
     key_of,
@@ -29,14 +30,7 @@ from mcproof.features.recording.format import (
 )
 from mcproof.features.recording.masking import Aliases
 from mcproof.features.recording.matching import Playback, ReplayCursor, fits, never_recorded
-from mcproof.features.recording.observations import (
-    RAISED,
-    ReplayCaseLog,
-    SectionHeads,
-    aliases_of,
-    is_routine,
-    server_fields_of,
-)
+from mcproof.features.recording.observations import RAISED, SectionHeads, aliases_of, is_routine, server_fields_of
 from mcproof.features.recording.player import LinePlayer
 from mcproof.model.errors import Skipped
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase
@@ -55,11 +49,9 @@ from mcproof.wire.process import ServerProcess
 _RECORD_AGAIN = "Record it again"
 _NO_LIMIT = 10**9
 
-_OUTCOMES = {word: outcome for outcome, word in ENDINGS.items()}
-
 
 @dataclass
-class Replay:
+class ReplayedTest:
     """One run of one test."""
 
     cursor: ReplayCursor
@@ -71,13 +63,13 @@ class Replay:
     lines: dict[Exchange, Line] = field(default_factory=dict)
 
 
-_REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
+_REPLAY: ContextVar[ReplayedTest | None] = ContextVar("replay", default=None)
 
 
-class _Source:
+class _RecordedAnswers:
     """Finds the recorded answers of one server."""
 
-    def __init__(self, server_fields: JsonObject, opening: Line, outside_tests: Replay) -> None:
+    def __init__(self, server_fields: JsonObject, opening: Line, outside_tests: ReplayedTest) -> None:
         self._server_fields = server_fields
         self.opening = opening
         self._outside_tests = outside_tests
@@ -129,12 +121,16 @@ class ReplayEnvironment(SuiteEnvironment):
         #: Replacement lines, by the `id` of the line that each replaces.
         self.altered: dict[int, Line] = {}
         #: Called for each run of a test as it ends, with its section's head.
-        self.on_run: Callable[[JsonObject, Replay, Result], None] = lambda *_: None
+        self.on_run: Callable[[JsonObject, ReplayedTest, Result], None] = lambda *_: None
         self.aliases = Aliases()
         self.outside = self._ask
         self._name = _name_in(sections, name)
         self._sections = sections
         self._heads = SectionHeads(self, self._name)
+
+    @property
+    def _replay(self) -> ReplayedTest:
+        return _REPLAY.get() or self._outside_tests
 
     async def _set_up_all(self) -> None:
         """Load the recording instead of running set-up. The stubs get placeholder addresses."""
@@ -144,9 +140,10 @@ class ReplayEnvironment(SuiteEnvironment):
         self.variables |= aliases_of(self, self.secrets().names).reveal(suite_head.get("variables", {}))
         self._learn_secrets()
         self.aliases = aliases_of(self, self.secrets().names)
-        self._load(self.aliases.reveal)
+        self._load()
 
-    def _load(self, reveal: Callable[[Json], Json]) -> None:
+    def _load(self) -> None:
+        reveal = self.aliases.reveal
         sections = [Section(each.head, each.lines) for each in self._sections]
         # Another suite's lines serve only a suite that has none, as after it was renamed.
         own = [section for section in sections if section.head.get("suite", self._name) == self._name]
@@ -163,7 +160,7 @@ class ReplayEnvironment(SuiteEnvironment):
         tests = {key_of(self._heads.of(test))[:2] for test in self.suite.tests}
         orphans = [s for s in sections if "proxy" in s.head or ("test" in s.head and s.key[:2] not in tests)]
         self._playback = Playback(sections, orphans)
-        self._outside_tests = Replay(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
+        self._outside_tests = ReplayedTest(ReplayCursor(self._playback, None, may_borrow=False, may_repeat=False))
 
     async def start(
         self, plan: ServerPlan, server: Server, context: AssertionContext, process: ServerProcess
@@ -172,7 +169,7 @@ class ReplayEnvironment(SuiteEnvironment):
 
     def intercept(self, server: Server, cell: str, identity: str, *, fresh: bool) -> tuple[Server, Interception]:
         server_fields = server_fields_of(server.name or "", cell, identity, fresh=fresh)
-        replay = _REPLAY.get() or self._outside_tests
+        replay = self._replay
         own = replay.cursor.section.lines if fresh and replay.cursor.section else self._playback.index.lines
         lines = [
             line
@@ -188,7 +185,7 @@ class ReplayEnvironment(SuiteEnvironment):
             raise NotRecorded(
                 f"the server {_label(server_fields)} was recorded in {opening['revision']}, not {server.protocol}"
             )
-        source = _Source(server_fields, opening, self._outside_tests)
+        source = _RecordedAnswers(server_fields, opening, self._outside_tests)
         policy = replace(server.policy, max_calls=_NO_LIMIT, rate=_NO_LIMIT)
         transport, revision = Transport(opening["transport"]), opening["revision"]
         return replace(server, transport=transport, protocol=revision, auth=Auth(), policy=policy), Interception(
@@ -199,7 +196,7 @@ class ReplayEnvironment(SuiteEnvironment):
     @contextmanager
     def running(self, test_run: RecordableTest, result: Result) -> Iterator[None]:
         head = self._heads.next_of(test_run.test)
-        replay = Replay(self._cursor_for(test_run.test, head), test_run)
+        replay = ReplayedTest(self._cursor_for(test_run.test, head), test_run)
         replay.cursor.altered = self.altered
         if replay.cursor.section is not None:
             test_run.assertion_context.variables |= replay.cursor.section.head.get("variables", {})
@@ -222,17 +219,17 @@ class ReplayEnvironment(SuiteEnvironment):
         return ReplayCursor(self._playback, section, may_borrow=not setting and not test.trials, may_repeat=has_blocks)
 
     def case_log(self, block: str, settings: JsonObject) -> CaseLog:
-        return ReplayCaseLog((_REPLAY.get() or self._outside_tests).cursor, block, settings)
+        return ReplayCaseLog(self._replay.cursor, block, settings)
 
     def strays(self, *, excused: bool) -> list[str]:
-        replay = _REPLAY.get() or self._outside_tests
+        replay = self._replay
         strays, replay.strays = replay.strays, []
         if strays and not excused and replay.test_run is not None:
             replay.has_strayed = replay.test_run.decisive = True
         return strays
 
     def looked_at(self, step: Step, facts: Facts) -> Facts:
-        replay, replayed = _REPLAY.get() or self._outside_tests, dict(facts)
+        replay, replayed = self._replay, dict(facts)
         for request in observations.requests_of(step, replay.test_run.test) if replay.test_run else ():
             line = replay.cursor.seen({"outside": observations.KIND, "request": request})
             # Notifications are also in the lines of the calls.
@@ -241,13 +238,13 @@ class ReplayEnvironment(SuiteEnvironment):
         return replayed
 
     async def _ask(self, kind: str, request: Json, live: Callable[[], Awaitable[Json]], /) -> Json:
-        line = _recorded_answer(_REPLAY.get() or self._outside_tests, {"outside": kind, "request": request})
+        line = _recorded_answer(self._replay, {"outside": kind, "request": request})
         if raised := RAISED.get(line.get("raised", "")):
             raise raised(line.get("trouble", ""))
         return copy.deepcopy(line.get("response"))
 
 
-def _recorded_answer(replay: Replay, asked: Line) -> Line:
+def _recorded_answer(replay: ReplayedTest, asked: Line) -> Line:
     """Return the line for a call. NotRecorded is also noted for the step, as a technique may blame the server."""
     try:
         return replay.cursor.call(asked)
@@ -283,7 +280,7 @@ def _name_in(sections: list[Section], name: str) -> str:
 class ReplayWire(Wire):
     """A recording in place of a server. A call that timed out does so at once."""
 
-    def __init__(self, source: _Source) -> None:
+    def __init__(self, source: _RecordedAnswers) -> None:
         self.transport = Transport(source.opening["transport"])
         self._opening = source.opening
         self._source = source
@@ -334,7 +331,7 @@ class _ToReceiver:
 
     receiver: Receiver
     exchange: Exchange
-    source: _Source
+    source: _RecordedAnswers
 
     def send(self, message: JsonObject) -> None:
         self._deliver(message, self.exchange)
@@ -347,7 +344,7 @@ class _ToReceiver:
     def finish(self, line: Line, response: JsonObject | None, later: list[JsonObject]) -> None:
         if response is not None:
             self._deliver(response, self.exchange)
-        elif (ending := _OUTCOMES.get(line.get("ended", ""))) not in (None, Outcome.CLOSED):
+        elif (ending := OUTCOME_OF_ENDING.get(line.get("ended", ""))) not in (None, Outcome.CLOSED):
             self.exchange.trouble = line.get("trouble", "")
             # A subscription is still open when its line ends.
             if ending is not None and (ending is not Outcome.UNAWAITED or self.exchange.intent.phase is Phase.LIVENESS):

@@ -23,9 +23,9 @@ from mcproof.features.recording.format import (
     write_recording,
 )
 from mcproof.features.recording.masking import MASKED, Aliases, Masker
-from mcproof.features.recording.observations import aliases_of, name_of
+from mcproof.features.recording.observations import aliases_of, name_of, text_of_suite
 from mcproof.features.recording.recorder import RecordedTest, RecordingEnvironment
-from mcproof.features.recording.replayer import Replay, ReplayEnvironment
+from mcproof.features.recording.replayer import ReplayedTest, ReplayEnvironment
 from mcproof.features.suites import run_in
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked
@@ -110,9 +110,9 @@ def _remarks(suite_envs: list[RecordingEnvironment], sections: list[Section], pa
 async def _verify_replay(live: RecordingEnvironment, sections: list[Section], options: RunOptions) -> None:
     """Replay what was just recorded, and mark each test that it would give another verdict."""
     suite_env = ReplayEnvironment(live.suite, options.overrides, sections, live.name)
-    replayed: dict[tuple[Json, ...], tuple[Replay, Result]] = {}
+    replayed: dict[tuple[Json, ...], tuple[ReplayedTest, Result]] = {}
 
-    def note(head: JsonObject, replay: Replay, result: Result) -> None:
+    def note(head: JsonObject, replay: ReplayedTest, result: Result) -> None:
         replayed[key_of(head)] = replay, result
 
     suite_env.on_run = note
@@ -205,7 +205,7 @@ def _variables(suite_env: RecordingEnvironment) -> JsonObject:
     suite, secrets = suite_env.suite, suite_env.secrets()
     variables = {name: value for name, value in suite_env.variables.items() if name not in RUN_VARIABLES}
     # It would make every recording differ from the last.
-    if any("started_at" in source.text for source in {test.place.source for test in suite.tests}):
+    if "started_at" in text_of_suite(suite):
         variables["started_at"] = suite_env.variables["started_at"]
     given = {name: text for name, text in sorted(suite.given.items()) if secrets.find(text, "secret")}
     return {key: value for key, value in (("given", given), ("variables", variables)) if value}
@@ -241,7 +241,7 @@ def _gather_routine(suite_section: Section, test_records: list[RecordedTest]) ->
 def _mask(sections: list[Section], suite_env: RecordingEnvironment, privacy: Privacy) -> None:
     aliases = aliases_of(suite_env, suite_env.secrets().names | suite_env.captured_secrets)
     for port in suite_env.ports:
-        aliases.steady(f":{port}", ":0")
+        aliases.replace_for_good(f":{port}", ":0")
     masked = iter(Masker(aliases, privacy.paths).lines(x for each in sections for x in (each.head, *each.lines)))
     for section in sections:
         section.head, section.lines = next(masked), [next(masked) for _ in section.lines]

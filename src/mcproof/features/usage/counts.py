@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcproof.features.load.statistics import Histogram
-from mcproof.features.recording.format import ENDINGS, Line, outcome_of, stream_recording
+from mcproof.features.recording.format import OUTCOME_OF_ENDING, Line, outcome_of, stream_recording
 from mcproof.model.exchange import Exchange, Intent, Outcome
 from mcproof.model.replies import ReplyKind, classify
 from mcproof.model.text import clip, count
@@ -24,7 +24,6 @@ GROUPS = {"day": ("day",), "tool": ("server", "tool"), "client": ("client",), "o
 _MOST_NAMES = 1000
 _OTHERS = "(others)"
 _LONGEST_NAME = 128
-_OUTCOMES = {ended: outcome for outcome, ended in ENDINGS.items()}
 #: A request for input is one round of a call that goes on.
 _NO_ERRORS = (ReplyKind.SUCCESS, ReplyKind.NEEDS_INPUT)
 #: As in `load`: quick refusals would flatter the percentiles, and so would leaving out the calls that were given up.
@@ -73,7 +72,7 @@ class _Usage:
             self._add_call(line, server, listed or set())
 
     def _add_call(self, line: Line, server: str, listed: set[str]) -> None:
-        exchange = Exchange({}, Intent(), outcome=_OUTCOMES.get(line.get("ended", ""), Outcome.ANSWERED))
+        exchange = Exchange({}, Intent(), outcome=OUTCOME_OF_ENDING.get(line.get("ended", ""), Outcome.ANSWERED))
         exchange.reply = outcome_of(line) or None
         exchange.http = http_reply(line["http"]) if "http" in line else None
         kind, taken = classify(exchange).kind, line.get("latency_ms")
