@@ -9,7 +9,8 @@ from dataclasses import replace
 import pytest
 
 from mcproof.api import Server
-from mcproof.display.terminal import View, duration, escape
+from mcproof.display.figures import duration
+from mcproof.display.terminal import View, escape
 from mcproof.model.results import ServerException
 from mcproof.report import render
 from mcproof.report.outline import timings

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from mcproof.display.groups import block_lines, fold
-from mcproof.display.terminal import View, defuse, escape, escape_lines
+from mcproof.display.terminal import View, defuse, escape, escape_message
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_output, write_atomically
 from mcproof.model.results import ExitStatus, Report, Result
@@ -59,7 +59,7 @@ def complain(message: str, headline: str = "Error:") -> None:
 
     secrets = Secrets(secrets_of(Server(command=tuple(sys.argv)), os.environ))
     text = secrets.mask_stably(QUOTED.sub(r"\1", message))
-    show(defuse("\n".join(escape_lines(f"{headline} {text}"))) + "\n", sys.stderr)
+    show(escape_message(f"{headline} {text}") + "\n", sys.stderr)
 
 
 class Destinations:

@@ -63,12 +63,12 @@ class PageDestination:
         return cls(command, options["output"], options)
 
     def deliver(self, title: str, fill: "Fill") -> ExitStatus:
-        from mcproof.features.pages.files import whole_page, words
+        from mcproof.features.pages.files import whole_page
         from mcproof.features.pages.staging import unstaged
 
         if self._page is None:
             # As bytes, so that `> page.md` gives the same file in any locale.
-            click.echo(whole_page(self._command, words(self._title or title), fill).encode(), nl=False)
+            click.echo(whole_page(self._command, self._title or title, fill).encode(), nl=False)
             return ExitStatus.OK
         status, drift = self._write_or_check(self._page, title, fill)
         flags = "--check and --staged" if self._staged else "--check"
@@ -99,9 +99,7 @@ class PageDestination:
 
     def _write_or_check(self, page: "Page", title: str, fill: "Fill") -> tuple[str, list[str]]:
         """Return what to tell the user if all is well, and how a page that is checked differs."""
-        from mcproof.features.pages.files import words
-
-        title = words(self._title or title)
+        title = self._title or title
         drift = page.drift(page.fresh(title, fill)) if self.checks else []
         if len(drift) > _MOST_SHOWN:
             drift[_MOST_SHOWN:] = [f"… and {len(drift) - _MOST_SHOWN:,} more lines"]

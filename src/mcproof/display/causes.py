@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from mcproof.model.results import Result, Verdict
+from mcproof.model.rule import Replay
 from mcproof.model.text import matches_any
 from mcproof.model.values import Json, as_object
 
@@ -57,11 +58,14 @@ def mistakes_of(results: Sequence[Result]) -> list[str | None]:
     def final(result: Result, key: str | None) -> str | None:
         if result.id == _THREW:
             return _line_of(result) or lines.get(key, key)
-        replay = as_object(result.replay)
-        is_late = replay.get("tries") and not replay.get("reproduced") and _COMPLAINT.search(_crash_log(result))
+        is_late = _replay_of(result).is_a_miss and _COMPLAINT.search(_crash_log(result))
         return crashes.get(_crash_log(result), key) if is_late else key
 
     return list(map(final, results, keys))
+
+
+def _replay_of(result: Result) -> Replay:
+    return Replay(**{name: value for name, value in as_object(result.replay).items() if name in Replay._fields})
 
 
 def _crash_log(result: Result) -> str:

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from mcproof.display.kinds import is_test, source_of
-from mcproof.display.terminal import View, escape, escape_lines
+from mcproof.display.terminal import View, escape, escape_lines, labelled
 from mcproof.heuristics.own_code import within_package
 from mcproof.model.paths import parsed
 from mcproof.model.results import Failure, Result
@@ -16,7 +16,7 @@ from mcproof.model.text import clip, compact
 from mcproof.model.values import Json, as_list, as_object, strings_in
 
 _DIFF_STYLES = {"-": "green", "+": "red"}
-_LABEL_WIDTH = 9
+LABEL_WIDTH = 9
 _MOST_STEPS = 9
 _MOST_UPSTREAM = 3
 _ABOUT_TEXT = (
@@ -45,14 +45,10 @@ def evidence_lines(result: Result, view: View) -> list[str]:
         "reply": [] if reply is None else [clip(reply, longest)],
         "stderr": _whole_stderr(result) if view.verbosity else [clip(line, 200) for line in exception_lines(result)],
         "at": [clip(place, longest)] if (place := place_line(result)) else [],
-        "fix": view.wrap(escape(result.fix or ""), 6 + _LABEL_WIDTH),
+        "fix": view.wrap(escape(result.fix or ""), 6 + LABEL_WIDTH),
         "source": [source] if result.revision and (source := source_of(result)) else [],
     }
-    return [
-        f"      {view.paint((label if number == 0 else '').ljust(_LABEL_WIDTH), 'dim')}{value}".rstrip()
-        for label, values in rows.items()
-        for number, value in enumerate(values)
-    ]
+    return [line.rstrip() for line in labelled(rows, view, 6, LABEL_WIDTH)]
 
 
 def _whole_stderr(result: Result) -> list[str]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mcproof.display.causes import ALSO_BREAKS, explains, mistakes_of
-from mcproof.display.evidence import evidence_lines
+from mcproof.display.evidence import LABEL_WIDTH, evidence_lines
 from mcproof.display.harm import harm_rank
 from mcproof.display.kinds import ReportKind, report_kind
-from mcproof.display.terminal import View, escape
+from mcproof.display.terminal import View, escape, labelled
 from mcproof.model.results import XFAIL, Report, Result, Verdict
 from mcproof.model.text import clip, count, series
 
@@ -176,11 +176,7 @@ def block_lines(block: ResultGroup, revisions: int, view: View, *, all_in_sandbo
         title_of(block, revisions, view, all_in_sandbox=all_in_sandbox),
         *message,
         *evidence_lines(first, view),
-        *(
-            f"      {view.paint(('' if number else label).ljust(9), 'dim')}{line}"
-            for label, lines in rows.items()
-            for number, line in enumerate(lines)
-        ),
+        *labelled(rows, view, 6, LABEL_WIDTH),
     ]
 
 

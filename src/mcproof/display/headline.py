@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mcproof.display.groups import ACCEPTED, SDK, blocks_of, tally
+from mcproof.display.kinds import distinct_servers
 from mcproof.display.terminal import View
 from mcproof.model.results import ExitStatus, Report, ServerSummary, Verdict
 from mcproof.model.text import count
@@ -32,8 +33,7 @@ def headline_of(report: Report, view: View) -> Headline | None:
     if report.command not in ("check", "fuzz"):
         return None
     status = report.exit_status(strict=view.strict)
-    # Each revision of a server has a summary, and they share their calls.
-    servers = list({server.name: server for server in reversed(report.servers)}.values())
+    servers = distinct_servers(report)
     is_partial = status is ExitStatus.OK and any(server.tools_succeeded * 2 < server.tools for server in servers)
     found, worked = _found(report, view), _worked(servers)
     shard = f", in shard {report.shard}" if report.shard else ""

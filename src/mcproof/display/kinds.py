@@ -74,6 +74,11 @@ def results_of_kind(results: list[Result], kind: ResultKind) -> list[Result]:
     return [result for result in results if result_kind(result) is kind]
 
 
+def distinct_servers(report: Report) -> list[ServerSummary]:
+    """The first summary of each server. Each of its revisions has one, and they share their calls."""
+    return list(reversed({server.name: server for server in reversed(report.servers)}.values()))
+
+
 def summary_kind(server: ServerSummary) -> SummaryKind:
     if server.revision is None:
         return SummaryKind.UNREACHED

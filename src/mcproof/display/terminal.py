@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 # Control characters, lone surrogates, the characters that hide or reorder text, and the two more that XML forbids.
@@ -45,6 +46,11 @@ def escape_lines(text: str) -> list[str]:
     return [escape(line.rstrip().expandtabs(4)) for line in _COLOUR_CODES.sub("", text).split("\n")]
 
 
+def escape_message(text: str) -> str:
+    """Escape a message of several lines, for a terminal or a CI service's log."""
+    return defuse("\n".join(escape_lines(text)))
+
+
 def defuse(text: str) -> str:
     """Escape whatever a CI service would obey as a command in its log. The text must be whole lines."""
     if "::" not in text and "##" not in text:
@@ -52,7 +58,10 @@ def defuse(text: str) -> str:
     return re.sub(_LOG_COMMAND, lambda match: f"{match[1] or ''}\\x{ord(match[0][-1]):x}", text)
 
 
-def duration(milliseconds: float) -> str:
-    if milliseconds >= 999.5:
-        return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:.0f} ms" if milliseconds >= 9.95 else f"{milliseconds:.1f} ms"
+def labelled(rows: Mapping[str, Sequence[str]], view: View, indent: int, width: int) -> list[str]:
+    """Lay out each row's lines, the first of them beside the row's label. A row with no lines is left out."""
+    return [
+        " " * indent + view.paint(("" if number else label).ljust(width), "dim") + line
+        for label, lines in rows.items()
+        for number, line in enumerate(lines)
+    ]

@@ -7,7 +7,7 @@ from typing import NoReturn
 import pytest
 
 from mcproof.api.findings import RuleBroken, RuleWarning, raise_or_warn
-from mcproof.display.terminal import defuse, escape_lines
+from mcproof.display.terminal import escape_message
 from mcproof.engine.results import Check
 from mcproof.model.errors import UsageError
 from mcproof.model.results import (
@@ -27,7 +27,7 @@ _ANY_TEST = Check("", "")
 
 def fail(text: str) -> NoReturn:
     """Fail the test with our own text and no traceback."""
-    raise pytest.fail.Exception(defuse("\n".join(escape_lines(text))), pytrace=False) from None
+    raise pytest.fail.Exception(escape_message(text), pytrace=False) from None
 
 
 def report_to_pytest(results: Sequence[Result], preface: str) -> None:

@@ -14,7 +14,7 @@ import pytest
 
 from mcproof.api import background
 from mcproof.api.findings import text_of
-from mcproof.display.terminal import View, defuse, escape, escape_lines
+from mcproof.display.terminal import View, escape, escape_message
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.suite_run import SuiteRun
@@ -107,7 +107,7 @@ class SuiteFile(pytest.File):
                 return
             self.suite, run = suite, SuiteRun(suite, self._options())
         except UsageError as error:
-            raise self.CollectError(defuse("\n".join(escape_lines(str(error))))) from None
+            raise self.CollectError(escape_message(str(error))) from None
         if suite.tool_floor or suite.p95_ms:
             self.warn(pytest.PytestWarning("only `mcproof run` judges a suite's `coverage` and `p95_latency_ms`"))
         self.add_marker("mcproof")

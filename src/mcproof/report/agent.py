@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from mcproof.display import evidence
 from mcproof.display.groups import ACCEPTED, SDK, ResultGroup, summary_line
-from mcproof.display.kinds import is_test
+from mcproof.display.kinds import distinct_servers, is_test
 from mcproof.display.terminal import View, escape
 from mcproof.model.results import Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
@@ -82,8 +82,7 @@ def _scope(report: Report, outline: Outline, view: View) -> Rows:
     """What was tested, and what was not reached."""
     yield "incomplete", clip(outline.incomplete, 2 * _LONGEST_LINE)
     yield "suites", _names(report.suites, 4)
-    # Each revision of a server has a summary, and they share their calls.
-    servers = list(reversed({server.name: server for server in reversed(report.servers)}.values()))
+    servers = distinct_servers(report)
     for server in servers[: None if view.verbosity else _MOST_LINES]:
         about = filter(None, (server.name, server.version, about_server(server, report)))
         yield "server", clip(" ".join(about), 2 * _LONGEST_LINE)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcproof.display.terminal import View
+from mcproof.display.terminal import View, labelled
 from mcproof.engine.results import Check
 from mcproof.features.audit import docs, fixtures, openapi
 from mcproof.features.coverage import gate
@@ -117,11 +117,8 @@ def render_rule(rule: Rule, view: View) -> str:
 
 
 def _render_rows(id: str, rows: dict[str, str], view: View) -> str:
-    lines = [view.paint(id, "bold")]
-    for label, text in rows.items():
-        for number, line in enumerate(view.wrap(text, 14)):
-            lines.append(f"  {view.paint((label if number == 0 else '').ljust(12), 'dim')}{line}")
-    return "\n".join(lines) + "\n"
+    wrapped = {label: view.wrap(text, 14) for label, text in rows.items()}
+    return "\n".join([view.paint(id, "bold"), *labelled(wrapped, view, 2, 12)]) + "\n"
 
 
 def render_rules(rules: Sequence[Rule]) -> str:

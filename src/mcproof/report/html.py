@@ -11,9 +11,10 @@ from markupsafe import Markup
 
 from mcproof import __version__
 from mcproof.display.evidence import place_line, reply_gist
+from mcproof.display.figures import duration
 from mcproof.display.groups import ACCEPTED, SDK
 from mcproof.display.kinds import is_test, source_of
-from mcproof.display.terminal import View, duration, escape, escape_lines
+from mcproof.display.terminal import View, escape, escape_lines
 from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.results import Report
 from mcproof.model.text import clip, compact, count, series

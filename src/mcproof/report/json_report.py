@@ -27,7 +27,7 @@ from mcproof.model.results import (
     parse_shard,
 )
 from mcproof.model.text import clip, compact
-from mcproof.model.values import MAX_STORED_DEPTH, Json, JsonObject, as_object
+from mcproof.model.values import MAX_STORED_DEPTH, Json, JsonObject, as_object, is_number
 
 FORMAT = 1
 
@@ -131,6 +131,8 @@ def _report(document: _Document) -> Report:
     for result in report.results:
         if not all(map(_is_step, result.repro)):
             raise ValueError(f"a step in the `repro` of {result.id} is no message")
+        if not is_number(as_object(result.replay).get("tries", 0)):
+            raise ValueError(f"the `replay` of {result.id} has `tries` that are no number")
         if any("" in failure.diff for failure in result.failures):
             raise ValueError(f"a `diff` of {result.id} has an empty line")
     if not all(0 <= (seconds or 0) < math.inf for seconds in (report.seconds, *(r.seconds for r in report.results))):

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mcproof.display.kinds import is_test
 from mcproof.display.terminal import View, escape
+from mcproof.engine.results import Check
 from mcproof.model.results import XFAIL, Report, Result, Verdict
 from mcproof.report.outline import Outline, explanation, fails_the_run, group_of, position_of, title_of
 
@@ -13,7 +14,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def render(report: Report, view: View) -> str:
     groups: dict[str, list[Result]] = {}
-    for result in [*report.results, *Outline(report, view).unfinished]:
+    for result in [*report.results, *_unfinished(report, view)]:
         revision = None if is_test(result) else result.revision
         groups.setdefault(escape(" ".join(filter(None, (group_of(result), revision)))), []).append(result)
     root = Element("testsuites", name="mcproof")
@@ -35,6 +36,15 @@ def render(report: Report, view: View) -> str:
     indent(root)
     # In ASCII, the text is right whatever encoding stdout has.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "us-ascii").decode()}\n'
+
+
+def _unfinished(report: Report, view: View) -> list[Result]:
+    """An extra error for a run that failed with no failing result, so that its results do not read as green."""
+    outline, has_a_failure = Outline(report, view), any(fails_the_run(result, view) for result in report.results)
+    if not outline.status or (has_a_failure and not report.interrupted):
+        return []
+    message = ": ".join(filter(None, (outline.outcome, outline.incomplete)))
+    return [Check("run.complete", "").result(Verdict.ERROR, message, server="mcproof")]
 
 
 def _name(result: Result) -> str:

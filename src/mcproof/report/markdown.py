@@ -7,9 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from mcproof.display.figures import duration
 from mcproof.display.groups import ACCEPTED, SDK, ResultGroup, summary_line
 from mcproof.display.kinds import is_test, source_of
-from mcproof.display.terminal import View, duration, escape
+from mcproof.display.markdown import backticks, fenced
+from mcproof.display.terminal import View, escape
 from mcproof.features.line_coverage import report as line_coverage
 from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
@@ -42,9 +44,9 @@ def render(report: Report, view: View) -> str:
     parts = [
         f"## {_MARKS[Verdict.FAIL if outline.status else verdict]} mcproof{f': {names}' if names else ''}",
         f"**{outline.outcome}{detail}.** {summary} in {report.seconds:.1f} s{shard}.",
-        _fence([escape(outline.incomplete)] if outline.incomplete else []),
+        fenced([escape(outline.incomplete)] if outline.incomplete else []),
         "\n".join(_server(server, report) for server in report.servers),
-        _fence([escape(remark) for remark in (*report.remarks, *line_coverage.describe(report))]),
+        fenced([escape(remark) for remark in (*report.remarks, *line_coverage.describe(report))]),
         *(_finding(block, outline, view) for block in severe),
         *_coverage(report),
         *_loads(report, outline),
@@ -63,20 +65,11 @@ def _words(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&|~$#!]", r"\\\g<0>", escape(text))
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code(text: str) -> str:
     text = escape(text) or " "
     # One space is dropped from each end, where both have one.
     pad = " " if text.strip(" ") and {text[0], text[-1]} & {"`", " "} else ""
-    return f"{_ticks(text, 1)}{pad}{text}{pad}{_ticks(text, 1)}"
-
-
-def _fence(lines: list[str]) -> str:
-    text = "\n".join(lines)
-    return f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}" if lines else ""
+    return f"{backticks(text, 1)}{pad}{text}{pad}{backticks(text, 1)}"
 
 
 def _server(server: ServerSummary, report: Report) -> str:
@@ -97,7 +90,7 @@ def _finding(block: ResultGroup, outline: Outline, view: View) -> str:
     parts = [
         f"### {_MARKS[first.verdict]} {first.verdict.upper()} {_title(block, outline)}",
         f"[{rule}]({first.spec})" if rule and is_link(source_of(first)) else rule,
-        _fence(block_explanation(block, view)),
+        fenced(block_explanation(block, view)),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -1,6 +1,5 @@
 """The parts that the formats for CI and browsers share: the order of results, their titles, evidence and timings."""
 
-import math
 import os
 import re
 import sys
@@ -9,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcproof.display.evidence import evidence_lines, failure_lines
+from mcproof.display.figures import LATENCIES, percentile
 from mcproof.display.groups import ResultGroup, blocks_of, needs_attention, tally, variant_lines
 from mcproof.display.headline import headline_of
 from mcproof.display.kinds import ReportKind, SummaryKind, is_test, report_kind, suite_of, summary_kind
 from mcproof.display.terminal import View, escape
-from mcproof.engine.results import Check
 from mcproof.heuristics.own_code import is_installed
 from mcproof.model.results import ExitStatus, Report, Result, ServerSummary, Verdict
 from mcproof.model.text import clip, count, series
@@ -28,7 +27,6 @@ _OUTCOMES = {
 }
 
 _SLOWEST = 12
-_PERCENTILES = ("p50", "p90", "p95", "p99", "max")
 
 
 class Outline:
@@ -42,11 +40,6 @@ class Outline:
         self.outcome = "Passed in part" if is_partial else _OUTCOMES.get(self.status, "Failed")
         #: The cause and the next step, if too little was tested.
         self.incomplete = report.incomplete(strict=view.strict)
-        #: An extra error for a run that failed with no failing result, so that its results do not read as green.
-        self.unfinished: list[Result] = []
-        if self.status and (report.interrupted or not any(fails_the_run(result, view) for result in report.results)):
-            message = ": ".join(filter(None, (self.outcome, self.incomplete)))
-            self.unfinished.append(Check("run.complete", "").result(Verdict.ERROR, message, server="mcproof"))
         self._revisions: dict[str, set[str | None]] = {}
         for server in report.servers:
             self._revisions.setdefault(server.name, set()).add(server.revision)
@@ -201,8 +194,8 @@ def timings(report: Report) -> Timings | None:
     timed.sort(key=lambda pair: pair[1])
     if not timed:
         return None
-    median, p95 = (timed[math.ceil(len(timed) * share) - 1][1] for share in (0.5, 0.95))
-    return Timings(len(timed), median, p95, timed[: -_SLOWEST - 1 : -1])
+    times = [taken for _, taken in timed]
+    return Timings(len(timed), percentile(times, 50), percentile(times, 95), timed[: -_SLOWEST - 1 : -1])
 
 
 def loads(report: Report) -> list[LoadFigures]:
@@ -210,10 +203,10 @@ def loads(report: Report) -> list[LoadFigures]:
     for result in report.results:
         tools = []
         for name, measures in as_object(as_object(result.measures.get("load")).get("tools")).items():
-            calls, *times = map(as_object(measures).get, ("calls", *(f"{key}_ms" for key in _PERCENTILES)))
+            calls, *times = map(as_object(measures).get, ("calls", *(f"{key}_ms" for key in LATENCIES)))
             # A tool that never answered has no percentiles.
             if all(map(_is_amount, (calls, *times))):
-                tools.append((name, int(measures["calls"]), {key: measures[f"{key}_ms"] for key in _PERCENTILES}))
+                tools.append((name, int(measures["calls"]), {key: measures[f"{key}_ms"] for key in LATENCIES}))
         if tools:
             found.append(LoadFigures(result, tools, max(max(times.values()) for _, _, times in tools)))
     return found

@@ -17,9 +17,7 @@ from mcproof.display.groups import (
 from mcproof.display.headline import headline_of
 from mcproof.display.kinds import ReportKind, ResultKind, is_test, report_kind, result_kind, results_of_kind, suite_of
 from mcproof.display.terminal import View, escape
-from mcproof.features.faults.text import grid_lines
-from mcproof.features.line_coverage import report as line_coverage
-from mcproof.model.results import XFAIL, Report, Result, Verdict
+from mcproof.model.results import FAULTS, XFAIL, Report, Result, Verdict
 
 #: The function that lays out each kind of report. Only the one that is needed is imported.
 _LAYOUTS = {
@@ -34,7 +32,10 @@ _LAYOUTS = {
 
 def render(report: Report, view: View) -> str:
     body: str = resolve_name(_LAYOUTS[report_kind(report)])(report, view)
-    body += "".join(f"{escape(line)}\n" for line in line_coverage.describe(report, each_file=view.verbosity > 0))
+    if report.line_coverage is not None:
+        from mcproof.features.line_coverage.report import describe
+
+        body += "".join(f"{escape(line)}\n" for line in describe(report, each_file=view.verbosity > 0))
     cause = report.incomplete(strict=view.strict)
     if cause:
         return f"{incomplete_headline(cause, view)}\n{body}"
@@ -55,7 +56,11 @@ def render_run(report: Report, view: View) -> str:
         if len(report.suites) > 1 and suite != (suite := suite_of(result)):
             lines.append(view.paint(escape(suite), "bold"))
         lines += _test(result, view)
-    grid = list(grid_lines(report, view))
+    grid: list[str] = []
+    if any(FAULTS in test.measures for test in tests):
+        from mcproof.features.faults.text import grid_lines
+
+        grid += grid_lines(report, view)
     for block in fold(result for result in rest if not is_test(result)):
         if grid and not view.verbosity and not needs_attention(block.first):
             continue

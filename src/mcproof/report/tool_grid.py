@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mcproof.display.groups import ResultGroup
-from mcproof.display.kinds import ReportKind, SummaryKind, report_kind, summary_kind
+from mcproof.display.kinds import ReportKind, SummaryKind, distinct_servers, report_kind, summary_kind
 from mcproof.heuristics.error_text import unwrapped
 from mcproof.model.results import Report, ServerSummary, Verdict
 
@@ -32,8 +32,7 @@ class ToolGrid:
 def tool_grids(report: Report, findings: list[ResultGroup]) -> list[ToolGrid]:
     if report_kind(report) is not ReportKind.CHECK:
         return []
-    # Each revision of a server has a summary, and they share their calls.
-    servers = reversed({server.name: server for server in reversed(report.servers)}.values())
+    servers = distinct_servers(report)
     grids = [ToolGrid(each, _rows(each, findings)) for each in servers if summary_kind(each) is SummaryKind.REACHED]
     return [grid for grid in grids if grid.rows]
 

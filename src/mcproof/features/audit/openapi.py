@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from mcproof.config.openapi import DescriptionFiles
 from mcproof.config.yaml import Map
+from mcproof.display.markdown import code, heading, table, words
 from mcproof.features.audit.prose import prefixes_of
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.findings import FileCheck, report_of
 from mcproof.features.list_files import ListEntry
-from mcproof.features.pages.files import Fill, code, heading, refuse_choices, table, words
+from mcproof.features.pages.files import Fill, refuse_choices
 from mcproof.heuristics.words import singular, split
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.results import Report, Result, Verdict

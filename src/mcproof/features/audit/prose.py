@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from mcproof.display.markdown import unfenced
 from mcproof.features.catalog.saved import SavedCatalog
-from mcproof.features.pages.files import MARKER, STAMP, unfenced
+from mcproof.features.pages.files import MARKER, STAMP
 from mcproof.heuristics.tools import is_a_verb
 from mcproof.heuristics.words import singular, split
 from mcproof.model.catalog import LISTINGS, PROMPTS, TEMPLATES

@@ -6,7 +6,6 @@ never get into it. The verdicts are added to a report, so every reporter and the
 """
 
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 from mcproof.config.forms import Field, MapOf, Record, Then, read_literal_file
+from mcproof.display.figures import percent
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Action, Step, Suite, Test, flattened
 from mcproof.engine.results import Check
@@ -80,11 +80,6 @@ def counts_of(coverage: Coverage) -> dict[str, tuple[int, int]]:
         "arguments": [tried for _, _, use in uses for tried in use.variants.values()],
     }
     return {figure: (sum(each), len(each)) for figure, each in met.items()}
-
-
-def percent(part: int, whole: int) -> float:
-    """Return the percentage rounded down, so that a figure always meets a floor that was made from it."""
-    return math.floor(1000 * part / whole) / 10 if whole else 100.0
 
 
 def ids_of(suites: Sequence[Suite]) -> Iterator[tuple[str, Test]]:

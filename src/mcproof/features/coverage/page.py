@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from mcproof.display.markdown import code, heading, table, words
 from mcproof.features.coverage.text import figure_lines
-from mcproof.features.pages.files import code, heading, refuse_choices, table, words
+from mcproof.features.pages.files import refuse_choices
 from mcproof.model.coverage import Coverage, Entry, Standing, Subject, Use
 
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from mcproof.display.figures import percent
 from mcproof.display.groups import verdict_label
 from mcproof.display.terminal import View, escape
-from mcproof.features.coverage.gate import FIGURES, counts_of, lacks_a_failure, percent, testable_uses
+from mcproof.features.coverage.gate import FIGURES, counts_of, lacks_a_failure, testable_uses
 from mcproof.model.coverage import Coverage, Standing, Subject
 from mcproof.model.results import Result, Verdict
 from mcproof.model.text import series

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from mcproof.display.figures import percent
 from mcproof.engine.results import Check
 from mcproof.model.results import FileLines, LineCoverage, Report, Verdict
 from mcproof.model.text import clip, count
@@ -61,8 +62,7 @@ def describe(report: Report, *, each_file: bool = False) -> Iterator[str]:
 
 
 def _share(reached: int, total: int) -> str:
-    """Rounded down, so that a figure under the minimum never reads as the minimum."""
-    return f"{reached:,} of {count(total, 'line')} ({reached * 1000 // max(total, 1) / 10:g}%)"
+    return f"{reached:,} of {count(total, 'line')} ({percent(reached, max(total, 1)):g}%)"
 
 
 def _ranges(file: FileLines) -> str:

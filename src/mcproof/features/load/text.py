@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from mcproof.display.figures import LATENCIES, aligned, duration
 from mcproof.display.groups import verdict_label
 from mcproof.display.kinds import ResultKind, results_of_kind
-from mcproof.display.terminal import View, duration, escape
+from mcproof.display.terminal import View, escape
 from mcproof.features.check import text as check_text
 from mcproof.model.results import Report, Result, Verdict
 from mcproof.model.text import clip
 from mcproof.model.values import Json, JsonObject, as_object, is_number
 
-_TIMES = ("p50", "p90", "p95", "p99", "max")
 _LONGEST_NAME = 32
 
 
@@ -39,12 +39,9 @@ def table(measures: Json, view: View) -> Iterator[str]:
     load = as_object(measures)
     tools = [(clip(escape(name), _LONGEST_NAME), as_object(own)) for name, own in as_object(load.get("tools")).items()]
     named = [*tools, ("all", load)] if len(tools) > 1 else tools
-    rows = [["", "calls", "errors", *_TIMES], *([name, *_cells(own)] for name, own in named)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield _pace(load)
-    for number, (name, *cells) in enumerate(rows):
-        line = "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        yield line if number else view.paint(line, "dim")
+    rows = [["", "calls", "errors", *LATENCIES], *([name, *_cells(own)] for name, own in named)]
+    heading, *lines = aligned(rows)
+    yield from (_pace(load), view.paint(heading, "dim"), *lines)
     if kinds := [f"{_shown(n)} {escape(kind)}" for kind, n in as_object(load.get("errors_by_kind")).items() if n]:
         yield f"Errors: {', '.join(kinds)}"
     if memory := as_object(load.get("memory")):
@@ -61,7 +58,7 @@ def _pace(load: JsonObject) -> str:
 
 
 def _cells(own: JsonObject) -> list[str]:
-    times = [duration(own[f"{key}_ms"]) if _is_figure(own.get(f"{key}_ms")) else "-" for key in _TIMES]
+    times = [duration(own[f"{key}_ms"]) if _is_figure(own.get(f"{key}_ms")) else "-" for key in LATENCIES]
     return [_shown(own.get("calls")), _shown(own.get("errors")), *times]
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from mcproof.display.figures import percent, percentile
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.results import Check
-from mcproof.features.coverage.gate import percent
 from mcproof.features.mcptest.keys import CHECK
 from mcproof.model.coverage import Coverage, Standing
 from mcproof.model.results import Result, Verdict
@@ -45,5 +45,5 @@ def _judge_p95(budget: float, ran: list[tuple[Test, Result]]) -> tuple[Verdict, 
     )
     if not times:
         return Verdict.SKIP, "no test was timed"
-    p95 = times[-(-len(times) * 95 // 100) - 1]
+    p95 = percentile(times, 95)
     return Verdict.PASS if p95 <= budget else Verdict.WARN, f"it is {p95:.0f} ms, and the budget is {budget:g} ms"

@@ -1,12 +1,12 @@
 """Reads the store as JSON: `status.json`, from which the page is made too, and the posts of `--notify`."""
 
 import json
-import math
 import sqlite3
 from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
+from mcproof.display.figures import percentile
 from mcproof.features.monitor import store
 from mcproof.model.errors import UsageError
 from mcproof.model.server import Server
@@ -58,7 +58,7 @@ def _component(db: sqlite3.Connection, row: sqlite3.Row, shown: range) -> JsonOb
         "status": status,
         "sampled_at": _time(row["sampled_at"]),
         **_totals(*map(sum, zip(*days.values(), strict=True))),
-        **{f"p{rank}_ms": times[math.ceil(len(times) * rank / 100) - 1] if times else None for rank in (50, 95)},
+        **{f"p{rank}_ms": percentile(times, rank) if times else None for rank in (50, 95)},
         "days": [{"date": str(_time(day * store.DAY))[:10], **_totals(*days.get(day, ()))} for day in shown],
     }
 

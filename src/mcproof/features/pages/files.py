@@ -1,24 +1,15 @@
-"""Escapes text for Markdown, and keeps a generated page, or the marked regions of a hand-written one, up to date.
-
-Pages are committed, so escaped text stays readable in the file, but cannot act as markup.
-"""
+"""Keeps a generated page, or the marked regions of a hand-written one, up to date."""
 
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from mcproof.display.terminal import escape, escape_lines
+from mcproof.display.markdown import unfenced, words
 from mcproof.model.errors import UsageError
 from mcproof.model.files import is_stream, locked, write_atomically
 
-# Code that a writer marked stays code. An underscore inside a word marks nothing, so it needs no backslash.
-_SPECIAL = re.compile(r"(?<!`)(`[^`|]+`)(?!`)|[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])")
-_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "|": "&#124;", "~": "&#126;", "$": "&#36;"}
-_BLOCK_START = re.compile(r"^(\d*)([#+=-]|(?<=\d)[.)])")
-
 FORMAT = 1
-FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?!.*`)|~{3,})(.*)")
 #: The first line of a wholly generated page.
 STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof ([\w ]+)`, format (\d+)\.")
 MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
@@ -27,66 +18,15 @@ MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
 Fill = Callable[[Sequence[str], int], str]
 
 
-def words(text: str) -> str:
-    """Escape text as one line, fit for a heading, a list item or a table cell."""
-    line = _SPECIAL.sub(lambda m: m[1] or _ENTITIES.get(m[0], f"\\{m[0]}"), escape(" ".join(text.split())))
-    line = _BLOCK_START.sub(
-        lambda match: match[0] if match[1] and match[2] not in ".)" else f"{match[1]}\\{match[2]}", line
-    )
-    return re.sub(r" (#+)$", r" \\\1", line)
-
-
-def paragraphs(text: str) -> str:
-    """Escape text and keep its line breaks, since descriptions hold their own lists and tables."""
-    blocks = (filter(str.strip, block.splitlines()) for block in re.split(r"\n\s*\n", text))
-    return "\n\n".join(filter(None, ("<br>\n".join(map(words, lines)) for lines in blocks)))
-
-
-def code(text: str) -> str:
-    text = escape(text)
-    if re.search(r"[`|]", text) or text != text.strip() or not text:
-        return f"<code>{re.sub(r'[^ 0-9A-Za-z]', lambda match: f'&#{ord(match[0])};', text)}</code>"
-    return f"`{text}`"
-
-
-def block(text: str) -> str:
-    """Fence a document whose own headings and lists would break the page's."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return "\n".join([f"{fence}text", *escape_lines(text.strip()), fence]) if text.strip() else ""
-
-
-def heading(level: int, text: str) -> str:
-    return f"{'#' * min(level, 6)} {text}"
-
-
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The cells must be escaped already. With no rows there is no table."""
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
-
-
 def refuse_choices(choices: Sequence[str]) -> None:
     """For a page that has no parts for a marker to choose from."""
     if choices:
         raise UsageError(f"this marker takes no words, and has `{choices[0]}`")
 
 
-def unfenced(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Yield the lines of Markdown that are outside fenced blocks, each with its index."""
-    opening = ""
-    for index, line in enumerate(lines):
-        fence = FENCE.match(line)
-        if not opening and fence:
-            opening = fence[1]
-        elif not opening:
-            yield index, line
-        elif fence and fence[1].startswith(opening) and not fence[2].strip():
-            opening = ""
-
-
 def whole_page(command: str, title: str, fill: Fill) -> str:
     stamp = f"<!-- Written by `mcproof {command}`, format {FORMAT}. Edits will be lost. -->"
-    return f"{stamp}\n\n# {title}\n\n{fill((), 2)}"
+    return f"{stamp}\n\n# {words(title)}\n\n{fill((), 2)}"
 
 
 class Page:
@@ -137,9 +77,9 @@ class Page:
         if not self._regions:
             return whole_page(self._command, title, fill)
         lines = list(self._lines)
-        for start, end, words, level in reversed(self._regions):
+        for start, end, choices, level in reversed(self._regions):
             try:
-                text = f"\n{fill(words, level)}\n"
+                text = f"\n{fill(choices, level)}\n"
             except UsageError as error:
                 raise UsageError(f"{self.path}:{start + 1}: {error}") from None
             lines[start + 1 : end] = [text.replace("\n", "\r\n") if lines[start].endswith("\r\n") else text]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from mcproof.features.pages.files import heading, words
+from mcproof.display.kinds import suite_of
+from mcproof.display.markdown import heading, words
 from mcproof.model.errors import UsageError
 from mcproof.model.results import XFAIL, Report, Verdict
 
@@ -55,7 +56,7 @@ def runs_of_report(report: Report) -> Iterator[Run]:
     """Yield the runs of the report's tests, leaving out the results of rules."""
     for result in report.results:
         if result.location is not None:
-            title = Title(result.id.partition("::")[0], " ".join(result.name.split()))
+            title = Title(suite_of(result), " ".join(result.name.split()))
             if result.verdict in (Verdict.FAIL, Verdict.ERROR):
                 yield title, TitleOutcome.EXPECTED_TO_FAIL if result.baselined else TitleOutcome.FAILED
             elif XFAIL in result.measures:

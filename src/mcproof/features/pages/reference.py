@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from mcproof.display.markdown import block, code, heading, paragraphs, table, words
 from mcproof.features.catalog.saved import SavedCatalog
 from mcproof.features.fields import SchemaField, fields_of
-from mcproof.features.pages.files import block, code, heading, paragraphs, table, words
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES
 from mcproof.model.errors import UsageError
 from mcproof.model.paths import EVERY, JsonPath, show_path

@@ -1,9 +1,11 @@
 """A usage report, as tables for a terminal."""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from mcproof.display.figures import aligned, duration
 from mcproof.display.groups import paragraphs
-from mcproof.display.terminal import View, defuse, duration, escape
+from mcproof.display.terminal import View, defuse, escape
 from mcproof.features.usage.counts import GROUPS
 from mcproof.model.text import clip, count
 from mcproof.model.values import JsonObject
@@ -32,9 +34,9 @@ def _tables(usage: JsonObject, view: View) -> Iterator[str]:
         rows = [[": ".join(_name(row[each]) for each in named), *_cells(row)] for row in usage[f"by_{group}"]]
         tables.append([["day (UTC)" if group == "day" else group, *_HEADINGS], *rows])
     tables[0].append(["all", *_cells(usage["total"])])
-    widths = [max(map(len, column)) for column in zip(*(row for table in tables for row in table), strict=True)]
+    all_lines = iter(aligned([row for table in tables for row in table]))
     for table in tables:
-        heading, *lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)
+        heading, *lines = islice(all_lines, len(table))
         yield from (view.paint(heading, "dim"), *lines, "")
     yield view.paint("Latency is that of calls that succeeded, or that the client gave up on.", "dim")
 
