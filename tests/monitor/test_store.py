@@ -117,10 +117,9 @@ def test_a_full_disk_is_an_error_that_leaves_the_store_and_the_page_as_they_were
     suite.plain.log.unlink()
 
     full = subprocess.run(
-        [*MCPROOF, "monitor", "--once", "--page", "page"],
+        # Without -B, Python would keep the part of a bytecode file that fits, and fail to import it ever after.
+        [sys.executable, "-B", *MCPROOF[1:], "monitor", "--once", "--page", "page"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)),
-        # Python would keep the part of a bytecode file that fits, and fail to import it ever after.
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
         check=False,
