@@ -1,6 +1,5 @@
 """`mcproof check`, `fuzz` and `demo`."""
 
-import contextlib
 import json
 import sys
 from collections.abc import Callable
@@ -10,13 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from mcproof.cli.interrupts import run
-from mcproof.cli.line_coverage import line_coverage_options, line_meter
 from mcproof.cli.options import (
     FILE,
     UPDATED,
     ServerCommand,
     debug_option,
+    dry_run_option,
     group,
+    line_coverage_options,
+    line_meter,
     min_succeeded_option,
     policy_options,
     privacy_of,
@@ -30,13 +31,11 @@ from mcproof.cli.options import (
 )
 from mcproof.cli.output import Destinations, LiveFindings, complain, conclude, show, view_for
 from mcproof.cli.servers import names_a_hosts_file, servers_of
-from mcproof.model.errors import UsageError
 from mcproof.model.results import ExitStatus
-from mcproof.model.text import count, series
 from mcproof.report import render
 
 if TYPE_CHECKING:
-    from mcproof.api import Report, Server
+    from mcproof.api import Server
 
 
 _FUZZ_CASES = 1000
@@ -45,7 +44,7 @@ _FUZZ_CASES = 1000
 def _check_options(*, cases: str, budget: str) -> Callable[[Any], Any]:
     """The options that `check` and `fuzz` share. The arguments are the help of the options so named."""
     return group(
-        click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none."),
+        dry_run_option,
         click.option("--openapi", type=FILE, help="Describes the API behind the server, for the stand-in."),
         rule_options,
         click.option("--baseline", type=UPDATED, help="Accept the findings in this file."),
@@ -137,7 +136,9 @@ def _run_check(options: dict[str, Any], **limits: Any) -> NoReturn:
     if baseline:
         (baseline.update if options["update_baseline"] else baseline.apply)(report)
     if options["save"]:
-        report.remarks.append(_save(report, servers[0], options["save"]))
+        from mcproof.features.authoring.saving import save_findings
+
+        report.remarks.append(save_findings(report, servers[0], options["save"]))
     if meter:
         meter.finish(report, [server.fallback_name for server in servers if not server.command])
     sys.exit(destinations.deliver(report))
@@ -149,31 +150,6 @@ def _check_can_save(path: Path, servers: list["Server"]) -> None:
     if len(servers) > 1 or servers[0].provider:
         raise click.UsageError("--save takes one server, named by its command or URL, or in a host's file.")
     check_can_add(path, servers[0])
-
-
-def _save(report: "Report", server: "Server", path: Path) -> str:
-    from mcproof.features.authoring.saving import add_findings, has_a_sandbox, needs_samples, savable
-
-    found = savable(report)
-    results = [result for result in found if not needs_samples(result)]
-    left = f" Left out, since the sample files are gone: {len(found) - len(results)}." if results != found else ""
-    rules = {result.id for result in report.results if result.verdict.is_fail_or_warn and not result.sdk}
-    if others := sorted(rules - {result.id for result in found}):
-        left += f" Left out, since ordinary calls do not show them: {series(others)}."
-    inside = [result for result in results if result.in_sandbox]
-    with contextlib.suppress(UsageError):
-        if inside and not has_a_sandbox(path, server):
-            results = [result for result in results if not result.in_sandbox]
-            left += f" Left out, since their calls need `sandbox: true` on the suite's server: {len(inside)}."
-    if not results:
-        why = "No finding can be made again" if found else "No ordinary call of a tool caused a finding"
-        return f"{why}, so nothing was written to {path}.{left}"
-    try:
-        added = add_findings(results, server, report.seed, path)
-    except UsageError as error:
-        return f"The findings were not saved: {error}"
-    known = f" Already there: {len(results) - added}." if added < len(results) else ""
-    return f"Saved {count(added, 'finding')} as tests.{known}{left} Run them with: mcproof run {path}"
 
 
 def _dry_run(server: "Server", options: dict[str, Any], known_tools: set[str]) -> ExitStatus:

@@ -20,7 +20,7 @@ from mcproof.cli.options import (
     sandbox_option,
     server_options,
 )
-from mcproof.cli.output import Destinations, complain, show, view_for
+from mcproof.cli.output import Destinations, complain, say, show, view_for
 from mcproof.cli.servers import names_a_hosts_file, one_server_of, servers_of
 from mcproof.display.terminal import escape
 from mcproof.model.catalog import HOSTS
@@ -50,6 +50,7 @@ def lint_command(**options: Any) -> None:
       mcproof lint --host openai -- python server.py
       mcproof lint tools.json --fix --output tools.json
     """
+    from mcproof.features.catalog import saved
     from mcproof.features.lint import run as lint
     from mcproof.rules.table import Selection
 
@@ -57,7 +58,7 @@ def lint_command(**options: Any) -> None:
     if options["fix"] and (options["as_json"] or options["reporter"]):
         raise click.UsageError("--fix gives a catalog and no report, so it takes no --json or --reporter.")
     if options["fix"] and output:
-        claim_output(output, lint.CATALOG_ROLE)
+        claim_output(output, saved.CATALOG_ROLE)
     destinations = Destinations({**options, "output": None} if options["fix"] else options)
     file = options["catalog"]
     if len(target) == 1 and target[0].lower().endswith(".json") and "://" not in target[0]:
@@ -72,18 +73,18 @@ def lint_command(**options: Any) -> None:
         sys.exit(destinations.deliver(report))
     remarks: list[str] = []
     if file:
-        document = lint.read_catalog(file)
+        document = saved.read_catalog(file)
     else:
         document, failure = run(lint.fetch_catalog(one_server_of(options), privacy))
         if document is None:
             sys.exit(destinations.deliver(failure))
         remarks = failure.remarks
     if options["fix"]:
-        if file and output and output.exists() and output.samefile(file) and not lint.is_plain_json(file):
+        if file and output and output.exists() and output.samefile(file) and not saved.is_plain_json(file):
             raise click.UsageError(
                 f"{file} has comments or trailing commas, which would be lost. Name another --output."
             )
-        show("".join(f"{escape(remark)}\n" for remark in remarks), sys.stderr)
+        say(*remarks)
         _fix(document, output)
         return
     with destinations.even_if_nothing_is_selected(options["min_succeeded"]):
@@ -95,7 +96,8 @@ def lint_command(**options: Any) -> None:
 
 def _fix(document: Json, output: Path | None) -> None:
     """Write the tightened catalog. With no file it goes to stdout, and the list of changes to stderr."""
-    from mcproof.features.lint.run import read_catalog, tightened
+    from mcproof.features.catalog.saved import read_catalog
+    from mcproof.features.lint.run import tightened
     from mcproof.features.lint.text import as_json, unified_diff
 
     result = tightened(document)

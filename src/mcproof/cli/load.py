@@ -11,6 +11,7 @@ import click
 from mcproof.cli.interrupts import run
 from mcproof.cli.options import (
     ServerCommand,
+    dry_run_option,
     min_succeeded_option,
     parse_arguments,
     positive,
@@ -58,7 +59,7 @@ def _calls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.option("--other-token-env", metavar="NAME", help="The variable that holds that identity's bearer token.")
 @server_options
 @tool_options
-@click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none.")
+@dry_run_option
 @min_succeeded_option("tools have a successful call")
 @seed_option
 @report_options

@@ -112,7 +112,7 @@ def login_command(**options: Any) -> None:
     from mcproof.features.login import Browser, login
 
     async def open_browser(url: str) -> None:
-        show(f"Sign in at {escape(url)}\n", sys.stderr)
+        say(f"Sign in at {url}")
         if not options["no_browser"]:
             # A browser in a terminal does not return until it is closed, and we have to answer it meanwhile.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

@@ -40,7 +40,7 @@ MENU = {
         MenuEntry("scores", "run", "Check the committed records of evaluations, offline.", "evals/"),
         MenuEntry(
             "report",
-            "run",
+            "report",
             "Merge and convert JSON reports, or count usage in recordings.",
             "shard-*.json --reporter html=out.html",
         ),

@@ -20,6 +20,7 @@ from mcproof.report import REPORTERS
 
 if TYPE_CHECKING:
     from mcproof.api import Privacy
+    from mcproof.features.line_coverage.measure import LineMeter
 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -206,6 +207,8 @@ sandbox_option = click.option("--sandbox", is_flag=True, help="Start the command
 max_calls_option = click.option(
     "--max-calls", type=click.IntRange(1), metavar="N", help="The most calls to a server.  [default: 200 if remote]"
 )
+rate_option = click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print which tools would be called, and call none.")
 seed_option = click.option(
     "--seed", type=int, default=DEFAULT_SEED, show_default=True, help="The seed of generated values."
 )
@@ -229,7 +232,7 @@ tool_options = group(
 policy_options = group(
     tool_options,
     click.option("--allow-disruptive", is_flag=True, help="Send a remote server the probes that may end it."),
-    click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
+    rate_option,
     *_AUTH_PROBE_OPTIONS,
 )
 
@@ -291,3 +294,31 @@ def privacy_of(options: dict[str, Any]) -> "Privacy":
         return Privacy(tuple(map(parse_path, options["redact"])), bodies=not options.get("no_bodies"))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--redact") from None
+
+
+line_coverage_options = group(
+    click.option("--line-coverage", is_flag=True, help="Report the lines reached in a Python or Node server."),
+    click.option(
+        "--min-lines",
+        type=click.FloatRange(0, 100),
+        metavar="PERCENT",
+        help="Fail if a smaller share of the lines is reached.",
+    ),
+    click.option(
+        "--lines-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Write .coverage or lcov.info here.  [default: .]",
+    ),
+)
+
+
+def line_meter(options: dict[str, Any]) -> "LineMeter | None":
+    """Each of the options turns line coverage on."""
+    if not options["line_coverage"] and options["min_lines"] is None and options["lines_dir"] is None:
+        return None
+    if not (options["min_lines"] or 0) >= 0:
+        raise click.BadParameter("nan is not a number.", param_hint="--min-lines")
+    from mcproof.features.line_coverage.measure import LineMeter
+
+    return LineMeter(options["lines_dir"] or Path(), options["min_lines"], options["shard"])

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -105,19 +105,24 @@ class Destinations:
             self.chosen = [choice for choice in self.chosen if choice != ("text", None)]
             if self.deliver(Report(untested=str(reason), min_succeeded=minimum)):
                 raise
-            show(f"{escape(str(reason))}\n", sys.stderr)
+            say(str(reason))
             sys.exit(ExitStatus.OK)
 
     def deliver(self, report: Report) -> ExitStatus:
         """Write the report with each chosen reporter, and return the exit status."""
         status = report.exit_status(strict=self._strict)
+        return self.write(lambda kind, view: render(kind, report, view)) or status
+
+    def write(self, text_of: Callable[[str, View], str]) -> ExitStatus:
+        """Write the text for each chosen reporter. The status is USAGE if a file could not be written."""
+        status = ExitStatus.OK
         # Files come first, since whatever reads stdout may block it or end us.
         for kind, file in sorted(self.chosen, key=lambda choice: choice[1] is None):
             if file is None:
-                show(render(kind, report, replace(view_for(sys.stdout, self._verbosity), strict=self._strict)))
+                show(text_of(kind, replace(view_for(sys.stdout, self._verbosity), strict=self._strict)))
                 continue
             try:
-                write_atomically(file, render(kind, report, View(verbosity=self._verbosity, strict=self._strict)))
+                write_atomically(file, text_of(kind, View(verbosity=self._verbosity, strict=self._strict)))
             except UsageError as error:
                 complain(str(error))
                 status = ExitStatus.USAGE

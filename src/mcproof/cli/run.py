@@ -1,8 +1,6 @@
-"""`mcproof run`, `validate`, `schema`, `scores` and `report`."""
+"""`mcproof run`, `validate`, `schema` and `scores`."""
 
-import glob
 import json
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +10,12 @@ import click
 
 from mcproof.cli.claims import claim_suite
 from mcproof.cli.interrupts import run
-from mcproof.cli.line_coverage import line_coverage_options, line_meter
 from mcproof.cli.options import (
     FILE,
     UPDATED,
     debug_option,
-    format_options,
-    min_succeeded_option,
+    line_coverage_options,
+    line_meter,
     privacy_of,
     report_options,
     rule_options,
@@ -189,41 +186,3 @@ def scores_command(**options: Any) -> None:
 
     destinations = Destinations(options)
     sys.exit(destinations.deliver(check_records(suites_of(options), privacy_of(options), update=options["update"])))
-
-
-@click.command("report")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
-@click.option("--usage", is_flag=True, help="The files are recordings: count their tool calls, as text or json.")
-@min_succeeded_option("tools or tests succeeded")
-@format_options
-def report_command(files: tuple[Path, ...], **options: Any) -> None:
-    """Merge JSON reports, such as those of a run's shards, and write them in any format.
-
-    It exits as the whole run would have. A shard that is missing, or there twice, is an error.
-
-    With --usage, read the recordings of `proxy --record`. It shows calls by day, tool, client and outcome, with
-    latencies and reply sizes, and names the tools that nobody called. No argument or reply is shown.
-
-    \b
-      mcproof report shard-*.json --reporter junit=junit.xml
-      mcproof report run.json --reporter html=report.html
-      mcproof report --usage recordings/*.jsonl
-    """
-    paths = [path for file in files for path in _matches(file)]
-    if options["usage"]:
-        from mcproof.cli.usage import UsageDestinations
-
-        UsageDestinations(options).deliver_usage(paths)
-        return
-    from mcproof.report.merging import read_merged
-
-    destinations = Destinations(options)
-    report = read_merged(paths)
-    report.min_succeeded = options["min_succeeded"] or report.min_succeeded
-    sys.exit(destinations.deliver(report))
-
-
-def _matches(file: Path) -> list[Path]:
-    """Expand a glob, since there is not always a shell to do so, as in the GitHub Action."""
-    found = [] if os.path.lexists(file) else glob.glob(str(file), recursive=True)  # noqa: PTH207
-    return [Path(name) for name in sorted(found)] or [file]

@@ -12,9 +12,8 @@ import click
 
 from mcproof.cli.interrupts import run
 from mcproof.cli.options import FILE, UPDATED, ServerCommand, privacy_of, report_options, rule_options, server_options
-from mcproof.cli.output import Destinations, complain, show
+from mcproof.cli.output import Destinations, complain, say, show
 from mcproof.cli.servers import one_server_of
-from mcproof.display.terminal import escape
 from mcproof.features.mock.server import SPELLINGS, MockFault
 from mcproof.model.files import claim_output
 from mcproof.model.protocol import REVISIONS
@@ -161,4 +160,4 @@ def proxy_command(record: Path | None, append: bool, name: str | None, port: int
 
 def _announce(result: Result) -> None:
     about = f" {result.subject}" if result.subject else ""
-    show(escape(f"mcproof: FAIL {result.id}{about}: {result.message}") + "\n", sys.stderr)
+    say(f"mcproof: FAIL {result.id}{about}: {result.message}")

@@ -18,13 +18,14 @@ from mcproof.cli.options import (
     group,
     max_calls_option,
     min_succeeded_option,
-    positive,
     privacy_of,
+    rate_option,
     seconds,
     seed_option,
 )
 from mcproof.cli.output import show_progress
 from mcproof.display.kinds import is_test
+from mcproof.display.terminal import is_in_ci
 from mcproof.engine.options import RunOptions, TestFilter
 from mcproof.engine.plan import Suite
 from mcproof.model.errors import UsageError
@@ -54,7 +55,7 @@ running_options = group(
     click.option("--timeout", type=seconds, metavar="SECONDS", help="The timeout of a request, on every server."),
     click.option("--start-timeout", type=seconds, metavar="SECONDS", help="The timeout of start-up, on every server."),
     max_calls_option,
-    click.option("--rate", type=positive, metavar="N", help="Calls a second.  [default: 5 if remote]"),
+    rate_option,
     min_succeeded_option("tests pass"),
     seed_option,
 )
@@ -134,7 +135,6 @@ class LastFailed:
 
 def run_options_of(options: dict[str, Any], **more: Any) -> RunOptions:
     """Build RunOptions from the command line's options. `more` are further fields."""
-    ci_is_set = os.environ.get("CI", "").lower() not in ("", "0", "false", "no")
     return RunOptions(
         filter=TestFilter(
             names=options["names"],
@@ -146,7 +146,7 @@ def run_options_of(options: dict[str, Any], **more: Any) -> RunOptions:
         privacy=privacy_of(options),
         overrides={key: options[key] for key in _OVERRIDES if options[key]},
         jobs=options["jobs"],
-        in_ci=ci_is_set if options["ci"] is None else options["ci"],
+        in_ci=is_in_ci() if options["ci"] is None else options["ci"],
         min_succeeded=options["min_succeeded"],
         seed=options["seed"],
         on_progress=show_progress,

@@ -6,7 +6,6 @@ The system does not say who wrote a file, so what a server writes is recognised 
 import glob
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,9 +16,8 @@ from pathspec import GitIgnoreSpec
 from watchfiles import DefaultFilter
 
 from mcproof.cli.claims import UNREAD_ROLES
-from mcproof.cli.output import complain, show
+from mcproof.cli.output import complain, say
 from mcproof.cli.suites import CACHE_FOLDER
-from mcproof.display.terminal import escape
 from mcproof.model.errors import McproofError, UsageError
 from mcproof.model.files import claims, read_text
 from mcproof.model.results import ExitStatus
@@ -169,9 +167,9 @@ def watch(paths: Iterable[Path], work: Callable[[], ExitStatus]) -> ExitStatus:
     changes = Changes(folders)
     while _attempt(work) is not ExitStatus.INTERRUPTED:
         if not (edited := changes.during_run(next(events))):
-            show("Waiting for a change. Ctrl-C ends it.\n", sys.stderr)
+            say("Waiting for a change. Ctrl-C ends it.")
             edited = next(filter(None, map(changes.while_idle, events)))
-        show(f"\nChanged: {escape(series(sorted(path.name for path in edited), 4))}\n", sys.stderr)
+        say("", f"Changed: {series(sorted(path.name for path in edited), 4)}")
         changes.start_run()
     return ExitStatus.INTERRUPTED
 

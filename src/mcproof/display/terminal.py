@@ -1,5 +1,6 @@
 """Text for a terminal: colour, and keeping a server's control characters from acting on it."""
 
+import os
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -65,3 +66,7 @@ def labelled(rows: Mapping[str, Sequence[str]], view: View, indent: int, width: 
         for label, lines in rows.items()
         for number, line in enumerate(lines)
     ]
+
+
+def is_in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false", "no")

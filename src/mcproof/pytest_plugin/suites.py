@@ -14,7 +14,7 @@ import pytest
 
 from mcproof.api import background
 from mcproof.api.findings import text_of
-from mcproof.display.terminal import View, escape, escape_message
+from mcproof.display.terminal import View, escape, escape_message, is_in_ci
 from mcproof.engine.options import RunOptions
 from mcproof.engine.plan import Suite, Test
 from mcproof.engine.suite_run import SuiteRun
@@ -121,7 +121,7 @@ class SuiteFile(pytest.File):
         seed = self.config.getoption("mcproof_seed")
         return RunOptions(
             update_snapshots=self.config.getoption("mcproof_update_snapshots"),
-            in_ci=os.environ.get("CI", "").lower() not in ("", "0", "false", "no"),
+            in_ci=is_in_ci(),
             seed=DEFAULT_SEED if seed is None else seed,
         )
 

@@ -1,5 +1,6 @@
 """Adds findings to a suite, as tests that fail until the findings are fixed."""
 
+import contextlib
 import hashlib
 import re
 from dataclasses import replace
@@ -15,7 +16,7 @@ from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result
 from mcproof.model.server import Server
 from mcproof.model.templates import as_words, escaped
-from mcproof.model.text import compact
+from mcproof.model.text import compact, count, series
 from mcproof.model.values import Json, JsonObject, as_list, as_object, map_strings, objects_in, strings_in
 from mcproof.rules import RULES
 from mcproof.rules.table import passive_rules
@@ -23,6 +24,30 @@ from mcproof.schema.build import TOKEN
 
 _HEADER = "Written by `mcproof --save`. Each test fails until its finding is fixed."
 _KEYS_OF_A_STEP = {"method", "params", "template", "capture", "expect", "parallel", "refused"}
+
+
+def save_findings(report: Report, server: Server, path: Path) -> str:
+    """Adds the findings that can be tests. Returns a remark on what was saved, and what was left out."""
+    found = savable(report)
+    results = [result for result in found if not needs_samples(result)]
+    left = f" Left out, since the sample files are gone: {len(found) - len(results)}." if results != found else ""
+    rules = {result.id for result in report.results if result.verdict.is_fail_or_warn and not result.sdk}
+    if others := sorted(rules - {result.id for result in found}):
+        left += f" Left out, since ordinary calls do not show them: {series(others)}."
+    inside = [result for result in results if result.in_sandbox]
+    with contextlib.suppress(UsageError):
+        if inside and not _has_a_sandbox(path, server):
+            results = [result for result in results if not result.in_sandbox]
+            left += f" Left out, since their calls need `sandbox: true` on the suite's server: {len(inside)}."
+    if not results:
+        why = "No finding can be made again" if found else "No ordinary call of a tool caused a finding"
+        return f"{why}, so nothing was written to {path}.{left}"
+    try:
+        added = add_findings(results, server, report.seed, path)
+    except UsageError as error:
+        return f"The findings were not saved: {error}"
+    known = f" Already there: {len(results) - added}." if added < len(results) else ""
+    return f"Saved {count(added, 'finding')} as tests.{known}{left} Run them with: mcproof run {path}"
 
 
 def savable(report: Report) -> list[Result]:
@@ -65,7 +90,7 @@ def check_can_add(path: Path, server: Server) -> None:
     _suite_at(path, server, "")
 
 
-def has_a_sandbox(path: Path, server: Server) -> bool:
+def _has_a_sandbox(path: Path, server: Server) -> bool:
     """Whether the suite starts the server in a sandbox, or is yet to be written. Raises UsageError."""
     suite, name = _suite_at(path, replace(server, sandbox=True), "")
     return as_object(suite.servers[name]).get("sandbox") is True
@@ -75,7 +100,7 @@ def add_findings(results: list[Result], server: Server, seed: int, path: Path) -
     """Returns how many of the findings the suite did not have yet. Raises UsageError."""
     with locked(path):
         server = replace(server, sandbox=any(result.in_sandbox for result in results))
-        if server.sandbox and not has_a_sandbox(path, server):
+        if server.sandbox and not _has_a_sandbox(path, server):
             raise UsageError(f"their calls need `sandbox: true` on the server of {path}.")
         suite, server_name = _suite_at(path, server, results[0].server)
         names = {str(test.get("name")) for test in suite.tests}

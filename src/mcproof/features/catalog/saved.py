@@ -5,11 +5,40 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mcproof.features.catalog.look import Look
-from mcproof.features.lint.run import read_catalog, tools_in
+from mcproof.features.catalog.look import CATALOG_FORMAT, Look
 from mcproof.model.catalog import LISTINGS, TOOLS, Catalog, Listing, Tool
 from mcproof.model.errors import UsageError
+from mcproof.model.files import LARGEST_STORED, read_json, read_text
+from mcproof.model.text import compact
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, objects_in
+
+CATALOG_ROLE = "the catalog"
+
+
+def tools_in(document: Json) -> list[Json] | None:
+    """The list in a catalog, a `tools/list` result, or a whole response; or the bare list."""
+    inner = as_object(document).get("result", document)
+    tools = inner if isinstance(inner, list) else as_object(inner).get("tools")
+    return tools if isinstance(tools, list) else None
+
+
+def read_catalog(path: Path) -> Json:
+    document = read_json(path, role=CATALOG_ROLE)
+    tools = tools_in(document)
+    if (number := as_object(document).get("format", CATALOG_FORMAT)) != CATALOG_FORMAT:
+        raise UsageError(f"{path}: this mcproof reads catalogs of format {CATALOG_FORMAT}, not {compact(number)}")
+    if tools is None or not all(isinstance(tool, dict) for tool in tools):
+        raise UsageError(f"{path}: expected the output of `mcproof list --json`, or a `tools/list` result")
+    return document
+
+
+def is_plain_json(path: Path) -> bool:
+    """Whether a catalog has no comments or trailing commas, which writing it again would drop."""
+    try:
+        json.loads(read_text(path, CATALOG_ROLE, LARGEST_STORED))
+    except ValueError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,17 @@
 """`lint`: what can be seen of a server's tools, or of a saved list of them, without calling any."""
 
 import copy
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from mcproof.engine.results import ResultBuilder, by_rule, result_of
-from mcproof.features.catalog.look import CATALOG_FORMAT, catalog
+from mcproof.features.catalog.look import catalog
+from mcproof.features.catalog.saved import tools_in
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import UsageError
 from mcproof.model.exchange import Session
-from mcproof.model.files import DEEPEST, LARGEST_STORED, read_json, read_text
+from mcproof.model.files import DEEPEST
 from mcproof.model.protocol import NEWEST_HANDSHAKE, REVISIONS
 from mcproof.model.results import Report, ServerSummary
 from mcproof.model.server import Server, Transport
@@ -24,34 +23,6 @@ from mcproof.rules.lint import place_of, tokens_of
 from mcproof.rules.poisoning import NAMES_UNSHARED, shared_names
 from mcproof.rules.table import Selection
 from mcproof.schema.tighten import tighten
-
-CATALOG_ROLE = "the catalog"
-
-
-def tools_in(document: Json) -> list[Json] | None:
-    """The list in a catalog, a `tools/list` result, or a whole response; or the bare list."""
-    inner = as_object(document).get("result", document)
-    tools = inner if isinstance(inner, list) else as_object(inner).get("tools")
-    return tools if isinstance(tools, list) else None
-
-
-def read_catalog(path: Path) -> Json:
-    document = read_json(path, role=CATALOG_ROLE)
-    tools = tools_in(document)
-    if (number := as_object(document).get("format", CATALOG_FORMAT)) != CATALOG_FORMAT:
-        raise UsageError(f"{path}: this mcproof reads catalogs of format {CATALOG_FORMAT}, not {compact(number)}")
-    if tools is None or not all(isinstance(tool, dict) for tool in tools):
-        raise UsageError(f"{path}: expected the output of `mcproof list --json`, or a `tools/list` result")
-    return document
-
-
-def is_plain_json(path: Path) -> bool:
-    """Whether a catalog has no comments or trailing commas, which writing it again would drop."""
-    try:
-        json.loads(read_text(path, CATALOG_ROLE, LARGEST_STORED))
-    except ValueError:
-        return False
-    return True
 
 
 async def fetch_catalog(server: Server, privacy: Privacy) -> tuple[Json, Report]:
