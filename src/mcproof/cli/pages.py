@@ -32,7 +32,7 @@ from mcproof.report import render
 
 if TYPE_CHECKING:
     from mcproof.features.pages.files import Fill, Page
-    from mcproof.features.pages.guarantees import Run
+    from mcproof.features.pages.guarantees import TitleRun
 
 
 _MOST_SHOWN = 60
@@ -168,7 +168,7 @@ def guarantees_command(**options: Any) -> None:
     sys.exit(ExitStatus.FAILED if problems else status)
 
 
-def _runs(options: dict[str, Any]) -> list["Run"]:
+def _runs(options: dict[str, Any]) -> list["TitleRun"]:
     from mcproof.features.pages.guarantees import runs_of_junit, runs_of_report
 
     junit = [path for path in options["paths"] if path.suffix.lower() == ".xml"]

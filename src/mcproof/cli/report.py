@@ -9,10 +9,7 @@ from typing import Any
 
 import click
 
-from mcproof.cli.options import (
-    format_options,
-    min_succeeded_option,
-)
+from mcproof.cli.options import format_options, min_succeeded_option
 from mcproof.cli.output import Destinations
 from mcproof.model.results import ExitStatus
 

@@ -23,7 +23,7 @@ class FileCheck(Check):
 PAGE_CURRENT = FileCheck("generated.current", "the generated page is up to date")
 
 
-def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str] = ()) -> Report:
+def report_of(label: str, tested: Iterable[Check], results: Iterable[Result], remarks: Iterable[str]) -> Report:
     """Build a report in which each `tested` check passes unless it has a finding."""
     found = list({(result.location, result.key): result for result in results}.values())
     with_findings = {result.id for result in found if result.verdict.is_fail_or_warn}

@@ -41,7 +41,7 @@ _UNJUDGED = "Remove what stood in the way, and run the probe again."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Demands:
+class VerifyOptions:
     """The user's additions to the probes."""
 
     #: A tool that fails when it is given `arguments`. Naming it is consent to call it.
@@ -67,7 +67,7 @@ _TOOL_FAILS = _own(
 )
 
 
-async def _origin_header(context: TechniqueContext, demands: Demands) -> Findings:
+async def _origin_header(context: TechniqueContext, options: VerifyOptions) -> Findings:
     client = context.client
     async for finding in foreign_origin.run(context):
         yield finding
@@ -77,12 +77,12 @@ async def _origin_header(context: TechniqueContext, demands: Demands) -> Finding
     elif got.http is not None or got.trouble:
         # Otherwise the status is being held back until the first event, which no refusal is.
         yield unjudgeable(_GET_ADMITTED, got) or _GET_ADMITTED.held
-    if demands.require_origin:
+    if options.require_origin:
         posted = await (await control(client)).but("a POST with no `Origin`", {"Origin": None}, violates_protocol=False)
         yield expect_refusal(_ORIGIN_REQUIRED, posted)
 
 
-async def _method_headers(context: TechniqueContext, demands: Demands) -> Findings:
+async def _method_headers(context: TechniqueContext, options: VerifyOptions) -> Findings:
     client = context.client
     if client.session.modern:
         await client.load_catalog()
@@ -101,13 +101,13 @@ async def _method_headers(context: TechniqueContext, demands: Demands) -> Findin
         yield _HEADERS_ACCEPTED.broken(describe_response(posted), posted)
 
 
-async def _error_content(context: TechniqueContext, demands: Demands) -> Findings:
-    client, name = context.client, demands.tool or ""
+async def _error_content(context: TechniqueContext, options: VerifyOptions) -> Findings:
+    client, name = context.client, options.tool or ""
     await client.load(TOOLS)
     if name not in client.session.tools and not client.catalog_gaps():
         # Most SDKs report an unknown tool with `isError` and a text, which would pass.
         raise NotSent(f"the server has no tool `{name}`.{did_you_mean(name, client.session.tools)}".rstrip("."))
-    call = await client.call_tool(name, demands.arguments, Intent("the call", consent=True, phase=Phase.TEST))
+    call = await client.call_tool(name, options.arguments, Intent("the call", consent=True, phase=Phase.TEST))
     if not call.is_error:
         how = "did not fail" if call.succeeded else "gave no `isError` result"
         yield _TOOL_FAILS.broken(f"`{name}` {how}, so there is nothing to judge: it got {classify(call).summary}", call)
@@ -125,7 +125,7 @@ def _what_is_missing(call: Exchange) -> str:
 
 
 #: In the order that they run and are reported.
-PROBES: dict[str, Callable[[TechniqueContext, Demands], Findings]] = {
+PROBES: dict[str, Callable[[TechniqueContext, VerifyOptions], Findings]] = {
     "cross-origin": lambda context, _: foreign_origin.run(context),
     "dns-rebind": lambda context, _: foreign_host.run(context),
     "content-type": lambda context, _: plain_text.run(context),
@@ -185,8 +185,8 @@ async def verify(
     privacy: Privacy | None = None,
 ) -> Verification:
     """Run the named probes, or else all that fit the server. Raises UsageError."""
-    demands = Demands(tool=tool, arguments=arguments or {}, require_origin=require_origin)
-    misfits = {name: why for name in PROBES if (why := _why_not(name, server, demands))}
+    options = VerifyOptions(tool=tool, arguments=arguments or {}, require_origin=require_origin)
+    misfits = {name: why for name in PROBES if (why := _why_not(name, server, options))}
     for name in probes:
         if name not in PROBES:
             hint = did_you_mean(name, PROBES) or f" There are: {', '.join(PROBES)}."
@@ -198,7 +198,7 @@ async def verify(
     if not chosen:
         return verification
     runner = Runner(privacy)
-    task = _VerifyTask(runner, _with_own_origin(server) if require_origin else server, chosen, demands)
+    task = _VerifyTask(runner, _with_own_origin(server) if require_origin else server, chosen, options)
     await runner.complete(task)
     if task.handle.start_error is None:
         return replace(verification, results=task.results)
@@ -210,11 +210,11 @@ async def verify(
 class _VerifyTask(ServerTask):
     """Runs the chosen probes in every protocol generation that the server speaks."""
 
-    def __init__(self, runner: Runner, server: Server, chosen: list[str], demands: Demands) -> None:
+    def __init__(self, runner: Runner, server: Server, chosen: list[str], options: VerifyOptions) -> None:
         super().__init__(runner, server)
         self.results: list[ProbeResult] = []
         self._chosen = chosen
-        self._demands = demands
+        self._options = options
 
     async def work(self) -> None:
         handle = self.handle
@@ -224,16 +224,16 @@ class _VerifyTask(ServerTask):
             await handle.connect_in_other_era()
         for name in self._chosen:
             clients = handle.clients[:1] if name == _CALLS_A_TOOL else handle.clients
-            results = [await _run(name, self._demands, client, handle) for client in clients]
+            results = [await _run(name, self._options, client, handle) for client in clients]
             failed = [result for result in results if not result.passed]
             if failed and len(failed) < len(results) and failed[0].evidence:
                 failed[0] = replace(failed[0], error=f"{failed[0].error} (only in {failed[0].evidence.revision})")
             self.results.append((failed or results)[0])
 
 
-def _why_not(name: str, server: Server, demands: Demands) -> str:
+def _why_not(name: str, server: Server, options: VerifyOptions) -> str:
     if name == _CALLS_A_TOOL:
-        return "" if demands.tool else "it needs a tool that fails, named with --tool"
+        return "" if options.tool else "it needs a tool that fails, named with --tool"
     if server.url is None:
         return "it needs a URL"
     return why_host_is_not_tried(server) if name == "dns-rebind" else ""
@@ -247,9 +247,9 @@ def _with_own_origin(server: Server) -> Server:
     return replace(server, headers={**server.headers, "Origin": f"{address.scheme}://{address.netloc}"})
 
 
-async def _run(name: str, demands: Demands, client: ProtocolClient, handle: ServerHandle) -> ProbeResult:
+async def _run(name: str, options: VerifyOptions, client: ProtocolClient, handle: ServerHandle) -> ProbeResult:
     try:
-        findings = [finding async for finding in PROBES[name](TechniqueContext(client, DEFAULT_SEED), demands)]
+        findings = [finding async for finding in PROBES[name](TechniqueContext(client, DEFAULT_SEED), options)]
     except NotSent as reason:
         return ProbeResult(name, False, handle.redactor.prose(f"not checked: {reason}"), _UNJUDGED)
     if (finding := decisive(findings)) is None:

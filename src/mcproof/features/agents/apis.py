@@ -253,7 +253,7 @@ def _self_contained(items: list[JsonObject]) -> list[JsonObject]:
     return items if kept == items else [{key: item[key] for key in item if key != "id"} for item in kept]
 
 
-class Api(NamedTuple):
+class ModelApi(NamedTuple):
     title: str
     #: The client package, which is also the name of mcproof's extra.
     package: str
@@ -264,7 +264,7 @@ class Api(NamedTuple):
 
 
 APIS = {
-    "messages": Api("Messages", "anthropic", "messages", _anthropic_body, _anthropic_reply),
-    "chat": Api("Chat Completions", "openai", "chat.completions", _chat_body, _chat_reply),
-    "responses": Api("Responses", "openai", "responses", _responses_body, _responses_reply),
+    "messages": ModelApi("Messages", "anthropic", "messages", _anthropic_body, _anthropic_reply),
+    "chat": ModelApi("Chat Completions", "openai", "chat.completions", _chat_body, _chat_reply),
+    "responses": ModelApi("Responses", "openai", "responses", _responses_body, _responses_reply),
 }

@@ -1,21 +1,15 @@
-"""Sends a test's requests to a model, and implements the `llm-judge` matcher.
+"""The `llm-judge` matcher, and reading the JSON in a model's answer."""
 
-Requests go through `AssertionContext.outside`, so that each turn can be recorded and replayed.
-"""
-
-import hashlib
 import json
 import re
 from dataclasses import dataclass
-from typing import cast
 
 from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.matchers import Mismatch
-from mcproof.features.agents import models, providers
-from mcproof.features.agents.models import UNKNOWN, Model, ModelReply, model_named
+from mcproof.features.agents.providers import ask_model, find_model
 from mcproof.model.errors import CouldNotRun
-from mcproof.model.templates import as_words, fill, fill_text
-from mcproof.model.text import compact, fence, quote
+from mcproof.model.templates import as_words, fill_text
+from mcproof.model.text import fence, quote
 from mcproof.model.values import MAX_DEPTH_IN_TEXT, Json, JsonObject, as_object, as_text, is_number, is_too_deep
 
 _FENCED = re.compile(r"```(?:json)?[ \t]*\r?\n(.*?)\n[ \t]*```", re.DOTALL | re.IGNORECASE)
@@ -52,45 +46,6 @@ def json_in(answer: str, *, alone: bool = False) -> Json:
         if isinstance(value, dict | list) and not is_too_deep(value, candidate, MAX_DEPTH_IN_TEXT):
             return value
     return None
-
-
-def find_model(name: str, context: AssertionContext) -> Model:
-    """Raises CouldNotRun, or Missing for a variable that was never captured."""
-    declared = context.settings.get("models", {})
-    model = model_named(name, {name: fill(declared[name], context.variables)} if name in declared else {})
-    if model is None:
-        raise CouldNotRun(f"unknown model `{name}`. {UNKNOWN}")
-    return model
-
-
-async def ask_model(
-    context: AssertionContext,
-    model: Model,
-    system: str,
-    messages: list[JsonObject],
-    tools: list[JsonObject],
-    room: int = 1,
-) -> ModelReply:
-    """`room` multiplies the model's output tokens. Raises Skipped or CouldNotRun."""
-    # All that shapes the reply is in the request, so that a replay notices a change. The address and the key are not.
-    request: JsonObject = {"model": model.id, "max_output_tokens": model.max_output_tokens * room}
-    request |= {"options": model.options} if model.options else {}
-    request |= {"system": system, "tools": tools, "messages": list(messages)}
-    if model.script:
-        written = context.settings["models"][model.name]["script"]
-        request["script"] = hashlib.sha256(compact(written).encode(errors="replace")).hexdigest()[:12]
-
-    async def ask() -> ModelReply:
-        if model.script:
-            return models.ask_scripted(model, request)
-        return await providers.ask(model, request, context.environment)
-
-    return cast(ModelReply, await context.outside("model", request, ask))
-
-
-def message_of(reply: ModelReply) -> JsonObject:
-    """The reply as the conversation keeps it."""
-    return {"role": "assistant", **{key: value for key, value in reply.items() if key not in ("stop", "usage")}}
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from mcproof.client.failures import requested_pause
 from mcproof.client.paging import Ending
 from mcproof.client.policy import TASK_ONLY
 from mcproof.engine.context import TechniqueContext
-from mcproof.features.agents.judge import ask_model, find_model, message_of
 from mcproof.features.agents.models import Model, ModelReply, ToolCall
+from mcproof.features.agents.providers import ask_model, find_model
 from mcproof.features.agents.spending import Spending
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import CouldNotRun, Undecided
@@ -67,6 +67,11 @@ def _text_of_block(block: JsonObject) -> str:
         return str(inner["text"])
     details = (as_text(block.get("type")), *(as_text(inner.get(key)) for key in ("mimeType", "name", "uri")))
     return f"[{' '.join(filter(None, details))}]"
+
+
+def _message_of(reply: ModelReply) -> JsonObject:
+    """The reply as the conversation keeps it."""
+    return {"role": "assistant", **{key: value for key, value in reply.items() if key not in ("stop", "usage")}}
 
 
 class ServerTool(NamedTuple):
@@ -190,7 +195,7 @@ class Transcript:
         return [call for call in self.calls if call["status"] == "restricted"]
 
 
-class Run:
+class AgentRun:
     """One prompt, worked on by an agent and the agents that it delegates to, all under the same limits."""
 
     def __init__(self, context: TechniqueContext, settings: JsonObject, transcript: Transcript) -> None:
@@ -230,7 +235,7 @@ class Run:
             reply = await self._turn(chain[-1], toolbox, messages)
             if not reply["calls"] and reply["stop"] == "done":
                 return reply["text"]
-            messages.append(message_of(reply))
+            messages.append(_message_of(reply))
             if reply["calls"]:
                 messages.append({"role": "tool", "results": await self._make_calls(chain, toolbox, reply["calls"])})
         raise _Stopped("max_turns")

@@ -32,7 +32,7 @@ class ToolCall(TypedDict):
     native: NotRequired[JsonObject]
 
 
-class Usage(TypedDict):
+class TokenUsage(TypedDict):
     #: Includes the tokens read from the cache and written to it.
     input: int
     output: int
@@ -45,7 +45,7 @@ class ModelReply(TypedDict):
     calls: list[ToolCall]
     stop: Stop
     #: None if the provider did not report it.
-    usage: Usage | None
+    usage: TokenUsage | None
     #: Content that the provider needs back unchanged, such as signed reasoning.
     native: NotRequired[Json]
 
@@ -54,12 +54,12 @@ class NoModelReply(Exception):
     """The endpoint answered with something that is not its API's reply."""
 
 
-def usage_of(input: Json, output: Json, cache_read: Json = 0, cache_write: Json = 0) -> Usage | None:
+def usage_of(input: Json, output: Json, cache_read: Json = 0, cache_write: Json = 0) -> TokenUsage | None:
     """Return the token counts, or None if any is not a whole number of zero or more."""
     counts = [input, output, cache_read or 0, cache_write or 0]
     if not all(type(number) is int and number >= 0 for number in counts):
         return None
-    return Usage(input=input, output=output, cache_read=counts[2], cache_write=counts[3])
+    return TokenUsage(input=input, output=output, cache_read=counts[2], cache_write=counts[3])
 
 
 def object_schema(schema: Json) -> JsonObject:

@@ -1,21 +1,28 @@
-"""Asks a real model through its vendor's client package, which retries as that provider documents."""
+"""Asks a model: a scripted one, or a real one through its vendor's client package, which retries as documented.
+
+Requests go through `AssertionContext.outside`, so that each turn can be recorded and replayed.
+"""
 
 import asyncio
+import hashlib
 import json
 import os
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
+from mcproof.expect.assertions import AssertionContext
+from mcproof.features.agents import models
 from mcproof.features.agents.apis import APIS
-from mcproof.features.agents.models import Model, ModelReply, NoModelReply, provider_of, usage_of
+from mcproof.features.agents.models import UNKNOWN, Model, ModelReply, NoModelReply, model_named, provider_of, usage_of
 from mcproof.model import clock
 from mcproof.model.errors import CouldNotRun, Skipped
 from mcproof.model.server import is_loopback
-from mcproof.model.text import count, fence
+from mcproof.model.templates import fill
+from mcproof.model.text import compact, count, fence
 from mcproof.model.values import Json, JsonObject, as_object, as_text, objects_in
 
 _VENDOR_URLS = {
@@ -82,6 +89,40 @@ def _ollama_url(environment: Mapping[str, str]) -> str:
     if "://" not in host:
         host = f"http://{host}" if host.rpartition(":")[2].isdecimal() else f"http://{host}:11434"
     return f"{host}/v1"
+
+
+def find_model(name: str, context: AssertionContext) -> Model:
+    """Raises CouldNotRun, or Missing for a variable that was never captured."""
+    declared = context.settings.get("models", {})
+    model = model_named(name, {name: fill(declared[name], context.variables)} if name in declared else {})
+    if model is None:
+        raise CouldNotRun(f"unknown model `{name}`. {UNKNOWN}")
+    return model
+
+
+async def ask_model(
+    context: AssertionContext,
+    model: Model,
+    system: str,
+    messages: list[JsonObject],
+    tools: list[JsonObject],
+    room: int,
+) -> ModelReply:
+    """`room` multiplies the model's output tokens. Raises Skipped or CouldNotRun."""
+    # All that shapes the reply is in the request, so that a replay notices a change. The address and the key are not.
+    request: JsonObject = {"model": model.id, "max_output_tokens": model.max_output_tokens * room}
+    request |= {"options": model.options} if model.options else {}
+    request |= {"system": system, "tools": tools, "messages": list(messages)}
+    if model.script:
+        written = context.settings["models"][model.name]["script"]
+        request["script"] = hashlib.sha256(compact(written).encode(errors="replace")).hexdigest()[:12]
+
+    async def live() -> ModelReply:
+        if model.script:
+            return models.ask_scripted(model, request)
+        return await ask(model, request, context.environment)
+
+    return cast(ModelReply, await context.outside("model", request, live))
 
 
 async def ask(model: Model, request: JsonObject, environment: Mapping[str, str]) -> ModelReply:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mcproof.features.agents.models import Model, Usage
+from mcproof.features.agents.models import Model, TokenUsage
 from mcproof.model.errors import CouldNotRun
 from mcproof.model.values import JsonObject
 
@@ -65,7 +65,7 @@ def price_of(model: Model) -> Price | None:
     return _PRICES.get(model.id) or _PRICES.get(_SNAPSHOT_DATE.sub("", model.id))
 
 
-def cost_of(model: Model, usage: Usage) -> float | None:
+def cost_of(model: Model, usage: TokenUsage) -> float | None:
     price = price_of(model)
     if price is None or usage["input"] > price.up_to:
         return None
@@ -87,7 +87,7 @@ class Spending:
         if "cost_usd" in self._needed and price_of(model) is None:
             raise _unpriced(model)
 
-    def add(self, model: Model, usage: Usage | None) -> None:
+    def add(self, model: Model, usage: TokenUsage | None) -> None:
         """Count one reply. Raises CouldNotRun if a needed measure is unknown."""
         if usage is None:
             if self._needed:

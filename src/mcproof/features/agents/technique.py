@@ -1,15 +1,14 @@
 """A suite's `agents` test: runs the agent loop, and judges its transcript."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from operator import getitem
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.technique import BlockOutcome, BlockOutput
 from mcproof.expect.assertions import Assertion, AssertionContext, check_all
+from mcproof.expect.facts import constant
 from mcproof.expect.targets import Facts
 from mcproof.features.agents.judge import json_in
-from mcproof.features.agents.loop import Run, Transcript, names_a_tool
+from mcproof.features.agents.loop import AgentRun, Transcript, names_a_tool
 from mcproof.features.agents.spending import Spending
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, Undecided
 from mcproof.model.rule import Finding
@@ -25,7 +24,7 @@ _UNDECIDED = {
 _LIMIT_KEYS = {"tokens": "max_total_tokens", "cost_usd": "max_cost_usd"}
 
 
-class Limits:
+class AssertedLimits:
     """The test's own assertions. Each replaces the default requirement on its measure."""
 
     def __init__(self, expect: Sequence[Assertion], measures: JsonObject, context: AssertionContext) -> None:
@@ -40,7 +39,7 @@ class Limits:
 
 
 def facts_of(values: JsonObject) -> Facts:
-    return {name: partial(getitem, values, name) for name in values}
+    return {name: constant(value) for name, value in values.items()}
 
 
 async def run_block(context: TechniqueContext, settings: JsonObject) -> BlockOutput:
@@ -57,7 +56,7 @@ async def run_agent(
         Spending({name for name, key in _LIMIT_KEYS.items() if name in asserted or key in settings})
     )
     try:
-        await Run(context, settings, transcript).work_on(prompt)
+        await AgentRun(context, settings, transcript).work_on(prompt)
     except (Skipped, Undecided, CouldNotRun, NotSent) as error:
         # A skip must not hide an attempt that had already been made.
         if transcript.restricted:
@@ -86,7 +85,7 @@ def outcome_of(
     wanted, stop = settings.get("tool_edges", {}), transcript.stop
     if wanted:
         _judge_edges(transcript, wanted, outcome, expect, context)
-    expected = Limits(expect, outcome.measures, context).excuse("stop")
+    expected = AssertedLimits(expect, outcome.measures, context).excuse("stop")
     if stop in _UNDECIDED and not (expected or outcome.decisive):
         raise Undecided(_UNDECIDED[stop])
     # To see only which tool a model picks, a test sets `max_turns: 1`.
@@ -137,7 +136,7 @@ def _judge_edges(
         "restricted_attempts": len(transcript.restricted),
         "delegation_pct": _percent_met(len(missing), len(wanted.get("delegation", ()))),
     }
-    limits = Limits(expect, outcome.measures, context)
+    limits = AssertedLimits(expect, outcome.measures, context)
     problems = [] if limits.excuse("edges", "allowed_pct") else [_unused_message(name, transcript) for name in unused]
     if not limits.excuse("edges", "delegation_pct"):
         problems += [f"delegation: `{edge['from']}` never handed a task to `{edge['to']}`" for edge in missing]

@@ -44,14 +44,14 @@ def read_documents(paths: Sequence[Path]) -> dict[str, str]:
 def audit_docs(
     documents: Mapping[str, str],
     catalog: SavedCatalog,
-    allowed: Sequence[str] = (),
-    allowlist: Mapping[str, ListEntry] | None = None,
-    action_argument: str = "action",
+    allowed: Sequence[str],
+    allowlist: Mapping[str, ListEntry],
+    action_argument: str,
 ) -> Report:
     """Report unknown tool names and wrong counts. Raises NothingSelected if the catalog has no tools."""
     if not catalog.tools:
         raise NothingSelected(f"{catalog.label} lists no tools to hold the documents to.")
-    vocabulary, allowlist = CatalogNames(catalog, action_argument), allowlist or {}
+    vocabulary = CatalogNames(catalog, action_argument)
     totals = {"tool": len(catalog.tools), **({"action": len(vocabulary.actions)} if vocabulary.actions else {})}
     totals |= {"prompt": len(catalog.named(PROMPTS))} if catalog.has_complete(PROMPTS) else {}
     # With templates, there is no one way to count resources.

@@ -27,11 +27,11 @@ CHECKS = (DRIFT, EXTRA)
 
 def audit_fixtures(
     pairs: Sequence[tuple[Path, Path]],
-    include: Sequence[str] = (),
-    exclude: Sequence[str] = (),
+    include: Sequence[str],
+    exclude: Sequence[str],
     *,
-    sync: bool = False,
-    staged: bool = False,
+    sync: bool,
+    staged: bool,
 ) -> Report:
     """Compare each pair of a local and a canonical path. Raises UsageError or NothingSelected before any copying."""
     found: list[tuple[Path, Path]] = []

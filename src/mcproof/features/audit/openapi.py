@@ -97,7 +97,7 @@ def audit_openapi(
     catalog: SavedCatalog,
     mapping: Mapping[str, ListEntry],
     excuses: Mapping[str, ListEntry],
-    action_argument: str = "action",
+    action_argument: str,
 ) -> tuple[Report, Fill]:
     """Pair operations with tools. Return a report of the unpaired, and a page of all. Raises NothingSelected."""
     if not operations:

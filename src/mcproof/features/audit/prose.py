@@ -104,7 +104,7 @@ class Mention:
 
 
 @dataclass(frozen=True)
-class Line:
+class ProseLine:
     number: int
     text: str
     #: The headings above the line, outermost first.
@@ -128,7 +128,7 @@ class Line:
         return (self.headings, re.sub(r"\d+", "1", lead[1])), self.mentions[0]
 
 
-def lines_of(text: str, *, is_description: bool = False) -> Iterator[Line]:
+def lines_of(text: str, *, is_description: bool = False) -> Iterator[ProseLine]:
     """Yield the lines of prose, leaving out fenced blocks, comments and text that mcproof generated."""
     if STAMP.match(text):
         return
@@ -149,7 +149,7 @@ def lines_of(text: str, *, is_description: bool = False) -> Iterator[Line]:
             mentions = tuple(_bare_mentions(line) if is_description else _marked_mentions(line))
             before = lines[index - 1] if index and _continues(lines[index - 1], line) else ""
             after = lines[index + 1] if index + 1 < len(lines) and _continues(line, lines[index + 1]) else ""
-            yield Line(index + 1, line, tuple(headings.values()), mentions, before, after)
+            yield ProseLine(index + 1, line, tuple(headings.values()), mentions, before, after)
         if heading:
             headings[len(heading[1])] = heading[2]
 
@@ -172,12 +172,12 @@ def _bare_mentions(line: str) -> Iterator[Mention]:
             yield Mention(found[1], start - is_quoted, end + is_quoted, is_code=is_quoted)
 
 
-def is_history(line: Line) -> bool:
+def is_history(line: ProseLine) -> bool:
     """Whether the line describes the past or the future."""
     return bool(_PAST_OR_FUTURE.search(line.with_neighbours)) or any(map(_HISTORY_HEADING.search, line.headings))
 
 
-def is_conditional(line: Line) -> bool:
+def is_conditional(line: ProseLine) -> bool:
     """Whether the line may describe a tool that is listed only for some clients or settings."""
     return any(map(_CONDITIONAL.search, (line.with_neighbours, *line.headings[1:])))
 
@@ -210,7 +210,7 @@ class CatalogNames:
         self._own_name = "".join(split(catalog.about("name")))
         self._known = {*self.names, *(f"{tool}.{action}" for tool, action in self.actions), *_other_names(catalog)}
 
-    def unknown(self, lines: Sequence[Line]) -> Iterator[tuple[Line, Mention, str]]:
+    def unknown(self, lines: Sequence[ProseLine]) -> Iterator[tuple[ProseLine, Mention, str]]:
         """Yield each mention of a tool that does not exist, with the nearest real name if one is near."""
         items = [item for line in lines if (item := line.item)]
         sizes = Counter(siblings for siblings, _ in items)
@@ -242,7 +242,7 @@ class CatalogNames:
         """Whether a name is plausible as a tool's, given that the text around it presents it as one."""
         return self._has_style(mention.name) or (mention.is_code and self._is_near(split(mention.name)))
 
-    def _looks_like_tool(self, name: str, nearby: Sequence[Line]) -> bool:
+    def _looks_like_tool(self, name: str, nearby: Sequence[ProseLine]) -> bool:
         """Whether a name looks like a tool's with no help from the text around it."""
         words = split(name)
         # A server's name, its package's and its command's are often those of its tools, spelt another way.
@@ -304,7 +304,7 @@ def _other_names(catalog: SavedCatalog) -> Iterator[str]:
 
 
 class StatedCount(NamedTuple):
-    line: Line
+    line: ProseLine
     start: int
     #: The count as written, such as `9 tools`.
     text: str
@@ -316,9 +316,7 @@ class StatedCount(NamedTuple):
     is_whole: bool
 
 
-def wrong_counts(
-    lines: Sequence[Line], totals: Mapping[str, int], *, only_whole: bool = False
-) -> Iterator[StatedCount]:
+def wrong_counts(lines: Sequence[ProseLine], totals: Mapping[str, int], *, only_whole: bool) -> Iterator[StatedCount]:
     """Yield the wrong counts that claim to be the total, or that are the only one and stand where a total would."""
     counts = [stated for line in lines for stated in _counts_in(line) if stated.noun in totals]
     for stated in counts:
@@ -332,7 +330,7 @@ def wrong_counts(
             yield stated
 
 
-def _counts_in(line: Line) -> Iterator[StatedCount]:
+def _counts_in(line: ProseLine) -> Iterator[StatedCount]:
     if heading := _COUNTED_HEADING.match(line.text):
         start, noun, number = heading.start("noun"), heading["noun"].lower(), int(heading["number"])
         is_top = len(line.headings) < 2

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from mcproof.client.policy import LEFT_OUT, CallPolicy
+from mcproof.explore.explorer.expectations import assertion, has_outcome
 from mcproof.features.authoring.placeholders import Placeholders, server_settings
 from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text, unique_name
 from mcproof.features.recording.format import Line, chosen_server, read_recording, succeeded, was_rejected
@@ -65,7 +66,7 @@ class RecordedCall:
 
     @property
     def bare_outcome(self) -> JsonObject:
-        return _assertion("outcome", exact="success" if succeeded(self.line) else "refused")
+        return has_outcome("success" if succeeded(self.line) else "refused")
 
 
 def calls_in(lines: Iterable[Line]) -> list[RecordedCall]:
@@ -152,20 +153,20 @@ def _link(calls: list[RecordedCall]) -> set[str]:
 
 def _expectations(line: Line, captured: set[str]) -> Iterator[JsonObject]:
     if type(code := as_object(line.get("error")).get("code")) is int:
-        yield _assertion("error.code", exact=code)
+        yield assertion("error.code", {"exact": code})
     root, data = payload(line.get("result"))
     if root not in _UNSTRUCTURED:
         if stable := _stable_part(data, root, captured):
-            yield _assertion(show_path(root), subset=stable)
+            yield assertion(show_path(root), {"subset": stable})
     elif text := "\n".join(texts_of(as_object(line.get("result")))):
         if _is_stable(text, captured):
-            yield _assertion("text", exact=text)
+            yield assertion("text", {"exact": text})
         elif start := next(
             (part for part in map(str.strip, text.split("\n")) if part and _is_stable(part, captured)), ""
         ):
-            yield _assertion("text", contains=start)
+            yield assertion("text", {"contains": start})
         else:
-            yield _assertion("text", length={"min": 1})
+            yield assertion("text", {"length": {"min": 1}})
 
 
 def _stable_part(value: Json, path: JsonPath, captured: set[str]) -> Json:
@@ -188,10 +189,6 @@ def _is_stable(text: str, captured: set[str]) -> bool:
     if len(text) > _LONGEST_TEXT or has_volatile_text(text) or MASKED.search(text):
         return False
     return captured.isdisjoint(re.findall(r"[\w-]+", text)) and not any(len(id) >= 8 and id in text for id in captured)
-
-
-def _assertion(target: str, **matcher: Json) -> JsonObject:
-    return {"target": target, "matcher": matcher}
 
 
 class RecordedSuite:
@@ -244,7 +241,7 @@ class RecordedSuite:
         alone: dict[str, RecordedCall] = {}
         for call in calls[:first]:
             earlier = alone.setdefault(compact([call.kind, call.subject, call.args, call.answers]), call)
-            earlier.expect = [assertion for assertion in earlier.expect if assertion in call.expect]
+            earlier.expect = [each for each in earlier.expect if each in call.expect]
         names: set[str] = set()
         for kind, section in SECTION_OF.items():
             own = (call for call in alone.values() if call.kind == kind)

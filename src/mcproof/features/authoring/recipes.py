@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
+from mcproof.explore.explorer.expectations import assertion, has_outcome
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.known_values import KnownValue, marks_in
 from mcproof.explore.explorer.operations import COMPLETE, SAMPLE_FILE, Operation, PlannedCall
@@ -21,7 +22,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, fence, series
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json, JsonObject, as_object, map_leaves
 from mcproof.rules.reply_errors import worked
 from mcproof.schema.build import TOKEN_DIGITS
 
@@ -30,7 +31,6 @@ _SECONDS_TO_SURVEY = 20.0
 _SHARE_TO_SURVEY = 0.3
 _VIEWS_TRIED = 2
 _NEEDS_A_SAMPLE = "it works on a sample file, which a suite cannot make; give it a file of yours"
-_SUCCEEDS: JsonObject = {"target": "outcome", "matcher": {"exact": "success"}}
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Scenario:
     broken: set[tuple[str, str]]
 
 
-class Problem(NamedTuple):
+class NoScenario(NamedTuple):
     """Why a tool has no scenario."""
 
     text: str
@@ -51,10 +51,12 @@ class Problem(NamedTuple):
     arguments: JsonObject | None = None
 
 
-async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tuple[list[Scenario], dict[str, Problem]]:
+async def scenarios_of(
+    context: TechniqueContext, failed: Collection[str]
+) -> tuple[list[Scenario], dict[str, NoScenario]]:
     """Return scenarios for what `failed` its plain call and for writes that a read shows, and why others have none."""
     scenarios: list[Scenario] = []
-    problems: dict[str, Problem] = {}
+    problems: dict[str, NoScenario] = {}
     with exploring(context) as graph:
         explorer = graph.explorer
         subjects = [each for each in graph.operations if each.method in ("tools/call", "resources/read")]
@@ -66,7 +68,7 @@ async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tu
         with contextlib.suppress(NotSent):
             await find_recipes(context, graph)
             for name, (call, _) in graph.refusals.items():
-                problems[name] = Problem(fence(refusal_in(call)), as_object(call.params.get("arguments")))
+                problems[name] = NoScenario(fence(refusal_in(call)), as_object(call.params.get("arguments")))
             explorer.allow(_SECONDS_TO_SURVEY, context.client.call_policy.messages_left * _SHARE_TO_SURVEY)
             with contextlib.suppress(NotSent):
                 await graph.survey()
@@ -80,7 +82,9 @@ async def scenarios_of(context: TechniqueContext, failed: Collection[str]) -> tu
             if samples and unreached:
                 explorer.samples, graph.is_explored = samples, False
                 await find_recipes(context, graph)
-                problems |= {each.name: Problem(_NEEDS_A_SAMPLE) for each in unreached if _needs_a_sample(graph, each)}
+                problems |= {
+                    each.name: NoScenario(_NEEDS_A_SAMPLE) for each in unreached if _needs_a_sample(graph, each)
+                }
         # The suite makes none of the calls that caused these, except where a scenario waives the rule.
         explorer.suspects.clear()
         explorer.pending.clear()
@@ -97,7 +101,7 @@ async def _write_scenarios(
     subjects: list[Operation],
     failed: Collection[str],
     into: list[Scenario],
-    problems: dict[str, Problem],
+    problems: dict[str, NoScenario],
 ) -> None:
     """Raises NotSent."""
     written: list[list[Operation]] = []
@@ -110,7 +114,7 @@ async def _write_scenarios(
             try:
                 calls, findings = await _repeated(graph, steps)
             except Abandoned as reason:
-                problems[operation.name] = Problem(f"a call worked once, but a suite could not repeat it: {reason}")
+                problems[operation.name] = NoScenario(f"a call worked once, but a suite could not repeat it: {reason}")
                 continue
             shows_a_write = len(calls) > 1 and _shown(calls[-1], calls) is not None
             if shows_a_write or (is_needed and operations[-1] is operation):
@@ -204,11 +208,7 @@ def _can_capture(known: KnownValue, source: MadeCall) -> bool:
 
 
 def _with_values(value: Json, replacements: dict[str | int, str | int]) -> Json:
-    if isinstance(value, dict):
-        return {key: _with_values(item, replacements) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_values(item, replacements) for item in value]
-    return replacements.get(value, value) if type(value) in (str, int) else value
+    return map_leaves(value, lambda leaf: replacements.get(leaf, leaf) if type(leaf) in (str, int) else leaf)
 
 
 def _captures(calls: list[MadeCall]) -> str:
@@ -222,7 +222,7 @@ def _shown(call: MadeCall, calls: list[MadeCall]) -> tuple[MadeCall, JsonObject]
         sent = compact(write.arguments)
         for mark in sorted(write.marks & call.shown, key=sent.rfind, reverse=True):
             for target in (target for target, text in replies.items() if mark in text):
-                return write, {"target": target, "matcher": {"contains": mark}}
+                return write, assertion(target, {"contains": mark})
     return None
 
 
@@ -240,7 +240,7 @@ def _assertions(call: MadeCall, calls: list[MadeCall]) -> Iterator[JsonObject]:
             and (marks := call.marks & (known.beside or marks_in(known.value)))
         ):
             # The scenario must stop here, and not go on to change a record that is somebody else's.
-            yield {"target": show_path(known.record), "matcher": {"contains": min(marks)}}
+            yield assertion(show_path(known.record), {"contains": min(marks)})
     if own and not any(known in fed for known in own):
         yield {**(own[0].capture or {}), "matcher": {"exists": True}}
 
@@ -249,13 +249,13 @@ def _scenario(operation: Operation, calls: list[MadeCall], findings: list[Findin
     # A completion's value is written out, so the scenario need not ask for it.
     calls = [call for call in calls if call.step.operation.method != COMPLETE]
     checks = {call: list({compact(each): each for each in _assertions(call, calls)}.values()) for call in calls}
-    steps = steps_of(calls, {call: {"expect": [_SUCCEEDS, *own]} for call, own in checks.items() if own})
+    steps = steps_of(calls, {call: {"expect": [has_outcome("success"), *own]} for call, own in checks.items() if own})
     last, earlier = calls[-1].step.operation, list(dict.fromkeys(call.step.operation.name for call in calls[:-1]))
     name = f"{operation.name} {'works' if operation.is_tool else 'can be read'}"
     if last is not operation:
         name += f", and {last.name} shows it"
     elif earlier:
         name += f" after {series(earlier)}"
-    failures = [finding for finding in findings if finding.verdict is Verdict.FAIL and finding.rule is not None]
-    broken = {(each.rule.id, (each.exchange and each.exchange.subject) or "") for each in failures if each.rule}
+    failures = [finding for finding in findings if finding.verdict is Verdict.FAIL]
+    broken = {(each.rule.id, (each.exchange and each.exchange.subject) or "") for each in failures}
     return Scenario(operation.name, name, steps, broken)

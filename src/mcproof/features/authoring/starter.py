@@ -9,6 +9,7 @@ from mcproof.client.client import ProtocolClient
 from mcproof.engine.context import TechniqueContext
 from mcproof.engine.handle import ServerHandle, confirm_survival
 from mcproof.engine.runner import Runner
+from mcproof.explore.explorer.expectations import assertion
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.features.authoring.recipes import Scenario, scenarios_of
 from mcproof.features.authoring.steps import suite_steps
@@ -40,12 +41,12 @@ _HEADER = "Run it with `mcproof run`. `mcproof schema` prints a JSON Schema for 
 _TOOL_ADVICE = "With no `expect`, a test asserts that the call succeeded. Put in real arguments."
 _SECTIONS = ("requests", *SECTION_OF.values(), "scenarios")
 _VERBS = {"tool": "works", "resource": "can be read", "prompt": "can be fetched"}
-_NO_ERROR: JsonObject = {"target": "result.isError", "matcher": {"exact": False}}
-_HAS_TEXT: JsonObject = {"target": "text", "matcher": {"length": {"min": 1}}}
+_NO_ERROR = assertion("result.isError", {"exact": False})
+_HAS_TEXT = assertion("text", {"length": {"min": 1}})
 
 
 @dataclass
-class Sample:
+class TriedCall:
     #: `tool`, `resource` or `prompt`.
     kind: str
     name: str
@@ -80,7 +81,7 @@ class Survey:
     known_request: str = ""
     #: The tools of the first page, which is all that one `tools/list` gives.
     tool_names: list[str] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[TriedCall] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
     #: The rules that the server fails outside any call, as at start-up. The suite will fail for these.
     broken_rules: list[str] = field(default_factory=list)
@@ -163,7 +164,7 @@ def _call_of(result: Result) -> str:
     return as_text(params.get("name", params.get("uri")))
 
 
-async def _try_with_the_api(context: TechniqueContext, tool: Tool) -> Sample:
+async def _try_with_the_api(context: TechniqueContext, tool: Tool) -> TriedCall:
     """Search as `check` does for a call that the server passes on to its API, and for replies that it accepts."""
     from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of
 
@@ -174,14 +175,14 @@ async def _try_with_the_api(context: TechniqueContext, tool: Tool) -> Sample:
         return await _try_tool(context, tool)
     if not requests_of(control):
         return await _try_tool(context, tool)
-    sample = Sample("tool", tool.name, arguments_of(control), requests=requests_of(control))
+    sample = TriedCall("tool", tool.name, arguments_of(control), requests=requests_of(control))
     sample.needs_routes = caller.has_revised_replies
     sample.note(control)
     return sample
 
 
-async def _try_tool(context: TechniqueContext, tool: Tool) -> Sample:
-    sample, client = Sample("tool", tool.name), context.client
+async def _try_tool(context: TechniqueContext, tool: Tool) -> TriedCall:
+    sample, client = TriedCall("tool", tool.name), context.client
     try:
         sample.arguments = context.arguments(tool).valid()
         sample.note(exchange := await client.call_tool(tool.name, sample.arguments, progress=True))
@@ -201,14 +202,14 @@ async def _try_tool(context: TechniqueContext, tool: Tool) -> Sample:
     return sample
 
 
-async def _try_the_rest(client: ProtocolClient, samples: list[Sample]) -> None:
+async def _try_the_rest(client: ProtocolClient, samples: list[TriedCall]) -> None:
     uris = [uri for uri in client.catalog.named(RESOURCES) if not uri.startswith(("http:", "https:"))]
-    calls: list[tuple[Sample, str, JsonObject]] = [
-        (Sample("resource", uri), "resources/read", {"uri": uri}) for uri in uris[:_MOST_RESOURCES]
+    calls: list[tuple[TriedCall, str, JsonObject]] = [
+        (TriedCall("resource", uri), "resources/read", {"uri": uri}) for uri in uris[:_MOST_RESOURCES]
     ]
     for name, prompt in client.catalog.named(PROMPTS).items():
         required = [str(item.get("name")) for item in objects_in(prompt.get("arguments")) if item.get("required")]
-        sample = Sample("prompt", name, dict.fromkeys(required, "example"))
+        sample = TriedCall("prompt", name, dict.fromkeys(required, "example"))
         calls.append((sample, "prompts/get", {"name": name, "arguments": sample.arguments}))
     for sample, method, params in calls:
         samples.append(sample)
@@ -217,7 +218,7 @@ async def _try_the_rest(client: ProtocolClient, samples: list[Sample]) -> None:
         except NotSent as reason:
             sample.problem = str(reason)
     templates = list(client.catalog.named(TEMPLATES))[:_MOST_RESOURCES]
-    samples += [Sample("resource", uri, problem="no value is known for its variables") for uri in templates]
+    samples += [TriedCall("resource", uri, problem="no value is known for its variables") for uri in templates]
 
 
 class Starter:
@@ -271,7 +272,7 @@ class Starter:
         waive = sorted({rule for rule, _ in scenario.broken})
         return DraftTest(section, self._placeholders.spelt(scenario.name), steps, waive=waive)
 
-    def _test(self, sample: Sample) -> DraftTest:
+    def _test(self, sample: TriedCall) -> DraftTest:
         spelt = self._placeholders.spelt
         verb = "answers, with no data" if sample.kind == "tool" and sample.is_empty else _VERBS[sample.kind]
         step = {sample.kind: spelt(sample.name), **({"args": spelt(sample.arguments)} if sample.arguments else {})}

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from mcproof.explore.explorer.expectations import has_outcome
 from mcproof.model.templates import escaped
 from mcproof.model.values import JsonObject, map_strings
 from mcproof.schema.build import TOKEN_DIGITS
 
 #: The fix for a finding may be to accept the call or to refuse it, so only the rule decides.
-ANY_OUTCOME = {"target": "outcome", "matcher": {"one_of": ["success", "refused"]}}
+ANY_OUTCOME = has_outcome("success", "refused")
 SAVED_TOKEN = re.compile(r"(?<=mcproof[-_])\$\{run_id\}([0-9a-f]{4})")
 
 

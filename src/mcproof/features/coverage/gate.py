@@ -206,7 +206,7 @@ class CoverageGate:
         """Return the record's floors, if there is a record. Raises UsageError."""
         return read_record(self.record_path).floors if self.record_path.exists() else {}
 
-    def judge_run(self, report: Report, *, record: bool = False, ratchet: bool = False, complete: bool = False) -> bool:
+    def judge_run(self, report: Report, *, record: bool, ratchet: bool, complete: bool) -> bool:
         """Add the verdicts to the report, and return whether its tests passed.
 
         Raises UsageError if `record` or `complete` is set and the run left tests out.

@@ -13,7 +13,7 @@ Mark = Literal["correct", "wrong", "missing", "spurious", "unjudged"]
 MARKS: tuple[Mark, ...] = ("correct", "wrong", "missing", "spurious", "unjudged")
 
 
-class Reading(NamedTuple):
+class FieldValue(NamedTuple):
     """One value of an output."""
 
     value: Json
@@ -43,9 +43,9 @@ def has_entries(value: Json) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
 
 
-def readings_of(output: Json, scoring: JsonObject) -> dict[JsonPath, Reading]:
+def readings_of(output: Json, scoring: JsonObject) -> dict[JsonPath, FieldValue]:
     """Return each value that the output asserts, by path. Null and empty values assert nothing."""
-    found: dict[JsonPath, Reading] = {}
+    found: dict[JsonPath, FieldValue] = {}
     for path, reading in _walk(output, (), None, scoring):
         # A repeated field must neither get two chances to match nor hide its second value.
         while path in found and found[path].value != reading.value:
@@ -58,7 +58,7 @@ def readings_of(output: Json, scoring: JsonObject) -> dict[JsonPath, Reading]:
 
 def _walk(
     value: Json, path: JsonPath, confidence: float | None, scoring: JsonObject
-) -> Iterator[tuple[JsonPath, Reading]]:
+) -> Iterator[tuple[JsonPath, FieldValue]]:
     value_key, confidence_key = scoring.get("value_key", "value"), scoring.get("confidence_key", "confidence")
     members = as_object(value)
     own_path = as_text(members.get(scoring["path_key"])) if "path_key" in scoring else ""
@@ -70,10 +70,10 @@ def _walk(
         for step, item in members.items() if members else enumerate(value):
             yield from _walk(item, (*path, step), confidence, scoring)
     elif not is_blank(value):
-        yield path, Reading(value, confidence)
+        yield path, FieldValue(value, confidence)
 
 
-def _keyed(found: dict[JsonPath, Reading], at: JsonPath, key: str) -> dict[JsonPath, Reading]:
+def _keyed(found: dict[JsonPath, FieldValue], at: JsonPath, key: str) -> dict[JsonPath, FieldValue]:
     """Address the entries of the list at `at` by their `key` member. An entry without one keeps its index."""
     depth = len(at)
     names: dict[JsonPath, JsonPath] = {}
@@ -84,7 +84,7 @@ def _keyed(found: dict[JsonPath, Reading], at: JsonPath, key: str) -> dict[JsonP
     return {(*names.get(path[: depth + 1], path[: depth + 1]), *path[depth + 1 :]): r for path, r in found.items()}
 
 
-class Expected(NamedTuple):
+class ExpectedFields(NamedTuple):
     #: The accepted values of each field. None among them means that the field may be absent.
     fields: dict[JsonPath, list[Json]]
     #: The lists that the case gives whole, with their entries. Any other entry is spurious.
@@ -93,10 +93,10 @@ class Expected(NamedTuple):
     keyed: frozenset[JsonPath]
 
 
-def expected_of(fields: JsonObject, scoring: JsonObject) -> Expected:
+def expected_of(fields: JsonObject, scoring: JsonObject) -> ExpectedFields:
     """Flatten a case's `fields`. Raises ValueError."""
     keys = {path_of(name): key for name, key in scoring.get("key_by", {}).items()}
-    expected = Expected({}, {}, frozenset(keys))
+    expected = ExpectedFields({}, {}, frozenset(keys))
 
     def add(value: Json, path: JsonPath) -> None:
         if is_choice(value):
@@ -158,7 +158,7 @@ class Grade(NamedTuple):
 def grade(output: Json, fields: JsonObject, scoring: JsonObject) -> list[Grade]:
     """Grade every field. An `output` of None means that there was no output, so every field is missing."""
     expected, readings = expected_of(fields, scoring), readings_of(output, scoring)
-    below: dict[JsonPath, dict[JsonPath, Reading]] = {path: {} for path in expected.fields}
+    below: dict[JsonPath, dict[JsonPath, FieldValue]] = {path: {} for path in expected.fields}
     others = {}
     for path, reading in readings.items():
         owner = next((path[:n] for n in range(len(path), 0, -1) if path[:n] in below), None)
@@ -172,12 +172,12 @@ def grade(output: Json, fields: JsonObject, scoring: JsonObject) -> list[Grade]:
     return [*grades, *_unexpected(others, expected, scoring)]
 
 
-def _is_confident(reading: Reading, scoring: JsonObject) -> bool:
+def _is_confident(reading: FieldValue, scoring: JsonObject) -> bool:
     return reading.confidence is None or reading.confidence >= scoring.get("confidence_floor", 0)
 
 
-def _grade(path: JsonPath, accepted: list[Json], found: dict[JsonPath, Reading], scoring: JsonObject) -> Grade:
-    def fits(readings: dict[JsonPath, Reading]) -> bool:
+def _grade(path: JsonPath, accepted: list[Json], found: dict[JsonPath, FieldValue], scoring: JsonObject) -> Grade:
+    def fits(readings: dict[JsonPath, FieldValue]) -> bool:
         values = {at: reading.value for at, reading in readings.items()}
         return any(same(values, {at: r.value for at, r in readings_of(one, {}).items()}) for one in accepted)
 
@@ -192,7 +192,7 @@ def _grade(path: JsonPath, accepted: list[Json], found: dict[JsonPath, Reading],
     return Grade(path, mark, _type_of(path, wanted, scoring), accepted, shown, claim)
 
 
-def _unexpected(readings: dict[JsonPath, Reading], expected: Expected, scoring: JsonObject) -> Iterator[Grade]:
+def _unexpected(readings: dict[JsonPath, FieldValue], expected: ExpectedFields, scoring: JsonObject) -> Iterator[Grade]:
     for path, reading in readings.items():
         extra = any(_is_extra(path, depth, expected) for depth in range(len(path)))
         claim = (reading.confidence, False) if extra and reading.confidence is not None else None
@@ -202,7 +202,7 @@ def _unexpected(readings: dict[JsonPath, Reading], expected: Expected, scoring: 
             yield Grade(path, mark, _type_of(path, None, scoring), [], reading.value if confident else None, claim)
 
 
-def _is_extra(path: JsonPath, depth: int, expected: Expected) -> bool:
+def _is_extra(path: JsonPath, depth: int, expected: ExpectedFields) -> bool:
     """Whether the path is in an entry that its list should not have. An entry with no key cannot be judged."""
     at, step = path[:depth], path[depth]
     nameless = at in expected.keyed and isinstance(step, int)

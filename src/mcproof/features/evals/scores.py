@@ -20,7 +20,7 @@ from mcproof.expect.assertions import AssertionContext, check_all
 from mcproof.expect.compare import difference
 from mcproof.expect.snapshots import Snapshots
 from mcproof.features.agents.spending import Spending
-from mcproof.features.agents.technique import Limits, facts_of
+from mcproof.features.agents.technique import AssertedLimits, facts_of
 from mcproof.features.evals.grading import MARKS, Grade, grade
 from mcproof.features.evals.keys import EVALUATION
 from mcproof.model.errors import NothingSelected, UsageError
@@ -152,7 +152,7 @@ def outcome_of(rows: Sequence[JsonObject], settings: JsonObject, context: Assert
     has_limits = any(each.target.root == "eval" and _NOT_SCORES.isdisjoint(each.target.path) for each in expect)
     (outcome.details if has_limits else outcome.problems).extend(findings)
     restricted = [each.label for each in graded if each.row.get("restricted")]
-    if restricted and not Limits(expect, outcome.measures, context).excuse("eval", "restricted_attempts"):
+    if restricted and not AssertedLimits(expect, outcome.measures, context).excuse("eval", "restricted_attempts"):
         outcome.decisive = True
         outcome.problems.insert(0, Finding.failed(f"restricted: a restricted tool was tried in {series(restricted)}"))
     return outcome
@@ -238,7 +238,7 @@ def misstatement(rows: Sequence[JsonObject], stated: Json, settings: JsonObject)
     return f"the record's scores are not those that its outputs earn: {show_path(('eval', *found[0]))}: {found[1]}"
 
 
-def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool = False) -> Report:
+def check_records(suites: Sequence[Suite], privacy: Privacy, *, update: bool) -> Report:
     """With `update`, a record's scores are written again from its outputs. Raises NothingSelected or UsageError."""
     report = Report(suites=[str(suite.path) for suite in suites])
     redactor = Redactor(privacy)

@@ -35,7 +35,7 @@ class _EarlierStepFailed(NotSent):
     pass
 
 
-class _Instance(SuiteServer):
+class _RepeatServer(SuiteServer):
     found: list[Finding]
 
     async def ensure_running(self) -> ProtocolClient:
@@ -48,10 +48,10 @@ class _Instance(SuiteServer):
         self.found += [finding] if finding.verdict.is_fail_or_warn else []
 
 
-class Instances(ServerPool):
+class RepeatPool(ServerPool):
     """New processes of a suite's servers, each in a sandbox or else with its requests redirected."""
 
-    server_class = _Instance
+    server_class = _RepeatServer
 
     def __init__(self, suite_env: SuiteEnvironment, redactor: Redactor, *, use_sandbox: bool) -> None:
         super().__init__(suite_env, redactor)
@@ -72,7 +72,7 @@ class Instances(ServerPool):
 
     def get(self, test: Test, server: str, identity: str = "") -> SuiteServer:
         instance = super().get(test, server, identity)
-        assert isinstance(instance, _Instance)
+        assert isinstance(instance, _RepeatServer)
         instance.found = self.found
         return instance
 
@@ -83,7 +83,7 @@ class Instances(ServerPool):
 class Repeat:
     """A tool call of a test that passed, and the steps that lead up to it."""
 
-    def __init__(self, passed: TestRun, own: StepCall, pool: Instances) -> None:
+    def __init__(self, passed: TestRun, own: StepCall, pool: RepeatPool) -> None:
         self._passed, self._own, self._pool = passed, own, pool
         test, step = passed.test, own.step
         at = next(n for n, each in enumerate(test.steps) if any(step is member for member in flattened([each])))

@@ -13,7 +13,7 @@ from mcproof.engine.test_run import StepCall, TestRun
 from mcproof.explore.upstream import failures, requests
 from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of
 from mcproof.explore.upstream.technique import Reported
-from mcproof.features.faults.repeats import Instances, Repeat, RepeatCaller
+from mcproof.features.faults.repeats import Repeat, RepeatCaller, RepeatPool
 from mcproof.features.faults.text import CELLS, FAILURES, RULES, UNREPORTED
 from mcproof.model.errors import CouldNotRun, NotSent, Skipped, StartError, UsageError
 from mcproof.model.exchange import Exchange, Outcome
@@ -39,7 +39,7 @@ _OUTSIDE = ". If it needs a service or a container, set MCPROOF_NO_SANDBOX=1"
 
 
 @dataclass
-class _Record:
+class _ServerHistory:
     """What has been found and tried on one server, in one cell and revision."""
 
     builder: ResultBuilder = field(default_factory=ResultBuilder)
@@ -49,10 +49,12 @@ class _Record:
     tested_tools: set[str] = field(default_factory=set)
 
 
-class _Row:
+class _CallChecks:
     """The checks of one call of a test."""
 
-    def __init__(self, passed: TestRun, own: StepCall, pool: Instances, rules: Selection, record: _Record) -> None:
+    def __init__(
+        self, passed: TestRun, own: StepCall, pool: RepeatPool, rules: Selection, record: _ServerHistory
+    ) -> None:
         self._passed, self._own, self._pool, self._rules, self._record = passed, own, pool, rules, record
         self._name = own.exchange.subject or ""
         self._is_isolated = pool.is_isolated(own.client.server)
@@ -162,9 +164,9 @@ class _Row:
 class FaultRun:
     """For one suite, once its tests have run and its servers have stopped."""
 
-    def __init__(self, pool: Instances, rules: Selection) -> None:
+    def __init__(self, pool: RepeatPool, rules: Selection) -> None:
         self._pool, self._rules = pool, rules
-        self._records = defaultdict[tuple[str, str | None, str], _Record](_Record)
+        self._records = defaultdict[tuple[str, str | None, str], _ServerHistory](_ServerHistory)
 
     async def repeat(self, passed: TestRun, result: Result) -> None:
         """Add the test's rows of the grid to its result: a cell for each check, and why any are missing."""
@@ -174,7 +176,7 @@ class FaultRun:
         for own in passed.step_calls:
             if own.exchange in answered and (tool := own.client.session.tool_of(own.exchange)):
                 record = self._records[server := own.suite_server.name, result.cell, own.client.session.revision]
-                row = _Row(passed, own, self._pool, self._rules, record)
+                row = _CallChecks(passed, own, self._pool, self._rules, record)
                 rows.append({"server": server, "tool": tool.name, "requests": len(own.requests), "cells": row.cells})
                 rows[-1]["skipped"] = await row.run()
 
@@ -195,7 +197,7 @@ async def fault_run(
 ) -> AsyncIterator[FaultRun]:
     """Add the verdicts of the rules to `results`, however the block is left."""
     use_sandbox = bool(suite_env.stubs) and is_the_default() and not await why_no_sandbox()
-    pool = Instances(suite_env, redactor, use_sandbox=use_sandbox)
+    pool = RepeatPool(suite_env, redactor, use_sandbox=use_sandbox)
     run = FaultRun(pool, rules)
     try:
         yield run

@@ -27,7 +27,7 @@ def as_json(document: Json, *, ascii_only: bool = False) -> str:
     return _INFINITY.sub("1e999", text) + "\n"
 
 
-class _Row(NamedTuple):
+class _DiffLine(NamedTuple):
     sign: str
     text: str
     #: How many lines of each document come before it.
@@ -62,15 +62,15 @@ def _paths(value: Json, path: tuple[object, ...]) -> Iterator[object]:
         yield (*path, None)
 
 
-def _rows(before: dict[object, str], after: dict[object, str]) -> Iterator[_Row]:
+def _rows(before: dict[object, str], after: dict[object, str]) -> Iterator[_DiffLine]:
     old, new, i, j = list(before.items()), list(after.items()), 0, 0
     while i < len(old) or j < len(new):
         if i < len(old) and j < len(new) and old[i] == new[j]:
-            yield _Row(" ", old[i][1], i, j)
+            yield _DiffLine(" ", old[i][1], i, j)
             i, j = i + 1, j + 1
         elif i < len(old) and (j == len(new) or after.get(old[i][0]) != old[i][1]):
-            yield _Row("-", old[i][1], i, j)
+            yield _DiffLine("-", old[i][1], i, j)
             i += 1
         else:
-            yield _Row("+", new[j][1], i, j)
+            yield _DiffLine("+", new[j][1], i, j)
             j += 1

@@ -15,7 +15,7 @@ from mcproof.features.suites import run_in
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.results import TURNED_AWAY, Report, Result, Verdict
 from mcproof.model.templates import Template
-from mcproof.model.values import Json
+from mcproof.model.values import Json, map_leaves
 from mcproof.redaction.secrets import Secrets
 from mcproof.rules.server import STARTS
 
@@ -101,10 +101,10 @@ def _components(suite: Suite) -> Iterator[tuple[int, Component]]:
         yield id(test), Component(*(escape(mask(text)) for text in (file, test.server, name)))
 
 
-def _fixed(value: Json) -> Json:
+def _fixed(settings: Json) -> Json:
     """Settings without the variables that only a run can fill in."""
-    if isinstance(value, Template):
-        return "".join(part for part in value.parts if isinstance(part, str))
-    if isinstance(value, dict):
-        return {key: _fixed(item) for key, item in value.items()}
-    return list(map(_fixed, value)) if isinstance(value, list) else value
+    return map_leaves(settings, lambda leaf: _fixed_parts(leaf) if isinstance(leaf, Template) else leaf)
+
+
+def _fixed_parts(template: Template) -> str:
+    return "".join(part for part in template.parts if isinstance(part, str))

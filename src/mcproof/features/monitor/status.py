@@ -96,7 +96,7 @@ def _time(seconds: int | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def announcement(db: sqlite3.Connection, event: store.Event) -> JsonObject:
+def announcement(db: sqlite3.Connection, event: store.IncidentEvent) -> JsonObject:
     incident = _incident(db, event.incident)
     names = series([f"“{each['name']}”" for each in incident["components"]], 4)
     if servers := series(sorted({each["server"] for each in incident["components"]} - {""})):
@@ -116,7 +116,7 @@ async def send_notifications(path: Path, url: str) -> None:
 
     with store.transaction(path) as db:
         rows = db.execute("SELECT id, incident, event FROM notifications ORDER BY id LIMIT ?", (_MOST_POSTS,))
-        waiting = {id: announcement(db, store.Event(*event)) for id, *event in rows.fetchall()}
+        waiting = {id: announcement(db, store.IncidentEvent(*event)) for id, *event in rows.fetchall()}
     for id, body in waiting.items():
         # Slack reads `<...>` in `text` as a link or a mention.
         data = json.dumps({**body, "text": escape(body["text"], quote=False)}).encode()

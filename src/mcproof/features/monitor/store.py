@@ -55,7 +55,7 @@ class Sample(NamedTuple):
     ms: float
 
 
-class Event(NamedTuple):
+class IncidentEvent(NamedTuple):
     incident: int
     #: `opened` or `closed`.
     kind: str
@@ -98,7 +98,7 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
 
 def add_round(
     db: sqlite3.Connection, samples: Sequence[Sample], known: Collection[Component], *, notifies: bool
-) -> list[Event]:
+) -> list[IncidentEvent]:
     """Store a round. `known` has every test of the sampled suites, selected or not."""
     at = now()
     for position, sample in enumerate(samples):
@@ -147,7 +147,7 @@ def _remove_components(db: sqlite3.Connection, known: Collection[Component], at:
             db.execute(f"UPDATE components SET position = NULL, {_NO_STREAK} WHERE id = ?", (id,))
 
 
-def _open_incidents(db: sqlite3.Connection, at: int) -> Iterator[Event]:
+def _open_incidents(db: sqlite3.Connection, at: int) -> Iterator[IncidentEvent]:
     """A component joins an incident that opened while it was failing too, so that one outage is one incident."""
     for component, since in db.execute(
         "SELECT id, failing_since FROM components WHERE failures >= ? AND incident IS NULL ORDER BY failing_since",
@@ -156,19 +156,19 @@ def _open_incidents(db: sqlite3.Connection, at: int) -> Iterator[Event]:
         query = "SELECT max(id) FROM incidents WHERE closed_at IS NULL AND opened_at >= ?"
         if (incident := db.execute(query, (since,)).fetchone()[0]) is None:
             incident = db.execute("INSERT INTO incidents (started_at, opened_at) VALUES (?, ?)", (since, at)).lastrowid
-            yield Event(incident or 0, "opened")
+            yield IncidentEvent(incident or 0, "opened")
         db.execute("UPDATE components SET incident = ? WHERE id = ?", (incident, component))
         db.execute("INSERT OR IGNORE INTO affected VALUES (?, ?)", (incident, component))
 
 
-def _close_incidents(db: sqlite3.Connection, at: int, cause: str) -> Iterator[Event]:
+def _close_incidents(db: sqlite3.Connection, at: int, cause: str) -> Iterator[IncidentEvent]:
     for id in _open_ids(db):
         if not db.execute("SELECT 1 FROM components WHERE incident = ?", (id,)).fetchone():
             db.execute(
                 "UPDATE incidents SET started_at = min(started_at, ?), closed_at = ?, closed_by = ? WHERE id = ?",
                 (at, at, cause, id),
             )
-            yield Event(id, "closed")
+            yield IncidentEvent(id, "closed")
 
 
 def _open_ids(db: sqlite3.Connection) -> list[int]:

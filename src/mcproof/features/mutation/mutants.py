@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mcproof.expect.compare import difference
+from mcproof.explore.explorer.expectations import assertion, has_outcome
 from mcproof.features.recording.masking import MASKED, has_a_copy, with_copy_changed
 from mcproof.model.paths import JsonPath, Missing, look_up, parsed, show_path
 from mcproof.model.replies import texts_of
@@ -56,13 +57,13 @@ def mutants_of(reply: JsonObject, method: str, spell: _Spell = lambda value: val
     result = as_object(reply.get("result"))
     if "error" in reply:
         emptied: JsonObject = {"result": {"content": []} if method == "tools/call" else {}}
-        yield Mutant(Mutation.OUTCOME, "error", "the error became a result", lambda: emptied, _outcome("refused"))
+        yield Mutant(Mutation.OUTCOME, "error", "the error became a result", lambda: emptied, has_outcome("refused"))
     elif method == "tools/call" and result.get("isError") is True:
         flipped = {"result": {**result, "isError": False}}
-        yield Mutant(Mutation.OUTCOME, "result.isError", "true became false", lambda: flipped, _outcome("refused"))
+        yield Mutant(Mutation.OUTCOME, "result.isError", "true became false", lambda: flipped, has_outcome("refused"))
     elif method == "tools/call":
         flipped = {"result": {**result, "isError": True}}
-        yield Mutant(Mutation.OUTCOME, "result.isError", "false became true", lambda: flipped, _outcome("success"))
+        yield Mutant(Mutation.OUTCOME, "result.isError", "false became true", lambda: flipped, has_outcome("success"))
     root = "error" if "error" in reply else "result"
     hidden = (*_ENVELOPE, *(("content",) if has_a_copy(result) else ()))
     outermost = as_object(reply.get(root)).items()
@@ -96,7 +97,7 @@ class _Mutator:
         target = self._target(path)
         # A result with no content at all is caught by whatever would notice that its one piece had changed.
         if isinstance(value, list) and len(value) > (path[1:] in [(name,) for name in _BLOCKS]):
-            length = _assertion(target, length=len(value))
+            length = assertion(target, {"length": len(value)})
             yield Mutant(Mutation.ITEM, target, "the last item was dropped", self._reply_with(path, value[:-1]), length)
             if not same(value, value[::-1]):
                 order = self._order_assertion(path, value)
@@ -107,11 +108,11 @@ class _Mutator:
             other, written = _other_than(value), self._spell(value)
             what = f"{clip(compact(written), 60)} became {compact(other)}"
             yield Mutant(
-                Mutation.VALUE, target, what, self._reply_with(path, other), _assertion(target, **_matcher(written))
+                Mutation.VALUE, target, what, self._reply_with(path, other), assertion(target, _matcher(written))
             )
         # Without one of the protocol's own members a reply is malformed, which is for the passive rules to say.
         if len(path) > 2 and isinstance(path[-1], str) and not _is_a_block(path[:-1]):
-            exists = _assertion(target, exists=True)
+            exists = assertion(target, {"exists": True})
             yield Mutant(Mutation.FIELD, target, "it was dropped", self._reply_with(path, _DROP), exists)
 
     def _target(self, path: JsonPath) -> str:
@@ -128,8 +129,8 @@ class _Mutator:
         try:
             value = look_up(items, inner)
         except Missing:
-            return _assertion(self._target((*path, *inner)), exists=False)
-        return _assertion(self._target((*path, *inner)), exact=self._spell(value))
+            return assertion(self._target((*path, *inner)), {"exists": False})
+        return assertion(self._target((*path, *inner)), {"exact": self._spell(value)})
 
     def _reply_with(self, path: JsonPath, new: Json) -> Callable[[], JsonObject]:
         def build() -> JsonObject:
@@ -173,11 +174,3 @@ def _matcher(value: Json) -> JsonObject:
     longest = max((line for part in MASKED.split(value) for line in part.split("\n")), key=len)
     start = longest[: _LONGEST_EXACT // 2].rpartition(" ")[0].strip() if len(longest) > _LONGEST_EXACT else longest
     return {"contains": start} if start not in "mutated" else {"length": len(value)}
-
-
-def _assertion(target: str, **matcher: Json) -> JsonObject:
-    return {"target": target, "matcher": matcher}
-
-
-def _outcome(word: str) -> JsonObject:
-    return _assertion("outcome", exact=word)

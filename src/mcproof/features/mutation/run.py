@@ -26,7 +26,6 @@ from mcproof.model.values import JsonObject
 
 NAMES = ("equivalent.yml", "equivalent.yaml")
 FORMAT = 1
-MOST_PER_REPLY = 50
 _CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
 _NOT_A_PASS = {Verdict.FAIL: "it fails", Verdict.SKIP: "it is skipped", Verdict.INCONCLUSIVE: "it is inconclusive"}
 
@@ -119,7 +118,7 @@ class Score:
     #: The run that made the recording, unless one was given.
     first_pass: Report | None = None
     tests: int = 0
-    fates: Counter[MutantOutcome] = field(default_factory=Counter)
+    outcomes: Counter[MutantOutcome] = field(default_factory=Counter)
     #: The mutants beyond the limit for one reply.
     untried: int = 0
     survivors: list[Survivor] = field(default_factory=list)
@@ -131,8 +130,8 @@ class Score:
     @property
     def percent(self) -> float | None:
         """None if there was nothing to measure, or if the suite fails, since the rest of it would flatter the whole."""
-        judged = self.fates[MutantOutcome.KILLED] + self.fates[MutantOutcome.SURVIVED]
-        return 100 * self.fates[MutantOutcome.KILLED] / judged if judged and not self.failing else None
+        judged = self.outcomes[MutantOutcome.KILLED] + self.outcomes[MutantOutcome.SURVIVED]
+        return 100 * self.outcomes[MutantOutcome.KILLED] / judged if judged and not self.failing else None
 
     @property
     def failing(self) -> int:
@@ -156,7 +155,10 @@ class Score:
             "format": FORMAT,
             "score": self.percent,
             "tests": self.tests,
-            "mutants": {**{fate.value: self.fates[fate] for fate in MutantOutcome}, "untried": self.untried},
+            "mutants": {
+                **{outcome.value: self.outcomes[outcome] for outcome in MutantOutcome},
+                "untried": self.untried,
+            },
             "survivors": [asdict(each) for each in self.survivors if each.excuse is None],
             "excused": [asdict(each) for each in self.survivors if each.excuse is not None],
             "left_out": [asdict(each) for each in self.left_out],
@@ -167,9 +169,9 @@ class Score:
 @dataclass(frozen=True, kw_only=True)
 class MutateOptions:
     #: Its `record` keeps the first pass. Its `replay` takes the place of that, so that no server is needed.
-    run: RunOptions = field(default_factory=RunOptions)
-    excuses: Sequence[EquivalentMutant] = ()
-    most_per_reply: int = MOST_PER_REPLY
+    run: RunOptions
+    excuses: Sequence[EquivalentMutant]
+    most_per_reply: int
 
 
 async def mutate(suites: Sequence[Suite], options: MutateOptions) -> Score:
@@ -188,7 +190,7 @@ async def mutate(suites: Sequence[Suite], options: MutateOptions) -> Score:
     used: set[EquivalentMutant] = set()
     if score.first_pass is None or not score.first_pass.interrupted:
         for suite in suites:
-            await _Trials(replaying(suite, run, sections, path), options, score, used).run()
+            await _MutantRun(replaying(suite, run, sections, path), options, score, used).run()
     # An excuse may well be for a test that was not measured.
     if run.filter == TestFilter() and run.shard is None:
         unmeasured = [each.name for each in score.left_out]
@@ -198,7 +200,7 @@ async def mutate(suites: Sequence[Suite], options: MutateOptions) -> Score:
     return score
 
 
-class _Trials:
+class _MutantRun:
     """Replays one suite with each mutant in turn."""
 
     def __init__(
@@ -221,7 +223,7 @@ class _Trials:
         try:
             await self._run.open()
             for test in self._run.tests:
-                self._options.run.on_progress(f"{self._score.fates.total()} {self._run.mask_name(test.name)}")
+                self._options.run.on_progress(f"{self._score.outcomes.total()} {self._run.mask_name(test.name)}")
                 # Neither is an assertion on a reply: one compares cells, and the other would forgive a failure.
                 await self._try(replace(test, same_but_for=None, trials=None))
         finally:
@@ -247,8 +249,10 @@ class _Trials:
         for step, line in replies:
             mutants = mutants_of(outcome_of(line), line["method"], self._suite_env.aliases.conceal)
             for mutant in islice(mutants, self._options.most_per_reply):
-                fate = await self._fate_of(test, line, mutant)
-                self._score.fates[self._note(result, step, mutant) if fate is MutantOutcome.SURVIVED else fate] += 1
+                outcome = await self._outcome_of(test, line, mutant)
+                if outcome is MutantOutcome.SURVIVED:
+                    outcome = self._note(result, step, mutant)
+                self._score.outcomes[outcome] += 1
             self._score.untried += sum(1 for _ in mutants)
 
     def _replies(self) -> list[tuple[Step, Line]]:
@@ -267,7 +271,7 @@ class _Trials:
                 return f"{_NOT_A_PASS.get(result.verdict, 'it could not run')}: {clip(said, 300)}"
         return "" if replies else "it has no reply of its own to alter"
 
-    async def _fate_of(self, test: Test, line: Line, mutant: Mutant) -> MutantOutcome:
+    async def _outcome_of(self, test: Test, line: Line, mutant: Mutant) -> MutantOutcome:
         self._suite_env.altered.clear()
         rest = {key: value for key, value in line.items() if key not in ("result", "error")}
         self._suite_env.altered[id(line)] = {**rest, **mutant.reply()}

@@ -58,13 +58,14 @@ def _left_out(score: Score, view: View) -> Iterator[str]:
 
 
 def _summary(score: Score, view: View, floor: float | None) -> Iterator[str]:
-    fates = score.fates
-    if undecided := fates[MutantOutcome.UNDECIDED]:
+    outcomes = score.outcomes
+    if undecided := outcomes[MutantOutcome.UNDECIDED]:
         yield f"Not in the score: {count(undecided, 'mutant')} that led to a call that was never recorded."
     if score.untried:
         yield f"Not tried: {count(score.untried, 'mutant')} of large replies. --max-mutants raises the limit."
     counts = ", ".join(
-        f"{fates[fate]:,} {fate}" for fate in (MutantOutcome.KILLED, MutantOutcome.SURVIVED, MutantOutcome.EXCUSED)
+        f"{outcomes[outcome]:,} {outcome}"
+        for outcome in (MutantOutcome.KILLED, MutantOutcome.SURVIVED, MutantOutcome.EXCUSED)
     )
     # Rounded down, so that it never shows a floor that it misses.
     figure = "none" if score.percent is None else f"{math.floor(round(score.percent * 10, 6)) / 10:g}%"

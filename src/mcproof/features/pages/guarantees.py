@@ -37,10 +37,10 @@ class Title(NamedTuple):
     text: str
 
 
-Run = tuple[Title, TitleOutcome]
+TitleRun = tuple[Title, TitleOutcome]
 
 
-def outcomes(runs: Iterable[Run]) -> dict[Title, TitleOutcome]:
+def outcomes(runs: Iterable[TitleRun]) -> dict[Title, TitleOutcome]:
     """Return each title's outcome, sorted by title, since a parallel run reports in any order."""
     found = dict(sorted(runs, key=lambda run: run[1]))
     return {title: found[title] for title in sorted(found, key=lambda t: (t.file, t.text.casefold(), t.text))}
@@ -52,7 +52,7 @@ def is_among(file: str, globs: Sequence[str]) -> bool:
     return any(fnmatchcase(file, glob) or fnmatchcase(file, f"{glob}/*") for glob in globs)
 
 
-def runs_of_report(report: Report) -> Iterator[Run]:
+def runs_of_report(report: Report) -> Iterator[TitleRun]:
     """Yield the runs of the report's tests, leaving out the results of rules."""
     for result in report.results:
         if result.location is not None:
@@ -65,7 +65,7 @@ def runs_of_report(report: Report) -> Iterator[Run]:
                 yield title, TitleOutcome.PASSED if result.verdict is Verdict.PASS else TitleOutcome.SKIPPED
 
 
-def runs_of_junit(path: Path) -> list[Run]:
+def runs_of_junit(path: Path) -> list[TitleRun]:
     """Read the runs in a JUnit XML file. Raises UsageError."""
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())

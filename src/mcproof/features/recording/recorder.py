@@ -15,15 +15,7 @@ from mcproof.expect.assertions import AssertionContext
 from mcproof.expect.targets import Facts
 from mcproof.features.recording import observations
 from mcproof.features.recording.cases import RecordingCaseLog
-from mcproof.features.recording.format import (
-    ENDINGS,
-    SESSION_HEADER,
-    Line,
-    Section,
-    message_of,
-    outcome_of,
-    own_params,
-)
+from mcproof.features.recording.format import ENDINGS, SESSION_HEADER, Line, Section, message_of, outcome_of, own_params
 from mcproof.features.recording.observations import RAISED, SectionHeads, is_routine, server_fields_of
 from mcproof.model.exchange import Exchange, Frame, Kind, Outcome, Phase, Session
 from mcproof.model.protocol import ACKNOWLEDGED, LISTEN, MODERN
