@@ -1,13 +1,12 @@
 """Evaluations of a tool and of models, and their records."""
 
 import json
+import re
 from textwrap import indent
 
-import pytest
 from click.testing import CliRunner
 
-from mcproof.cli.run import scores_command
-from mcproof.model.errors import NothingSelected, UsageError
+from mcproof.cli import main
 
 from support.providers import Fails, Says
 from support.providers import provider as provider
@@ -44,8 +43,12 @@ MODELS = """
 """
 
 
+def scores_command(*arguments):
+    return CliRunner().invoke(main, ["scores", *arguments], catch_exceptions=False)
+
+
 def offline(*arguments):
-    result = CliRunner().invoke(scores_command, ["--json", *arguments], catch_exceptions=False)
+    result = scores_command("--json", *arguments)
     [only] = json.loads(result.stdout)["results"]
     assert result.exit_code == (only["verdict"] != "pass")
     return only
@@ -196,12 +199,11 @@ def test_a_record_that_was_edited_or_damaged_does_not_pass(suite):
     assert "more than one row for `count` with good" in offline()["message"]
     for rows in (None, [1], [{**document["rows"][0], "tokens": None}]):
         record.write_text(json.dumps({**document, "rows": rows}))
-        with pytest.raises(UsageError, match=r"no list of `rows`|row 1 is damaged"):
-            offline()
+        refused = scores_command()
+        assert refused.exit_code == 2 and re.search(r"no list of `rows`|row 1 is damaged", refused.stderr)
 
 
 def test_with_no_record_to_check_nothing_passes(suite):
     suite.write(MODELS)
 
-    with pytest.raises(NothingSelected):
-        offline()
+    assert scores_command().exit_code == 7

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof import api
-from mcproof.cli import check as check_command
+from mcproof.cli import main
 from mcproof.model.results import Shard
 from mcproof.probes.plan import PROBES, share_of
 from mcproof.report.merging import merge
@@ -49,7 +49,7 @@ def test_merged_shards_have_the_verdicts_of_an_unsplit_run_and_fuzz_each_tool_on
 def test_the_report_says_which_shard_it_is(plain, tmp_path):
     options = ["--shard", "2/3", "--only", "tools.list-served", "--reporter", f"json={tmp_path / 'part.json'}"]
 
-    run = CliRunner().invoke(check_command.check_command, [*options, "--reporter", "text", "--", *plain.command()])
+    run = CliRunner().invoke(main, ["check", *options, "--reporter", "text", "--", *plain.command()])
 
     assert "(shard 2/3)" in run.stdout
     assert json.loads((tmp_path / "part.json").read_text())["shard"]

@@ -172,6 +172,7 @@ def test_fields_from_a_later_version_are_passed_over():
         ('"verdict": "fail"', '"verdict": "pass"', "its summary and its results differ"),
         ('"repro": []', '"repro": [{}]', "is no message"),
         ('"repro": []', '"repro": [{"raw": 1}]', "is no message"),
+        ('"replay": null', '"replay": {"tries": "3"}', "are no number"),
         ('"-Emma"', '""', "has an empty line"),
         ('"seconds": 0.02', '"seconds": 1e999', "no length of time"),
         ('"shard": null', '"shard": {"number": 3, "total": 2}', "3/2 is not a shard"),

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from mcproof.api import Selection, UsageError
-from mcproof.cli.check import check_command
+from mcproof.cli import main
 
 from support.wrappers import check, faults, finding, tools_that_failed, wrapper
 
@@ -159,7 +159,7 @@ def test_odd_parts_of_a_description_are_passed_over(tmp_path):
     command = wrapper(tmp_path, tool)
     arguments = ["--stand-in", "--openapi", str(tmp_path / "api.json"), "--only", "upstream.*", "--json"]
 
-    run = CliRunner().invoke(check_command, [*arguments, "--", *command], catch_exceptions=False)
+    run = CliRunner().invoke(main, ["check", *arguments, "--", *command], catch_exceptions=False)
 
     assert run.exit_code == 0
     assert json.loads(run.stdout)["servers"][0]["called"] == {"list_pets": True}

@@ -5,7 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from mcproof.cli.check import check_command
+from mcproof.cli import main
 from mcproof.explore.upstream import failures
 
 from support.wrappers import KEY, check, faults, finding, require_a_sandbox, verdicts, wrapper
@@ -215,7 +215,7 @@ def test_every_reporter_shows_the_request_and_masks_the_key(flags, tmp_path):
     reporters = [f"--reporter={kind}={tmp_path / kind}" for kind in kinds]
     arguments = ["-v", "--only", "upstream.*", "--env", f"API_KEY={KEY}", *flags, *reporters, "--", *command]
 
-    run = CliRunner().invoke(check_command, arguments, catch_exceptions=False)
+    run = CliRunner().invoke(main, ["check", *arguments], catch_exceptions=False)
 
     assert run.exit_code == 1
     for kind in kinds:
