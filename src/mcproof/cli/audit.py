@@ -136,7 +136,7 @@ def openapi(**options: Any) -> None:
     from mcproof.features.audit.openapi import CHECKS, audit_openapi, read_operations
     from mcproof.features.findings import apply_ignores
     from mcproof.features.list_files import read_mapping, read_reasons
-    from mcproof.features.pages.staging import judge_staging
+    from mcproof.features.pages.files import judge_staging
 
     if options["check"] and not options["page"]:
         raise click.UsageError("--check needs --page, to name the file to check.")

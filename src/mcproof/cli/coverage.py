@@ -55,7 +55,7 @@ def coverage_command(**options: Any) -> None:
       mcproof coverage mcproof.yml --record --page docs/coverage.md
     """
     from mcproof.features.coverage.gate import RECORD_NAME, UNTESTED_NAMES, CoverageGate, read_excuses
-    from mcproof.features.pages.staging import judge_staging
+    from mcproof.features.pages.files import judge_staging
 
     page = PageDestination("coverage", options["page"], options)
     records = options["record"] or options["ratchet"]

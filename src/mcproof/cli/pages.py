@@ -63,8 +63,7 @@ class PageDestination:
         return cls(command, options["output"], options)
 
     def deliver(self, title: str, fill: "Fill") -> ExitStatus:
-        from mcproof.features.pages.files import whole_page
-        from mcproof.features.pages.staging import unstaged
+        from mcproof.features.pages.files import unstaged, whole_page
 
         if self._page is None:
             # As bytes, so that `> page.md` gives the same file in any locale.

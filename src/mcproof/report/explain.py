@@ -10,7 +10,7 @@ from mcproof.features.audit import docs, fixtures, openapi
 from mcproof.features.coverage import gate
 from mcproof.features.diff import changes
 from mcproof.features.findings import PAGE_CURRENT
-from mcproof.features.pages.staging import STAGED
+from mcproof.features.pages.files import STAGED
 from mcproof.model.protocol import REVISIONS
 from mcproof.model.rule import Rule
 from mcproof.model.server import Transport

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -12,16 +13,24 @@ from markupsafe import Markup
 from mcproof import __version__
 from mcproof.display.evidence import place_line, reply_gist
 from mcproof.display.figures import duration
-from mcproof.display.groups import ACCEPTED, SDK
-from mcproof.display.kinds import is_test, source_of
+from mcproof.display.groups import ACCEPTED, SDK, ResultGroup
+from mcproof.display.kinds import (
+    ReportKind,
+    SummaryKind,
+    distinct_servers,
+    is_test,
+    report_kind,
+    source_of,
+    summary_kind,
+)
 from mcproof.display.terminal import View, escape, escape_lines
 from mcproof.features.line_coverage import report as line_coverage
-from mcproof.model.results import Report
+from mcproof.heuristics.error_text import unwrapped
+from mcproof.model.results import Report, ServerSummary, Verdict
 from mcproof.model.text import clip, compact, count, series
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.report import outline
 from mcproof.report.outline import Outline
-from mcproof.report.tool_grid import tool_grids
 
 _PAGE = Path(__file__).with_name("page")
 _LONGEST = 20_000
@@ -36,7 +45,7 @@ def render(report: Report, view: View) -> str:
         _read("script.js"),
         report=report,
         outline=parts,
-        grids=tool_grids(report, parts.findings),
+        grids=_tool_grids(report, parts.findings),
         remarks=[*report.remarks, *line_coverage.describe(report)],
         counts=_counts(parts),
         timings=outline.timings(report),
@@ -130,3 +139,69 @@ def _laid_out(value: Json, indent: str, label: str = "") -> str:
     else:
         items = [_laid_out(item, inner, f"{json.dumps(key, ensure_ascii=False)}: ") for key, item in value.items()]
     return f"{label}{flat[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{flat[-1]}"
+
+
+@dataclass
+class ToolRow:
+    name: str
+    is_called: bool
+    #: Why it was not called, or the refusal if it never succeeded. It may be empty.
+    obstacle: str
+    succeeded: bool
+    #: The hosts that it contacted. None if it sent no request, or there was no stand-in to see one.
+    hosts: list[str] | None
+    cases: int
+    #: Each with its number on the page, its rule, and its verdict for this tool.
+    findings: list[tuple[int, str, Verdict]]
+
+
+@dataclass
+class ToolGrid:
+    server: ServerSummary
+    #: Those with findings come first, the most severe first, and then those that got least far.
+    rows: list[ToolRow]
+
+
+def _tool_grids(report: Report, findings: list[ResultGroup]) -> list[ToolGrid]:
+    """The rows of the page's grid: for each tool, how far a check reached it, and what it found there."""
+    if report_kind(report) is not ReportKind.CHECK:
+        return []
+    servers = distinct_servers(report)
+    grids = [
+        ToolGrid(each, _tool_rows(each, findings)) for each in servers if summary_kind(each) is SummaryKind.REACHED
+    ]
+    return [grid for grid in grids if grid.rows]
+
+
+def _tool_rows(server: ServerSummary, findings: list[ResultGroup]) -> list[ToolRow]:
+    rows = {
+        name: ToolRow(
+            name,
+            is_called=name in server.called,
+            obstacle=server.uncalled.get(name) or _refusal(server, name),
+            succeeded=server.called.get(name, False),
+            hosts=server.hosts.get(name),
+            cases=server.fuzzed.get(name, {}).get("cases", 0),
+            findings=[],
+        )
+        for name in (*server.called, *server.uncalled)
+    }
+    for number, block in enumerate(findings, 1):
+        if block.first.server != server.name or block.category not in (Verdict.ERROR, Verdict.FAIL, Verdict.WARN):
+            continue
+        # A prompt may have the name of a tool. A block's most severe result is first.
+        own = {each.subject: each for each in reversed(block.results) if not each.id.startswith(("prompt", "resource"))}
+        for name, result in own.items():
+            if name in rows:
+                rows[name].findings.append((number, result.id, result.verdict))
+    return sorted(rows.values(), key=_row_order)
+
+
+def _refusal(server: ServerSummary, tool: str) -> str:
+    text = str(server.refusals.get(tool, {}).get("refusal") or "")
+    return " ".join((unwrapped(text) or text).split())
+
+
+def _row_order(row: ToolRow) -> tuple[int, list[int], bool, bool]:
+    severity = max((verdict.severity for *_, verdict in row.findings), default=0)
+    return -severity, [number for number, *_ in row.findings[:1]], row.succeeded, not row.is_called

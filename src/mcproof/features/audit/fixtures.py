@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcproof.features.findings import FileCheck, report_of
-from mcproof.features.pages.staging import judge_staging
+from mcproof.features.pages.files import judge_staging
 from mcproof.model.errors import NothingSelected, UsageError
 from mcproof.model.files import claim_input, claim_output, write_atomically
 from mcproof.model.results import Report, Result

@@ -9,8 +9,16 @@ from pathlib import Path
 from mcproof.config.yaml import flow
 from mcproof.explore.explorer.calls import SAMPLES
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
-from mcproof.features.authoring.steps import ANY_OUTCOME, SAVED_TOKEN, suite_steps
-from mcproof.features.authoring.writer import DraftTest, SuiteText, short_form, suite_text, unique_name
+from mcproof.features.authoring.writer import (
+    ANY_OUTCOME,
+    SAVED_TOKEN,
+    DraftTest,
+    SuiteText,
+    short_form,
+    suite_steps,
+    suite_text,
+    unique_name,
+)
 from mcproof.model.errors import UsageError
 from mcproof.model.files import locked, read_text
 from mcproof.model.results import Report, Result

@@ -12,8 +12,7 @@ from mcproof.engine.runner import Runner
 from mcproof.explore.explorer.expectations import assertion
 from mcproof.features.authoring.placeholders import Placeholders, server_key, server_settings
 from mcproof.features.authoring.recipes import Scenario, scenarios_of
-from mcproof.features.authoring.steps import suite_steps
-from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_text
+from mcproof.features.authoring.writer import SECTION_OF, DraftTest, listing_test, suite_steps, suite_text
 from mcproof.features.catalog.look import Look, look_at
 from mcproof.heuristics.error_text import says_no_matches
 from mcproof.model.catalog import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Tool

@@ -9,14 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcproof.config.yaml import Map, flow, read_yaml
+from mcproof.explore.explorer.expectations import has_outcome
 from mcproof.model.errors import UsageError
 from mcproof.model.files import read_text, write_atomically
 from mcproof.model.source import BadFiles, Problem, Source
-from mcproof.model.templates import as_words
-from mcproof.model.values import Json, JsonObject, as_list, as_object, objects_in
+from mcproof.model.templates import as_words, escaped
+from mcproof.model.values import Json, JsonObject, as_list, as_object, map_strings, objects_in
+from mcproof.schema.build import TOKEN_DIGITS
 
 #: The section for a test of one call, by the key that names what is called.
 SECTION_OF = {"tool": "tools", "resource": "resources", "prompt": "prompts"}
+#: The fix for a finding may be to accept the call or to refuse it, so only the rule decides.
+ANY_OUTCOME = has_outcome("success", "refused")
+SAVED_TOKEN = re.compile(r"(?<=mcproof[-_])\$\{run_id\}([0-9a-f]{4})")
 _WAIVER_COMMENT = "Its call breaks this today, as `mcproof check` shows. Remove the line once that is fixed."
 #: The line that opens a list with an item on each line, or a list with no items.
 _BLOCK_LIST = re.compile(r"([^:]+: *(?:&\S+)?)(?: *\[ *\]| *null| *~)?((?: +#.*)? *)")
@@ -215,3 +220,37 @@ class SuiteText:
         for key, old in self._document.items():
             if old and old != (as_list(new.get(key))[: len(old)] if isinstance(old, list) else new.get(key)):
                 raise UsageError(f"its `{key}` would change")
+
+
+def suite_steps(
+    repro: Iterable[JsonObject], marks: dict[str, str], *, any_last_outcome: bool = False
+) -> list[JsonObject]:
+    """Spells a sequence of calls as a scenario's steps.
+
+    `marks` maps each generated token to a replacement that is new in each run, since a server may keep its data.
+    """
+
+    def renewed(text: str) -> str:
+        return TOKEN_DIGITS.sub(lambda mark: marks.setdefault(mark[0], f"${{run_id}}{len(marks):04x}"), text)
+
+    groups: list[list[JsonObject]] = []
+    for step in repro:
+        groups += [] if step.get("parallel") and groups else [[]]
+        groups[-1].append(step)
+    steps = []
+    for group in groups:
+        any_outcome = any_last_outcome and group is groups[-1]
+        calls = [map_strings(_suite_step(step, any_outcome=any_outcome), renewed) for step in group]
+        steps.append({"parallel": calls} if len(calls) > 1 else calls[0])
+    return steps
+
+
+def _suite_step(step: JsonObject, *, any_outcome: bool) -> JsonObject:
+    params = step.get("template") or map_strings(step["params"], escaped)
+    call: JsonObject = {"method": step["method"]}
+    if step["method"] == "tools/call":
+        call = {"tool": params["name"], "args": params["arguments"]}
+    elif step["method"] == "resources/read":
+        call = {"resource": params["uri"]}
+    expected = step.get("expect") or ([ANY_OUTCOME] if any_outcome or step.get("refused") else [])
+    return call | {key: value for key, value in (("capture", step.get("capture")), ("expect", expected)) if value}

@@ -1,18 +1,26 @@
-"""Keeps a generated page, or the marked regions of a hand-written one, up to date."""
+"""Keeps a generated page, or the marked regions of a hand-written one, up to date, and checks that git has it."""
 
 import difflib
+import os
 import re
+import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mcproof.display.markdown import unfenced, words
+from mcproof.features.findings import FileCheck, add_results
 from mcproof.model.errors import UsageError
 from mcproof.model.files import is_stream, locked, write_atomically
+from mcproof.model.results import Report
 
 FORMAT = 1
 #: The first line of a wholly generated page.
 STAMP = re.compile(r"\ufeff?<!-- Written by `mcproof ([\w ]+)`, format (\d+)\.")
 MARKER = re.compile(r"\ufeff?\s*<!--\s*(/?)mcproof:(\w+)((?:\s.*?)?)-->\s*")
+
+STAGED = FileCheck("generated.staged", "generated files are staged", "Stage generated files with `git add`.")
+#: Windows limits the length of a command.
+_PATHS_AT_ONCE = 100
 
 #: Returns a region's text, given the words of its opening marker and the level for its headings.
 Fill = Callable[[Sequence[str], int], str]
@@ -105,3 +113,29 @@ class Page:
             if (fresh := page.fresh(title, fill)) != page.text:
                 write_atomically(self.path, fresh)
         return fresh != page.text
+
+
+def judge_staging(report: Report, paths: Sequence[Path]) -> None:
+    """Add the verdict to the report. A missing file is for the command's own checks to find. Raises UsageError."""
+    if any(path.is_file() for path in paths):
+        add_results(report, STAGED, [STAGED.broken(name, f"it {why}") for name, why in unstaged(paths)])
+
+
+def unstaged(paths: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    """Yield each file that is untracked, ignored or changed since it was staged, and which. Raises UsageError."""
+    env = dict(os.environ)
+    # Git gives hooks a GIT_DIR, which alone makes the current folder the repository's root. GIT_INDEX_FILE must stay:
+    # under `commit -a` it names the index that is being committed.
+    if "GIT_WORK_TREE" not in env:
+        env.pop("GIT_DIR", None)
+    files = [os.path.realpath(path) for path in paths if path.is_file()]
+    for start in range(0, len(files), _PATHS_AT_ONCE):
+        command = ["git", "--literal-pathspecs", "ls-files", "-z", "-t", "--others", "--modified", "--"]
+        try:
+            done = subprocess.run([*command, *files[start : start + _PATHS_AT_ONCE]], env=env, capture_output=True)
+        except OSError as error:
+            raise UsageError(f"--staged needs git: {error.strerror}") from None
+        if done.returncode:
+            raise UsageError(f"--staged could not ask git: {done.stderr.decode(errors='replace').strip()}")
+        for entry in filter(None, os.fsdecode(done.stdout).split("\0")):
+            yield entry[2:], "is not tracked by git" if entry[0] == "?" else "has changes that are not staged"
