@@ -62,7 +62,7 @@ def claim_server(server: "Server") -> None:
 
 
 def claim_suite(suite: "Suite") -> None:
-    for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells)):
+    for plan in suite.server_plans:
         own = [test.fresh for test in suite.tests if test.fresh and test.server == plan.name]
         for settings in (plan.settings, *suite.identities.values(), *own):
             folder = _folder(plan.place.folder, settings.get("cwd", plan.settings.get("cwd")))

@@ -110,7 +110,7 @@ def _run_once(options: dict[str, Any], destinations: Destinations) -> ExitStatus
     report.remarks += settings.fault_rules.misspellings()
     last_failed.note(report)
     if meter:
-        plans = [plan for suite in suites for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells))]
+        plans = [plan for suite in suites for plan in suite.server_plans]
         remote = {plan.name for plan in plans if not plan.settings.get("command")}
         meter.finish(
             report, [each.name for each in report.servers if each.name in remote and each.transport != "stdio"]

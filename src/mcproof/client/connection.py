@@ -16,7 +16,7 @@ from mcproof.client.routing import Router
 from mcproof.model import clock, codes
 from mcproof.model.exchange import Death, Exchange, Flaw, Frame, Kind, Match, Observer, Outcome, Session
 from mcproof.model.garbage import note_garbage
-from mcproof.model.protocol import META_PREFIX, is_modern
+from mcproof.model.protocol import CAPABILITIES_KEY, CLIENT_INFO_KEY, VERSION_KEY, is_modern
 from mcproof.model.server import HEADER_TOKEN, Transport
 from mcproof.model.values import Json, JsonObject, as_object, as_text
 from mcproof.wire import debug
@@ -89,9 +89,9 @@ def usual_meta(revision: str, capabilities: JsonObject) -> JsonObject:
     if not is_modern(revision):
         return {}
     return {
-        f"{META_PREFIX}protocolVersion": revision,
-        f"{META_PREFIX}clientCapabilities": capabilities,
-        f"{META_PREFIX}clientInfo": CLIENT_INFO,
+        VERSION_KEY: revision,
+        CAPABILITIES_KEY: capabilities,
+        CLIENT_INFO_KEY: CLIENT_INFO,
     }
 
 

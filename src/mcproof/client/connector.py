@@ -16,7 +16,7 @@ from mcproof.model import clock, codes
 from mcproof.model.catalog import PROMPTS, RESOURCES, TOOLS
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Death, Exchange, Frame, Intent, Kind, Observer, Outcome, Phase, Session
-from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, is_modern
+from mcproof.model.protocol import MODERN, NEWEST_HANDSHAKE, REVISIONS, SERVER_INFO_KEY, is_modern
 from mcproof.model.rule import Finding
 from mcproof.model.server import INSECURE, Server, Transport, is_confidential
 from mcproof.model.text import quote
@@ -397,7 +397,7 @@ class Connector:
         result = as_object(discovery.result)
         connection.session.revision = MODERN
         discovery.intent = _START
-        self._release(connection, discovery, as_object(result.get("_meta")).get(f"{META_PREFIX}serverInfo"))
+        self._release(connection, discovery, as_object(result.get("_meta")).get(SERVER_INFO_KEY))
         return connection
 
     def _release(self, connection: Connection, opening: Exchange, server_info: object) -> None:

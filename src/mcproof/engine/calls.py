@@ -11,7 +11,7 @@ from mcproof.expect.facts import facts_of_exchange
 from mcproof.model.catalog import LISTINGS, PROMPTS, TOOLS, Listing, Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.paths import Missing, parsed
-from mcproof.model.protocol import META_PREFIX
+from mcproof.model.protocol import LEVEL_KEY
 from mcproof.model.templates import Reference, Template, as_words, fill, fill_text
 from mcproof.model.text import compact, did_you_mean, fence, matches_any, quote, series
 from mcproof.model.values import Json, JsonObject, as_object
@@ -178,7 +178,7 @@ async def send(
         await client.confirm_alive()
         return client.give_up(exchange)
     if step.log_level and client.session.modern:
-        meta = {f"{META_PREFIX}logLevel": step.log_level, **as_object(as_object(params).get("_meta"))}
+        meta = {LEVEL_KEY: step.log_level, **as_object(as_object(params).get("_meta"))}
         params = {**as_object(params), "_meta": meta}
     elif step.log_level:
         await client.request("logging/setLevel", {"level": step.log_level}, intent)

@@ -178,7 +178,7 @@ class SuiteEnvironment(RecordingHooks):
 
     def _learn_secrets(self) -> None:
         """Collect every server's secrets now: a test of one may show the secret of another that has not started."""
-        for plan in (*self.suite.servers.values(), *(cell.server for cell in self.suite.cells)):
+        for plan in self.suite.server_plans:
             for identity in (None, *self.suite.identities.values()):
                 self.outline(plan, identity)
 

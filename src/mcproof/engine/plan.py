@@ -119,6 +119,10 @@ class Action(Enum):
     WATCH = "watch"
     PARALLEL = "parallel"
 
+    @property
+    def is_an_mcp_call(self) -> bool:
+        return self in (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Poll:
@@ -258,3 +262,8 @@ class Suite:
     environment: dict[str, str] = field(default_factory=dict)
     #: Variables that came from outside the file, some of which are secrets.
     given: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def server_plans(self) -> list[ServerPlan]:
+        """Each server as the suite defines it, and as each cell of its matrix changes it."""
+        return [*self.servers.values(), *(cell.server for cell in self.cells)]

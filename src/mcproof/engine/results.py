@@ -48,7 +48,7 @@ class ResultBuilder:
         finding = as_binding(finding, session)
         if finding.verdict is Verdict.INCONCLUSIVE and not finding.cause:
             finding = replace(finding, cause="undecided")
-        subject = _subject_of(finding)
+        subject = finding.reported_subject
         causes = self._found.setdefault((session.revision, rule), {}).setdefault(subject, {})
         if exchange and exchange.intent.plain_call and finding.verdict.is_fail_or_warn:
             self._on_plain_call.add((session.revision, rule, subject, finding.cause))
@@ -79,7 +79,7 @@ class ResultBuilder:
                 causes[old.cause] = new
             else:
                 del causes[old.cause]
-            has_moved = new.cause != old.cause or _subject_of(new) != subject
+            has_moved = new.cause != old.cause or new.reported_subject != subject
             if has_moved or len(new.steps) > max(len(old.steps), 1) or (new.replay and new.replay.is_a_miss):
                 self._on_plain_call.discard((session.revision, old.rule, subject, old.cause))
         if new.exchange is not old.exchange:
@@ -214,10 +214,6 @@ def as_binding(finding: Finding, session: Session) -> Finding:
     if finding.verdict is Verdict.FAIL and session.revision < finding.rule.binding_from:
         return replace(finding, verdict=Verdict.WARN)
     return finding
-
-
-def _subject_of(finding: Finding) -> str | None:
-    return finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject or None
 
 
 def is_conclusive(finding: Finding) -> bool:

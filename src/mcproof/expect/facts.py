@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from mcproof.expect.targets import FAILURE, STALL_MS
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import Missing, parsed
-from mcproof.model.protocol import META_PREFIX
+from mcproof.model.protocol import SERVER_INFO_KEY
 from mcproof.model.replies import classify, texts_of
 from mcproof.model.text import compact, quote
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
@@ -14,7 +14,6 @@ from mcproof.model.values import Json, JsonObject, as_object, objects_in
 REPLY_ROOTS = ("result", "text", "json")
 #: The members of a result that belong to the protocol, and say nothing about what the server did.
 _MEMBERS = ("resultType", "ttlMs", "cacheScope")
-_SERVER_INFO = f"{META_PREFIX}serverInfo"
 
 
 def constant(value: Json) -> Callable[[], Json]:
@@ -29,8 +28,8 @@ def without_envelope(result: Json, expected: Iterable[Json] = ()) -> Json:
     named = {key for value in wanted for key in value}
     kept = {key: item for key, item in result.items() if key in named or key not in _MEMBERS}
     meta = kept.get("_meta")
-    if isinstance(meta, dict) and not any(_SERVER_INFO in as_object(value.get("_meta")) for value in wanted):
-        kept["_meta"] = {key: item for key, item in meta.items() if key != _SERVER_INFO}
+    if isinstance(meta, dict) and not any(SERVER_INFO_KEY in as_object(value.get("_meta")) for value in wanted):
+        kept["_meta"] = {key: item for key, item in meta.items() if key != SERVER_INFO_KEY}
         if not kept["_meta"] and "_meta" not in named:
             del kept["_meta"]
     # False is its default, which some SDKs write out and others do not.

@@ -8,6 +8,12 @@ NEWEST_HANDSHAKE = "2025-11-25"
 HANDSHAKE = f"{REVISIONS[0]}..{NEWEST_HANDSHAKE}"
 
 META_PREFIX = "io.modelcontextprotocol/"
+# The members of `_meta` that take the place of the handshake and of `logging/setLevel`.
+VERSION_KEY = f"{META_PREFIX}protocolVersion"
+CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
+CLIENT_INFO_KEY = f"{META_PREFIX}clientInfo"
+SERVER_INFO_KEY = f"{META_PREFIX}serverInfo"
+LEVEL_KEY = f"{META_PREFIX}logLevel"
 
 # The names of `subscriptions/listen` and its notifications.
 LISTEN = "subscriptions/listen"

@@ -180,6 +180,11 @@ class Finding:
         return EXPECTATION.undecided(why)
 
     @property
+    def reported_subject(self) -> str | None:
+        """Its own `subject`, or else that of its exchange."""
+        return self.exchange.subject if self.subject is None and self.exchange else self.subject or None
+
+    @property
     def exchanges(self) -> tuple[Exchange, ...]:
         return (*self.earlier, self.exchange) if self.exchange else ()
 

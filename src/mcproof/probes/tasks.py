@@ -9,7 +9,7 @@ from mcproof.model import clock, codes
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.model.protocol import META_PREFIX
+from mcproof.model.protocol import CAPABILITIES_KEY
 from mcproof.model.replies import classify
 from mcproof.model.values import Json, JsonObject, as_object, as_text, is_number
 from mcproof.probes.base import Findings, expect_error, probe, provoke, unjudgeable, violation, working_request
@@ -130,7 +130,7 @@ def _extension_meta(client: ProtocolClient) -> JsonObject:
     if not extension.has_extension(client.session.capabilities):
         raise NotSent("the server does not declare the tasks extension")
     capabilities = {**client.session.client_capabilities, "extensions": {extension.EXTENSION: {}}}
-    return {f"{META_PREFIX}clientCapabilities": capabilities}
+    return {CAPABILITIES_KEY: capabilities}
 
 
 @probe(extension.DECLARED_ONLY, extension.STATUS_PAYLOAD, extension.DURABLE_FIRST, disruptive=True, needs=(each_tool,))

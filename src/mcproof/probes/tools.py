@@ -9,6 +9,7 @@ from mcproof.model import codes
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Intent
+from mcproof.model.protocol import LEVEL_KEY
 from mcproof.model.replies import classify
 from mcproof.model.results import Verdict
 from mcproof.model.values import JsonObject
@@ -129,7 +130,7 @@ async def calls_with_logs(context: TechniqueContext) -> Findings:
         yield notifications.OWN_STREAM_ONLY.skipped("the server declares no logging")
         return
     for call in repeatable(context)[:_MOST_CALLS]:
-        params = params_of(call, _meta={notifications.LEVEL_KEY: "info"})
+        params = params_of(call, _meta={LEVEL_KEY: "info"})
         await client.request("tools/call", params, Intent("a call that asks for logs"))
 
 
@@ -141,7 +142,7 @@ async def invalid_log_level(context: TechniqueContext) -> Findings:
     method = (await working_request(client)).method if client.session.modern else "logging/setLevel"
 
     def at(level: str) -> JsonObject:
-        return {"_meta": {notifications.LEVEL_KEY: level}} if client.session.modern else {"level": level}
+        return {"_meta": {LEVEL_KEY: level}} if client.session.modern else {"level": level}
 
     if not (await client.request(method, at("info"))).succeeded:
         raise NotSent("a known level is refused too")

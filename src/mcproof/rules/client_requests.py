@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from mcproof.heuristics.secrets import asks_for_a_credential
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Frame, Kind, Session
-from mcproof.model.protocol import META_PREFIX, MODERN
+from mcproof.model.protocol import CAPABILITIES_KEY, MODERN
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
@@ -212,7 +212,7 @@ _CHECKS: list[tuple[tuple[str, ...], _AskCheck]] = []
 def declared_for(exchange: Exchange, session: Session) -> JsonObject:
     """Return the client's capabilities, which in 2026-07-28 each request states for itself."""
     meta = as_object(exchange.params.get("_meta"))
-    return as_object(meta.get(f"{META_PREFIX}clientCapabilities", session.client_capabilities))
+    return as_object(meta.get(CAPABILITIES_KEY, session.client_capabilities))
 
 
 def on_ask(*on: Rule | str) -> Callable[[_AskCheck], _AskCheck]:

@@ -4,7 +4,7 @@ import re
 
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Frame, Kind, Phase, Session
-from mcproof.model.protocol import HANDSHAKE, META_PREFIX, MODERN, REVISIONS, is_modern
+from mcproof.model.protocol import HANDSHAKE, MODERN, REVISIONS, SERVER_INFO_KEY, is_modern
 from mcproof.model.results import Verdict
 from mcproof.model.text import quote
 from mcproof.model.values import as_object, as_text, strings_in
@@ -88,7 +88,7 @@ DISCOVER_RESULT = rule(
 )
 SERVER_INFO = rule(
     "version.server-info", ADVICE, MODERN, "each result names the server",
-    fix=f"Put the server's `name` and `version` under `{META_PREFIX}serverInfo` in each result's `_meta`.",
+    fix=f"Put the server's `name` and `version` under `{SERVER_INFO_KEY}` in each result's `_meta`.",
     source="basic#_meta",
     detail="A SHOULD that a server may be configured not to follow, so this is a note.",
 )
@@ -209,7 +209,7 @@ def keeps_to_capabilities(frame: Frame, session: Session) -> Judgement:
 
 @on_result(SERVER_INFO)
 def names_itself(exchange: Exchange, session: Session) -> Judgement:
-    if f"{META_PREFIX}serverInfo" in as_object(as_object(exchange.result).get("_meta")):
+    if SERVER_INFO_KEY in as_object(as_object(exchange.result).get("_meta")):
         return SERVER_INFO.held
     return SERVER_INFO.broken("results do not name the server", exchange, subject="")
 

@@ -6,7 +6,7 @@ from functools import cache
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.exchange import Exchange, Frame, Session
 from mcproof.model.paths import general_path, show_path
-from mcproof.model.protocol import META_PREFIX, MODERN
+from mcproof.model.protocol import MODERN, SERVER_INFO_KEY
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.values import Json, as_list, as_object, as_text, is_integer, is_number, objects_in
@@ -81,7 +81,7 @@ class Vocabulary:
         self._uri = each(URI, when(_has_own_scheme, own_scheme or anything))
         self.params = self._params()
         self.results = self._results()
-        server_info = record({f"{META_PREFIX}serverInfo?": self._since(MODERN, self._implementation())})
+        server_info = record({f"{SERVER_INFO_KEY}?": self._since(MODERN, self._implementation())})
         self.any_result = record({"_meta?": both(server_info, self._meta or anything)})
         self.any_params = record({"_meta?": self._meta})
         asks = ("elicitation/create", "sampling/createMessage")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcproof.heuristics.error_text import is_a_placeholder
 from mcproof.heuristics.secrets import find_credential
 from mcproof.model.exchange import Exchange, Frame, Kind, Match, Outcome, Session
-from mcproof.model.protocol import HANDSHAKE, META_PREFIX, MODERN
+from mcproof.model.protocol import HANDSHAKE, LEVEL_KEY, MODERN
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.text import compact, quote
@@ -27,7 +27,6 @@ from mcproof.rules.table import (
 )
 
 LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-LEVEL_KEY = f"{META_PREFIX}logLevel"
 
 _LOG = "notifications/message"
 

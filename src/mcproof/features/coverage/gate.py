@@ -34,7 +34,6 @@ FIGURES = {"covered": "covered", "failures": "failure paths checked", "arguments
 #: A listed resource, or a prompt with no arguments, cannot be requested wrongly.
 _CAN_FAIL = ("tool", "action")
 
-_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
 
 FORMAT = 1
 RECORD_NAME = "coverage-record.json"
@@ -95,7 +94,7 @@ def outline_of(suites: Sequence[Suite], coverage: Coverage) -> dict[str, list[st
     for id, test in ids_of(suites):
         surface = test.cell.surface.name if test.cell and test.cell.surface else ""
         for step in () if test.skip else flattened(test.steps):
-            if step.action in _CALLS or step.blocks:
+            if step.action.is_an_mcp_call or step.blocks:
                 lines.setdefault(id, {}).setdefault(
                     _outline_line(step, coverage) + " (xfail)" * bool(test.xfail), set()
                 ).add(surface)
@@ -113,7 +112,7 @@ def _outline_line(step: Step, coverage: Coverage) -> str:
     details += [block.technique.key for block in step.blocks]
     if any(a.target.root in ("error", "outcome") or "isError" in a.target.path for a in step.expect):
         details.append("outcome asserted")
-    call = f"{step.action.value} {name}".strip() if step.action in _CALLS else "calls"
+    call = f"{step.action.value} {name}".strip() if step.action.is_an_mcp_call else "calls"
     return f"{call} ({', '.join(details)})" if details else call
 
 

@@ -28,8 +28,6 @@ from mcproof.redaction.results import Redactor
 from mcproof.sandbox.canary import sandboxed
 from mcproof.standin.stand_in import Answers, StandIn
 
-_REPEATABLE = (Action.WATCH, Action.TOOL, Action.ACTION, Action.METHOD, Action.RESOURCE, Action.PROMPT)
-
 
 class _EarlierStepFailed(NotSent):
     pass
@@ -106,7 +104,8 @@ class Repeat:
 
     def refuse_if_unsafe(self) -> None:
         """Raises NotSent. Outside a sandbox, a write may reach more than the stubs see of it."""
-        if other := next((step for step in self._steps if step.action not in _REPEATABLE), None):
+        others = (step for step in self._steps if not (step.action.is_an_mcp_call or step.action is Action.WATCH))
+        if other := next(others, None):
             raise NotSent(f"the step at {other.place} is no MCP call, and may not be safe to repeat")
         for call in (call for call in self._passed.step_calls if any(call.step is step for step in self._steps)):
             client, name = call.client, call.exchange.subject or call.exchange.method

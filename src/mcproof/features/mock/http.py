@@ -13,10 +13,10 @@ from aiohttp import web
 from mcproof.client.connection import VERSION_HEADER
 from mcproof.features.mock.replay import ReplaySession
 from mcproof.features.mock.server import NO_REPLY, MockReply, MockServer, Peer, error_reply
-from mcproof.features.recording.format import ASSUMED_REVISION, SESSION_HEADER, VERSION_KEY, meta_of
+from mcproof.features.recording.format import ASSUMED_REVISION, SESSION_HEADER, meta_of
 from mcproof.model import codes
 from mcproof.model.exchange import Exchange, Intent
-from mcproof.model.protocol import MODERN
+from mcproof.model.protocol import MODERN, VERSION_KEY
 from mcproof.model.values import Json, JsonObject, as_object
 from mcproof.wire.framing import decode, encode
 from mcproof.wire.http import EVENT_STREAM

@@ -7,8 +7,6 @@ from pathlib import Path
 from mcproof.features.mock.server import NO_REPLY, Channel, MockReply, error_reply, in_modern_form
 from mcproof.features.recording.format import (
     INITIALIZED,
-    SERVER_INFO,
-    VERSION_KEY,
     Line,
     chosen_server,
     messages_in,
@@ -30,7 +28,9 @@ from mcproof.model.protocol import (
     MODERN,
     NEWEST_HANDSHAKE,
     REVISIONS,
+    SERVER_INFO_KEY,
     SUBSCRIPTION_ID,
+    VERSION_KEY,
     is_modern,
 )
 from mcproof.model.text import QUOTED, clip, compact
@@ -61,7 +61,7 @@ class RecordedServer:
     @property
     def server_info(self) -> Json:
         result = self._openings[0]["result"]
-        return result.get("serverInfo") or as_object(result.get("_meta")).get(SERVER_INFO)
+        return result.get("serverInfo") or as_object(result.get("_meta")).get(SERVER_INFO_KEY)
 
     def initialize_line(self, asked: Json) -> Line:
         """Returns the line for `initialize`. A client disconnects from a revision that is newer than it knows."""
@@ -187,7 +187,7 @@ class _ToChannel:
             response = None
         result, wants_modern = line.get("result"), meta_of(self.request).get(VERSION_KEY) == MODERN
         if response and wants_modern and isinstance(result, dict) and "resultType" not in result:
-            meta = {SERVER_INFO: self.player.server.server_info, **as_object(result.get("_meta"))}
+            meta = {SERVER_INFO_KEY: self.player.server.server_info, **as_object(result.get("_meta"))}
             response["result"] = in_modern_form(self.request["method"], result, meta)
         for message in filter(self._subscriber_of, later):
             self.send(message)

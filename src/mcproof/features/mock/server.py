@@ -8,18 +8,16 @@ from typing import Protocol
 
 from mcproof.expect.compare import difference
 from mcproof.features.mock.catalog import MockCatalog, MockTool
-from mcproof.features.recording.format import SERVER_INFO, VERSION_KEY
 from mcproof.model import codes
 from mcproof.model.catalog import LISTINGS
 from mcproof.model.paths import Missing
-from mcproof.model.protocol import META_PREFIX, MODERN, is_modern
+from mcproof.model.protocol import CAPABILITIES_KEY, MODERN, SERVER_INFO_KEY, VERSION_KEY, is_modern
 from mcproof.model.templates import Template, as_words, fill
 from mcproof.model.text import QUOTED, clip, compact
 from mcproof.model.values import Json, JsonObject, as_object, objects_in
 from mcproof.schema.validate import UnusableSchema, validator_of
 
 SPELLINGS = "none, hang, wedged, slow:<ms> or recover-after:<n>"
-_CAPABILITIES_KEY = f"{META_PREFIX}clientCapabilities"
 _CACHED = (*LISTINGS, "resources/read", "server/discover")
 
 
@@ -143,7 +141,7 @@ class MockServer:
         else:
             result, delay = self._look_up(method, params, revision), 0
         if is_modern(revision) and "error" not in result:
-            result = in_modern_form(method, result, {**result.get("_meta", {}), SERVER_INFO: self._info})
+            result = in_modern_form(method, result, {**result.get("_meta", {}), SERVER_INFO_KEY: self._info})
         return result, delay
 
     def _initialize(self, params: JsonObject, peer: Peer) -> JsonObject:
@@ -168,8 +166,8 @@ class MockServer:
             VERSION_KEY not in meta and (peer.revision or method == "ping") and self.handshakes
         ):
             return peer.revision or self.handshakes[-1]
-        if not isinstance(meta.get(VERSION_KEY), str) or not isinstance(meta.get(_CAPABILITIES_KEY), dict):
-            raise MockError(codes.INVALID_PARAMS, f"`_meta` needs {VERSION_KEY} and {_CAPABILITIES_KEY}")
+        if not isinstance(meta.get(VERSION_KEY), str) or not isinstance(meta.get(CAPABILITIES_KEY), dict):
+            raise MockError(codes.INVALID_PARAMS, f"`_meta` needs {VERSION_KEY} and {CAPABILITIES_KEY}")
         if meta[VERSION_KEY] != MODERN:
             raise self._unsupported(meta[VERSION_KEY])
         return MODERN

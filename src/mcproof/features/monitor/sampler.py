@@ -87,7 +87,7 @@ def secrets_in(suite: Suite) -> Secrets:
         *suite.identities.values(),
         *(test.fresh for test in suite.tests if test.fresh),
     ]
-    for plan in (*suite.servers.values(), *(cell.server for cell in suite.cells)):
+    for plan in suite.server_plans:
         for change in changes:
             suite_env.outline(replace(plan, settings=_fixed(plan.settings)), _fixed(change))
     return suite_env.secrets()

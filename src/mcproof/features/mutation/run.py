@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mcproof.config.forms import Field, ListOf, Record, Then, read_literal_file
 from mcproof.config.scalars import TEXT, Choice
 from mcproof.engine.options import RunOptions, TestFilter, nothing_selected, selected
-from mcproof.engine.plan import Action, Step, Suite, Test, flattened
+from mcproof.engine.plan import Step, Suite, Test, flattened
 from mcproof.features.mutation.mutants import Mutant, Mutation, mutants_of
 from mcproof.features.recording.format import Line, Section, outcome_of, read_recording
 from mcproof.features.recording.matching import fits_around
@@ -26,7 +26,6 @@ from mcproof.model.values import JsonObject
 
 NAMES = ("equivalent.yml", "equivalent.yaml")
 FORMAT = 1
-_CALLS = (Action.TOOL, Action.ACTION, Action.RESOURCE, Action.PROMPT, Action.METHOD)
 _NOT_A_PASS = {Verdict.FAIL: "it fails", Verdict.SKIP: "it is skipped", Verdict.INCONCLUSIVE: "it is inconclusive"}
 
 
@@ -234,7 +233,7 @@ class _MutantRun:
 
     async def _try(self, test: Test) -> None:
         self._suite_env.altered.clear()
-        has_calls = any(step.action in _CALLS and not step.blocks for step in flattened(test.steps))
+        has_calls = any(step.action.is_an_mcp_call and not step.blocks for step in flattened(test.steps))
         result = await self._run.run_test(test) if has_calls else self._run.result(test, Verdict.PASS)
         replies = self._replies() if has_calls and result.verdict is Verdict.PASS else []
         live = self._live.get((result.id, result.cell), result)

@@ -7,20 +7,21 @@ from datetime import UTC, datetime
 from mcproof.client.connection import CAPABILITIES, Connection
 from mcproof.client.connector import Held
 from mcproof.features.proxy.traffic import ProxyTraffic
-from mcproof.features.recording.format import (
-    CANCELLED,
-    INITIALIZED,
-    OPENINGS,
-    SERVER_INFO,
-    SESSION_HEADER,
-    VERSION_KEY,
-    Line,
-    meta_of,
-)
+from mcproof.features.recording.format import CANCELLED, INITIALIZED, OPENINGS, SESSION_HEADER, Line, meta_of
 from mcproof.features.recording.recorder import Recorder, add_finding, mark_opening
 from mcproof.model.catalog import TOOLS, Tool
 from mcproof.model.exchange import Exchange, Frame, Intent, Kind, Outcome, Phase, Session
-from mcproof.model.protocol import ACKNOWLEDGED, META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS
+from mcproof.model.protocol import (
+    ACKNOWLEDGED,
+    CAPABILITIES_KEY,
+    CLIENT_INFO_KEY,
+    META_PREFIX,
+    MODERN,
+    NEWEST_HANDSHAKE,
+    REVISIONS,
+    SERVER_INFO_KEY,
+    VERSION_KEY,
+)
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
@@ -134,7 +135,7 @@ class Conversation(Recorder):
             self._client = _name_in(exchange.params.get("clientInfo"))
         elif exchange.method == "tools/call":
             line["at"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            if client := _name_in(meta_of(exchange.request).get(f"{META_PREFIX}clientInfo")) or self._client:
+            if client := _name_in(meta_of(exchange.request).get(CLIENT_INFO_KEY)) or self._client:
                 line["client"] = client
 
     def _on_unrelated_message(self, message: JsonObject) -> None:
@@ -177,8 +178,8 @@ class Conversation(Recorder):
             session.client_capabilities = as_object(exchange.params.get("capabilities"))
             self._open(known, exchange, result.get("serverInfo"))
         elif exchange.method == "server/discover" and MODERN in as_list(result.get("supportedVersions")):
-            session.client_capabilities = as_object(meta.get(f"{META_PREFIX}clientCapabilities"))
-            self._open(MODERN, exchange, as_object(result.get("_meta")).get(SERVER_INFO))
+            session.client_capabilities = as_object(meta.get(CAPABILITIES_KEY))
+            self._open(MODERN, exchange, as_object(result.get("_meta")).get(SERVER_INFO_KEY))
         elif not self.is_open and exchange.intent is _CALL and exchange.method != "ping":
             revision = _claimed(exchange.request) or self._hint
             if revision in REVISIONS:

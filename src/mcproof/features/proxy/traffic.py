@@ -84,10 +84,10 @@ class ProxyTraffic:
     def record(self, finding: Finding, session: Session) -> None:
         self._result_builder.add(finding, session)
         if as_binding(finding, session).verdict is Verdict.FAIL and finding.rule in self._rules:
-            subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
+            subject = finding.reported_subject
             if (finding.rule.id, subject) not in self._reported:
                 self._reported.add((finding.rule.id, subject))
-                result = self._result_builder.result(finding, self.name, session.revision, subject or None)
+                result = self._result_builder.result(finding, self.name, session.revision, subject)
                 self._on_failure(self._redactor.result(result))
 
     def report(self) -> Report:

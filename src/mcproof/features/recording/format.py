@@ -17,7 +17,15 @@ from typing import TypeAlias
 from mcproof.model.errors import UsageError
 from mcproof.model.exchange import Outcome
 from mcproof.model.files import DEEPEST, LARGEST_STORED, claim_input, read_text, write_atomically
-from mcproof.model.protocol import META_PREFIX, MODERN, NEWEST_HANDSHAKE, REVISIONS, SUBSCRIPTION_ID
+from mcproof.model.protocol import (
+    CAPABILITIES_KEY,
+    CLIENT_INFO_KEY,
+    MODERN,
+    NEWEST_HANDSHAKE,
+    REVISIONS,
+    SUBSCRIPTION_ID,
+    VERSION_KEY,
+)
 from mcproof.model.results import Verdict
 from mcproof.model.server import Transport
 from mcproof.model.templates import as_words
@@ -32,8 +40,6 @@ INITIALIZED = "notifications/initialized"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
 SESSION_HEADER = "mcp-session-id"
-VERSION_KEY = f"{META_PREFIX}protocolVersion"
-SERVER_INFO = f"{META_PREFIX}serverInfo"
 #: The revision of a client that sends no version header.
 ASSUMED_REVISION = "2025-03-26"
 
@@ -48,10 +54,7 @@ ENDINGS = {
 }
 OUTCOME_OF_ENDING = {ending: outcome for outcome, ending in ENDINGS.items()}
 
-_OF_EVERY_REQUEST = {
-    "progressToken",
-    *(f"{META_PREFIX}{name}" for name in ("protocolVersion", "clientCapabilities", "clientInfo")),
-}
+_OF_EVERY_REQUEST = {"progressToken", VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY}
 
 #: In characters. It is more than the largest request and the largest reply together.
 _LONGEST_LINE = 2**28

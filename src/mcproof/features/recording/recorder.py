@@ -112,8 +112,7 @@ def add_finding(line: Line, finding: Finding) -> None:
     stderr = logged[-_STDERR_KEPT:] if finding.verdict is Verdict.FAIL else ""
     optional = {"cause": finding.cause, "fix": finding.fix, "sdk": finding.sdk, "stderr": stderr}
     kept |= {name: value for name, value in optional.items() if value}
-    subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
-    kept["subject"] = subject or ""
+    kept["subject"] = finding.reported_subject or ""
     if kept not in (findings := line.setdefault("findings", [])) and len(findings) < _MOST_FINDINGS:
         findings.append(kept)
 
