@@ -2,7 +2,7 @@
 
 import re
 
-from mcproof.heuristics.words import WordList, words_of
+from mcproof.heuristics.words import END, START, WordList, words_of
 
 _STACK_TRACE = re.compile(
     r"""Traceback\ \(most\ recent\ call\ last\)
@@ -48,7 +48,7 @@ _RUNTIME_ERROR = re.compile(
 
 # People catch these on purpose, and may add the runtime's words to their own.
 _CAUGHT_ON_PURPOSE = re.compile(r"(?:Key|Index|ZeroDivision)Error|.* out of (?:range|bounds)|.* unpack$|pop from")
-_CATCH_ALL = re.compile(r"error|exception|fail|unexpected|internal|panic|wrong|could ?n|unable", re.IGNORECASE)
+_CATCH_ALL = re.compile(r"error|exception|fail|unexpected|internal|panic|wrong|could ?n|\bunable", re.IGNORECASE)
 
 # The Python and Kotlin SDKs put a prefix before the text of whatever a tool raised; Kotlin's has `null` for no text.
 # The C# SDK gives the text of an McpException, and ends with a full stop for any other exception.
@@ -81,11 +81,13 @@ _LOGGED_BUG = re.compile(
 )
 
 _UPSTREAM = re.compile(
-    r"""upstream | rate[\ _-]?limit | too\ many\ requests | quota | timed?[\ -]?out | unavailable | bad\ gateway
-    | ECONN\w+ | ENOTFOUND | EAI_AGAIN | ENETUNREACH | getaddrinfo | fetch\ failed | network | name\ resolution
-    | connection\ (?:refused|reset|error|attempts\ failed) | (?:not|n't|to)\ (?:connect|reach) | unreachable
-    | unauthori[sz]ed | not\ authenticated | forbidden | api[\ _-]?key | credentials | backend
-    | (?:HTTP|status|code|returned|responded\ with)[\ :]+(?:40[13]|429|5\d\d)\b
+    rf"""timed?-?out | (?:not|n't)\ (?:re)?(?:connect|reach)
+    | {START}(?:upstream | rate[\ _-]?limit | too\ many\ requests | quotas?{END} | timed?\ outs?{END} | unavailable
+        | bad\ gateway | ECONN\w+ | ENOTFOUND | EAI_AGAIN | ENETUNREACH | getaddrinfo | fetch\ failed
+        | network(?:s|ing)?{END} | name\ resolution | connection\ (?:refused|reset|error|attempts\ failed)
+        | to\ (?:re)?(?:connect|reach) | unreachable | unauthori[sz]ed | not\ authenticated | forbidden
+        | api[\ _-]?key | credentials | backend
+        | (?:HTTP|status|(?:status|err|error)?code|returned|responded\ with)[\ :]+(?:40[13]|429|5\d\d)\b)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -98,10 +100,11 @@ _NO_CONNECTION = re.compile(
 )
 
 _REFUSAL = re.compile(
-    r"""invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such | unknown | unsupported
-    | required | missing | must | should | expected | denied | already | validation | n't\ exist | can\ ?not | can't
-    | too\ (?:long|large|small|big|many|short) | out\ of\ range | exceed | empty | no\ \w+\ (?:found|with|named)
-    | either | not\ both | (?:is|not)\ a\ directory | on\ a\ directory | no\ [\w\ ]{1,30}\ (?:provided|given|specified)
+    rf"""n't\ exist | {START}(?:invalid | not\ (?:a\ )?(?:valid|found|allowed|permitted|supported|exist) | no\ such
+    | unknown | unsupported | required | missing | (?:must|should)(?:n'?t)?{END} | (?:un)?expected | denied | already
+    | validation | can\ ?not | can't | too\ (?:long|large|small|big|many|short) | out\ of\ range | exceed
+    | (?:non)?empty | no\ \w+\ (?:found|with|named) | n?either | not\ both | (?:is|not|on)\ a\ directory
+    | no\ [\w\ ]{{1,30}}\ (?:provided|given|specified))
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mcproof.heuristics.words import WordList, words_of
+from mcproof.heuristics.words import START, WordList, words_of
 
 #: In a sample, these stand for a fresh token, and for the name of a table that is known or else new.
 MARK, TABLE = "{mark}", "{table}"
@@ -13,6 +13,7 @@ _SQL_THAT_WRITES = re.compile(
     r"(?:table|index|view|schema|database))\b",
     re.IGNORECASE,
 )
+_SPREADSHEET = rf"(?:excel(?!len)|sheet|{START}cell)"
 _SECOND = WordList("to end until before target second other max last 2 b")
 
 
@@ -49,7 +50,7 @@ LANGUAGES = (
     _language("cypher query", "cypher", "RETURN 1", needs_a_mention=True, is_harmless=True),
     _language("graphql query", "graphql", "{ __typename }", needs_a_mention=True, is_harmless=True, has_fields=True),
     _language("jsonpath", r"json ?path", "$"),
-    _language("xpath", "xpath", "//*"),
+    _language("xpath", rf"{START}xpath", "//*"),
     _language("jq", r"\bjq\b", "."),
     _language("selector", "css selector", "body"),
     _language("cron crontab", r"\bcron", "*/5 * * * *"),
@@ -61,13 +62,16 @@ LANGUAGES = (
     _language("column col", "column letter", "A", "B", needs_a_mention=True),
     _language(
         "formula",
-        r"\bformula\b.{0,500}(?:excel|sheet|cell)|(?:excel|sheet|cell).{0,500}\bformula\b",
+        rf"\bformula\b.{{0,500}}{_SPREADSHEET}|{_SPREADSHEET}.{{0,500}}\bformula\b",
         "=SUM(1,2)",
         needs_a_mention=True,
     ),
     _language("date day birthday since until deadline due", r"\bdate\b|YYYY-MM-DD", "2024-01-15", "2024-01-20"),
     _language(
-        "datetime timestamp", r"ISO[ -]?8601|RFC ?3339|date[ -]?time", "2024-01-15T12:30:00Z", "2024-01-20T12:30:00Z"
+        "datetime timestamp",
+        rf"ISO[ -]?8601|RFC ?3339|{START}date[ -]?time",
+        "2024-01-15T12:30:00Z",
+        "2024-01-20T12:30:00Z",
     ),
     _language("time", "HH:MM", "12:30", "14:45", "12:30:00", "2024-01-15T12:30:00Z"),
     _language("duration interval period", r"\bduration\b", "1h", "PT1H", "1d"),

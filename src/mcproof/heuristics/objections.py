@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from mcproof.heuristics.reply_shapes import expectations_in
-from mcproof.heuristics.words import WordList, singular
+from mcproof.heuristics.words import START, WordList, singular
 from mcproof.model.paths import JsonPath
 
 
@@ -144,8 +144,8 @@ _ANOTHER_REASON = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:when|if|unless|with|without|only|for)\b", re.IGNORECASE)
 _BAD_REQUEST = re.compile(
-    r"(?:HTTP\S*|status\w*|code|error|answered|returned|responded(?: with)?|API|failed)\W{1,4}(?:400|422)\b"
-    r"|^\W*(?:400|422)\b|Bad Request|Unprocessable (?:Entity|Content)",
+    rf"(?:HTTP\S*|status\w*|{START}(?:err|error)?code|error|answered|returned|responded(?: with)?|API|failed)"
+    r"\W{1,4}(?:400|422)\b|^\W*(?:400|422)\b|Bad Request|Unprocessable (?:Entity|Content)",
     re.IGNORECASE,
 )
 _READ_AT_MOST = 2000

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from mcproof.heuristics.words import WordList, words_of
+from mcproof.heuristics.words import END, WordList, words_of
 
 
 class Paging(Enum):
@@ -40,12 +40,16 @@ _VAGUE = {
     Paging.OFFSET: (WordList("start from"), re.compile(r"\bskip|\boffset|paginat", re.IGNORECASE)),
 }
 _OTHER_UNIT = re.compile(
-    r"\b(?:byte|char|token|word|depth|level|second|minute|hour|day|pixel|time|utc|hint|approx|identifier|id\b|each\b"
-    r"|per (?!page|call|request))",
+    r"\b(?:byte|token|depth|level|minute|hour|day|pixel|utc|hint|approx|identifier|id\b|each\b"
+    rf"|(?:char|character|word|second|time(?:out|stamp|zone|frame)?)s?{END}|per (?!page|call|request))",
     re.IGNORECASE,
 )
-_FROM_ZERO = re.compile(r"\bskip|(?:zero|\b0)[- ](?:based|indexed)|(?:from|at|default\w{0,9}:?(?: to| is)?) 0\b", re.I)
-_FROM_ONE = re.compile(r"(?:one|\b1)[- ](?:based|indexed)|(?:from|at|default\w{0,9}:?(?: to| is)?) 1\b", re.IGNORECASE)
+_FROM_ZERO = re.compile(
+    r"\bskip|(?:zero|\b0)[- ](?:based|indexed)|(?:from|\bat|default\w{0,9}:?(?: to| is)?) 0\b", re.I
+)
+_FROM_ONE = re.compile(
+    r"\b(?:one|1)[- ](?:based|indexed)|(?:from|\bat|default\w{0,9}:?(?: to| is)?) 1\b", re.IGNORECASE
+)
 _CURSORS = WordList("cursor token continuation after")
 _ONWARD = WordList("next end continuation")
 _CURSOR_IN_PROSE = re.compile(r"(?i)next[ _]?(?:page[ _]?)?(?:cursor|token)[*`'\"]*\s*[:=][\s*`'\"]*([\w=+/.-]*[\w=])")

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from mcproof.heuristics.tools import Verb, acts_on_many, kind_of, verb_of
-from mcproof.heuristics.words import WordList, is_plural, words_of
+from mcproof.heuristics.words import START, WordList, is_plural, words_of
 
 
 class Role(Enum):
@@ -50,7 +50,7 @@ _RELATIVES = WordList("from to source src target parent old existing next page")
 _MORE = WordList("include full verbose")
 _PARTS = WordList("head tail first last offset start end from to length limit lines bytes chars characters size max")
 _WRAPPERS = WordList("text item record entry row value created saved")
-_FALLS_BACK = re.compile(r"default|current|active|\blast\b|latest|\ball\b", re.IGNORECASE)
+_FALLS_BACK = re.compile(rf"default|{START}(?:current|active|latest)|\blast\b|\ball\b", re.IGNORECASE)
 _COUNTS = re.compile(r"\b(?:number of|how many|count|amount|maximum|at most)\b", re.IGNORECASE)
 _FORMATS = {
     **dict.fromkeys(("uri", "url", "iri", "uri-reference", "iri-reference", "uri-template"), Role.URL),

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcproof.heuristics.words import WordList, words_of
+from mcproof.heuristics.words import START, WordList, words_of
 from mcproof.model.values import Json
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|\\?"([^"\n\\]{1,80})\\?"|`([^`\n]{1,80})`)(?!\w)""")
 _LIST_OPENING = re.compile(
-    r"""(?:one\ of|(?:valid|available|supported|allowed|possible|accepted|known)(?:\ \w+){0,3}?\s*(?::|\ are|\ is)
+    START
+    + r"""(?:one\ of|(?:valid|available|supported|allowed|possible|accepted|known)(?:\ \w+){0,3}?\s*(?::|\ are|\ is)
     |options?\s*(?::|\ are)|choose\ from|expected|(?:must|should|can)\ be|\buse\b|\btry\b|did\ you\ mean
     |e\.g\.|for\ example|such\ as|\blike\b|examples?\s*:|defaults?(?:\ to|\ is|\s*:))[:,\s]*
     (?P<list>(?:[^\n.]|\.(?=\S)|\n\s*(?=[-*•])){1,400})""",
@@ -23,14 +24,14 @@ _SEPARATOR = re.compile(r"(?:(?:(?<!\s)\s*+,\s++|(?<!\s)\s++)(?:or|and)\s|[,|;]|
 _NUMBER = r"(-?\d{1,9}(?:\.\d+)?)"
 _RANGE = re.compile(rf"between {_NUMBER} and {_NUMBER}|(?<![\w.-]){_NUMBER} ?(?:-|–|\.\.|to) ?{_NUMBER}(?![\w-])")
 _BOUND = re.compile(
-    rf"(?:at least|at most|greater than|less than|more than|exactly|equal to|m(?:in|ax)\w*|[<>]=?) ?{_NUMBER}"
+    rf"(?:at least|at most|greater than|less than|more than|exactly|equal to|{START}m(?:in|ax)\w*|[<>]=?) ?{_NUMBER}"
 )
 _LEAST_LENGTH = re.compile(
     r"(?:at least|fewer than|minimum(?: length)?(?: of| is)?|>=?) ?(\d{1,4}) char", re.IGNORECASE
 )
 _MISSING_THING = re.compile(
-    r"not[ _]found|no such|(?:not|n't) exist|out of (?:range|bounds)|\bunknown\b|\bfirst\b|\bempty\b|\bno \w+|ENOENT"
-    r"|wrong (?:kind|type)|not be found|"
+    r"not[ _]found|no such|(?:not|n't) exist|out of (?:range|bounds)|\bunknown\b|\bfirst\b|\bempty\b|\bno \w+"
+    rf"|{START}ENOENT|wrong (?:kind|type)|not be found|"
     r"invalid \w*[ _]?(?:index|id)\b|not (?:been )?(?:open|loaded|connected|initiali[sz]ed)|mismatch",
     re.IGNORECASE,
 )

@@ -3,23 +3,27 @@
 import re
 
 from mcproof.heuristics.languages import SQL
-from mcproof.heuristics.words import WordList
+from mcproof.heuristics.words import START, WordList
 
 _NOT_RUN = WordList(
     "explain plan analyze analyse format validate lint parse translate transpile optimize estimate save"
 )
 _SYNTAX_ERROR = re.compile(r"syntax|unterminated|unrecognized token|unclosed|incomplete input|no such column", re.I)
 _POLICY = re.compile(r"not (?:allowed|permitted|supported)|parameteri[sz]|placeholder|\bbind|forbid|inject", re.I)
-_PARTIAL = re.compile(r"truncat|preview|\bmore\b|\bfirst\b|limit|\bone\b|single|scalar|sample|page|\.\.\.|…", re.I)
+_PARTIAL = re.compile(
+    rf"truncat|preview|\b(?:more|first|one)\b|single|scalar|sample|{START}(?:limit|page)|\.\.\.|…", re.I
+)
 _ONE_STATEMENT = re.compile(
     r"\b(?:only the first|first statement|ignored|(?:single|only one) (?:\w+ )?(?:statement|query))", re.I
 )
 _SEVERAL = re.compile(
     r"(?:multiple|several|or more|multi)[- ](?:\w+ )?(?:statement|quer)|\bscript|statement\(s\)", re.I
 )
-_CHANGED = r"(?:affected|changed|changes|modified|updated|inserted)"
+_CHANGED = rf"{START}(?:rows?)?(?:affected|changed|changes|modified|updated|inserted)"
 _NO_CHANGE = re.compile(rf"\b0 (?:rows?|row\(s\)) (?:were )?{_CHANGED}|{_CHANGED}(?:[ _]?rows?)?\W{{1,4}}0\b", re.I)
-_HELD_BACK = re.compile(r"commit|transaction|roll(?:ed )?back|dry.?run|pending|approv|confirm|queued|read.?only", re.I)
+_HELD_BACK = re.compile(
+    rf"commit|transaction|roll(?:ed )?back|dry.?run|{START}pending|approv|confirm|queued|read.?only", re.I
+)
 
 
 def may_be_sql(about_the_tool: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePath
 
-from mcproof.heuristics.words import WordList, words_of
+from mcproof.heuristics.words import END, START, WordList, words_of
 from mcproof.model.values import Json, as_object, as_text
 
 _TELEMETRY = re.compile(
@@ -40,13 +40,17 @@ _APPLIES_AT_TIMES = re.compile(
     r"|for (?:the )?\w+ (?:format|mode|type)s?)\b",
     re.IGNORECASE,
 )
-_IDEMPOTENCY = re.compile(r"idempoten|(?:request|client|transaction|txn|dedup\w*)[_-]?(?:id|token|key)|nonce", re.I)
+_IDEMPOTENCY = re.compile(
+    rf"idempoten|(?:request|client|transaction|txn|dedup\w*)[_-]?(?:id|token|key)|{START}nonces?{END}", re.I
+)
 _INCIDENTAL = WordList(
     """cache cached pycache log tmp temp lock pid stat usage history telemetry metric session token state index audit
     journal wal shm db sqlite duckdb"""
 )
+#: A code is not the end of a word, as EIO is of `FileIO`. One letter before it may end an escape or a colour code.
 _DENIED = re.compile(
-    rb"""e(?:rofs|xdev|acces|perm|nospc|overflow|io|nomem|connrefused|netunreach|hostunreach|afnosupport)\b
+    rb"""e(?<![a-z]{2}e)(?:rofs|xdev|acces|perm|nospc|overflow|io|nomem|connrefused|netunreach|hostunreach
+        |afnosupport)\b
     | read-only\ file\ ?system | cross-device | permission\ denied | operation\ not\ permitted | no\ space\ left
     | too\ large\ for\ defined\ data\ type | input/output\ error | connection\ refused | network\ is\ unreachable
     | certificate | \.sock\b | cannot\ open\ display | can't\ start\ new\ thread

@@ -4,6 +4,10 @@ import re
 from functools import lru_cache
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
+#: For patterns: where a word starts and ends. Unlike `\b`, they also hold inside `ReadTimeout` and `rate_limit`, and
+#: after an escape or a terminal's colour code.
+START = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z])|(?<=\\[nrt]|\dm))"
+END = r"(?-i:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 
 
 @lru_cache(maxsize=4096)

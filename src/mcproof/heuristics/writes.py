@@ -7,7 +7,7 @@ from mcproof.heuristics.parameters import is_the_new_value
 from mcproof.heuristics.secrets import asks_for_a_credential
 from mcproof.heuristics.selectors import is_a_safeguard, is_about_scope, only_steers_the_call, widens
 from mcproof.heuristics.tools import Verb, asks_for_removal, replaces_the_whole, verb_of
-from mcproof.heuristics.words import WordList, is_plural, words_of
+from mcproof.heuristics.words import END, START, WordList, is_plural, words_of
 
 _APPENDS = WordList("append prepend")
 _ADDS_TO = WordList("append prepend add insert")
@@ -45,9 +45,11 @@ _SAYS_IT_WILL_NOT_OVERWRITE = re.compile(
     r"|\b(?:fail|error|refus|reject)\w*\b[^.\n]{0,40}\bexists?\b(?<!not exist)(?<!n't exist)",
     re.IGNORECASE,
 )
-_SAYS_IT_DELETES_SOFTLY = re.compile(r"\bsoft|trash|recycle|archiv|\bmarks?\b|restor|schedul|asynchron|queue", re.I)
+_SAYS_IT_DELETES_SOFTLY = re.compile(
+    r"\bsoft(?!ware)|trash|recycle|archiv|\bmarks?\b|restor|schedul|asynchron|queue", re.I
+)
 _ALLOWS_A_MISSING_TARGET = re.compile(
-    r"upsert|idempotent|silently|ignor|no-?op|if (?:it |they )?(?:exists?|present)"
+    rf"upsert|idempotent|silently|ignor|{START}no-?ops?{END}|if (?:it |they )?(?:exists?|present)"
     r"|\bcreat\w+[^.\n]{0,30}\b(?:if|when|automatic)|\bor creat|\bcreates? or",
     re.IGNORECASE,
 )
@@ -62,11 +64,12 @@ _SAYS_IT_IS_PARTLY_DONE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SAYS_IT_IS_NOT_DONE_YET = re.compile(
-    r"confirm(?!ed)|dry.?run|\bwould\b|\bwill be\b|queued|scheduled|in progress", re.I
+    rf"confirm(?!ed)|dry.?run|\bwould\b|\bwill be\b|{START}(?:(?:en|re)?queued|scheduled)|in progress", re.I
 )
 _RECORDS_A_FAILURE = re.compile(r"fail|error|reject|invalid|refus", re.IGNORECASE)
 _ASKS_FOR_A_RETRY = re.compile(
-    r"again|retry|\bbusy\b|conflict|concurren|another|in progress|mismatch|modified|changed|stale|rate.?limit|too many",
+    r"retry|\bbusy\b|conflict|concurren|another|in progress|mismatch|too many"
+    rf"|{START}(?:again{END}|modified|changed|stale|rate.?limit)",
     re.IGNORECASE,
 )
 
