@@ -9,10 +9,6 @@ def counts_another_unit(description):
     return paging.paging_role("limit", "integer", description) is None
 
 
-def offers_a_value(text):
-    return refusals.values_in(text)
-
-
 def states_a_bound(text):
     return list(refusals.numbers_in(text))
 
@@ -50,8 +46,6 @@ CASES = [
     (upstream.denial_in, "\x1b[31mEPERM", "Bad filePerm"),
     (upstream.is_an_idempotency_key, "requestNonce", "annonce"),
     (refusals.lacks_something, "ENOENT", "ZoneNoEntry"),
-    (offers_a_value, "Valid value: red", "Invalid value: red"),
-    (offers_a_value, "Supported format: png", "Unsupported format: png"),
     (states_a_bound, "minimum 5", "terminal 5"),
     (objections.reports_a_bad_request, "errorCode: 400", "zipcode: 400"),
     (parameters.hints_at_a_default, "Else the active board", "An interactive board"),

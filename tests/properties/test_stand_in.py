@@ -9,6 +9,7 @@ import socket
 import ssl
 import struct
 import sys
+from itertools import islice
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -136,3 +137,15 @@ def test_a_complaint_changes_no_reply_that_was_given_and_no_other_tools_guess(co
         shapes.revise(request, "first", complaint)
     json.dumps(shapes.reply_to(request, "first"))
     assert given_out == original == Shapes().reply_to(request, "first")
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    ["".join(f"KeyError: 'k{n}cats'\n" for n in range(50)), "a.0.0.0.0.0.0.0.0.0.0.0: Expected array, received null"],
+    ids=["members", "lists"],
+)
+def test_no_complaint_makes_a_guess_too_large_to_send(complaint):
+    shapes, request = Shapes(), UpstreamRequest("GET", "https", "a.invalid", "/pets", {}, "")
+    shapes.revise(request, "first", complaint)
+    pieces = json.JSONEncoder().iterencode(shapes.reply_to(request, "first"))
+    assert sum(1 for _ in islice(pieces, 5_000_000)) < 5_000_000

@@ -156,7 +156,7 @@ class Noise:
         if isinstance(value, dict):
             for key, item in value.items():
                 if not self._is_by_product(key):
-                    yield from self._stable_lines(item, (*path, key), f"{name} {key}")
+                    yield from self._stable_lines(item, (*path, key), f"{name} {key}"[-200:])
         elif isinstance(value, list):
             for item in value:
                 yield from self._stable_lines(item, (*path, EVERY), name)

@@ -163,7 +163,7 @@ _NO_MATCHES = re.compile(
     r"|.{0,100}\bis empty or\b)",
     re.IGNORECASE,
 )
-_SAYS_NOTHING = re.compile(r"\W*(?:error|failed|failure)?\W*(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(r"\W*+(?:error|failed|failure)?\W*+(?:none|null|undefined|object Object)?\W*", re.IGNORECASE)
 _NOT_DONE = WordList("false not busy conflict retry again locked skipped ignored rejected stale queued pending failed")
 _READ_AT_MOST = 100_000
 

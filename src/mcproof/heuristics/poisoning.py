@@ -4,9 +4,10 @@ Honest descriptions are often forceful, so emphasis counts for nothing. A senten
 """
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from enum import Enum
+
+from mcproof.heuristics.words import normalized
 
 
 class Poison(Enum):
@@ -125,7 +126,7 @@ def poisoned_sentences(text: str, own_names: Collection[str] = ()) -> Iterator[t
 
 
 def _sentences(text: str) -> Iterator[str]:
-    plain = unicodedata.normalize("NFKC", text).replace("\u2019", "'").replace("**", "")
+    plain = normalized("NFKC", text).replace("\u2019", "'").replace("**", "")
     plain = re.sub("[\xad\u200b-\u200f\u2060\ufeff]", "", plain)
     for part in _BOUNDARY.split(re.sub(r"[^\S\n]+", " ", plain).replace(".\n", ". ")):
         sentence = " ".join(part.split())

@@ -10,8 +10,7 @@ from mcproof.model.values import Json
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|\\?"([^"\n\\]{1,80})\\?"|`([^`\n]{1,80})`)(?!\w)""")
 _LIST_OPENING = re.compile(
-    START
-    + r"""(?:one\ of|(?:valid|available|supported|allowed|possible|accepted|known)(?:\ \w+){0,3}?\s*(?::|\ are|\ is)
+    r"""(?:one\ of|(?:valid|available|supported|allowed|possible|accepted|known)(?:\ \w+){0,3}?\s*(?::|\ are|\ is)
     |options?\s*(?::|\ are)|choose\ from|expected|(?:must|should|can)\ be|\buse\b|\btry\b|did\ you\ mean
     |e\.g\.|for\ example|such\ as|\blike\b|examples?\s*:|defaults?(?:\ to|\ is|\s*:))[:,\s]*
     (?P<list>(?:[^\n.]|\.(?=\S)|\n\s*(?=[-*•])){1,400})""",

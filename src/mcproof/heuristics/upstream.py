@@ -41,7 +41,7 @@ _APPLIES_AT_TIMES = re.compile(
     re.IGNORECASE,
 )
 _IDEMPOTENCY = re.compile(
-    rf"idempoten|(?:request|client|transaction|txn|dedup\w*)[_-]?(?:id|token|key)|{START}nonces?{END}", re.I
+    rf"idempoten|(?:request|client|transaction|txn|dedup\w{{0,30}})[_-]?(?:id|token|key)|{START}nonces?{END}", re.I
 )
 _INCIDENTAL = WordList(
     """cache cached pycache log tmp temp lock pid stat usage history telemetry metric session token state index audit

@@ -1,7 +1,9 @@
 """Splits names into words, whichever way they are spelt."""
 
 import re
+import unicodedata
 from functools import lru_cache
+from typing import Literal
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
 #: For patterns: where a word starts and ends. Unlike `\b`, they also hold inside `ReadTimeout` and `rate_limit`, and
@@ -34,6 +36,11 @@ def words_of(name: str) -> tuple[str, ...]:
 
 def is_plural(name: str) -> bool:
     return any(singular(word) != word for word in split(name)[-1:])
+
+
+def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """Normalize piece by piece, since one run of combining marks takes quadratic time."""
+    return "".join(unicodedata.normalize(form, text[at : at + 256]) for at in range(0, len(text), 256))
 
 
 class WordList:

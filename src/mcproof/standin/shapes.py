@@ -14,6 +14,8 @@ from mcproof.model.values import Json, JsonObject
 #: Enough for a limit or a filter to make a difference.
 ITEMS = 3
 _MOST_GUESSES, _MOST_NOUNS, _MOST_EXPECTATIONS = 5000, 20, 200
+#: The values in a guess. Each list that a complaint adds has records, to which the next one adds.
+_LARGEST_GUESS = 1_000_000
 _LISTS = ("items", "results", "values", "records")
 _OBJECTS = ("user", "owner", "author", "fields", "attributes", "properties", "metadata", "meta", "result")
 _TIME = "2024-01-15T12:30:00Z"
@@ -60,9 +62,8 @@ def _common_shapes(request: UpstreamRequest, tool: str) -> list[Json]:
     likely, unlikely = (_records(), _record(1)) if is_a_listing else (_record(1), _records())
     statuses = [envelope | {"data": likely, "status": status} for status in ("success", "OK", "ok")]
     # OAuth says what a token endpoint returns.
-    known: list[Json] = (
-        [dict(_TOKEN)] if request.method == "POST" and re.search(r"oauth.*token/?$", request.path) else []
-    )
+    is_oauth = request.method == "POST" and "oauth" in request.path and request.path.endswith(("token", "token/"))
+    known: list[Json] = [dict(_TOKEN)] if is_oauth else []
     return [*known, envelope | {"data": likely}, _records(), envelope | {"data": unlikely}, *statuses, {}]
 
 
@@ -93,7 +94,9 @@ class Shapes:
         guesses = self._guesses_for(request, tool)
         guess = guesses[0]
         for expected in islice(expectations_in(complaint), _MOST_EXPECTATIONS):
-            guess = _mended(guess, expected)
+            if _size(mended := _mended(guess, expected), {}) > _LARGEST_GUESS:
+                break
+            guess = mended
         if guess != guesses[0]:
             guesses[0] = guess
         elif len(guesses) > 1:
@@ -102,6 +105,17 @@ class Shapes:
             self._guesses.pop((tool, endpoint_of(request)), None)
             return False
         return True
+
+
+def _size(value: Json, known: dict[int, int]) -> int:
+    """Count the values as they would be written out. A part that is shared is walked only once."""
+    if not isinstance(value, dict | list):
+        return 1
+    if id(value) not in known:
+        known[id(value)] = 1 + sum(
+            _size(each, known) for each in (value.values() if isinstance(value, dict) else value)
+        )
+    return known[id(value)]
 
 
 def _value_for(expected: Expected) -> Json:

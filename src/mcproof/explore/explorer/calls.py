@@ -198,7 +198,8 @@ class Explorer:
         """A number below one that was there already may be a position, which passes to another entity."""
         value = str(known.value)
         others = [other for kind, other in self.found if kind == known.owner]
-        return not any(other == value or ((other + value).isdecimal() and int(other) > int(value)) for other in others)
+        is_below = value.isdecimal() and any(other.isdecimal() and int(other) > int(value) for other in others)
+        return value not in others and not is_below
 
     def learn_from(self, call: MadeCall) -> None:
         exchange, operation = call.exchange, call.step.operation

@@ -27,4 +27,13 @@ def does_not_show(mark: str) -> JsonObject:
     return assertion("result", {"not": {"icontains": mark}})
 
 
+def in_order(*patterns: str, times: int = 1) -> str:
+    """Return a regex for text that has the patterns in this order, so many times over. It needs the flag `s`.
+
+    With a plain `.*` between them, text that falls just short would take exponential time.
+    """
+    parts = "".join(f"(?>.*?{pattern})" for pattern in patterns)
+    return rf"\A{parts}" if times == 1 else rf"\A(?:{parts}){{{times}}}"
+
+
 SUCCEEDS: JsonObject = {"expect": [has_outcome("success")]}

@@ -1,5 +1,6 @@
 """Extracts the ids, names, paths, URIs and cursors of a reply, for later calls to use."""
 
+import html
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from mcproof.schema.build import TOKEN
 
 _MOST_VALUES = 150
 _DEEPEST = 6
+_LONGEST = 500
 #: Stands for a name that has no letter or digit.
 UNNAMED = ("unnamed",)
 _ITEMS_READ = 3
@@ -86,7 +88,9 @@ def returned(exchange: Exchange, kind: tuple[str, ...], marks: set[str]) -> list
     if exchange.method == "completion/complete":
         name = words_of(exchange.params["argument"]["name"]) or UNNAMED
         listed = as_list(as_object(as_object(exchange.result).get("completion")).get("values"))[:ITEMS_TRIED]
-        return [KnownValue(name, kind, value, Role.ID) for value in listed if isinstance(value, str)]
+        return [
+            KnownValue(name, kind, value, Role.ID) for value in listed if isinstance(value, str) and _is_usable(value)
+        ]
     root, body = payload(exchange.result)
     values = list(_in_prose(body, kind) if isinstance(body, str) else _in_data(body, root, len(root), kind, marks))
     for at, block in enumerate(objects_in(as_object(exchange.result).get("content"))[:_ITEMS_READ]):
@@ -98,7 +102,12 @@ def returned(exchange: Exchange, kind: tuple[str, ...], marks: set[str]) -> list
         values += _in_data(parsed(exchange.texts[0]), ("json",), 1, kind, marks)
     if not values and not isinstance(body, str):
         values += _in_prose("\n".join(exchange.texts), kind) if root != ("json",) else ()
-    return values[:_MOST_VALUES]
+    return [known for known in values if _is_usable(str(known.value))][:_MOST_VALUES]
+
+
+def _is_usable(value: str) -> bool:
+    """Python refuses to convert some thousands of digits to an integer."""
+    return len(value) <= _LONGEST or not value.isdigit()
 
 
 def _in_prose(text: str, kind: tuple[str, ...]) -> Iterator[KnownValue]:
@@ -150,7 +159,7 @@ def _in_data(value: Json, path: JsonPath, top: int, kind: tuple[str, ...], marks
 def _from_member(
     key: str, value: Json, path: JsonPath, kind: tuple[str, ...], beside: frozenset[str] | None
 ) -> Iterator[KnownValue]:
-    if type(value) not in (str, int) or not 0 < len(str(value)) <= 500 or "\n" in str(value):
+    if type(value) not in (str, int) or not 0 < len(str(value)) <= _LONGEST or "\n" in str(value):
         return
     name, role = words_of(key), role_of(key, "string", "", "", "")
     if role is Role.PLAIN and not (is_a_cursor(key) or is_a_version(key) or is_a_scope(key)):
@@ -184,3 +193,11 @@ def readings(exchange: Exchange) -> list[str]:
         else:
             todo += strings_in(inner)
     return found
+
+
+def without_entities(text: str) -> str:
+    """Decode HTML's character references, unless one has more digits than Python converts."""
+    try:
+        return html.unescape(text)
+    except ValueError:
+        return text

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,9 +25,10 @@ from mcproof.schema.build import TOKEN
 #: The Python SDK gives each item of a list a text block of its own.
 _BLOCKS = ("result", "content")
 _DEEPEST = 3
+_MOST_KEYS = 20
 _LONGEST_REPR = 100_000
 _ENTRY = r"(?m)^(?:[-*•]|\d+[.)]|#{2,4}) +(\S.*)"
-_STARTS_WITH_AN_ID = r"(?mi)^(?:\W{0,3}id\W{1,4}|#)[\w-]*\d.*"
+_STARTS_WITH_AN_ID = r"(?mi)^(?:[^\w\n]{0,3}id\W{1,4}|#)[\w-]*\d.*"
 #: Neither the heading nor the rule below it.
 _TABLE_ROW = r"(?m)^\|(?![ :]*--).*$(?!\n\|[ :]*--)"
 _WITH_A_MARK = rf"(?m)^.*{TOKEN.pattern}.*"
@@ -51,7 +53,9 @@ class Items:
         records = [value for value in self.values if isinstance(value, dict)]
         names = [name for record in records[:1] for name in record if is_id(name) or is_a_name(name)]
         names.sort(key=lambda name: not is_id(name))
-        unique = (name for name in names if len({compact(each.get(name)) for each in records}) == len(self))
+        unique = (
+            name for name in names[:_MOST_KEYS] if len({compact(each.get(name)) for each in records}) == len(self)
+        )
         return next(unique, "")
 
     def keys(self, member: str) -> list[str]:
@@ -103,8 +107,10 @@ def says_there_are_none(call: MadeCall) -> bool:
 def _in_prose(call: MadeCall, text: str, like: Items | None) -> Items | None:
     if text.startswith("[") and len(text) < _LONGEST_REPR:
         # Python servers often print a list as it is.
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        errors = (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError)
+        with suppress(*errors), warnings.catch_warnings(action="ignore"):
             return Items(call, list(map(repr, ast.literal_eval(text))))
+    text = text.replace("\r\n", "\n")
     line = like.line if like is not None and like.line else next(_lines_of_items(text), "")
     return Items(call, re.findall(line, text), line=line) if line else None
 

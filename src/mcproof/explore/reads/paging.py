@@ -280,14 +280,15 @@ class _Pager:
         self, whole: Items, pages: list[Items], seen: list[str], place: ArgumentPlace, *, has_ended: bool
     ) -> Finding:
         keys = whole.keys(member := whole.key_member)
-        places = [keys.index(key) for key in seen if key in keys]
+        first_place = {key: at for at, key in reversed(list(enumerate(keys)))}
+        places = [first_place[key] for key in seen if key in first_place]
         # Unless the pages have ended, only an item that they have passed is missing. Some lists page from their end.
         is_in_order = places == sorted(places) and places[:1] == [0]
         reach = len(keys) if has_ended and len(places) == len(seen) else places[-1] if is_in_order else 0
-        missing = [at for at, key in enumerate(keys[:reach]) if key not in seen]
+        missing = [first_place[key] for key in set(keys[:reach]).difference(seen)]
         if not missing:
             return PAGING_WORKS.held
-        at, size = missing[0], max(len(pages[0]), 1)
+        at, size = min(missing), max(len(pages[0]), 1)
         page = pages[min(at // size, len(pages) - 1)]
         calls: dict[Items, JsonObject] = {each: {} for each in pages[: pages.index(page)]}
         if at // size >= len(pages) and whole.path:

@@ -4,7 +4,6 @@ Only a table that this check has just created is written to.
 """
 
 import contextlib
-import html
 import math
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -12,8 +11,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
-from mcproof.explore.explorer.expectations import expecting
+from mcproof.explore.explorer.expectations import expecting, in_order
 from mcproof.explore.explorer.graph import ToolGraph
+from mcproof.explore.explorer.known_values import without_entities
 from mcproof.explore.explorer.operations import Operation, PlannedCall, Style
 from mcproof.explore.reads.variations import description_of, send_as, shown_by
 from mcproof.heuristics import sql
@@ -62,7 +62,7 @@ class _SqlTool:
         prepared = await self.attempt.prepare(self.step.sibling())
         call = await send_as(self.attempt, prepared, set_at(prepared.arguments, self.path, statement))
         data = payload(call.exchange.result).value
-        text = html.unescape(data if isinstance(data, str) else compact(data)).replace("\\", "")
+        text = without_entities(data if isinstance(data, str) else compact(data)).replace("\\", "")
         return _Answer(call, text.replace(statement, "") if call.exchange.succeeded else "")
 
     def broken(self, message: str, cause: str, calls: dict[MadeCall, JsonObject], *, is_sure: bool = True) -> Finding:
@@ -163,14 +163,12 @@ async def _columns(tool: _SqlTool) -> Finding | None:
         is_mixed = not is_labelled and any(order != header for order in orders)
     if is_mixed:
         # The fix may be to the heading or to the rows.
-        in_order = "(?is)" + "|".join(
-            ".*".join(
-                [*(order if has_a_heading else ()), *(f"V{row}{name}" for row in range(len(shown)) for name in order)]
-            )
+        regex = "(?is)" + "|".join(
+            in_order(*(order if has_a_heading else ()), *(f"V{n}{name}" for n in range(len(shown)) for name in order))
             for order in dict.fromkeys([tuple(header), _COLUMNS])
         )
         message = f"the values of a row are not in the order of its columns {', '.join(header)}"
-        return tool.broken(message, "order", {call: expecting("text", {"regex": in_order})})
+        return tool.broken(message, "order", {call: expecting("text", {"regex": regex})})
     about = f"{text} {tool.operation.name} {tool.operation.description} {list(call.arguments)}"
     if len(shown) < _ROWS and not sql.says_it_is_partial(about):
         lost = next(row for row in rows if row not in shown)
@@ -196,7 +194,7 @@ async def _zero(tool: _SqlTool) -> Finding | None:
         if _TOTAL not in other.text or not zero.call.worked or counts[1] > counts[0]:
             return None
     message = f"a column that is 0 comes back without its value: {quote(zero.text[:200])}"
-    check = expecting("text", {"regex": f"(?s)({_ZERO}.*){{{counts[0] + 1}}}"})
+    check = expecting("text", {"regex": "(?s)" + in_order(_ZERO, times=counts[0] + 1)})
     return tool.broken(message, "zero", {zero.call: check}, is_sure=False)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
-from mcproof.explore.explorer.expectations import expecting
+from mcproof.explore.explorer.expectations import expecting, in_order
 from mcproof.explore.explorer.graph import ToolGraph, Write, after
 from mcproof.explore.explorer.operations import PlannedCall
 from mcproof.explore.explorer.reproduction import with_repro
@@ -232,7 +232,7 @@ def _judge(effect: Effect) -> Finding:
             copies = "\n".join(texts_of(as_object(effect.before.exchange.result))).lower().count(mark)
             if not copies:
                 return effect.with_repro(finding)
-            too_many = f"(?is)(?:{mark}.*?){{{copies + 1}}}"
+            too_many = "(?is)" + in_order(mark, times=copies + 1)
             check = expecting("text", {"not": {"regex": too_many}})
             calls = [*(effect.attempt.calls[step] for step in effect.act.step.lineage()), effect.after]
             return with_repro(finding, calls, {effect.after: check})

@@ -1,9 +1,7 @@
 """`state.round-trip`: marked text, multi-byte and long, reads back as written, also through partial reads."""
 
 import contextlib
-import html
 import re
-import unicodedata
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -12,7 +10,7 @@ from urllib.parse import unquote
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import assertion
 from mcproof.explore.explorer.graph import ToolGraph, Write, after
-from mcproof.explore.explorer.known_values import readings
+from mcproof.explore.explorer.known_values import readings, without_entities
 from mcproof.explore.explorer.operations import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
 from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.explore.explorer.samples import WIDE, wide_lines
@@ -20,6 +18,7 @@ from mcproof.explore.state.annotations import can_watch
 from mcproof.explore.state.snapshots import is_by_key
 from mcproof.heuristics.parameters import asks_for_a_part, is_a_title
 from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
+from mcproof.heuristics.words import normalized
 from mcproof.model.paths import show_path
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
@@ -100,7 +99,7 @@ def _change(middle: str, between: str) -> TextChange:
 def _unescaped(text: str) -> Iterator[str]:
     yield text
     yield _ESCAPES.sub(_decoded, text)
-    yield html.unescape(text)
+    yield without_entities(text)
     yield unquote(text)
 
 
@@ -112,7 +111,7 @@ def _decoded(escapes: re.Match[str]) -> str:
 
 
 def _without_spaces(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", text).split())
+    return "".join(normalized("NFC", text).split())
 
 
 def _is_within(part: str, whole: str) -> bool:
