@@ -140,11 +140,11 @@ def sql_findings(answer):
     async def prepare(step):
         return MadeCall(step)
 
-    async def send(call):
-        call.exchange, call.worked = answered(answer(call.arguments["sql"])).exchange, True
+    async def send_as(call, arguments):
+        return MadeCall(call.step, arguments, exchange=answered(answer(arguments["sql"])).exchange, worked=True)
 
     async def findings():
-        tool = sql._SqlTool(planned("run"), ("sql",), SimpleNamespace(prepare=prepare, send=send, calls={}), "")
+        tool = sql._SqlTool(planned("run"), ("sql",), SimpleNamespace(prepare=prepare, send_as=send_as, calls={}), "")
         return [await check(tool) for check in (sql._literals, sql._columns, sql._zero, sql._large_integer)]
 
     return {finding.cause: finding for finding in asyncio.run(findings()) if finding}

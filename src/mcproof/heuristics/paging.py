@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 
+from mcproof.heuristics.parameters import is_a_cursor
 from mcproof.heuristics.words import END, WordList, words_of
 
 
@@ -50,7 +51,6 @@ _FROM_ZERO = re.compile(
 _FROM_ONE = re.compile(
     r"\b(?:one|1)[- ](?:based|indexed)|(?:from|\bat|default\w{0,9}:?(?: to| is)?) 1\b", re.IGNORECASE
 )
-_CURSORS = WordList("cursor token continuation after")
 _ONWARD = WordList("next end continuation")
 _CURSOR_IN_PROSE = re.compile(r"(?i)next[ _]?(?:page[ _]?)?(?:cursor|token)[*`'\"]*\s*[:=][\s*`'\"]*([\w=+/.-]*[\w=])")
 _ITEMS = WordList("item result record entry row hit match element")
@@ -73,8 +73,8 @@ _NARROWS = re.compile(
 def paging_role(name: str, type: str, description: str) -> Paging | None:
     words = words_of(name)
     if words in _NAMES[Paging.CURSOR]:
-        is_a_cursor = type == "string" and (words != ("after",) or "cursor" in description.lower())
-        return Paging.CURSOR if is_a_cursor else None
+        is_opaque = type == "string" and (words != ("after",) or "cursor" in description.lower())
+        return Paging.CURSOR if is_opaque else None
     if type not in ("integer", "number") or _OTHER_UNIT.search(f"{' '.join(words)} {description[:120]}"):
         return None
     named = (role for role, names in _NAMES.items() if words in names)
@@ -90,7 +90,7 @@ def first_position(description: str) -> int | None:
 
 
 def is_the_next_cursor(key: str, parameter: str) -> bool:
-    return (_CURSORS.ends(key) and _ONWARD.occurs_in(key)) or words_of(key) in (words_of(parameter), ("next",))
+    return (is_a_cursor(key) and _ONWARD.occurs_in(key)) or words_of(key) in (words_of(parameter), ("next",))
 
 
 def cursor_in_prose(text: str) -> re.Match[str] | None:

@@ -38,6 +38,8 @@ _NUMBERED_THINGS = WordList(
 )
 _SCOPES = WordList("owner login org organization repo repository namespace workspace project database schema bucket")
 _CURSORS = WordList("cursor token continuation after")
+_POSITIONS = WordList("index idx row col column line position pos offset cell range start end page level slide")
+_VERSIONS = WordList("hash sha etag checksum digest revision rev")
 _MILLISECONDS = WordList("ms msec milli millisecond")
 _SECONDS = WordList("second sec duration delay sleep wait")
 _FOLDERS = WordList("dir directory folder tree list search repo root")
@@ -82,6 +84,16 @@ def is_a_scope(name: str) -> bool:
 
 def is_a_cursor(name: str) -> bool:
     return _CURSORS.ends(name)
+
+
+def is_a_position(name: str) -> bool:
+    """Whether the parameter is a place inside something, such as a line of a file."""
+    return _POSITIONS.occurs_in(name)
+
+
+def is_a_version(name: str) -> bool:
+    """Whether the value only proves that the caller has seen the latest state of something."""
+    return _VERSIONS.ends(name)
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcproof.heuristics.words import START, WordList, words_of
+from mcproof.heuristics.words import START, words_of
 from mcproof.model.values import Json
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|\\?"([^"\n\\]{1,80})\\?"|`([^`\n]{1,80})`)(?!\w)""")
@@ -35,8 +35,6 @@ _MISSING_THING = re.compile(
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(r"(?<![\w/.])\.[a-z][a-z0-9]{1,5}\b(?!/)")
-_POSITIONS = WordList("index idx row col column line position pos offset cell range start end page level slide")
-_VERSIONS = WordList("hash sha etag checksum digest revision rev")
 _MOST_VALUES = 12
 
 
@@ -109,13 +107,3 @@ def wants_a_relative_path(text: str) -> bool:
 
 def suffixes_in(text: str) -> list[str]:
     return list(dict.fromkeys(_SUFFIX.findall(text[:8000])))
-
-
-def is_a_position(name: str) -> bool:
-    """Whether the parameter is a place inside something, such as a line of a file."""
-    return _POSITIONS.occurs_in(name)
-
-
-def is_a_version(name: str) -> bool:
-    """Whether the value only proves that the caller has seen the latest state of something."""
-    return _VERSIONS.ends(name)

@@ -1,6 +1,7 @@
 """Guesses what a tool does, and to which kind of thing, from its name, description and annotations."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import pairwise, takewhile
 
@@ -79,6 +80,12 @@ _CHECKS = WordList("validate verify verifies check lint")
 _SEARCHES = WordList("search find grep match contains lookup query replace")
 _BRIEF = WordList("summary summarize brief overview preview peek head info metadata")
 _ABOUT_THE_SERVER = WordList("server status system")
+_OPENS = WordList("start open spawn launch connect attach watch subscribe listen serve mount background fork")
+_CLOSES = WordList("close stop kill terminate end disconnect detach release unload shutdown quit cancel")
+_MAKES = WordList("create new add make begin init run load")
+_LIVE_THINGS = WordList(
+    "session connection process terminal shell repl kernel browser tab watcher worker subscription server tunnel"
+)
 _STATES_A_LIMIT = re.compile(r"truncat|shorten|\b(?:at most|up to|first|max\w*\.?(?: of)?) \d", re.IGNORECASE)
 _STATES_A_CHANGE = re.compile(r"(?<!non-)ascii|latin-?1|transliterat|saniti[sz]|normali[sz]|line ending", re.IGNORECASE)
 
@@ -223,3 +230,19 @@ def states_a_length_limit(text: str) -> bool:
 
 def states_a_conversion(text: str) -> bool:
     return bool(_STATES_A_CHANGE.search(text))
+
+
+def leaves_something_open(tool: str, others: Iterable[str]) -> bool:
+    """Whether each call may rightly hold a process or a file, as `start_job` does, or `load_db` beside `close_db`."""
+    if _OPENS.occurs_in(tool) and (_OPENS.starts(tool) or not _names_a_reader(tool)):
+        return True
+    if not _MAKES.occurs_in(tool):
+        return False
+    nouns = {word for word in words_of(tool) if word not in _MAKES}
+    closers = (other for other in others if _CLOSES.occurs_in(other))
+    return _LIVE_THINGS.occurs_in(tool) or any(nouns.intersection(kind_of(other, is_a_tool=True)) for other in closers)
+
+
+def _names_a_reader(tool: str) -> bool:
+    """Whether a word such as `open` only describes what is read, as in `list_open_issues`."""
+    return verb_of(tool) is Verb.READ and not _OPENS.ends(tool)

@@ -66,6 +66,9 @@ _SAYS_IT_IS_PARTLY_DONE = re.compile(
 _SAYS_IT_IS_NOT_DONE_YET = re.compile(
     rf"confirm(?!ed)|dry.?run|\bwould\b|\bwill be\b|{START}(?:(?:en|re)?queued|scheduled)|in progress", re.I
 )
+_SAYS_IT_IS_SHORTENED = re.compile(
+    r"…|\.\.\.|truncat|omitted|\bmore\b|preview|snippet|excerpt|shorten|next_?(?:cursor|page)", re.I
+)
 _RECORDS_A_FAILURE = re.compile(r"fail|error|reject|invalid|refus", re.IGNORECASE)
 _ASKS_FOR_A_RETRY = re.compile(
     r"retry|\bbusy\b|conflict|concurren|another|in progress|mismatch|too many"
@@ -168,6 +171,10 @@ def says_it_is_partly_done(text: str) -> bool:
 
 def says_it_is_not_done_yet(text: str) -> bool:
     return bool(_SAYS_IT_IS_NOT_DONE_YET.search(text[:2000]))
+
+
+def says_it_is_shortened(text: str) -> bool:
+    return bool(_SAYS_IT_IS_SHORTENED.search(text))
 
 
 def records_a_failure(text: str) -> bool:

@@ -7,8 +7,7 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Spent
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.technique import explore, exploring
-from mcproof.heuristics.handles import leaves_something_open
-from mcproof.heuristics.tools import Verb
+from mcproof.heuristics.tools import Verb, leaves_something_open
 from mcproof.model import clock
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent

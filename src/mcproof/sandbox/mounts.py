@@ -192,12 +192,14 @@ class ThrowawayFiles:
 
     def used_folders(self) -> list[str]:
         """Return the folders that were written in but hold no written file, as after a lock was taken and released."""
-        holders = {parent for path, _ in self._written() for parent in Path(path).parents}
-        used = (
-            path
-            for path, status in self._entries()
-            if stat.S_ISDIR(status.st_mode) and status.st_mtime_ns > self._ready_at and Path(path or "/") not in holders
-        )
+        holders: set[Path] = set()
+        touched = []
+        for path, status in self._entries():
+            if not stat.S_ISDIR(status.st_mode):
+                holders.update(Path(path).parents)
+            elif status.st_mtime_ns > self._ready_at:
+                touched.append(path)
+        used = (path for path in touched if Path(path or "/") not in holders)
         return [path for path in used if len(json.dumps(path)) <= _LONGEST_REPORTED][:_MOST_REPORTED]
 
     def changes(self) -> dict[str, str]:

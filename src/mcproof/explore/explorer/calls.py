@@ -6,7 +6,7 @@ A *mark* is a random token that we put in an argument, so that the text can be r
 import asyncio
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
@@ -19,8 +19,7 @@ from mcproof.explore.explorer.linked_arguments import LinkedArguments
 from mcproof.explore.explorer.operations import ON_THE_WEB, SAMPLE_FILE, Operation, PlannedCall
 from mcproof.explore.explorer.places import ArgumentPlace, places_in
 from mcproof.explore.explorer.samples import KINDS, Samples
-from mcproof.heuristics.parameters import Role, is_id
-from mcproof.heuristics.refusals import is_a_version
+from mcproof.heuristics.parameters import Role, is_a_version, is_id
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.heuristics.writes import moves
@@ -31,6 +30,7 @@ from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.values import JsonObject
 from mcproof.rules import reply_errors
+from mcproof.rules.server import RESPONDS, SURVIVES
 from mcproof.schema.build import TOKEN, Unbuildable
 
 if TYPE_CHECKING:
@@ -76,6 +76,10 @@ class MadeCall:
         if not (self.worked and moves(self.step.operation.name) and any(k.role is Role.PATH for k in self.values)):
             return []
         return [known for _, known, _ in self.fed if known.role is Role.PATH][:1]
+
+    @property
+    def has_a_path(self) -> bool:
+        return any(known.role is Role.PATH for known in (*self.values, *(known for _, known, _ in self.fed)))
 
     @property
     def shown(self) -> set[str]:
@@ -201,6 +205,12 @@ class Explorer:
         is_below = value.isdecimal() and any(other.isdecimal() and int(other) > int(value) for other in others)
         return value not in others and not is_below
 
+    def withdraw_findings(self, call: MadeCall) -> None:
+        """Drop what the passive rules made of the reply, where the check that sent the call reports its one cause."""
+        for key, (finding, _) in list(self.suspects.items()):
+            if finding.exchange is call.exchange and finding.rule not in (SURVIVES, RESPONDS):
+                del self.suspects[key]
+
     def learn_from(self, call: MadeCall) -> None:
         exchange, operation = call.exchange, call.step.operation
         if exchange.reply is None:
@@ -267,6 +277,14 @@ class Attempt:
         vacated = [known for call in calls for known in call.vacated]
         return [known for call in calls for known in call.values if known not in vacated]
 
+    def known_after(self, call: MadeCall) -> list[KnownValue]:
+        return [*call.values, *self.known_to(call.step)]
+
+    def leading_to(self, steps: Iterable[PlannedCall]) -> list[MadeCall]:
+        """Return the calls of these steps and of those that they depend on, in the order in which they were made."""
+        needed = {each for step in steps for each in step.lineage()}
+        return [call for step, call in self.calls.items() if step in needed]
+
     async def do(self, step: PlannedCall) -> MadeCall:
         """Make the step, unless it has been made. Raises Abandoned and NotSent."""
         if step not in self.calls:
@@ -284,6 +302,13 @@ class Attempt:
         if call.exchange.outcome is Outcome.TIMED_OUT:
             # It may hold a lock, and then every other tool would seem to hang too.
             await self.explorer.restart()
+
+    async def send_as(self, call: MadeCall, arguments: JsonObject) -> MadeCall:
+        """Send a prepared call with other arguments, which the caller knows to be as harmless."""
+        changed = {name: value for name, value in arguments.items() if repr(value) != repr(call.arguments.get(name))}
+        other = replace(call, step=replace(call.step, extra=call.step.extra | changed), arguments=arguments)
+        await self.send(other)
+        return other
 
     @property
     def is_usable(self) -> bool:

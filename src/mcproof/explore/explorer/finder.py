@@ -105,7 +105,7 @@ class RecipeFinder:
                 self._parents = {key: steps for key, steps in self._parents.items() if steps != call.step.parents}
             with contextlib.suppress(Abandoned):
                 call = await self._with_its_id(attempt, await _with_its_suffix(attempt, call))
-            write = self._graph.keep(call, [*call.values, *attempt.known_to(call.step)])
+            write = self._graph.keep(call, attempt.known_after(call))
             if operation.verb is not Verb.READ and _is_confined(call):
                 self._graph.writes.append(write)
                 await self._list_again(attempt, call)
@@ -117,7 +117,7 @@ class RecipeFinder:
             with contextlib.suppress(Abandoned):
                 read = await attempt.do(replace(step, parents=(write.step,)))
                 if read.shown & write.marks:
-                    self._listings.append(Write(read.step, read, [*read.values, *attempt.known_to(read.step)]))
+                    self._listings.append(Write(read, attempt.known_after(read)))
 
     def _as_parents(self, writes: tuple[Write, ...]) -> tuple[PlannedCall, ...]:
         """Return the same copy of the writes each time, which the searches then make only once."""
@@ -127,7 +127,7 @@ class RecipeFinder:
         for ending in (ending for ending in endings if ending not in self._samples):
             with contextlib.suppress(Abandoned):
                 call = await Attempt(self._explorer).make(PlannedCall(SAMPLE_FILE, suffix=ending))
-                self._samples[ending] = Write(call.step, call, call.values)
+                self._samples[ending] = Write(call, call.values)
 
     def _other_parents(self, operation: Operation, refusal: str) -> Iterator[tuple[PlannedCall, ...]]:
         """Yield the calls that a refused tool may need first, by how well their values and their names suit it."""

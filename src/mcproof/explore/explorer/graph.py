@@ -23,7 +23,6 @@ GENERATIONS = 3
 class Write:
     """A step that is known to succeed."""
 
-    step: PlannedCall
     example: MadeCall
     #: The values that are known once it has been made, including those of its parents.
     available: list[KnownValue]
@@ -31,8 +30,12 @@ class Write:
     reads: list[PlannedCall] = field(default_factory=list)
     views: list[PlannedCall] = field(default_factory=list)
 
+    @property
+    def step(self) -> PlannedCall:
+        return self.example.step
 
-def after(read: PlannedCall, write: PlannedCall) -> PlannedCall:
+
+def aimed_at(read: PlannedCall, write: PlannedCall) -> PlannedCall:
     """Return the read, aimed at the entity that `write` creates."""
     return replace(read, parents=(write,) if read.parents else ())
 
@@ -93,7 +96,7 @@ class ToolGraph:
         for made in reversed([step for step, call in attempt.calls.items() if call.worked]):
             for end in [end for end in ends if end.parents[0].operation is made.operation][:1]:
                 with contextlib.suppress(Abandoned):
-                    await attempt.do(after(end, made))
+                    await attempt.do(aimed_at(end, made))
 
     def writes_shown_by(self, reader: Operation) -> list[Write]:
         """Return one write for each tool whose text the reader shows."""
@@ -109,7 +112,7 @@ class ToolGraph:
         return next((recipe for op, recipe in self.recipes.items() if op.is_tool and op.name == tool.name), None)
 
     def keep(self, call: MadeCall, available: list[KnownValue]) -> Write:
-        write, known = Write(call.step, call, available), self.recipes.get(call.step.operation)
+        write, known = Write(call, available), self.recipes.get(call.step.operation)
         if known is None or fit_of(call) > fit_of(known.example):
             self.recipes[call.step.operation] = write
         return write
@@ -165,7 +168,7 @@ class ToolGraph:
                     await attempt.do(plainer.step) if plainer and len(plainer.arguments) < len(call.arguments) else call
                 )
             if call.worked:
-                self.keep(call, [*call.values, *attempt.known_to(call.step)])
+                self.keep(call, attempt.known_after(call))
                 return [call]
         return []
 
@@ -202,7 +205,7 @@ class ToolGraph:
             self.sample = await self._survey(attempt, await attempt.make(PlannedCall(SAMPLE_FILE)))
 
     async def _survey(self, attempt: Attempt, call: MadeCall) -> Write:
-        write = Write(call.step, call, [*call.values, *attempt.known_to(call.step)])
+        write = Write(call, attempt.known_after(call))
         for operation in (operation for operation in self.readers if operation.is_free):
             learnt = self.recipes[operation].step if operation in self.recipes else PlannedCall(operation)
             learnt = replace(learnt, style=Style.FULL | (learnt.style & Style.RELATIVE))

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from mcproof.heuristics.parameters import (
     Role,
     is_a_cursor,
+    is_a_name,
     is_a_scope,
+    is_a_version,
+    is_id,
     kind_under,
     role_of,
 )
-from mcproof.heuristics.refusals import is_a_version
 from mcproof.heuristics.words import words_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.paths import JsonPath, general_path, parsed, show_path
@@ -71,6 +73,10 @@ class KnownValue:
     def owner(self) -> tuple[str, ...]:
         """The kind of entity that it names: a `user_id` names a user, wherever it is."""
         return self.name[:-1] if self.name[:-1] not in ((), ("new",)) else self.kind
+
+    @property
+    def is_a_key(self) -> bool:
+        return is_id(self.name[-1]) or is_a_name(self.name[-1])
 
     @property
     def is_unique(self) -> bool:

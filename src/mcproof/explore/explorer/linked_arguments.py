@@ -18,19 +18,21 @@ from mcproof.client.arguments import (
 from mcproof.client.restrictions import Values, creates_a_new_thing, may_name_what_exists
 from mcproof.explore.explorer.known_values import UNNAMED, KnownValue
 from mcproof.explore.explorer.operations import ON_THE_WEB, Choice, Fed, Fresh, Made, PlannedCall, Style
+from mcproof.explore.explorer.places import named_leaves
 from mcproof.explore.explorer.samples import kinds_for
 from mcproof.heuristics import parameters
 from mcproof.heuristics.languages import LANGUAGES, MARK, TABLE, is_sql_that_writes, languages_of, samples_for
 from mcproof.heuristics.parameters import (
     Role,
     is_a_name,
+    is_a_position,
     is_a_search,
+    is_a_version,
     is_id,
     is_prose,
     is_the_new_value,
     is_the_old_value,
 )
-from mcproof.heuristics.refusals import is_a_position, is_a_version
 from mcproof.heuristics.selectors import SelectorUse, use_of, widens
 from mcproof.heuristics.tools import Verb, involves_two_things
 from mcproof.heuristics.words import WordList, words_of
@@ -192,7 +194,7 @@ class LinkedArguments(SafeBuilder):
                     yield self._filled(sample, name)
 
     def _table(self) -> KnownValue | None:
-        tables = [known for known in self._available if known.owner[-1:] == ("table",) and _is_a_key(known)]
+        tables = [known for known in self._available if known.owner[-1:] == ("table",) and known.is_a_key]
         # Even an INSERT may replace a row.
         tables = [known for known in tables if known.ours or self._is_isolated or not self.writes]
         return next((known for known in tables if re.fullmatch(r"[A-Za-z_]\w*", str(known.value))), None)
@@ -226,7 +228,8 @@ class LinkedArguments(SafeBuilder):
             return role is Role.PLAIN and value in allowed
         if isinstance(data := parsed(value) if isinstance(value, str) else value, dict | list):
             is_data = isinstance(value, str) or not self.restrictions
-            return is_data and role is Role.PLAIN and allowed is Values.ANY and self._names_nothing(data, name)
+            takes_data = is_data and role is Role.PLAIN and allowed is Values.ANY
+            return takes_data and all(self._names_nothing(leaf, key) for key, leaf in named_leaves(data, name))
         if self._is_inside_ours(name):
             return True
         if any(each.is_harmless and each.names.ends(name) and value in each.samples for each in LANGUAGES):
@@ -254,11 +257,7 @@ class LinkedArguments(SafeBuilder):
         return is_on_ours and is_a_property and not widens(text)
 
     def _names_nothing(self, value: Json, name: str) -> bool:
-        """Whether each id, name and path inside the value is fresh, as those of a description's example are not."""
-        if isinstance(value, dict):
-            return all(self._names_nothing(item, key) for key, item in value.items())
-        if isinstance(value, list):
-            return all(self._names_nothing(item, name) for item in value)
+        """Whether a scalar is no id, name or path, or else is fresh, as those of a description's example are not."""
         if MARK in str(value) or TOKEN.search(str(value)) or value is None or isinstance(value, bool):
             return True
         role = parameters.role_of(name, "number" if is_number(value) else "string", "", "", self._operation.name)
@@ -407,9 +406,7 @@ class LinkedArguments(SafeBuilder):
         if operation.verb is Verb.ADD and names_itself:
             return 0
         if role is Role.PLAIN and operation.verb is not Verb.READ and (is_prose(name) or operation.verb is Verb.ADD):
-            return _by_description(known, variant) or 1.5 * (
-                words == known.kind and _is_a_key(known) and known.is_unique
-            )
+            return _by_description(known, variant) or 1.5 * (words == known.kind and known.is_a_key and known.is_unique)
         return self._fit_by_name(known, words, qualifier) or _by_description(known, variant)
 
     def _names_a_parent(self, known: KnownValue, name: str) -> bool:
@@ -427,22 +424,16 @@ class LinkedArguments(SafeBuilder):
                 return 3 + (words == known.name) / 2
             return 2.0 * (not qualifier and (known.is_unique or not self.writes))
         is_sure = known.is_unique or is_id(known.name[-1]) or known.is_inner or not known.ours
-        if words == kind[-len(words) :] and _is_a_key(known) and is_sure:
+        if words == kind[-len(words) :] and known.is_a_key and is_sure:
             # As in `delete_user(user)`.
             return 2.5 if is_id(known.name[-1]) else 2.4
-        return 0.5 * (is_id(words[-1]) and same_kind and _is_a_key(known) and known.is_unique)
-
-
-def _is_a_key(known: KnownValue) -> bool:
-    return is_id(known.name[-1]) or is_a_name(known.name[-1])
+        return 0.5 * (is_id(words[-1]) and same_kind and known.is_a_key and known.is_unique)
 
 
 def _by_description(known: KnownValue, variant: Variant) -> float:
     """Return the fit by description, as for `from`: "the name of the entity where the relation starts"."""
     words = set(words_of(variant.description[:100]))
-    return 1.5 * (
-        _is_a_key(known) and known.is_unique and bool(known.kind) and {known.name[-1], known.kind[-1]} <= words
-    )
+    return 1.5 * (known.is_a_key and known.is_unique and bool(known.kind) and {known.name[-1], known.kind[-1]} <= words)
 
 
 def _variant_at(node: Node, path: JsonPath, choice: Choice) -> Variant | None:

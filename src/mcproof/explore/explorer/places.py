@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcproof.explore.explorer.operations import Operation
+from mcproof.heuristics.refusals import paragraph_about
 from mcproof.model.iterators import interleaved
 from mcproof.model.paths import JsonPath
 from mcproof.model.values import ABSENT, Json, is_number, type_name
@@ -21,6 +23,23 @@ class ArgumentPlace(NamedTuple):
     #: ABSENT for an optional one that was not given.
     value: Json
     is_required: bool
+
+    @property
+    def is_a_scalar(self) -> bool:
+        """Whether it was given a value, and that is no object or list."""
+        return self.value is not ABSENT and not isinstance(self.value, dict | list)
+
+
+def named_leaves(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
+    """Yield each scalar with the name of the nearest member that holds it."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from named_leaves(inner, key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from named_leaves(inner, name)
+    else:
+        yield name, value
 
 
 def places_in(
@@ -44,3 +63,7 @@ def places_in(
         yield from interleaved(inner)
     elif isinstance(value, list) and value:
         yield from places_in(value[0], variant.item(0), (*path, 0), name)
+
+
+def description_of(place: ArgumentPlace, operation: Operation) -> str:
+    return f"{place.variant.description} {paragraph_about(place.name, operation.description)}".strip()

@@ -10,6 +10,7 @@ from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCal
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.known_values import KnownValue, marks_in
 from mcproof.explore.explorer.operations import SAMPLE_FILE, PlannedCall
+from mcproof.explore.explorer.places import named_leaves
 from mcproof.heuristics.tools import Verb
 from mcproof.model.errors import NotSent
 from mcproof.model.rule import Finding
@@ -23,8 +24,9 @@ _REPLAYS = 60
 _MOST_WRITES = 3
 
 
-async def confirmed(explorer: Explorer, graph: ToolGraph) -> AsyncIterator[Finding]:
+async def confirmed(graph: ToolGraph) -> AsyncIterator[Finding]:
     """Yield each suspect that has not been reported, minimised."""
+    explorer = graph.explorer
     while waiting := [key for key in explorer.suspects if key not in explorer.reported]:
         explorer.reported.add(waiting[0])
         finding, calls = explorer.suspects[waiting[0]]
@@ -48,12 +50,15 @@ def _up_to(finding: Finding, calls: list[MadeCall]) -> list[MadeCall]:
     return calls[: blamed + 1]
 
 
+def _overlapping(calls: list[MadeCall]) -> list[MadeCall]:
+    return [call for at, call in enumerate(calls) if any(each.overlaps for each in calls[at : at + 2])]
+
+
 def likely_needed(finding: Finding, calls: list[MadeCall]) -> list[MadeCall]:
     """Return the blamed call, the calls that overlap and the writes, each with those that it takes values from."""
     calls = _up_to(finding, calls)
-    racing = [call for at, call in enumerate(calls) if any(each.overlaps for each in calls[at : at + 2])]
     writes = [call for call in calls if call.step.operation.verb is not Verb.READ and call.worked]
-    needed = {step for call in (*calls[-1:], *racing, *writes) for step in call.step.lineage()}
+    needed = {step for call in (*calls[-1:], *_overlapping(calls), *writes) for step in call.step.lineage()}
     return [call for call in calls if call.step in needed]
 
 
@@ -64,7 +69,7 @@ class _Reproduction:
         self._explorer = explorer
         self._calls = calls
         #: The steps that were sent at once.
-        self._racing = {call.step for at, call in enumerate(calls) if any(c.overlaps for c in calls[at : at + 2])}
+        self._racing = {call.step for call in _overlapping(calls)}
         self._minimiser = Minimiser(finding, self._replay, self._slowest, explorer.client.server.timeout)
         self._minimiser.replays_left = MOST_COSTLY_STEPS if self._minimiser.is_costly else _REPLAYS
         self._restarts_each_time = False
@@ -179,6 +184,15 @@ def with_repro(
     return replace(finding, steps=steps_of(calls, more))
 
 
+def shown_by(finding: Finding, attempt: Attempt, calls: Mapping[MadeCall, JsonObject]) -> Finding:
+    """Give the finding these calls as its steps, each with its `expect` and `capture`, and the calls that they need."""
+    needed: dict[PlannedCall, MadeCall] = {}
+    for call in calls:
+        needed |= {step: attempt.calls[step] for step in call.step.lineage()[:-1] if step in attempt.calls}
+        needed[call.step] = call
+    return with_repro(finding, needed.values(), calls)
+
+
 def steps_of(calls: Iterable[MadeCall], more: Mapping[MadeCall, JsonObject] | None = None) -> tuple[JsonObject, ...]:
     """Return the calls as steps with captures. `more` adds `expect` and `capture` to particular calls."""
     sent = [call for call in calls if call.step.operation is not SAMPLE_FILE]
@@ -191,7 +205,7 @@ def steps_of(calls: Iterable[MadeCall], more: Mapping[MadeCall, JsonObject] | No
             if source is None or known.capture is None:
                 continue
             as_number = isinstance(known.value, int) or known.value.isdigit()
-            as_number &= _has_number(call.arguments, name, "")
+            as_number &= any(key == name and isinstance(leaf, int) for key, leaf in named_leaves(call.arguments))
             variable = variables.setdefault((known, as_number), f"{known.name[-1]}{len(variables) + 1}")
             retyped = {} if as_number == isinstance(known.value, int) else {"as": "integer" if as_number else "string"}
             steps[source]["capture"] = steps[source].get("capture", {}) | {variable: known.capture | retyped}
@@ -205,14 +219,6 @@ def _step(call: MadeCall) -> JsonObject:
     operation = call.step.operation
     step = {"method": operation.method, "params": operation.params(call.arguments) or {}}
     return step | ({"parallel": True} if call.overlaps else {}) | ({} if call.worked else {"refused": True})
-
-
-def _has_number(value: Json, wanted: str, name: str) -> bool:
-    if isinstance(value, dict):
-        return any(_has_number(item, wanted, key) for key, item in value.items())
-    if isinstance(value, list):
-        return any(_has_number(item, wanted, name) for item in value)
-    return name == wanted and isinstance(value, int)
 
 
 def _template(value: Json, name: str, references: Mapping[tuple[str, str], str]) -> Json:

@@ -12,11 +12,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-#: Characters of two, three and four bytes, which no Unicode normal form takes apart.
 if TYPE_CHECKING:
     from mcproof.sandbox.launch import Sandbox
 
 _MOST_READ = 65_536
+#: Characters of two, three and four bytes, which no Unicode normal form takes apart.
 WIDE = "ßж世界🙂"
 _PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 _OOXML = "http://schemas.openxmlformats.org"

@@ -12,12 +12,12 @@ from functools import partial
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.operations import SAMPLE_FILE, Choice, Fed, Made, Operation, PlannedCall, Style
-from mcproof.explore.explorer.places import DEEPEST, ArgumentPlace, places_in
+from mcproof.explore.explorer.places import DEEPEST, ArgumentPlace, description_of, places_in
 from mcproof.explore.explorer.samples import kinds_for
 from mcproof.heuristics import refusals
 from mcproof.heuristics.languages import MARK, languages_of, mentioned_in, samples_for
 from mcproof.heuristics.objections import Ground, objections_in
-from mcproof.heuristics.parameters import Role, is_id
+from mcproof.heuristics.parameters import Role, is_a_position, is_id
 from mcproof.heuristics.reply_shapes import Expected, expectations_in
 from mcproof.heuristics.words import is_plural
 from mcproof.model.exchange import Exchange
@@ -222,7 +222,7 @@ class Search:
 
     def _other_paths(self, call: MadeCall, refusal: str) -> Iterator[PlannedCall]:
         """Yield the call with each file suffix that the refusal or the tool mentions, and with relative paths."""
-        if any(known.role is Role.PATH for known in (*call.values, *(known for _, known, _ in call.fed))):
+        if call.has_a_path:
             suffixes = refusals.suffixes_in(f"{refusal} {self._about_the_tool}")[:3] or [".txt"]
             relative = replace(call.step, style=call.step.style | Style.RELATIVE)
             yield from [relative] if refusals.wants_a_relative_path(refusal) else ()
@@ -251,7 +251,7 @@ class Search:
     def _guessed(self, place: ArgumentPlace) -> Iterator[Choice]:
         """Yield the values that the schema, the descriptions and earlier calls suggest for a place."""
         variant, name, operation = place.variant, place.name, self._operation
-        about = f"{variant.description} {refusals.paragraph_about(name, operation.description)}"
+        about = description_of(place, operation)
         yield from [Made()] if place.value is ABSENT else [] if place.is_required else [ABSENT]
         yield from (*variant.hints, *(variant.choices or ())[:12])
         if variant.choices is not None or self._is_a_path(place):
@@ -317,7 +317,7 @@ def _meeting(demand: Expected) -> Json:
 
 def _positions(step: PlannedCall, places: list[ArgumentPlace]) -> Iterator[PlannedCall]:
     """Yield the call with all its indexes small at once, since one refusal may be about any of them."""
-    numbers = [p for p in places if is_number(p.value) and (refusals.is_a_position(p.name) or p.value > _FRESH_NUMBER)]
+    numbers = [p for p in places if is_number(p.value) and (is_a_position(p.name) or p.value > _FRESH_NUMBER)]
     for first, last in ((0, 0), (1, 1), (0, 1), (1, 2)) if numbers else ():
         yield step.choosing(
             *((p.path, last if any(refusals.mentions(p.name, e) for e in _ENDS) else first) for p in numbers)

@@ -19,7 +19,7 @@ _SHARE_OF_TIME = 0.4
 _SHARE_OF_CALLS = 0.25
 #: With no budget, as in `init` or a `fuzz` by count, exploring still ends.
 _MOST_SECONDS = 60.0
-_SECONDS_TO_SHRINK = 5.0
+SECONDS_TO_SHRINK = 5.0
 
 
 def graph_of(context: TechniqueContext) -> ToolGraph:
@@ -82,11 +82,11 @@ async def explore(context: TechniqueContext) -> AsyncIterator[Finding]:
     with exploring(context) as graph:
         await find_recipes(context, graph)
         explorer = graph.explorer
-        explorer.allow(_SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
+        explorer.allow(SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
         if any(key[-1] is Verdict.FAIL for key in explorer.suspects.keys() - explorer.reported):
             # A read may have failed for what some write left, and only the survey tells which.
             with contextlib.suppress(Spent):
                 await graph.survey()
-            explorer.allow(_SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
-        async for finding in confirmed(explorer, graph):
+            explorer.allow(SECONDS_TO_SHRINK, context.client.call_policy.messages_left * _SHARE_OF_CALLS)
+        async for finding in confirmed(graph):
             yield finding

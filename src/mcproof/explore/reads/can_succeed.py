@@ -13,10 +13,10 @@ from mcproof.explore.explorer.expectations import SUCCEEDS
 from mcproof.explore.explorer.finder import search_of
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.operations import Choice, Made, Operation, PlannedCall
-from mcproof.explore.explorer.places import ArgumentPlace
+from mcproof.explore.explorer.places import ArgumentPlace, description_of
+from mcproof.explore.explorer.reproduction import shown_by
 from mcproof.explore.explorer.search import refusal_in
 from mcproof.explore.reads.contradictions import RefusalReader, Suspicion
-from mcproof.explore.reads.variations import description_of, shown_by, withdraw_findings
 from mcproof.heuristics.languages import MARK
 from mcproof.heuristics.objections import (
     Ground,
@@ -135,12 +135,12 @@ class RefusalCheck:
 
     async def _contradiction(self, call: MadeCall) -> Finding | None:
         for suspicion in self._reader.suspicions(call):
-            if (key := (suspicion.kind, suspicion.name)) in self._examined:
+            if (key := suspicion.key) in self._examined:
                 continue
             self._examined.add(key)
             # The search's own call was made in another attempt, whose earlier calls the finding needs.
             again = call if call.step in self._attempt.calls else await self._call(call.step.sibling())
-            if again is not None and key not in self._keys(again):
+            if again is not None and not self._recurs(suspicion, again):
                 continue
             steps_so_far = self._attempt
             if suspicion.place is None:
@@ -153,8 +153,8 @@ class RefusalCheck:
                 return self._broken(again or call, suspicion.message, " ".join(key), is_sure=verdict is Verdict.FAIL)
         return None
 
-    def _keys(self, call: MadeCall) -> set[tuple[str, str]]:
-        return {(each.kind, each.name) for each in self._reader.suspicions(call)}
+    def _recurs(self, suspicion: Suspicion, call: MadeCall) -> bool:
+        return any(each.key == suspicion.key for each in self._reader.suspicions(call))
 
     async def _with_other_values(self, call: MadeCall, suspicion: Suspicion, place: ArgumentPlace) -> Verdict | None:
         if suspicion.kind == "value":
@@ -163,7 +163,7 @@ class RefusalCheck:
         if suspicion.objection.ground is Ground.MISSING and place.value == 0:
             # Many servers cannot tell 0 or false from a value that was left out.
             given = await self._call(call.step.choosing((place.path, True if place.value is False else 1)))
-            if given is None or (suspicion.kind, suspicion.name) not in self._keys(given):
+            if given is None or not self._recurs(suspicion, given):
                 return None
         if suspicion.objection.ground is Ground.MISSING and not place.is_required:
             without = await self._call(call.step.choosing((place.path, ABSENT)))
@@ -180,7 +180,7 @@ class RefusalCheck:
                 continue
             if other := await self._call(call.step.choosing((place.path, value))):
                 tried += 1
-                if (suspicion.kind, suspicion.name) not in self._keys(other):
+                if not self._recurs(suspicion, other):
                     return None
             else:
                 is_sure &= value not in as_text
@@ -192,7 +192,7 @@ class RefusalCheck:
         others = [each.path for each in beside if each.value is not ABSENT and not each.is_required]
         left_out = [(path, ABSENT) for path in others if path != place.path]
         alone = await self._call(call.step.choosing(*left_out)) if left_out else None
-        return alone is not None and (suspicion.kind, suspicion.name) not in self._keys(alone)
+        return alone is not None and not self._recurs(suspicion, alone)
 
     async def _with_the_undeclared(self, call: MadeCall, suspicion: Suspicion) -> Verdict | None:
         """Give the tool what it asks for. If that gets further, it does take it as an argument."""
@@ -207,7 +207,7 @@ class RefusalCheck:
         wider = replace(self._operation, tool=Tool(tool.name, tool.definition | {"inputSchema": schema}))
         other = await self._call(replace(call.step, operation=wider))
         if other is not None and other.exchange.reply is not None:
-            withdraw_findings(self._explorer, other)
+            self._explorer.withdraw_findings(other)
             objections = list(objections_in(refusal_in(other.exchange)))
             is_unknown = any(each.ground in (Ground.UNKNOWN_NAME, Ground.OTHER_NAMES) for each in objections)
             is_unknown |= tool.input_schema.get("additionalProperties") is False and not other.worked
@@ -262,7 +262,7 @@ class RefusalCheck:
             return None
         refusal, places = refusal_in(call.exchange), self._explorer.places_of(call)
         fed = {name for name, _, fit in call.fed if fit >= 2}
-        given = [place for place in places if place.value is not ABSENT and not isinstance(place.value, dict | list)]
+        given = [place for place in places if place.is_a_scalar]
         blamed = [place for place in places if _listed(place) and mentions(refusal, place.name)]
         is_all_real = self._operation.verb is Verb.READ and all(_listed(each) or each.name in fed for each in given)
         is_explained = any(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from mcproof.explore.explorer.calls import Explorer, MadeCall
 from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import Operation
-from mcproof.explore.explorer.places import ArgumentPlace
+from mcproof.explore.explorer.places import ArgumentPlace, description_of
 from mcproof.explore.explorer.search import refusal_in
-from mcproof.explore.reads.variations import description_of
 from mcproof.heuristics.error_text import is_about_the_result
 from mcproof.heuristics.failure_reports import Evidence
 from mcproof.heuristics.languages import mentioned_in
@@ -37,6 +36,10 @@ class Suspicion(NamedTuple):
     objection: Objection
     #: None for an argument that the schema does not declare.
     place: ArgumentPlace | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.name
 
 
 class RefusalReader:

@@ -1,25 +1,21 @@
-"""Finds the list of items in a reply, and the calls of a reader that are likeliest to return some."""
+"""Finds the list of items in a reply."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mcproof.explore.explorer.calls import MadeCall
-from mcproof.explore.explorer.graph import ToolGraph
-from mcproof.explore.explorer.operations import Operation, PlannedCall
-from mcproof.explore.explorer.places import ArgumentPlace
-from mcproof.explore.reads.variations import description_of
 from mcproof.heuristics.error_text import says_no_matches
-from mcproof.heuristics.paging import Paging, count_in_prose, first_position, holds_the_items, paging_role
-from mcproof.heuristics.parameters import is_a_name, is_a_search, is_id
+from mcproof.heuristics.paging import count_in_prose, holds_the_items
+from mcproof.heuristics.parameters import is_a_name, is_id
 from mcproof.heuristics.words import is_plural
 from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.replies import payload
 from mcproof.model.text import compact
-from mcproof.model.values import ABSENT, Json
+from mcproof.model.values import Json
 from mcproof.schema.build import TOKEN
 
 #: The Python SDK gives each item of a list a text block of its own.
@@ -70,6 +66,12 @@ def members_of(value: Json, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Jso
     yield path, value
     for key, inner in value.items() if isinstance(value, dict) and len(path) < _DEEPEST else ():
         yield from members_of(inner, (*path, key))
+
+
+def members_in(call: MadeCall) -> list[tuple[tuple[Json, ...], Json]]:
+    """Return the members of a reply's data, each with the path by which a suite reaches it."""
+    root, data = payload(call.exchange.result)
+    return [((*root, *path), value) for path, value in members_of(data) if path]
 
 
 def items_in(call: MadeCall, like: Items | None = None) -> Items | None:
@@ -130,36 +132,3 @@ def _lines_of_items(text: str) -> Iterator[str]:
     marked = re.findall(_WITH_A_MARK, text)
     if len({re.sub(r"[\w-]+", "", each) for each in marked}) == 1 and not re.match(_LABEL, marked[0]):
         yield _WITH_A_MARK
-
-
-def stated_start(place: ArgumentPlace, operation: Operation) -> int | None:
-    """Return the offset or number of the first page, if the schema or the description gives it."""
-    stated = (*place.variant.defaults, first_position(description_of(place, operation)), place.variant.low or None)
-    return next((int(each) for each in stated if each in (0, 1)), None)
-
-
-def first_pages(graph: ToolGraph, operation: Operation) -> Iterator[PlannedCall]:
-    """Yield calls for the reader's first page: with no optional filter, with broad searches, and as its recipe is."""
-    recipe = graph.recipes[operation]
-    step, filters, searches = recipe.step, [], []
-    for place in graph.explorer.places_of(recipe.example):
-        role = paging_role(place.name, place.variant.type, description_of(place, operation))
-        if role is Paging.SIZE or place.value is ABSENT:
-            continue
-        if role is not None:
-            first = "" if role is Paging.CURSOR else stated_start(place, operation)
-            first = int(role is Paging.PAGE) if first is None else first
-            step = step.choosing((place.path, first if place.is_required else ABSENT))
-        elif not place.is_required and len(place.path) == 1:
-            filters.append((place.path, ABSENT))
-        elif isinstance(place.value, str) and is_a_search(place.name) and place.variant.choices is None:
-            searches.append(place)
-    names = (known for read in graph.reads for known in read.values if is_a_name(known.name[-1]))
-    words = [word for known in names for word in re.findall(r"[^\W\d]{3,}", str(known.value))[:1]]
-    bare = step.choosing(*filters)
-    broad = [bare.choosing((place.path, text)) for place in searches[:1] for text in ("mcproof", *words[:1], "e")]
-    for each in broad or [bare]:
-        plan = graph.plan(each, recipe.available)
-        yield from [each if plan.fed else replace(each, parents=())] if plan else ()
-    if filters or broad:
-        yield step

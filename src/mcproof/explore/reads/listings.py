@@ -10,11 +10,12 @@ from mcproof.explore.explorer.expectations import expecting
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.known_values import KnownValue, marks_in
 from mcproof.explore.explorer.operations import Operation, PlannedCall, Style
-from mcproof.explore.reads.items import first_pages, items_in, members_of, says_there_are_none
-from mcproof.explore.reads.variations import shown_by
+from mcproof.explore.explorer.reproduction import shown_by
+from mcproof.explore.reads.items import items_in, members_in, members_of, says_there_are_none
+from mcproof.explore.reads.paging import first_pages
 from mcproof.heuristics import paging
 from mcproof.heuristics.languages import MARK
-from mcproof.heuristics.parameters import is_a_name, is_a_search, is_id
+from mcproof.heuristics.parameters import is_a_search
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import is_plural
 from mcproof.model.paths import show_path
@@ -49,8 +50,7 @@ async def counts(graph: ToolGraph, operation: Operation) -> AsyncIterator[Findin
 
 def _count_in(call: MadeCall) -> tuple[int, int, JsonObject] | None:
     """Return how many items a reply says that it has, how many it has, and the assertion that they agree."""
-    root, data = payload(call.exchange.result)
-    operation = call.step.operation
+    data, operation = payload(call.exchange.result).value, call.step.operation
     lists_things = paging.is_named_as_a_listing(operation.name) and not paging.only_counts(operation.description[:100])
     if isinstance(data, str):
         text = data.strip().rstrip("*")
@@ -61,7 +61,7 @@ def _count_in(call: MadeCall) -> tuple[int, int, JsonObject] | None:
         if stated is not None:
             return stated, 0, expecting("text", {"not": {"exact": escaped(data)}})
         return (stated, stated, {}) if (stated := paging.count_in_prose(text)) is not None else None
-    members = [(path, value) for path, value in members_of(data) if path]
+    members = members_in(call)
     if (items := items_in(call)) is None or sum(isinstance(value, list) and bool(value) for _, value in members) > bool(
         items
     ):
@@ -72,7 +72,7 @@ def _count_in(call: MadeCall) -> tuple[int, int, JsonObject] | None:
     if is_one_of_several and not paging.holds_the_items(str(items.path[-1]), operation.name):
         return None
     totals = {
-        (*root, *path): value
+        path: value
         for path, value in members
         if type(value) is int and value >= 0 and paging.counts_the_items(str(path[-1]), str(items.path[-1]))
     }
@@ -173,7 +173,7 @@ def _of_kind(call: MadeCall, kind: tuple[str, ...]) -> Iterator[KnownValue]:
     """Yield the ids and names of such things in a reply. Those that this run made are for the state checks."""
     sent = {str(known.value) for _, known, _ in call.fed}
     for known in call.values:
-        is_a_key = known.owner == kind and (is_id(known.name[-1]) or is_a_name(known.name[-1]))
+        is_a_key = known.owner == kind and known.is_a_key
         is_ours = known.ours or marks_in(known.value) or (known.beside and len(known.name) == 1)
         if (is_a_key or known.name == kind) and known.capture and not is_ours and str(known.value) not in sent:
             yield known

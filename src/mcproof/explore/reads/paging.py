@@ -1,8 +1,9 @@
 """`tool.paging-works`: a limit limits, and the pages hold each item of the whole list once."""
 
 import contextlib
+import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
@@ -10,28 +11,28 @@ from mcproof.explore.explorer.expectations import SUCCEEDS, expecting
 from mcproof.explore.explorer.graph import ToolGraph, Write
 from mcproof.explore.explorer.known_values import KnownValue, marks_in
 from mcproof.explore.explorer.operations import Operation, PlannedCall
-from mcproof.explore.explorer.places import ArgumentPlace
-from mcproof.explore.reads.items import Items, first_pages, items_in, members_of, stated_start
-from mcproof.explore.reads.variations import description_of, shown_by
+from mcproof.explore.explorer.places import ArgumentPlace, description_of
+from mcproof.explore.explorer.reproduction import shown_by
+from mcproof.explore.reads.items import Items, items_in, members_in
 from mcproof.heuristics.paging import (
     Paging,
     counts_the_items,
     cursor_in_prose,
+    first_position,
     is_the_next_cursor,
     paging_role,
     says_there_is_more,
 )
-from mcproof.heuristics.parameters import Role
+from mcproof.heuristics.parameters import Role, is_a_name, is_a_search
 from mcproof.heuristics.refusals import mentions, numbers_in
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.paths import EVERY, show_path
-from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.templates import escaped
 from mcproof.model.text import clip, compact, count, fence, quote
-from mcproof.model.values import Json, JsonObject, is_number
+from mcproof.model.values import ABSENT, Json, JsonObject, is_number
 from mcproof.rules import reply_errors
 from mcproof.rules.reads import PAGING_WORKS
 from mcproof.schema.build import numbers_near
@@ -197,14 +198,16 @@ class _Pager:
     async def _beyond_the_limit(self, whole: Items, first: Items, size: int) -> list[Finding]:
         assert self._size is not None
         noun = "".join(words_of(self._size.name)[-1:])
-        named = [path for path, value in _members(first.call) if isinstance(value, list) and noun in words_of(path[-1])]
+        named = [
+            path for path, value in members_in(first.call) if isinstance(value, list) and noun in words_of(path[-1])
+        ]
         if named and first.path not in named:
             # `max_files` limits the reply's list of files, and not a longer one beside it.
             return []
         other = await self._page(whole, larger := max(len(whole) - 1, size))
         is_ignored = (len(other) == len(whole) and len(first) > size + 1) or len(first) == len(whole) == len(other)
         is_one_over = len(first) == size + 1 and len(other) == larger + 1 and not isinstance(first.values[0], list)
-        stated = (value for path, value in _members(first.call) if path and paging_role(str(path[-1]), "integer", ""))
+        stated = (value for path, value in members_in(first.call) if path and paging_role(str(path[-1]), "integer", ""))
         if not (is_ignored or is_one_over) or any(is_number(each) and each >= len(first) for each in stated):
             return []
         if len(first) == len(whole) and len(compact(first.values)) < 0.9 * len(compact(whole.values)):
@@ -247,7 +250,7 @@ class _Pager:
         return self._gap(whole, pages, seen, place, has_ended=has_ended)
 
     async def _start(self, place: ArgumentPlace, first: Items, size: int, role: Paging) -> int:
-        if (stated := stated_start(place, self._operation)) is not None:
+        if (stated := _stated_start(place, self._operation)) is not None:
             return stated
         if role is Paging.OFFSET and place.variant.low == 0:
             return 0
@@ -318,13 +321,8 @@ def _lacks(line: Json) -> JsonObject:
     return expecting("text", {"not": {"contains": escaped(str(line))}})
 
 
-def _members(call: MadeCall) -> list[tuple[tuple[Json, ...], Json]]:
-    root, data = payload(call.exchange.result)
-    return [((*root, *path), value) for path, value in members_of(data) if path]
-
-
 def _next_cursor(call: MadeCall, parameter: str) -> KnownValue | None:
-    members = _members(call)
+    members = members_in(call)
     if _denies_more(call):
         return None
     sent = [known.value for _, known, _ in call.fed]
@@ -344,7 +342,7 @@ def _next_cursor(call: MadeCall, parameter: str) -> KnownValue | None:
 
 
 def _signs_of_more(call: MadeCall) -> list[tuple[tuple[Json, ...], Json]]:
-    return [each for each in _members(call) if says_there_is_more(each[0][-1]) and "prev" not in each[0][-1].lower()]
+    return [each for each in members_in(call) if says_there_is_more(each[0][-1]) and "prev" not in each[0][-1].lower()]
 
 
 def _denies_more(call: MadeCall) -> bool:
@@ -366,6 +364,39 @@ def _has_a_next_page(page: Items) -> JsonObject:
 
 
 def _stated_total(page: Items) -> int:
-    totals = (value for path, value in _members(page.call) if counts_the_items(path[-1], str(page.path[-1:])))
+    totals = (value for path, value in members_in(page.call) if counts_the_items(path[-1], str(page.path[-1:])))
     has_more = any(value is True for _, value in _signs_of_more(page.call))
     return max([len(page) + has_more, *(total for total in totals if type(total) is int)])
+
+
+def _stated_start(place: ArgumentPlace, operation: Operation) -> int | None:
+    """Return the offset or number of the first page, if the schema or the description gives it."""
+    stated = (*place.variant.defaults, first_position(description_of(place, operation)), place.variant.low or None)
+    return next((int(each) for each in stated if each in (0, 1)), None)
+
+
+def first_pages(graph: ToolGraph, operation: Operation) -> Iterator[PlannedCall]:
+    """Yield calls for the reader's first page: with no optional filter, with broad searches, and as its recipe is."""
+    recipe = graph.recipes[operation]
+    step, filters, searches = recipe.step, [], []
+    for place in graph.explorer.places_of(recipe.example):
+        role = paging_role(place.name, place.variant.type, description_of(place, operation))
+        if role is Paging.SIZE or place.value is ABSENT:
+            continue
+        if role is not None:
+            first = "" if role is Paging.CURSOR else _stated_start(place, operation)
+            first = int(role is Paging.PAGE) if first is None else first
+            step = step.choosing((place.path, first if place.is_required else ABSENT))
+        elif not place.is_required and len(place.path) == 1:
+            filters.append((place.path, ABSENT))
+        elif isinstance(place.value, str) and is_a_search(place.name) and place.variant.choices is None:
+            searches.append(place)
+    names = (known for read in graph.reads for known in read.values if is_a_name(known.name[-1]))
+    words = [word for known in names for word in re.findall(r"[^\W\d]{3,}", str(known.value))[:1]]
+    bare = step.choosing(*filters)
+    broad = [bare.choosing((place.path, text)) for place in searches[:1] for text in ("mcproof", *words[:1], "e")]
+    for each in broad or [bare]:
+        plan = graph.plan(each, recipe.available)
+        yield from [each if plan.fed else replace(each, parents=())] if plan else ()
+    if filters or broad:
+        yield step

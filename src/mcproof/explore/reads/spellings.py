@@ -9,8 +9,8 @@ from mcproof.explore.explorer.finder import search_of
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.operations import Made, Operation
 from mcproof.explore.explorer.places import ArgumentPlace
+from mcproof.explore.explorer.reproduction import shown_by
 from mcproof.explore.explorer.search import refusal_in
-from mcproof.explore.reads.variations import send_as, shown_by, withdraw_findings
 from mcproof.heuristics.objections import is_an_sdks_objection_to_a_float
 from mcproof.heuristics.parameters import is_prose
 from mcproof.heuristics.refusals import mentions
@@ -76,8 +76,8 @@ async def _respelt(
             given = [each for each in explorer.places_of(plain) if each.value is not ABSENT and applies(each)]
             for place in given:
                 arguments = set_at(arguments, place.path, respell(place.value))
-            call = await send_as(attempt, plain, arguments)
-            withdraw_findings(explorer, call)
+            call = await attempt.send_as(plain, arguments)
+            explorer.withdraw_findings(call)
             verdict = rule.held if call.worked and given else verdict
             if call.worked or call.exchange.reply is None or not given or blames_upstream(call.exchange):
                 continue

@@ -15,7 +15,8 @@ from mcproof.explore.explorer.expectations import expecting, in_order
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.known_values import without_entities
 from mcproof.explore.explorer.operations import Operation, PlannedCall, Style
-from mcproof.explore.reads.variations import description_of, send_as, shown_by
+from mcproof.explore.explorer.places import description_of
+from mcproof.explore.explorer.reproduction import shown_by
 from mcproof.heuristics import sql
 from mcproof.heuristics.languages import SQL
 from mcproof.heuristics.tools import Verb
@@ -60,7 +61,7 @@ class _SqlTool:
 
     async def run(self, statement: str) -> _Answer:
         prepared = await self.attempt.prepare(self.step.sibling())
-        call = await send_as(self.attempt, prepared, set_at(prepared.arguments, self.path, statement))
+        call = await self.attempt.send_as(prepared, set_at(prepared.arguments, self.path, statement))
         data = payload(call.exchange.result).value
         text = without_entities(data if isinstance(data, str) else compact(data)).replace("\\", "")
         return _Answer(call, text.replace(statement, "") if call.exchange.succeeded else "")

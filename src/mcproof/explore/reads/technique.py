@@ -9,7 +9,7 @@ from mcproof.explore.explorer.calls import Abandoned, Spent
 from mcproof.explore.explorer.graph import ToolGraph
 from mcproof.explore.explorer.operations import Operation, operation_for
 from mcproof.explore.explorer.reproduction import confirmed
-from mcproof.explore.explorer.technique import explore, exploring
+from mcproof.explore.explorer.technique import SECONDS_TO_SHRINK, explore, exploring
 from mcproof.explore.reads import listings, spellings
 from mcproof.explore.reads.can_succeed import RefusalCheck
 from mcproof.explore.reads.paging import paging
@@ -24,7 +24,6 @@ from mcproof.rules.refusals import CAN_SUCCEED, JSON_TEXT, WHOLE_FLOATS
 
 #: Of what is left of the time and of the calls, for each check. The rest is for fuzzing.
 _SHARE = 0.1
-_SECONDS_TO_SHRINK = 5.0
 #: Why each rule is skipped if nothing tests it, in the order of the checks.
 _UNTESTED = {
     SQL_RESULTS: "no tool that may be called freely answers a SQL query",
@@ -68,8 +67,8 @@ async def reads_and_refusals(context: TechniqueContext) -> Findings:
             except Spent as reason:
                 stopped.setdefault(why := str(reason), []).append(rule.id)
             yield rule.skipped(why)
-        graph.explorer.allow(_SECONDS_TO_SHRINK, call_policy.messages_left * _SHARE)
-        async for finding in confirmed(graph.explorer, graph):
+        graph.explorer.allow(SECONDS_TO_SHRINK, call_policy.messages_left * _SHARE)
+        async for finding in confirmed(graph):
             yield finding
     effort.remarks += [f"The checks of {series(ids)} stopped early: {why}." for why, ids in stopped.items()]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from mcproof.heuristics.parameters import is_a_filter
 from mcproof.model.values import Json, JsonObject, is_number, same
@@ -94,7 +95,7 @@ def rising(arguments: JsonObject, settings: JsonObject, properties: Properties) 
     # Zero often means "no limit", so the values stay above it.
     steps = {value for value in (1, own // 2, own + 1, min(own * 2, top)) if value > 0 or own <= 0}
     values = sorted({own, *(v for v in steps if not forms or any(form.admits(v) for form in forms))})
-    for low, high in zip(values, values[1:], strict=False):  # noqa: RUF007
+    for low, high in pairwise(values):
         yield {**arguments, name: high}, {**arguments, name: low}
 
 

@@ -11,16 +11,16 @@ from itertools import takewhile
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import expecting, in_order
-from mcproof.explore.explorer.graph import ToolGraph, Write, after
+from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
 from mcproof.explore.explorer.operations import PlannedCall
 from mcproof.explore.explorer.reproduction import with_repro
-from mcproof.explore.noise import Noise, without_numbers
+from mcproof.explore.noise import without_numbers
+from mcproof.explore.state.snapshots import can_watch, changes, described_changes, lines_of, noise_of
 from mcproof.heuristics.parameters import is_id
 from mcproof.heuristics.tools import is_about_the_server
-from mcproof.heuristics.volatility import records_calls
 from mcproof.heuristics.words import words_of
 from mcproof.model.paths import EVERY, JsonPath, show_path
-from mcproof.model.replies import payload, texts_of
+from mcproof.model.replies import texts_of
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
@@ -36,64 +36,24 @@ ROUNDS = 6
 _MOST_READS = 4
 
 
-def _view(call: MadeCall) -> JsonObject:
-    """Return a read's outcome and data, at the paths by which a suite would target them."""
-    if not call.worked:
-        return {"outcome": "refused"}
-    path, data = payload(call.exchange.result)
-    for key in reversed(path):
-        data = {key: data}
-    return {"outcome": "success", **data}
-
-
-def _noise(*reads: MadeCall) -> Noise:
-    return Noise(list(map(_view, reads)), of_state=True)
-
-
-def _lines(call: MadeCall) -> dict[JsonPath, Counter[str]]:
-    return _noise().leaves(_view(call))
-
-
-def _changes(before: MadeCall, after: MadeCall) -> dict[JsonPath, str]:
-    return dict(_noise().differences(_view(before), _view(after)))
-
-
-def changes(before: MadeCall, after: MadeCall) -> set[JsonPath]:
-    """Return the paths at which two replies to one read differ."""
-    if before.worked and before.exchange.result == after.exchange.result:
-        return set()
-    return set(_changes(before, after))
-
-
 def differ_only_in_numbers(before: MadeCall, after: MadeCall, paths: set[JsonPath]) -> bool:
     def shape(call: MadeCall) -> list[list[str]]:
-        leaves = _lines(call)
+        leaves = lines_of(call)
         return [sorted(map(without_numbers, leaves.get(path, Counter()).elements())) for path in paths]
 
     return shape(before) == shape(after)
 
 
 def copies_of(mark: str, call: MadeCall) -> int:
-    leaves = _lines(call).values()
+    leaves = lines_of(call).values()
     return sum(text.lower().count(mark) for texts in leaves for text in texts.elements())
 
 
 def _target_for(before: MadeCall, after: MadeCall, path: JsonPath) -> str:
     """Return a target that a suite can capture before the change and compare after it."""
-    if any(path not in _lines(call) for call in (before, after)):
+    if any(path not in lines_of(call) for call in (before, after)):
         path = tuple(takewhile(lambda step: step is not EVERY, path)) if EVERY in path else path[:-1] or path
     return show_path(takewhile(lambda step: not TOKEN.search(str(step)), path))
-
-
-def can_watch(read: PlannedCall, write: PlannedCall | None = None) -> bool:
-    """Whether the read is free, and is no record of calls. After `create_event`, a list of events is none."""
-    operation = read.operation
-    written = {word for step in write.lineage() for word in words_of(step.operation.name)} if write else set()
-    name, description = (
-        " ".join(word for word in words_of(text) if word not in written)
-        for text in (operation.name.partition("{")[0], operation.description[:100])
-    )
-    return operation.is_free and not records_calls(name, description)
 
 
 @dataclass
@@ -113,7 +73,7 @@ class Effect:
 
     @property
     def description(self) -> str:
-        return f"`{fence(show_path(self.plainest))}` {_changes(self.before, self.after)[self.plainest]}"
+        return f"`{fence(show_path(self.plainest))}` {described_changes(self.before, self.after)[self.plainest]}"
 
     def keep_what_agrees_with(self, earlier: "Effect") -> bool:
         """Keep the paths that changed both times, and return whether any did. Marks in a path differ each time."""
@@ -122,15 +82,13 @@ class Effect:
         return bool(self.paths)
 
     def with_repro(self, finding: Finding) -> Finding:
-        shown = (self.before, self.act, self.after)
-        needed = {step for call in shown for step in call.step.lineage()}
-        needed.update(self.setting.lineage() if self.setting else ())
+        steps = filter(None, (self.before.step, self.act.step, self.after.step, self.setting))
         target = _target_for(self.before, self.after, self.plainest)
         checks: dict[MadeCall, JsonObject] = {
             self.before: {"capture": {"before": {"target": target}}},
             self.after: expecting(target, {"exact": "${before}"}),
         }
-        return with_repro(finding, (call for step, call in self.attempt.calls.items() if step in needed), checks)
+        return with_repro(finding, self.attempt.leading_to(steps), checks)
 
 
 async def effect_of(
@@ -149,7 +107,7 @@ async def effect_of(
         last = await attempt.do(watch.sibling())
         if any(call.exchange.reply is None or _was_obstructed(call) for call in (first, before, after, last)):
             raise Abandoned("a read was not answered")
-        paths -= {*_noise(first, before).varying, *_noise(after, last).varying}
+        paths -= {*noise_of(first, before).varying, *noise_of(after, last).varying}
     return Effect(attempt, before, done, after, paths, setting)
 
 
@@ -159,16 +117,16 @@ def _was_obstructed(call: MadeCall) -> bool:
     )
 
 
-async def repeats(explorer: Explorer, graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
+async def repeats(graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
     """Check `state.idempotent`: a read that shows a call's effect shows no more of it after a repeat."""
     reads = [read for read in dict.fromkeys((*write.views, *write.reads)) if can_watch(read)]
     for read in reads[:_MOST_READS]:
-        effect = await _repeat(explorer, write, read)
-        if effect is None or (effect.paths and await _counts_other_calls(explorer, graph, effect)):
+        effect = await _repeat(graph.explorer, write, read)
+        if effect is None or (effect.paths and await _counts_other_calls(graph, effect)):
             continue
         if not effect.paths:
             yield IDEMPOTENT.held
-        elif effect := await _confirm_second_effect(explorer, write, read, effect):
+        elif effect := await _confirm_second_effect(graph.explorer, write, read, effect):
             yield _judge(effect)
             return
 
@@ -184,14 +142,14 @@ async def _confirm_second_effect(explorer: Explorer, write: Write, read: Planned
     return effect
 
 
-async def _counts_other_calls(explorer: Explorer, graph: ToolGraph, effect: Effect) -> bool:
+async def _counts_other_calls(graph: ToolGraph, effect: Effect) -> bool:
     """Whether all that moved is a number which other tools move too."""
     watch, own = effect.after.step, {effect.act.step.operation, effect.after.step.operation}
     if watch.parents or not differ_only_in_numbers(effect.before, effect.after, effect.paths):
         return False
     others = [call.step for call in graph.reads][:_MOST_READS] + [write.step for write in graph.writes][:_MOST_READS]
     for other in (step for step in others if step.operation not in own):
-        if (await effect_of(Attempt(explorer), other.afresh(), watch)).paths >= effect.paths:
+        if (await effect_of(Attempt(graph.explorer), other.afresh(), watch)).paths >= effect.paths:
             return True
     return False
 
@@ -203,17 +161,17 @@ async def _repeat(explorer: Explorer, write: Write, read: PlannedCall) -> Effect
         await attempt.make(parent)
     # An entity cannot be read before it is created.
     can_come_first = read not in write.views and (step.parents or not read.parents)
-    earlier = await attempt.do(after(read, step.parents[0] if step.parents else step)) if can_come_first else None
+    earlier = await attempt.do(aimed_at(read, step.parents[0] if step.parents else step)) if can_come_first else None
     first = await attempt.make(step)
-    now = await attempt.do(after(read, step))
+    now = await attempt.do(aimed_at(read, step))
     if earlier is None and not now.shown & first.marks:
         return None
     if earlier is not None and (earlier.arguments != now.arguments or not changes(earlier, now)):
         return None
-    effect = await effect_of(attempt, step.repeated(), after(read, step))
+    effect = await effect_of(attempt, step.repeated(), aimed_at(read, step))
     if effect.paths:
         # A member such as `previous` changes with the first repeat, and with no other.
-        effect.keep_what_agrees_with(await effect_of(attempt, step.repeated(), after(read, step)))
+        effect.keep_what_agrees_with(await effect_of(attempt, step.repeated(), aimed_at(read, step)))
     # Replacing a row may give it a new id.
     effect.paths = {path for path in effect.paths if not is_id(str(path[-1]))}
     return effect
@@ -253,7 +211,7 @@ class _ReadSet:
         if self.write is None:
             return None, PlannedCall.sibling
         write = self.write.afresh()
-        return write, lambda read: after(read, write)
+        return write, lambda read: aimed_at(read, write)
 
     async def effect(self, act: PlannedCall, watch: PlannedCall) -> Effect:
         attempt, (write, aim) = Attempt(self.explorer), self.set_up()
@@ -273,7 +231,7 @@ def _is_marked(read: PlannedCall) -> bool:
     return read.operation.tool.hint("readOnlyHint") is True
 
 
-async def as_found(explorer: Explorer, graph: ToolGraph) -> AsyncIterator[Finding]:
+async def as_found(graph: ToolGraph) -> AsyncIterator[Finding]:
     """Check `state.read-only` on the data that the server already holds. The graph's reads are the baseline."""
     if not any(_is_marked(PlannedCall(operation)) for operation in graph.readers):
         yield READ_ONLY.skipped("no tool that may be called is marked read-only")
@@ -284,9 +242,9 @@ async def as_found(explorer: Explorer, graph: ToolGraph) -> AsyncIterator[Findin
     others = [
         step for operation in graph.readers if operation not in learnt and _is_marked(step := PlannedCall(operation))
     ]
-    read_set = _ReadSet(explorer, [*(call.step for call in graph.reads), *others])
+    read_set = _ReadSet(graph.explorer, [*(call.step for call in graph.reads), *others])
     if watched:
-        attempt, called = Attempt(explorer), [call.step for call in graph.reads]
+        attempt, called = Attempt(graph.explorer), [call.step for call in graph.reads]
         for step in others:
             with contextlib.suppress(Abandoned):
                 called.append((await attempt.do(step)).step)

@@ -9,6 +9,7 @@ from itertools import islice
 from mcproof.client.mistakes import OTHER_TYPE, Property
 from mcproof.explore.explorer.calls import Abandoned, MadeCall
 from mcproof.explore.explorer.expectations import does_not_show, has_outcome, shows
+from mcproof.explore.explorer.graph import aimed_at
 from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import Fresh, Made, PlannedCall
 from mcproof.explore.explorer.places import ArgumentPlace
@@ -17,8 +18,7 @@ from mcproof.explore.state.trials import Trial, TrialCheck
 from mcproof.explore.state.variations import MOST_FIELDS, Variations
 from mcproof.heuristics import writes
 from mcproof.heuristics.languages import MARK
-from mcproof.heuristics.parameters import Role, is_the_old_value
-from mcproof.heuristics.refusals import is_a_version
+from mcproof.heuristics.parameters import Role, is_a_version, is_the_old_value
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.volatility import without_volatile_text
 from mcproof.model.iterators import interleaved
@@ -126,7 +126,7 @@ async def _missing_target(variations: Variations, key: ArgumentPlace, trial: Tri
         # It may have created the thing, and a read cannot show that of a value with no mark.
         return []
     if operation.verb is not Verb.DELETE and not links and real.marks:
-        reads = [replace(read, parents=(step,) if read.parents else ()) for read in trial.reads_for(step)]
+        reads = [aimed_at(read, step) for read in trial.reads_for(step)]
         if not (await trial.look(reads)).shown & real.marks:
             return []
     message = f"`{fence(show_path(key.path))}` names nothing, but the reply is that of a change that was made"

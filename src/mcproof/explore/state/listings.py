@@ -6,12 +6,11 @@ from functools import partial
 
 from mcproof.explore.explorer.calls import Abandoned, MadeCall
 from mcproof.explore.explorer.expectations import assertion, does_not_show, has_outcome, shows
+from mcproof.explore.explorer.graph import aimed_at
 from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import Operation, PlannedCall, Style
 from mcproof.explore.noise import Noise, leaves_of, view_of
-from mcproof.explore.state.annotations import changes
-from mcproof.explore.state.round_trip import says_it_is_shortened
-from mcproof.explore.state.snapshots import is_by_key
+from mcproof.explore.state.snapshots import changes, is_by_key
 from mcproof.explore.state.trials import Trial, TrialCheck
 from mcproof.explore.state.variations import FullWrites, Variations
 from mcproof.heuristics import writes
@@ -71,7 +70,7 @@ async def _listed(variations: Variations, trial: Trial) -> list[Finding]:
 def _should_list(trial: Trial, listing: MadeCall) -> bool:
     """Whether nothing suggests that the listing is of another folder or scope, or is filtered or paged."""
     call, data = trial.call, payload(listing.exchange.result).value
-    if any(known.role is Role.PATH for known in (*call.values, *(known for _, known, _ in call.fed))):
+    if call.has_a_path:
         return False
     for place in trial.graph.explorer.places_of(listing):
         is_a_filter = place.variant.choices is not None or (place.variant.type == "string" and place.variant.defaults)
@@ -84,7 +83,7 @@ def _should_list(trial: Trial, listing: MadeCall) -> bool:
             return False
     indexes = [step for path in leaves_of(data) for step in path if isinstance(step, int)]
     items = len(data.splitlines()) if isinstance(data, str) else max(indexes, default=-1) + 1
-    is_paged = items >= _FULL_PAGE or says_it_is_shortened(compact(data))
+    is_paged = items >= _FULL_PAGE or writes.says_it_is_shortened(compact(data))
     is_a_draft = writes.says_it_is_a_draft(trial.name, f"{call.step.operation.description} {call.exchange.texts}")
     return not (
         is_paged or is_a_draft or trial.is_pending or writes.says_it_filters(listing.step.operation.description)
@@ -180,7 +179,7 @@ async def _deletion(variations: Variations, full: FullWrites, trial: Trial) -> l
         for read in trial.reads_for(step)
         if not writes.may_show_the_deleted(f"{read.operation.name} {read.choices}")
     ]
-    of_the_other = [replace(read, parents=(other.step,) if read.parents else ()) for read in reads]
+    of_the_other = [aimed_at(read, other.step) for read in reads]
     was_shown = (await trial.look(of_the_other)).showing(other.marks)
     await trial.run(step, reads=reads)
     if not trial.call.worked or trial.is_pending:

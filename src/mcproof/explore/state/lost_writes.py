@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mcproof.explore.explorer.calls import Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import SUCCEEDS, shows
-from mcproof.explore.explorer.graph import Write, after
+from mcproof.explore.explorer.graph import Write, aimed_at
 from mcproof.explore.explorer.operations import PlannedCall
 from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.explore.state.trials import PATIENCE
@@ -70,7 +70,7 @@ class _Race:
         readback = _Readback({write: [] for write in writes})
         for write in writes:
             for view in self.views:
-                step = after(view, write.step)
+                step = aimed_at(view, write.step)
                 plan = self.attempt.explorer.prepare(step, self.attempt.known_to(step))
                 if (key := (view, *(known for _, known, _ in plan.fed))) not in made:
                     made[key] = await self.attempt.do(step)
@@ -169,15 +169,15 @@ async def _unreadable(race: _Race, readback: _Readback, which: int) -> Finding |
     return race.with_repro(finding, readback, {write: _mark(write, which) for write in readback.reads})
 
 
-async def _loses(explorer: Explorer, write: Write, writes: int) -> bool:
+async def _loses_one_of_two(explorer: Explorer, write: Write) -> bool:
     race = _Race(explorer, write)
-    return bool((await race.read_back(await race.together(writes))).missing)
+    return bool((await race.read_back(await race.together(2))).missing)
 
 
 async def _confirm(explorer: Explorer, write: Write, which: int) -> Finding:
     name = write.step.operation.name
     # A saved scenario must fail each time, so it has only two writes if two always do.
-    writes = 2 if all([await _loses(explorer, write, 2) for _ in range(_ATTEMPTS)]) else WRITES
+    writes = 2 if all([await _loses_one_of_two(explorer, write) for _ in range(_ATTEMPTS)]) else WRITES
     # Once it is known to lose writes, and not to show them late, the other tools need less proof.
     patience = PATIENCE / 5 if explorer.loses_writes else PATIENCE
     if not explorer.loses_writes:

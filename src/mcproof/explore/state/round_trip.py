@@ -5,20 +5,21 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from os.path import commonprefix
 from urllib.parse import unquote
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import assertion
-from mcproof.explore.explorer.graph import ToolGraph, Write, after
+from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
 from mcproof.explore.explorer.known_values import readings, without_entities
 from mcproof.explore.explorer.operations import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
 from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.explore.explorer.samples import WIDE, wide_lines
-from mcproof.explore.state.annotations import can_watch
-from mcproof.explore.state.snapshots import is_by_key
+from mcproof.explore.state.snapshots import can_watch, is_by_key
 from mcproof.heuristics.parameters import asks_for_a_part, is_a_title
 from mcproof.heuristics.tools import gives_a_summary, states_a_conversion, states_a_length_limit
 from mcproof.heuristics.words import normalized
+from mcproof.heuristics.writes import says_it_is_shortened
 from mcproof.model.paths import show_path
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
@@ -33,9 +34,6 @@ _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\x[0-9a-fA-F]{2}
 _MISREAD = {character.encode()[:2].decode(page, "replace") for character in WIDE for page in ("latin-1", "cp1252")}
 #: A reader of bytes may rightly cut a character at either end, but not between two whole ones.
 _SPLIT = re.compile(f"[{WIDE}]\ufffd+[{WIDE}]")
-_SHORTENED = re.compile(
-    r"…|\.\.\.|truncat|omitted|\bmore\b|preview|snippet|excerpt|shorten|next_?(?:cursor|page)", re.I
-)
 #: A tag that is made into a slug, or a name that is put in lower case, does not pass this control.
 _PLAIN = "Plain Words, in Order"
 _MULTI_BYTE = f"Wide {WIDE} Words"
@@ -124,10 +122,6 @@ def split_character(texts: list[str]) -> str | None:
     return next((found[0] for text in texts if (found := _SPLIT.search(text))), None)
 
 
-def says_it_is_shortened(text: str) -> bool:
-    return bool(_SHORTENED.search(text))
-
-
 @dataclass
 class _RoundTrip:
     attempt: Attempt
@@ -163,7 +157,7 @@ async def _trip(explorer: Explorer, write: Write, text: Text, views: list[Planne
     trip = _RoundTrip(attempt, call, written[0], {})
     for view in views:
         with contextlib.suppress(Abandoned):
-            read = await attempt.do(after(view, call.step))
+            read = await attempt.do(aimed_at(view, call.step))
             # A read that was given the whole text may only be sending it back.
             is_an_echo = written[0].split()[-1] in compact(read.arguments)
             trip.seen[view] = (
@@ -173,8 +167,8 @@ async def _trip(explorer: Explorer, write: Write, text: Text, views: list[Planne
     return trip if trip.seen else None
 
 
-async def round_trips(explorer: Explorer, graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
-    operation, read_in_parts = write.step.operation, False
+async def round_trips(graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
+    explorer, operation, read_in_parts = graph.explorer, write.step.operation, False
     for parameter in list(dict.fromkeys(write.example.prose))[:_MOST_PARAMETERS]:
         views = [view for view in write.views if can_watch(view, write.step)][:_MOST_VIEWS]
         control = await _trip(explorer, write, Text(parameter, _PLAIN), views)
@@ -200,7 +194,7 @@ async def round_trips(explorer: Explorer, graph: ToolGraph, write: Write) -> Asy
         # If one parameter's text stays whole, so do the others, but a partial read may cover only one.
         if not read_in_parts or any(_parts_of(view.operation) for view in views):
             read_in_parts = True
-            async for finding in _partial_reads(explorer, graph, write, Text(parameter, _LINES), views):
+            async for finding in _partial_reads(graph, write, Text(parameter, _LINES), views):
                 yield finding
 
 
@@ -254,7 +248,7 @@ def _judge_cut(graph: ToolGraph, trip: _RoundTrip) -> Finding:
     writer, parameter = trip.write.step.operation, trip.write.step.text.parameter
     cuts = [(read, between) for read, change, between in trip.seen.values() if change is TextChange.CUT]
     read, between = max(cuts, key=lambda cut: (is_by_key(cut[0]), cut[1].count("Word")))
-    kept = len(_common_start(_LONG, between.strip())) + len(trip.text.split()[0]) + 1
+    kept = len(commonprefix([_LONG, between.strip()])) + len(trip.text.split()[0]) + 1  # noqa: RUF071
     message = f"{fence(read.step.operation.name)} shows only the first {kept:,} of {len(trip.text):,} characters"
     message += f" that were written in `{fence(parameter)}`"
     tried = {view.step.operation for view, _, _ in trip.seen.values()}
@@ -280,10 +274,6 @@ def _may_show_more(reader: Operation) -> bool:
     return reader.is_tool or ("{" in reader.name and reader is not RETURNED_URI)
 
 
-def _common_start(one: str, other: str) -> str:
-    return one[: next((at for at, pair in enumerate(zip(one, other, strict=False)) if len(set(pair)) > 1), len(other))]
-
-
 def _parts_of(reader: Operation) -> list[str]:
     """The parameters that may ask for a part of a text."""
     return [
@@ -295,8 +285,9 @@ def _parts_of(reader: Operation) -> list[str]:
 
 
 async def _partial_reads(
-    explorer: Explorer, graph: ToolGraph, write: Write, text: Text, views: list[PlannedCall]
+    graph: ToolGraph, write: Write, text: Text, views: list[PlannedCall]
 ) -> AsyncIterator[Finding]:
+    explorer = graph.explorer
     trip = await _trip(explorer, write, text, views)
     if trip is None:
         return
@@ -310,7 +301,7 @@ async def _partial_reads(
         for extra in variations:
             part = replace(view, extra=extra)
             with contextlib.suppress(Abandoned):
-                read = await trip.attempt.do(after(part, trip.write.step))
+                read = await trip.attempt.do(aimed_at(part, trip.write.step))
                 if not (read.worked and split_character(readings(read.exchange))):
                     yield ROUND_TRIP.held if read.worked else ROUND_TRIP.skipped("a partial read was refused")
                 else:

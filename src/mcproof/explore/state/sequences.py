@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer
-from mcproof.explore.explorer.graph import ToolGraph, Write, after
+from mcproof.explore.explorer.calls import Abandoned, Attempt
+from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
 from mcproof.explore.explorer.operations import SAMPLE_FILE, PlannedCall
 from mcproof.heuristics.tools import Verb
 
@@ -16,7 +16,8 @@ _RANDOM = 12
 _LENGTH = 8
 
 
-async def run_sequences(explorer: Explorer, graph: ToolGraph) -> None:
+async def run_sequences(graph: ToolGraph) -> None:
+    explorer = graph.explorer
     entities = {entity: uses for entity in graph.entities if (uses := graph.uses_of(entity)) or entity.reads}
     chosen = list(entities)[:_MOST_ENTITIES]
     orders = [order for entity in chosen for order in _lifecycles(explorer.rng, entity, entities[entity])]
@@ -40,9 +41,9 @@ def _lifecycles(rng: Random, entity: Write, uses: list[PlannedCall]) -> Iterator
         made = entity.step.afresh()
         order = [*changes, *entity.reads, *([end, *entity.reads, *changes, end] if end else [])]
         again = (
-            [] if made.operation is SAMPLE_FILE else [made.repeated(), *(after(read, made) for read in entity.reads)]
+            [] if made.operation is SAMPLE_FILE else [made.repeated(), *(aimed_at(read, made) for read in entity.reads)]
         )
-        yield [made, *(after(step, made) for step in order), *again]
+        yield [made, *(aimed_at(step, made) for step in order), *again]
 
 
 def _at_random(rng: Random, entity: Write, uses: list[PlannedCall]) -> list[PlannedCall]:
@@ -52,5 +53,5 @@ def _at_random(rng: Random, entity: Write, uses: list[PlannedCall]) -> list[Plan
     for _ in range(_LENGTH):
         step = rng.choice(rng.choice([steps for steps in (uses, entity.reads) if steps]))
         seed = rng.getrandbits(32) if rng.random() < 0.5 else None
-        order.append(replace(after(step, rng.choice(made)), seed=seed))
+        order.append(replace(aimed_at(step, rng.choice(made)), seed=seed))
     return order

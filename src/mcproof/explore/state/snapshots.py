@@ -1,6 +1,7 @@
-"""What a server's reads show at one moment: which of our marks, and the fields of the records that hold them."""
+"""What a server's reads show at one moment: our marks and the records that hold them, and how two reads differ."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 from mcproof.explore.explorer.calls import MadeCall
 from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import PlannedCall
+from mcproof.explore.noise import Noise
 from mcproof.heuristics.parameters import is_a_search
+from mcproof.heuristics.volatility import records_calls
 from mcproof.heuristics.words import words_of
 from mcproof.model.paths import JsonPath
 from mcproof.model.replies import payload
@@ -94,3 +97,43 @@ def _member(record: JsonObject, words: tuple[str, ...]) -> list[tuple[JsonPath, 
         if found := [(at, item) for at, item in level if words_of(str(at[-1])) == words]:
             return found if len(found) == 1 else []
     return []
+
+
+def _view(call: MadeCall) -> JsonObject:
+    """Return a read's outcome and data, at the paths by which a suite would target them."""
+    if not call.worked:
+        return {"outcome": "refused"}
+    path, data = payload(call.exchange.result)
+    for key in reversed(path):
+        data = {key: data}
+    return {"outcome": "success", **data}
+
+
+def noise_of(*reads: MadeCall) -> Noise:
+    return Noise(list(map(_view, reads)), of_state=True)
+
+
+def lines_of(call: MadeCall) -> dict[JsonPath, Counter[str]]:
+    return noise_of().leaves(_view(call))
+
+
+def described_changes(before: MadeCall, after: MadeCall) -> dict[JsonPath, str]:
+    return dict(noise_of().differences(_view(before), _view(after)))
+
+
+def changes(before: MadeCall, after: MadeCall) -> set[JsonPath]:
+    """Return the paths at which two replies to one read differ."""
+    if before.worked and before.exchange.result == after.exchange.result:
+        return set()
+    return set(described_changes(before, after))
+
+
+def can_watch(read: PlannedCall, write: PlannedCall | None = None) -> bool:
+    """Whether the read is free, and is no record of calls. After `create_event`, a list of events is none."""
+    operation = read.operation
+    written = {word for step in write.lineage() for word in words_of(step.operation.name)} if write else set()
+    name, description = (
+        " ".join(word for word in words_of(text) if word not in written)
+        for text in (operation.name.partition("{")[0], operation.description[:100])
+    )
+    return operation.is_free and not records_calls(name, description)

@@ -10,7 +10,7 @@ from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Spent
 from mcproof.explore.explorer.graph import ToolGraph, Write
 from mcproof.explore.explorer.reproduction import confirmed
-from mcproof.explore.explorer.technique import exploring, find_recipes
+from mcproof.explore.explorer.technique import SECONDS_TO_SHRINK, exploring, find_recipes
 from mcproof.explore.state import annotations, bad_writes, edited_files, listings, numbers, updates
 from mcproof.explore.state.annotations import repeats
 from mcproof.explore.state.lost_writes import races
@@ -63,7 +63,7 @@ class _Examination:
             ("the check of read-only tools", (READ_ONLY,), 1 / 5, self._read_only),
             ("the check of idempotent tools", (IDEMPOTENT,), 1 / 4, self._idempotent),
             ("the check of round trips", (ROUND_TRIP,), 1 / 3, self._round_trips),
-            ("sequences", (), 1 / 4, partial(run_sequences, self._explorer, graph)),
+            ("sequences", (), 1 / 4, partial(run_sequences, graph)),
             ("the check of overlapping writes", (NO_LOST_WRITE,), 2 / 3, self._races),
             ("the check of invalid writes", (STAYS_READABLE,), 1, self._invalid_writes),
         ]
@@ -86,8 +86,8 @@ class _Examination:
             if stage == self._browse:
                 # A finding of the first reads may be due to a write, which is yet to be learnt.
                 continue
-            self._allow(1 / 2, at_least=5)
-            async for finding in confirmed(self._explorer, graph):
+            self._allow(1 / 2, at_least=SECONDS_TO_SHRINK)
+            async for finding in confirmed(graph):
                 yield finding
         self._remarks += [
             f"The state checks stopped early in {series(names)}: {why}." for why, names in stopped.items()
@@ -100,7 +100,7 @@ class _Examination:
 
     async def _browse(self) -> Findings:
         if READ_ONLY.applies(self._explorer.client.session):
-            async for finding in annotations.as_found(self._explorer, self._graph):
+            async for finding in annotations.as_found(self._graph):
                 yield finding
 
     async def _read_only(self) -> Findings:
@@ -140,7 +140,7 @@ class _Examination:
     def _idempotent(self) -> Findings:
         marked = [write for write in self._graph.writes if write.step.operation.tool.hint("idempotentHint") is True]
         why = "no read shows the effect of a tool that is marked idempotent"
-        return self._each_tool(IDEMPOTENT, marked, why, partial(repeats, self._explorer, self._graph))
+        return self._each_tool(IDEMPOTENT, marked, why, partial(repeats, self._graph))
 
     def _round_trips(self) -> Findings:
         graph = self._graph
@@ -148,7 +148,7 @@ class _Examination:
         if graph.sample and not any(known.role is Role.PATH for write in writes for known in write.example.values):
             writes.append(graph.sample)
         why = "no read shows the plain text that a tool was given"
-        return self._each_tool(ROUND_TRIP, writes, why, partial(round_trips, self._explorer, graph))
+        return self._each_tool(ROUND_TRIP, writes, why, partial(round_trips, graph))
 
     def _races(self) -> Findings:
         writes = [write for write in self._graph.writes if write.step.operation.verb is not Verb.DELETE]

@@ -15,15 +15,14 @@ from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import SAMPLE_FILE, PlannedCall
 from mcproof.explore.explorer.places import ArgumentPlace
 from mcproof.explore.explorer.reproduction import with_repro
-from mcproof.explore.state.annotations import can_watch
-from mcproof.explore.state.snapshots import Snapshot
+from mcproof.explore.state.snapshots import Snapshot, can_watch
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.writes import says_it_is_a_draft, says_it_is_not_done_yet
 from mcproof.model.iterators import interleaved
 from mcproof.model.replies import payload
 from mcproof.model.rule import Finding, Replay
 from mcproof.model.server import Transport
-from mcproof.model.values import ABSENT, Json, JsonObject
+from mcproof.model.values import Json, JsonObject
 from mcproof.rules import reply_errors
 from mcproof.rules.state import STAYS_READABLE
 
@@ -61,10 +60,7 @@ def names_of(place: ArgumentPlace) -> tuple[str, ...]:
 def given_in(graph: ToolGraph, call: MadeCall) -> list[Given]:
     if call.step.operation is SAMPLE_FILE:
         return [Given(call, known.name, known.value) for known in call.values]
-    scalars = [
-        p for p in graph.explorer.places_of(call) if p.value is not ABSENT and not isinstance(p.value, dict | list)
-    ]
-    return [Given(call, names_of(place), place.value) for place in scalars]
+    return [Given(call, names_of(place), place.value) for place in graph.explorer.places_of(call) if place.is_a_scalar]
 
 
 class Trial:
@@ -155,8 +151,7 @@ class Trial:
 
     def with_repro(self, finding: Finding, read: MadeCall, *expected: JsonObject) -> Finding:
         """Give the finding the writes and one read as its steps, and what that read should have shown."""
-        needed = {step for call in (*self.earlier, self.call, read) for step in call.step.lineage()}
-        calls = [call for step, call in self.attempt.calls.items() if step in needed]
+        calls = self.attempt.leading_to(call.step for call in (*self.earlier, self.call, read))
         finding = replace(finding, exchange=read.exchange, subject=self.name)
         checks = {read: {"expect": list(expected)}} if expected else {}
         if self.call.step.mistake or self.call.step.extra:

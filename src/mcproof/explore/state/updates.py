@@ -10,7 +10,6 @@ from mcproof.explore.explorer.expectations import assertion, has_outcome, shows
 from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import Fresh, PlannedCall, Text
 from mcproof.explore.explorer.places import ArgumentPlace
-from mcproof.explore.state.round_trip import says_it_is_shortened
 from mcproof.explore.state.snapshots import ShownField, is_by_key, is_empty, is_in_a_list, record_in
 from mcproof.explore.state.trials import Given, Trial, TrialCheck, names_of
 from mcproof.explore.state.variations import MOST_FIELDS, FullWrites, Variations
@@ -138,7 +137,7 @@ class _Outcome:
         for planned, earlier in trial.before.reads.items():
             read = trial.after.reads[planned]
             is_there = read.shown & self._seen or (read.worked and is_by_key(read))
-            if earlier.shown & before and is_there and not says_it_is_shortened(compact(read.exchange.result)):
+            if earlier.shown & before and is_there and not writes.says_it_is_shortened(compact(read.exchange.result)):
                 return self._broken(message, read, given, shows(min(given.marks)))
         for field, was in self._fields(given):
             if is_empty(field.value) or (was is not ABSENT and was == field.value):
@@ -195,7 +194,7 @@ class _Outcome:
             lost = [
                 old for old in trial.old if old.marks & gone & earlier.shown and self._must_keep(old, earlier, read)
             ]
-            if lost and not (self._appends and says_it_is_shortened(compact(read.exchange.result))):
+            if lost and not (self._appends and writes.says_it_is_shortened(compact(read.exchange.result))):
                 what = series(list(dict.fromkeys(f"`{fence(old.label)}`" for old in lost)))
                 writer, reader = (fence(call.step.operation.name) for call in (lost[0].call, read))
                 message = f"after it, {reader} no longer shows the {what} that {writer} had stored"

@@ -36,9 +36,7 @@ class Variations:
         self.builder = graph.explorer.source_for(self.operation).builder
         self._available = [known for known in write.available if known not in write.example.values]
         fed = {name for name, _, _ in write.example.fed}
-        places = [
-            place for place in graph.explorer.places_of(write.example) if place.name in fed and _is_a_scalar(place)
-        ]
+        places = [place for place in graph.explorer.places_of(write.example) if place.name in fed and place.is_a_scalar]
         ids = [place for place in places if is_id(place.name) or self.role(place) is Role.PATH]
         #: The places that say which thing is written. Beside an id, a title is only what is written.
         self.keys = [place for place in places if not (ids and _is_a_plain_title(place.name))]
@@ -164,10 +162,6 @@ class FullWrites:
 
 def _joined(groups: list[tuple[Setting, ...]]) -> tuple[Setting, ...]:
     return tuple(dict(setting for group in groups for setting in group).items())
-
-
-def _is_a_scalar(place: ArgumentPlace) -> bool:
-    return place.value is not ABSENT and not isinstance(place.value, dict | list)
 
 
 def _is_a_plain_title(name: str) -> bool:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from mcproof.explore.explorer.places import named_leaves
 from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of
 from mcproof.heuristics import error_text
 from mcproof.heuristics.failure_reports import Evidence, evidence_in
@@ -17,7 +17,7 @@ from mcproof.heuristics.upstream import (
     only_notifies,
     reports_on_health,
 )
-from mcproof.heuristics.words import is_plural, split
+from mcproof.heuristics.words import is_plural
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
@@ -143,15 +143,11 @@ def _mentions_the_failure(call: Exchange) -> bool:
 def _reports_each_item(call: Exchange) -> bool:
     """Whether the tool takes a batch, and its result says which items failed."""
     # Text with a plural name is a list with commas.
-    items = [value for name, value in arguments_of(call).items() if isinstance(value, list) or _is_plural(name)]
+    items = [value for name, value in arguments_of(call).items() if isinstance(value, list) or is_plural(name)]
     data = _data_of(call)
-    has_an_error = any(value and "error" in name.lower() for name, value in _values(data))
+    has_an_error = any(value and "error" in name.lower() for name, value in named_leaves(data))
     says_so = has_an_error or _mentions_the_failure(call) or error_text.words_of_doubt(compact(data))
     return bool(says_so and _words(items) & _words(data))
-
-
-def _is_plural(name: str) -> bool:
-    return any(map(is_plural, split(name)[-1:]))
 
 
 def _reports_on_a_url(control: Exchange) -> bool:
@@ -185,20 +181,9 @@ def _claims_a_write(caller: Caller, control: Exchange, call: Exchange) -> bool:
     return any(map(is_the_write, requests_of(call)))
 
 
-def _values(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _values(inner, key)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _values(inner, name)
-    else:
-        yield name, value
-
-
 def _words(value: Json) -> set[str]:
     """The words of a reply's values. The names of its members say nothing about what it has found."""
-    return {word for _, leaf in _values(value) if leaf for word in re.findall(r"\w+(?:[.-]\w+)*", str(leaf))}
+    return {word for _, leaf in named_leaves(value) if leaf for word in re.findall(r"\w+(?:[.-]\w+)*", str(leaf))}
 
 
 def _is_empty(data: Json, sent: list[str]) -> bool:
@@ -206,7 +191,7 @@ def _is_empty(data: Json, sent: list[str]) -> bool:
         return not data.strip() or error_text.says_no_matches(data) or bool(re.search(r"\bundefined\b|^None$", data))
     return all(
         not value or value is True or value in sent or describes_a_page(name) or _says_nothing(value)
-        for name, value in _values(data)
+        for name, value in named_leaves(data)
     )
 
 
@@ -241,7 +226,7 @@ def _share_an_idempotency_key(requests: list[UpstreamRequest]) -> bool:
     first = requests[0]
     headers = [name for name in first.headers if "idempoten" in name]
     return any(all(each.headers.get(name) == first.headers[name] for each in requests) for name in headers) or any(
-        is_an_idempotency_key(name) for name, value in (*first.query, *_values(first.json)) if value
+        is_an_idempotency_key(name) for name, value in (*first.query, *named_leaves(first.json)) if value
     )
 
 

@@ -77,10 +77,6 @@ class UpstreamChecks:
         outages = failures.OUTAGES[1:2] if caller.tool.name in self._reported.hides_failures else failures.OUTAGES
         return failures.errors(caller, control, outages, self._slow)
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self._waiting)
-
     async def work(self, context: TechniqueContext) -> Findings:
         """Do the checks that no other instance has taken."""
         while self._waiting:
