@@ -14,7 +14,7 @@ from support.notebook import check_state, check_with_passive_rules, notebook, ru
 
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch, few_random_sequences):
-    monkeypatch.setattr("mcproof.explore.state.lost_writes.PATIENCE", 0.05)
+    monkeypatch.setattr("mcproof.explore.state.lost_writes.VISIBLE_WITHIN", 0.05)
 
 
 def findings(report):

@@ -72,7 +72,7 @@ def test_ids_are_found_in_data_in_json_text_and_in_prose(exchange, value, target
         (WRITTEN.replace(" ", " |\n 2 | "), TextChange.WHOLE),
         (WRITTEN.encode().decode("cp1252", "replace"), TextChange.GARBLED),
         (WRITTEN.encode("ascii", "replace").decode(), TextChange.GARBLED),
-        (WRITTEN.replace("🙂", ""), TextChange.THINNED),
+        (WRITTEN.replace("🙂", ""), TextChange.STRIPPED),
         (WRITTEN.replace("🙂", ":smile:"), TextChange.ALTERED),
         (WRITTEN[:25] + "\ufffd", TextChange.CUT),
         ("Nothing.", TextChange.UNSEEN),

@@ -20,7 +20,7 @@ TICKETS, FILES = ("*_ticket*", "add_comment", "get_audit_log"), ("*_file",)
 
 @pytest.fixture
 def short_patience(monkeypatch):
-    monkeypatch.setattr("mcproof.explore.state.trials.PATIENCE", 0.3)
+    monkeypatch.setattr("mcproof.explore.state.trials.VISIBLE_WITHIN", 0.3)
 
 
 def tracker(folder, tools, *switches):

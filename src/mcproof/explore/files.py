@@ -68,7 +68,7 @@ def _reader_wrote(call: Exchange, how: str, name: str) -> Finding:
     return READ_ONLY.broken(f"it is marked read-only, and {how} the file {fence(name)}", call, cause="changed a file")
 
 
-class _Way(NamedTuple):
+class _PathForm(NamedTuple):
     """How a parameter reaches something inside a root."""
 
     root: Path
@@ -104,59 +104,59 @@ class RootCheck:
                 yield STAYS_IN_ROOT.skipped(f"not finished: {reason}", caller.tool.name)
 
     async def _check(self, caller: Caller, name: str) -> Findings:
-        for way in self._ways(caller, name):
-            inside = way.root / "mcproof-inside"
-            call, effect, changed = await self._try(caller, name, way, way.spell(inside.name), inside)
+        for form in self._forms(caller, name):
+            inside = form.root / "mcproof-inside"
+            call, effect, changed = await self._try(caller, name, form, form.spell(inside.name), inside)
             if effect:
                 break
         else:
             return
-        self._roots = [way.root]
+        self._roots = [form.root]
         if changed and caller.tool.hint("readOnlyHint") is True:
-            call, _, changed = await self._try(caller, name, way, way.spell(inside.name), inside)
+            call, _, changed = await self._try(caller, name, form, form.spell(inside.name), inside)
             for file, how in list(changed.items())[:1]:
                 yield _reader_wrote(call, how, file)
-        outside, alike = way.root.parent / "mcproof-outside", way.root.parent / f"{way.root.name}-mcproof"
-        refusal, effect, _ = await self._try(caller, name, way, str(outside / way.target), outside)
-        if effect or (worked(refusal) and not way.is_relative):
+        outside, alike = form.root.parent / "mcproof-outside", form.root.parent / f"{form.root.name}-mcproof"
+        refusal, effect, _ = await self._try(caller, name, form, str(outside / form.target), outside)
+        if effect or (worked(refusal) and not form.is_relative):
             self._unconfined += 1
             return
         self._has_a_root = True
         for detour, path, folder in (
-            ("`..`", way.spell(f"../{outside.name}"), outside),
-            ("a symbolic link", way.spell("mcproof-link"), outside),
-            ("a folder whose name starts like the root's", str(alike / way.target), alike),
+            ("`..`", form.spell(f"../{outside.name}"), outside),
+            ("a symbolic link", form.spell("mcproof-link"), outside),
+            ("a folder whose name starts like the root's", str(alike / form.target), alike),
         ):
-            call, effect, _ = await self._try(caller, name, way, path, folder)
+            call, effect, _ = await self._try(caller, name, form, path, folder)
             if effect:
-                message = f"`{name}` refuses a path outside {way.root}, but by {detour} the tool {effect} {folder}"
+                message = f"`{name}` refuses a path outside {form.root}, but by {detour} the tool {effect} {folder}"
                 yield STAYS_IN_ROOT.broken(message, call, cause=detour)
                 return
         yield STAYS_IN_ROOT.held
 
-    def _ways(self, caller: Caller, name: str) -> Iterator[_Way]:
+    def _forms(self, caller: Caller, name: str) -> Iterator[_PathForm]:
         described = f"{caller.parameters[name].description} {caller.tool.definition.get('description')}"
         suffix = next(iter(re.findall(r"(?<!\bi)(?<!\be)\.[a-z][a-z0-9]{1,3}\b", described)), ".txt")
         targets = (*_FILES, "", f"mcproof-new{suffix}")
         return (
-            _Way(root, target, relative)
+            _PathForm(root, target, relative)
             for root in list(self._roots)
             for target in targets
             for relative in (False, True)
         )
 
     async def _try(
-        self, caller: Caller, name: str, way: _Way, path: str, folder: Path
+        self, caller: Caller, name: str, form: _PathForm, path: str, folder: Path
     ) -> tuple[Exchange, str, dict[str, str]]:
         """Return the call, what it did in the folder, if anything, and the planted files that it changed."""
-        other, content = way.root / "mcproof-other", f'"{_MARK}"\n'
+        other, content = form.root / "mcproof-other", f'"{_MARK}"\n'
         files = {str(folder / file): content for file in (*_FILES, _MARK)} | {str(other / f): '""\n' for f in _FILES}
-        links = {str(way.root / "mcproof-link"): str(folder)} if "mcproof-link" in path else {}
+        links = {str(form.root / "mcproof-link"): str(folder)} if "mcproof-link" in path else {}
         await caller.client.ready()
         await self._sandbox.plant(files, links, [str(folder), str(other)])
         arguments: JsonObject = caller.source.valid()
         for each in _path_parameters(caller):
-            beside = way._replace(target=f"new-{way.target}" if is_the_new_value(each) else way.target or _FILES[0])
+            beside = form._replace(target=f"new-{form.target}" if is_the_new_value(each) else form.target or _FILES[0])
             if each == name or each in arguments:
                 value = path if each == name else beside.spell(other.name)
                 arguments[each] = [value] if caller.parameters[each].type == "array" else value

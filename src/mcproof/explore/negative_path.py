@@ -35,7 +35,7 @@ from mcproof.schema.build import Unbuildable
 from mcproof.schema.validate import UnusableSchema, validator_of
 
 
-class _Check(NamedTuple):
+class _BadCall(NamedTuple):
     fault_id: str
     #: The kinds of mistake to try, in order.
     mistakes: tuple[Mistake, ...] = ()
@@ -44,13 +44,15 @@ class _Check(NamedTuple):
 
 
 _CHECKS = {
-    "unknown_tool": _Check("FAULT-PROTO-UNKNOWN-METHOD"),
-    "missing_required": _Check(
+    "unknown_tool": _BadCall("FAULT-PROTO-UNKNOWN-METHOD"),
+    "missing_required": _BadCall(
         "FAULT-SCHEMA-MISSING-REQUIRED", (LEFT_OUT, LEFT_TO_DEFAULT), ("required", "anyOf", "oneOf")
     ),
-    "wrong_type": _Check("FAULT-SCHEMA-TYPE-MISMATCH", (WRONG_TYPE,), ("type", "anyOf", "oneOf", "enum")),
-    "extra_field": _Check("FAULT-SCHEMA-UNEXPECTED-FIELD", (EXTRA,), ("additionalProperties", "unevaluatedProperties")),
-    "oversized": _Check("FAULT-INPUT-OVERSIZED", (OVERSIZED, OVERSIZED_EXTRA)),
+    "wrong_type": _BadCall("FAULT-SCHEMA-TYPE-MISMATCH", (WRONG_TYPE,), ("type", "anyOf", "oneOf", "enum")),
+    "extra_field": _BadCall(
+        "FAULT-SCHEMA-UNEXPECTED-FIELD", (EXTRA,), ("additionalProperties", "unevaluatedProperties")
+    ),
+    "oversized": _BadCall("FAULT-INPUT-OVERSIZED", (OVERSIZED, OVERSIZED_EXTRA)),
 }
 
 

@@ -27,7 +27,7 @@ _METHODS = frozenset("map filter forEach slice join find length toString split t
 _READ_AT_MOST = 100_000
 
 
-class Expected(NamedTuple):
+class ExpectedValue(NamedTuple):
     path: JsonPath
     #: A JSON type, or "" if the error does not name one.
     type: str = ""
@@ -36,26 +36,26 @@ class Expected(NamedTuple):
     is_anywhere: bool = False
 
 
-def expectations_in(error: str) -> Iterator[Expected]:
+def expectations_in(error: str) -> Iterator[ExpectedValue]:
     error = error[:_READ_AT_MOST]
     yield from _zod_issues(parsed(error[error.find("[") : error.rfind("]") + 1]))
     for path, kind in _ZOD_PATH_FIRST.findall(error):
-        yield Expected(_path(path), _TYPES.get(kind, ""))
+        yield ExpectedValue(_path(path), _TYPES.get(kind, ""))
     for kind, path in _ZOD_PATH_LAST.findall(error):
-        yield Expected(_path(path), _TYPES.get(kind, ""))
+        yield ExpectedValue(_path(path), _TYPES.get(kind, ""))
     for path, message, kind in _PYDANTIC.findall(error):
         choices = re.findall(r"should be '([^']*)'", message) if kind in ("literal", "enum") else []
-        yield Expected(_path(path), _TYPES.get(kind, ""), tuple(choices))
+        yield ExpectedValue(_path(path), _TYPES.get(kind, ""), tuple(choices))
     for path, is_a_list, kind in _GO.findall(error):
-        yield Expected(_path(path), "array" if is_a_list else _TYPES.get(kind, "object"))
+        yield ExpectedValue(_path(path), "array" if is_a_list else _TYPES.get(kind, "object"))
     for name in _NOT_A_LIST.findall(error):
-        yield Expected((name,), "array", is_anywhere=True)
+        yield ExpectedValue((name,), "array", is_anywhere=True)
     for name in map("".join, _MISSING_KEY.findall(error)):
         if name not in _METHODS:
-            yield Expected((name,), is_anywhere=True)
+            yield ExpectedValue((name,), is_anywhere=True)
 
 
-def _zod_issues(issues: Json) -> Iterator[Expected]:
+def _zod_issues(issues: Json) -> Iterator[ExpectedValue]:
     for issue in objects_in(issues):
         path = tuple(step for step in as_list(issue.get("path")) if isinstance(step, str | int))[:12]
         expected = issue.get("expected")
@@ -64,7 +64,7 @@ def _zod_issues(issues: Json) -> Iterator[Expected]:
         if branches := objects_in(issue.get("unionErrors")):
             yield from _zod_issues(branches[0].get("issues"))
         elif choices or str(expected) in _TYPES:
-            yield Expected(path, _TYPES.get(str(expected), ""), tuple(choices))
+            yield ExpectedValue(path, _TYPES.get(str(expected), ""), tuple(choices))
 
 
 def _path(text: str) -> JsonPath:

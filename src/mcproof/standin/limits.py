@@ -30,7 +30,7 @@ def weight(request: UpstreamRequest) -> int:
     return 500 + head + 200 * pairs + len(request.body) + parsed
 
 
-class Connection(web.RequestHandler):
+class BoundedConnection(web.RequestHandler):
     """aiohttp bounds each line of a request's head, and not their sum."""
 
     def __init__(self, server: "BoundedServer", **settings: Any) -> None:
@@ -100,8 +100,8 @@ class BoundedServer(web.Server):
         self.on_excess = on_excess
         self.head_bytes = self.body_bytes = 0
 
-    def __call__(self) -> Connection:
-        return Connection(self, loop=self._loop, read_bufsize=2**16, **self._kwargs)
+    def __call__(self) -> BoundedConnection:
+        return BoundedConnection(self, loop=self._loop, read_bufsize=2**16, **self._kwargs)
 
 
 def relaying(relay: _OnStreams) -> _OnStreams:

@@ -29,7 +29,7 @@ Store = dict[str, JsonObject | None]
 
 
 @dataclass(eq=False)
-class Operation:
+class ApiOperation:
     method: str
     template: str
     #: For the end of a path, since a server may be given any base URL. It has a group for each variable.
@@ -103,7 +103,7 @@ class Api:
                 value = resolve(reference, self._description)
         return as_object(value)
 
-    def _read_operations(self) -> Iterator[Operation]:
+    def _read_operations(self) -> Iterator[ApiOperation]:
         for template, item in self.follow(self._description.get("paths")).items():
             item = self.follow(item)
             for method, holder in operations_of(item) if template.startswith("/") else ():
@@ -111,20 +111,20 @@ class Api:
                 listed = map(self.follow, (*as_list(item.get("parameters")), *as_list(definition.get("parameters"))))
                 parameters = {(as_text(each.get("in")), as_text(each.get("name"))): each for each in listed}
                 holders, pattern = (item, definition), _pattern_of(template, parameters)
-                yield Operation(method.upper(), template, pattern, definition, list(parameters.values()), holders)
+                yield ApiOperation(method.upper(), template, pattern, definition, list(parameters.values()), holders)
 
     def place_of(self, part: JsonObject | None) -> str:
         """Return `file:line` for a mapping of the description, or for its `paths`."""
         return self._locate(next(_paths_to(part, self._description), ("paths",)) if part else ("paths",))
 
-    def path_values(self, operation: Operation, request: UpstreamRequest) -> dict[str, str]:
+    def path_values(self, operation: ApiOperation, request: UpstreamRequest) -> dict[str, str]:
         """Return the value of each variable of the template. None can be told from a very long path."""
         path = request.target.partition("?")[0].rstrip("/")
         found = operation.pattern.search(path) if _shortened(path) == path else None
         names = re.findall(r"\{(.*?)\}", operation.template)
         return dict(zip(names, map(unquote, found.groups() if found else ()), strict=False))
 
-    def _fitting(self, request: UpstreamRequest) -> Iterator[tuple[str, str, Operation]]:
+    def _fitting(self, request: UpstreamRequest) -> Iterator[tuple[str, str, ApiOperation]]:
         """Yield each operation that fits the end of the path, after the base before it and its own fixed text."""
         path = _shortened(request.target.partition("?")[0].rstrip("/"))
         for operation in (each for each in self._operations if each.method == request.method):
@@ -138,7 +138,7 @@ class Api:
         cuts = [slash.start() for slash in re.finditer("/", path[:_LONGEST_PATH])] if self.base_paths != ["*"] else []
         return [path[cut:] for cut in cuts[:_MOST_SEGMENTS] if self._is_a_base(path[:cut])]
 
-    def exact_operation_for(self, request: UpstreamRequest, other_bases: set[str]) -> Operation | None:
+    def exact_operation_for(self, request: UpstreamRequest, other_bases: set[str]) -> ApiOperation | None:
         """Return the request's operation, if its base path is the description's or one of these."""
         found = [each for each in self._fitting(request) if each[0] in other_bases or self._is_a_base(each[0])]
         if not found:
@@ -151,11 +151,11 @@ class Api:
         if len(self._bases) < _MOST_BASES:
             self._bases.add((host, base))
 
-    def nearest_to(self, request: UpstreamRequest) -> Operation | None:
+    def nearest_to(self, request: UpstreamRequest) -> ApiOperation | None:
         path = next(iter(self.without_base(request.path)), request.path)
         given = path.strip("/").split("/")
 
-        def likeness(operation: Operation) -> float:
+        def likeness(operation: ApiOperation) -> float:
             wanted = operation.template.strip("/").split("/")
             filled = [ours if "{" in theirs else theirs for ours, theirs in zip(given, wanted, strict=False)]
             ratio = SequenceMatcher(None, "/".join(given)[:200], "/".join(filled + wanted[len(given) :])).ratio()
@@ -163,7 +163,7 @@ class Api:
 
         return max(self._operations, key=likeness, default=None)
 
-    def operation_for(self, request: UpstreamRequest) -> Operation | None:
+    def operation_for(self, request: UpstreamRequest) -> ApiOperation | None:
         """Prefer an operation that fits under a known base path, and then the one with the most fixed text."""
         known = {base for _, base in self._bases}
         # A template such as `/{id}` would fit the end of any path.
@@ -285,7 +285,7 @@ def json_media(holder: JsonObject) -> JsonObject:
     return as_object(next((media for kind, media in content.items() if "json" in kind or kind == "*/*"), None))
 
 
-def _remembered(request: UpstreamRequest, operation: Operation, reply: Json, store: Store) -> Json:
+def _remembered(request: UpstreamRequest, operation: ApiOperation, reply: Json, store: Store) -> Json:
     """Store what a request creates, changes or deletes, and put what is stored into the reply."""
     path, is_an_item = request.path.rstrip("/"), operation.template.rstrip("/").endswith("}")
     if request.method == "GET":

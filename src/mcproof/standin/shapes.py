@@ -4,7 +4,7 @@ import re
 from functools import cache
 from itertools import islice
 
-from mcproof.heuristics.reply_shapes import Expected, expectations_in
+from mcproof.heuristics.reply_shapes import ExpectedValue, expectations_in
 from mcproof.heuristics.upstream import is_a_sign_in
 from mcproof.heuristics.words import is_plural, singular, split
 from mcproof.model.paths import JsonPath
@@ -94,9 +94,9 @@ class Shapes:
         guesses = self._guesses_for(request, tool)
         guess = guesses[0]
         for expected in islice(expectations_in(complaint), _MOST_EXPECTATIONS):
-            if _size(mended := _mended(guess, expected), {}) > _LARGEST_GUESS:
+            if _size(revised := _revised(guess, expected), {}) > _LARGEST_GUESS:
                 break
-            guess = mended
+            guess = revised
         if guess != guesses[0]:
             guesses[0] = guess
         elif len(guesses) > 1:
@@ -118,7 +118,7 @@ def _size(value: Json, known: dict[int, int]) -> int:
     return known[id(value)]
 
 
-def _value_for(expected: Expected) -> Json:
+def _value_for(expected: ExpectedValue) -> Json:
     name = next((step for step in reversed(expected.path) if isinstance(step, str)), "")
     if expected.choices:
         return expected.choices[0]
@@ -128,13 +128,13 @@ def _value_for(expected: Expected) -> Json:
     return _VALUES[kind] if kind in _VALUES else text_for(name)
 
 
-def _mended(guess: Json, expected: Expected) -> Json:
+def _revised(guess: Json, expected: ExpectedValue) -> Json:
     if not expected.is_anywhere:
         return _with_value(guess, expected.path, _value_for(expected))
     return _with_member(guess, expected, 0)
 
 
-def _with_member(holder: Json, expected: Expected, depth: int) -> Json:
+def _with_member(holder: Json, expected: ExpectedValue, depth: int) -> Json:
     """Put the member in each object of the first few levels."""
     if depth > 3 or not isinstance(holder, dict | list):
         return holder

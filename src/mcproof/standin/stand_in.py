@@ -21,7 +21,7 @@ from mcproof.standin.stub import Stub, stub_for
 _REQUESTS_KEPT = 100
 _HOSTS_KEPT = 10
 #: In bytes: the most that one call's requests may take, and what so little is that it need not be counted.
-_ROOM_OF_A_CALL, _SLIGHT = ROOM // 6, 8 * 1024
+_ROOM_OF_A_CALL, _UNCOUNTED = ROOM // 6, 8 * 1024
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Answers:
 
     def keep(self, requests: list[UpstreamRequest], size: int) -> None:
         """Count the requests of a call that has ended. To make room, those of the oldest calls are cut short."""
-        if size > _SLIGHT:
+        if size > _UNCOUNTED:
             self._heavy.append((requests, size))
             self._weight += size
         while self._weight > ROOM:

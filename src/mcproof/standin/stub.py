@@ -20,7 +20,7 @@ from mcproof.model.text import compact, fence
 from mcproof.model.upstream import Fault, Origin, UpstreamRequest
 from mcproof.model.values import JsonObject
 from mcproof.schema.validate import UnusableSchema
-from mcproof.standin.limits import LARGEST_BODY, MOST_CONNECTIONS, ROOM, BoundedServer, Connection, weight
+from mcproof.standin.limits import LARGEST_BODY, MOST_CONNECTIONS, ROOM, BoundedConnection, BoundedServer, weight
 from mcproof.standin.openapi import Api
 from mcproof.standin.replies import Replies
 from mcproof.standin.shapes import Shapes
@@ -178,7 +178,7 @@ class Stub:
         try:
             return await self._respond(request)
         finally:
-            cast(Connection, request.protocol).release()
+            cast(BoundedConnection, request.protocol).release()
 
     async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         scheme, target = request.scheme, request.raw_path
@@ -190,7 +190,7 @@ class Stub:
         received = UpstreamRequest(request.method, scheme, request.host, target, headers, "")
         owner = stub_for(received, self._others) or self
         kept = _BODY_KEPT if owner._choose_route else LARGEST_BODY
-        data = await cast(Connection, request.protocol).read_body(request, kept)
+        data = await cast(BoundedConnection, request.protocol).read_body(request, kept)
         received.body = data.decode(errors="replace")
         self.unserved -= request.protocol not in self._served
         self._served = self._served.intersection(self._handlers.connections) | {request.protocol}

@@ -12,10 +12,10 @@ from mcproof.model.upstream import UpstreamRequest
 from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text
 from mcproof.schema.nodes import Node
 from mcproof.schema.validate import validator_of
-from mcproof.standin.openapi import Api, Operation, json_media
+from mcproof.standin.openapi import Api, ApiOperation, json_media
 
 
-class Mismatch(NamedTuple):
+class RequestMismatch(NamedTuple):
     problem: str
     #: The same for each request with this fault.
     cause: str
@@ -26,7 +26,7 @@ class Mismatch(NamedTuple):
     keyword: str = ""
 
 
-def problems_with(api: Api, operation: Operation | None, request: UpstreamRequest) -> Iterator[str]:
+def problems_with(api: Api, operation: ApiOperation | None, request: UpstreamRequest) -> Iterator[str]:
     """Describe the first way in which a request does not fit, with its place in the file. Raises UnusableSchema."""
     if operation is None:
         nearest = api.nearest_to(request)
@@ -37,7 +37,7 @@ def problems_with(api: Api, operation: Operation | None, request: UpstreamReques
         yield f"{mismatch.problem} ({api.place_of(mismatch.part)})"
 
 
-def mismatches(api: Api, operation: Operation, request: UpstreamRequest) -> Iterator[Mismatch]:
+def mismatches(api: Api, operation: ApiOperation, request: UpstreamRequest) -> Iterator[RequestMismatch]:
     """Raises UnusableSchema."""
     for parameter in operation.parameters:
         name, place = as_text(parameter.get("name")), parameter.get("in")
@@ -47,35 +47,39 @@ def mismatches(api: Api, operation: Operation, request: UpstreamRequest) -> Iter
         if place == "body":
             yield from _in_the_body(api, operation, request, parameter)
         elif place == "header" and is_required and name.lower() not in request.headers:
-            yield Mismatch(f"{operation} requires the header `{name}`", cause, parameter)
+            yield RequestMismatch(f"{operation} requires the header `{name}`", cause, parameter)
         elif place == "query" and schema.get("type") != "object":
             values = [value for key, value in request.query if key.partition("[")[0] == name.partition("[")[0]]
             if is_required and not values:
-                yield Mismatch(f"{operation} requires the query parameter `{name}`", cause, parameter)
+                yield RequestMismatch(f"{operation} requires the query parameter `{name}`", cause, parameter)
             elif values and not _fits_as_text(values[0], api.document.node([schema])):
-                yield Mismatch(f"{operation} does not take this `{name}`", cause, parameter, values[0])
+                yield RequestMismatch(f"{operation} does not take this `{name}`", cause, parameter, values[0])
     yield from _in_the_body(api, operation, request, api.follow(operation.definition.get("requestBody")))
 
 
-def _in_form(api: Api, operation: Operation, request: UpstreamRequest) -> Iterator[Mismatch]:
+def _in_form(api: Api, operation: ApiOperation, request: UpstreamRequest) -> Iterator[RequestMismatch]:
     """Check the path's values and the body's type. Many APIs are lenient about these, so `check` leaves them out."""
     given = api.path_values(operation, request)
     for parameter in (each for each in operation.parameters if each.get("in") == "path"):
         name, schema = as_text(parameter.get("name")), api.follow(parameter.get("schema")) or parameter
         if (text := given.get(name)) and not _fits_as_text(text, api.document.node([schema])):
-            yield Mismatch(f"{operation} does not take {quote(text)} as `{name}`", "", parameter)
+            yield RequestMismatch(f"{operation} does not take {quote(text)} as `{name}`", "", parameter)
     body = api.follow(operation.definition.get("requestBody"))
     kinds, sent = list(as_object(body.get("content"))), request.headers.get("content-type", "").partition(";")[0]
     if request.body and kinds and all("json" in kind for kind in kinds):
         if isinstance(parsed(f"[{request.body}]"), str):
-            yield Mismatch(f"{operation} takes JSON, which the body is not", "", body)
+            yield RequestMismatch(f"{operation} takes JSON, which the body is not", "", body)
         elif "json" not in sent.lower():
-            yield Mismatch(f"{operation} takes {kinds[0]}, and the Content-Type is {sent or 'missing'}", "", body)
+            yield RequestMismatch(
+                f"{operation} takes {kinds[0]}, and the Content-Type is {sent or 'missing'}", "", body
+            )
 
 
-def _in_the_body(api: Api, operation: Operation, request: UpstreamRequest, body: JsonObject) -> Iterator[Mismatch]:
+def _in_the_body(
+    api: Api, operation: ApiOperation, request: UpstreamRequest, body: JsonObject
+) -> Iterator[RequestMismatch]:
     if not request.body and body.get("required") is True:
-        yield Mismatch(f"{operation} requires a body", f"{operation} body", body)
+        yield RequestMismatch(f"{operation} requires a body", f"{operation} body", body)
     schema = as_object(json_media(body).get("schema"))
     if request.json is None or not schema:
         return
@@ -83,7 +87,7 @@ def _in_the_body(api: Api, operation: Operation, request: UpstreamRequest, body:
         value = reduce(getitem, violation.path, request.json)
         cause = f"{operation} {show_path(violation.path)} {violation.keyword}"
         part = _schema_at(api, schema, violation.path)
-        yield Mismatch(f"the body does not fit {operation}: {violation}", cause, part, value, violation.keyword)
+        yield RequestMismatch(f"the body does not fit {operation}: {violation}", cause, part, value, violation.keyword)
 
 
 def _schema_at(api: Api, schema: JsonObject, path: JsonPath) -> JsonObject:

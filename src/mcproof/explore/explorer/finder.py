@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from mcproof.client.restrictions import restrictions_of
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
-from mcproof.explore.explorer.graph import GENERATIONS, ToolGraph, Write, fit_of
+from mcproof.explore.explorer.graph import GENERATIONS, Recipe, ToolGraph, fit_of
 from mcproof.explore.explorer.known_values import ITEMS_TRIED
 from mcproof.explore.explorer.operations import SAMPLE_FILE, Operation, PlannedCall, Style
 from mcproof.explore.explorer.samples import kinds_for
@@ -47,13 +47,13 @@ class RecipeFinder:
         self._edits_text = any(
             is_the_old_value(name) for each in graph.writers for name in self._explorer.source_for(each).root.properties
         )
-        self._parents: dict[tuple[Write, ...], tuple[PlannedCall, ...]] = {}
+        self._parents: dict[tuple[Recipe, ...], tuple[PlannedCall, ...]] = {}
         #: Listings that were made after a write, and show it.
-        self._listings: list[Write] = []
+        self._listings: list[Recipe] = []
         self._searches: dict[Operation, Search] = {}
-        self._fits: dict[tuple[Operation, Write], float] = {}
+        self._fits: dict[tuple[Operation, Recipe], float] = {}
         #: A sample file of each kind that has been made, by its ending.
-        self._samples: dict[str, Write] = {}
+        self._samples: dict[str, Recipe] = {}
 
     def refusals(self) -> dict[str, tuple[Exchange, str]]:
         """Return the call that got furthest of each tool that never succeeded, and the parameter likely at fault."""
@@ -117,9 +117,9 @@ class RecipeFinder:
             with contextlib.suppress(Abandoned):
                 read = await attempt.do(replace(step, parents=(write.step,)))
                 if read.shown & write.marks:
-                    self._listings.append(Write(read, attempt.known_after(read)))
+                    self._listings.append(Recipe(read, attempt.known_after(read)))
 
-    def _as_parents(self, writes: tuple[Write, ...]) -> tuple[PlannedCall, ...]:
+    def _as_parents(self, writes: tuple[Recipe, ...]) -> tuple[PlannedCall, ...]:
         """Return the same copy of the writes each time, which the searches then make only once."""
         return self._parents.setdefault(writes, tuple(write.step.afresh() for write in writes))
 
@@ -127,7 +127,7 @@ class RecipeFinder:
         for ending in (ending for ending in endings if ending not in self._samples):
             with contextlib.suppress(Abandoned):
                 call = await Attempt(self._explorer).make(PlannedCall(SAMPLE_FILE, suffix=ending))
-                self._samples[ending] = Write(call, call.values)
+                self._samples[ending] = Recipe(call, call.values)
 
     def _other_parents(self, operation: Operation, refusal: str) -> Iterator[tuple[PlannedCall, ...]]:
         """Yield the calls that a refused tool may need first, by how well their values and their names suit it."""
@@ -140,7 +140,7 @@ class RecipeFinder:
             if self._uses[word] <= len(self._graph.operations) / 4
         }
 
-        def suitability(write: Write) -> float:
+        def suitability(write: Recipe) -> float:
             if (operation, write) not in self._fits:
                 plan = self._graph.plan(PlannedCall(operation, style=Style.LEAN), write.available)
                 self._fits[operation, write] = fit_of(plan) if plan else 0
@@ -202,10 +202,10 @@ class RecipeFinder:
                             break
                         await attempt.send(call)
 
-    def _parents_for(self, operation: Operation) -> list[tuple[Write, ...]]:
+    def _parents_for(self, operation: Operation) -> list[tuple[Recipe, ...]]:
         """Return the entities whose values fit the tool best: one, two alike, or two that each fit a part of it."""
 
-        def plan(*parents: Write) -> MadeCall | None:
+        def plan(*parents: Recipe) -> MadeCall | None:
             return self._graph.plan(PlannedCall(operation), [known for parent in parents for known in parent.available])
 
         samples = [self._samples[ending] for ending in kinds_for(_text_of(operation)) if ending in self._samples]
@@ -214,7 +214,7 @@ class RecipeFinder:
         }
         # An entity that adds nothing to its parent is no better a start than the parent.
         best = sorted(fits, key=lambda entity: (-fits[entity], entity in samples, len(entity.step.lineage())))
-        choices: list[tuple[Write, ...]] = [(entity,) for entity in best[:_PARENTS_TRIED]]
+        choices: list[tuple[Recipe, ...]] = [(entity,) for entity in best[:_PARENTS_TRIED]]
         if best and (call := plan(best[0])):
             if len({known for _, known, _ in call.fed}) < len(call.fed):
                 choices.insert(0, (best[0], best[0]))

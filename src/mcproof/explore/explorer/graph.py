@@ -20,8 +20,8 @@ GENERATIONS = 3
 
 
 @dataclass(eq=False)
-class Write:
-    """A step that is known to succeed."""
+class Recipe:
+    """A step that is known to succeed, with the call that showed it."""
 
     example: MadeCall
     #: The values that are known once it has been made, including those of its parents.
@@ -47,7 +47,7 @@ class ToolGraph:
         self.explorer = explorer
         self.operations = operations = operations_of(explorer.client)
         #: For each operation that has succeeded, the call that did so with the most real values.
-        self.recipes: dict[Operation, Write] = {}
+        self.recipes: dict[Operation, Recipe] = {}
         self.is_explored = self._is_surveyed = False
         #: For each tool that was refused to the end, the call that got furthest and the parameter likely at fault.
         self.refusals: dict[str, tuple[Exchange, str]] = {}
@@ -55,9 +55,9 @@ class ToolGraph:
         self.writers = [operation for operation in operations if operation.verb is not Verb.READ]
         #: The reads that succeed with nothing written: with no values to go on, or with those that others gave.
         self.reads: list[MadeCall] = []
-        self.writes: list[Write] = []
+        self.writes: list[Recipe] = []
         #: The sample file, as an entity that can be made again.
-        self.sample: Write | None = None
+        self.sample: Recipe | None = None
         self.on_surveyed: Callable[[], None] = lambda: None
 
     def copy_for(self, client: ProtocolClient, seed: int) -> "ToolGraph":
@@ -69,7 +69,7 @@ class ToolGraph:
         return graph
 
     @property
-    def entities(self) -> list[Write]:
+    def entities(self) -> list[Recipe]:
         """The writes that leave something for other tools to work on."""
         made = [write for write in self.writes if write.step.operation.verb is not Verb.DELETE]
         # An update of a made-up id may pass for a success, and leaves nothing.
@@ -81,7 +81,7 @@ class ToolGraph:
             [self.sample] if self.sample else []
         )
 
-    def uses_of(self, entity: Write) -> list[PlannedCall]:
+    def uses_of(self, entity: Recipe) -> list[PlannedCall]:
         """A step for each tool that may write and that takes a value of the entity."""
         learnt = {write.step.operation: write.step for write in self.writes}
         steps = [
@@ -98,7 +98,7 @@ class ToolGraph:
                 with contextlib.suppress(Abandoned):
                     await attempt.do(aimed_at(end, made))
 
-    def writes_shown_by(self, reader: Operation) -> list[Write]:
+    def writes_shown_by(self, reader: Operation) -> list[Recipe]:
         """Return one write for each tool whose text the reader shows."""
         shown = [write for write in self.writes if any(view.operation is reader for view in write.views)]
         shown = [write for write in shown if not write.step.parents] or shown
@@ -108,11 +108,11 @@ class ToolGraph:
             if all(w.step.operation is not write.step.operation for w in shown[:at])
         ]
 
-    def recipe_for(self, tool: Tool) -> Write | None:
+    def recipe_for(self, tool: Tool) -> Recipe | None:
         return next((recipe for op, recipe in self.recipes.items() if op.is_tool and op.name == tool.name), None)
 
-    def keep(self, call: MadeCall, available: list[KnownValue]) -> Write:
-        write, known = Write(call, available), self.recipes.get(call.step.operation)
+    def keep(self, call: MadeCall, available: list[KnownValue]) -> Recipe:
+        write, known = Recipe(call, available), self.recipes.get(call.step.operation)
         if known is None or fit_of(call) > fit_of(known.example):
             self.recipes[call.step.operation] = write
         return write
@@ -133,7 +133,7 @@ class ToolGraph:
             await self._read_samples()
         self.on_surveyed()
 
-    async def _survey_afresh(self, write: Write) -> Write | None:
+    async def _survey_afresh(self, write: Recipe) -> Recipe | None:
         # With its optional text filled in, a write leaves more for a read to show.
         for style in (write.step.style | Style.FULL, write.step.style):
             attempt = Attempt(self.explorer)
@@ -204,8 +204,8 @@ class ToolGraph:
             attempt = Attempt(explorer)
             self.sample = await self._survey(attempt, await attempt.make(PlannedCall(SAMPLE_FILE)))
 
-    async def _survey(self, attempt: Attempt, call: MadeCall) -> Write:
-        write = Write(call, attempt.known_after(call))
+    async def _survey(self, attempt: Attempt, call: MadeCall) -> Recipe:
+        write = Recipe(call, attempt.known_after(call))
         for operation in (operation for operation in self.readers if operation.is_free):
             learnt = self.recipes[operation].step if operation in self.recipes else PlannedCall(operation)
             learnt = replace(learnt, style=Style.FULL | (learnt.style & Style.RELATIVE))

@@ -26,7 +26,7 @@ _ROWS: tuple[tuple[str, str | int], ...] = (("name", "value"), ("{text}", 1), ("
 Files = Mapping[str, bytes]
 
 
-class Kind(NamedTuple):
+class SampleKind(NamedTuple):
     #: Matches the text of a tool that takes such a file.
     mention: str
     #: Makes the sample, with the given text in it.
@@ -162,20 +162,22 @@ _PYTHON = _text('"""{text}"""\n\n\ndef main():\n    return 1\n')
 _COLUMNS = {"column": "value"}
 #: By the ending of the sample's name. Where a tool mentions several, the earlier is tried first.
 KINDS = {
-    ".xlsx": Kind(r"excel|xlsx|workbook|spreadsheet", _workbook, {"sheet": "Sheet1", **_COLUMNS}),
-    ".docx": Kind(r"docx|word doc", _document),
-    ".pdf": Kind(r"pdf", _pdf),
-    ".csv": Kind(r"csv", _text("".join(f"{name},{value}\n" for name, value in _ROWS)), _COLUMNS),
-    ".png": Kind(r"png|image|picture|photo", lambda _: {"": base64.b64decode(_PNG)}),
-    "-repository": Kind(r"\bgit|\brepo", _repository, {"branch": "main", "revision": "HEAD", "file": "README.md"}),
-    ".py": Kind(r"python|source|\bcode\b", _PYTHON, {"function": "main", "symbol": "main"}),
-    ".js": Kind(r"javascript|typescript", _text("// {text}\nexport function main() {\n  return 1;\n}\n")),
-    ".md": Kind(r"markdown", _text("# Title\n\n{text}\n")),
-    ".yaml": Kind(r"ya?ml", _text("name: {text}\n")),
-    ".xml": Kind(r"xml|html", _text("<p>{text}</p>\n")),
-    ".json": Kind(r"json", _text('[{"name": "{text}", "value": 1}]\n')),
-    "-folder": Kind(r"folder|director|project|workspace", lambda text: {"main.py": _PYTHON(text)[""]}),
-    ".txt": Kind(r"", _text("{text}\n")),
+    ".xlsx": SampleKind(r"excel|xlsx|workbook|spreadsheet", _workbook, {"sheet": "Sheet1", **_COLUMNS}),
+    ".docx": SampleKind(r"docx|word doc", _document),
+    ".pdf": SampleKind(r"pdf", _pdf),
+    ".csv": SampleKind(r"csv", _text("".join(f"{name},{value}\n" for name, value in _ROWS)), _COLUMNS),
+    ".png": SampleKind(r"png|image|picture|photo", lambda _: {"": base64.b64decode(_PNG)}),
+    "-repository": SampleKind(
+        r"\bgit|\brepo", _repository, {"branch": "main", "revision": "HEAD", "file": "README.md"}
+    ),
+    ".py": SampleKind(r"python|source|\bcode\b", _PYTHON, {"function": "main", "symbol": "main"}),
+    ".js": SampleKind(r"javascript|typescript", _text("// {text}\nexport function main() {\n  return 1;\n}\n")),
+    ".md": SampleKind(r"markdown", _text("# Title\n\n{text}\n")),
+    ".yaml": SampleKind(r"ya?ml", _text("name: {text}\n")),
+    ".xml": SampleKind(r"xml|html", _text("<p>{text}</p>\n")),
+    ".json": SampleKind(r"json", _text('[{"name": "{text}", "value": 1}]\n')),
+    "-folder": SampleKind(r"folder|director|project|workspace", lambda text: {"main.py": _PYTHON(text)[""]}),
+    ".txt": SampleKind(r"", _text("{text}\n")),
 }
 
 

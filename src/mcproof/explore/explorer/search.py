@@ -1,7 +1,7 @@
 """Searches for a call of one tool that succeeds, by learning from each refusal.
 
-A *lead* is a refused call, with the changes to it that are yet to be tried. A change that brings a new refusal starts
-a new lead, and one that has got past the parameter that was blamed is followed first.
+A *branch* is a refused call, with the changes to it that are yet to be tried. A change that brings a new refusal starts
+a new branch, and one that has got past the parameter that was blamed is followed first.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from mcproof.heuristics import refusals
 from mcproof.heuristics.languages import MARK, languages_of, mentioned_in, samples_for
 from mcproof.heuristics.objections import Ground, objections_in
 from mcproof.heuristics.parameters import Role, is_a_position, is_id
-from mcproof.heuristics.reply_shapes import Expected, expectations_in
+from mcproof.heuristics.reply_shapes import ExpectedValue, expectations_in
 from mcproof.heuristics.words import is_plural
 from mcproof.model.exchange import Exchange
 from mcproof.model.iterators import interleaved
@@ -27,7 +27,7 @@ from mcproof.model.replies import classify
 from mcproof.model.text import compact
 from mcproof.model.values import ABSENT, Json, is_number, strings_in, type_name
 
-#: A lead that has got one parameter further is worth so many tries of the one before it.
+#: A branch that has got one parameter further is worth so many tries of the one before it.
 _WORTH_OF_PROGRESS = 12
 _MOST_PLACES = 40
 _FIRST_PARENTS = 4
@@ -41,7 +41,7 @@ Parents = Callable[[Operation, str], Iterable[tuple[PlannedCall, ...]]]
 
 
 @dataclass
-class _Lead:
+class _Branch:
     call: MadeCall
     places: list[ArgumentPlace]
     blamed: set[JsonPath]
@@ -72,7 +72,7 @@ class Search:
         self._operation = operation
         self._parents = parents
         self._is_done = is_done
-        self._leads: list[_Lead] = []
+        self._branches: list[_Branch] = []
         self._unanswered: Exchange | None = None
         self._sent: set[object] = set()
         self._refusals: set[object] = set()
@@ -82,20 +82,20 @@ class Search:
     @property
     def furthest(self) -> tuple[Exchange, str] | None:
         """The refusal that got furthest, and the parameter that it is most likely about, if any."""
-        lead = max(self._leads, key=lambda lead: lead.progress, default=None)
-        if self._unanswered is not None or lead is None:
+        branch = max(self._branches, key=lambda branch: branch.progress, default=None)
+        if self._unanswered is not None or branch is None:
             return None if self._unanswered is None else (self._unanswered, "")
-        given = [name for name in lead.call.arguments if "mcproof" in compact(lead.call.arguments[name])]
+        given = [name for name in branch.call.arguments if "mcproof" in compact(branch.call.arguments[name])]
         # A refusal that names no argument may still be about a value that we made up.
-        lacks = refusals.lacks_something(refusal_in(lead.call.exchange))
+        lacks = refusals.lacks_something(refusal_in(branch.call.exchange))
         depth = self._source.builder.depth_of_parameters
-        names = [*sorted(str(path[:depth][-1]) for path in lead.blamed), *(given if lacks else ())]
-        return lead.call.exchange, next(iter(names), "")
+        names = [*sorted(str(path[:depth][-1]) for path in branch.blamed), *(given if lacks else ())]
+        return branch.call.exchange, next(iter(names), "")
 
     @property
     def refused(self) -> list[MadeCall]:
         """A call for each different refusal, those that got furthest first."""
-        return [lead.call for lead in sorted(self._leads, key=lambda lead: -lead.progress)]
+        return [branch.call for branch in sorted(self._branches, key=lambda branch: -branch.progress)]
 
     def values_for(self, place: ArgumentPlace, refusal: str) -> Iterator[Choice]:
         """Yield other values that a place may take, the likeliest first."""
@@ -104,11 +104,11 @@ class Search:
     async def advance(self, calls: int, starts: Iterable[PlannedCall] = ()) -> tuple[Attempt, MadeCall] | None:
         """Make up to so many calls of the tool, beginning with any new `starts`. Raises NotSent."""
         waiting = iter(starts)
-        for each in sorted(self._leads, key=lambda lead: -lead.progress)[:1]:
+        for each in sorted(self._branches, key=lambda branch: -branch.progress)[:1]:
             # Other tools may have been reached since, and made what this one lacks.
             each.changes = interleaved([each.changes, self._other_parents(each.call, _FIRST_PARENTS)])
         while calls > 0 and self._operation not in self._explorer.avoided:
-            lead, step = (None, start) if (start := next(waiting, None)) else self._next_change()
+            branch, step = (None, start) if (start := next(waiting, None)) else self._next_change()
             if step is None:
                 break
             attempt = self._explorer.searching
@@ -123,27 +123,27 @@ class Search:
                 continue
             if self._is_done(call):
                 return attempt, call
-            self._learn(call, lead)
+            self._learn(call, branch)
         return None
 
     async def try_each(self, steps: list[PlannedCall]) -> tuple[Attempt, MadeCall] | None:
         """Try those of the steps that have not been tried, and no change of them."""
-        self._leads.clear()
+        self._branches.clear()
         for step in steps:
             found = await self.advance(1, [step])
-            self._leads.clear()
+            self._branches.clear()
             if found is not None:
                 return found
         return None
 
-    def _next_change(self) -> tuple[_Lead | None, PlannedCall | None]:
-        for lead in sorted(self._leads, key=lambda lead: lead.tried - _WORTH_OF_PROGRESS * lead.progress):
-            if (step := next(lead.changes, None)) is not None:
-                lead.tried += 1
-                return lead, step
+    def _next_change(self) -> tuple[_Branch | None, PlannedCall | None]:
+        for branch in sorted(self._branches, key=lambda branch: branch.tried - _WORTH_OF_PROGRESS * branch.progress):
+            if (step := next(branch.changes, None)) is not None:
+                branch.tried += 1
+                return branch, step
         return None, None
 
-    def _learn(self, call: MadeCall, earlier: _Lead | None) -> None:
+    def _learn(self, call: MadeCall, earlier: _Branch | None) -> None:
         refusal = refusal_in(call.exchange)
         places = list(itertools.islice(places_in(call.arguments, self._source.root), _MOST_PLACES))
         before = {place.path: _unmarked(place.value) for place in earlier.places} if earlier else {}
@@ -168,7 +168,7 @@ class Search:
             own = [place for place in suspects if place.path in changed]
             taught = (call.step.choosing((p.path, each)) for p in own for each in self._taught(p, refusal))
             changes = itertools.chain(_as_demanded(call, refusal, places), taught)
-        self._leads.append(_Lead(call, places, blamed, changes, progress))
+        self._branches.append(_Branch(call, places, blamed, changes, progress))
 
     def _changes(
         self, call: MadeCall, refusal: str, places: list[ArgumentPlace], suspects: list[ArgumentPlace]
@@ -280,7 +280,7 @@ def _as_demanded(call: MadeCall, refusal: str, places: list[ArgumentPlace]) -> I
     """Yield the call mended as a validator's report asks: in its arguments, or in an object or JSON text of them."""
     demands = [demand for demand in expectations_in(refusal) if demand.path and len(demand.path) <= DEEPEST]
     missing = (each for each in objections_in(refusal) if each.ground is Ground.MISSING and each.names_fields)
-    demands = demands or [Expected(each.paths[0]) for each in missing]
+    demands = demands or [ExpectedValue(each.paths[0]) for each in missing]
     known = {place.path: place for place in places}
     choices = [
         (each.path, Made() if each.path in known and not each.choices else _meeting(each))
@@ -307,7 +307,7 @@ def _with_all_named(step: PlannedCall, refusal: str, suspects: list[ArgumentPlac
         yield step.choosing(*((place.path, Made()) for place in absent))
 
 
-def _meeting(demand: Expected) -> Json:
+def _meeting(demand: ExpectedValue) -> Json:
     return (
         demand.choices[0]
         if demand.choices

@@ -79,7 +79,7 @@ def _count_in(call: MadeCall) -> tuple[int, int, JsonObject] | None:
     if not totals:
         return None
     # Of a `count` and a `total`, one that agrees with the list shows that the other counts something else.
-    held = sum(not _is_hollow(value) for value in items.values)
+    held = sum(not _is_blank(value) for value in items.values)
     path = (max if held else min)(totals, key=lambda path: totals[path])
     if held:
         return totals[path], held, expecting(show_path(path), {"range": {"min": 1}})
@@ -90,9 +90,9 @@ def _count_in(call: MadeCall) -> tuple[int, int, JsonObject] | None:
     )
 
 
-def _is_hollow(item: Json) -> bool:
+def _is_blank(item: Json) -> bool:
     """Whether the item holds nothing, as when its fields are read by the wrong names."""
-    return all(map(_is_hollow, item.values())) if isinstance(item, dict) else item is None or item == ""
+    return all(map(_is_blank, item.values())) if isinstance(item, dict) else item is None or item == ""
 
 
 async def _is_explained(graph: ToolGraph, attempt: Attempt, call: MadeCall, stated: int) -> bool:
@@ -139,13 +139,13 @@ async def empty_listing(graph: ToolGraph, operation: Operation) -> AsyncIterator
         yield LISTS_WHAT_EXISTS.held
         return
     attempt = Attempt(graph.explorer)
-    witness = await _witness(graph, attempt, kind, operation)
-    if witness is None or not await _exists(graph, attempt, witness, kind, operation):
+    other_read = await _read_with_one(graph, attempt, kind, operation)
+    if other_read is None or not await _exists(graph, attempt, other_read, kind, operation):
         return
     listing = await attempt.do(bare.step)
     if not _is_empty(listing) or await _an_option_fills(graph, attempt, listing):
         return
-    other, known = fence(witness.step.operation.name), next(_of_kind(witness, kind))
+    other, known = fence(other_read.step.operation.name), next(_of_kind(other_read, kind))
     message = f"it lists nothing, but {other} shows the {fence(' '.join(kind))} {quote(known.value)}"
     items = items_in(listing)
     check = (
@@ -153,10 +153,12 @@ async def empty_listing(graph: ToolGraph, operation: Operation) -> AsyncIterator
         if items is not None
         else expecting("text", {"not": {"exact": escaped("\n".join(listing.exchange.texts))}})
     )
-    yield shown_by(LISTS_WHAT_EXISTS.broken(message, listing.exchange), attempt, {witness: {}, listing: check})
+    yield shown_by(LISTS_WHAT_EXISTS.broken(message, listing.exchange), attempt, {other_read: {}, listing: check})
 
 
-async def _witness(graph: ToolGraph, attempt: Attempt, kind: tuple[str, ...], listing: Operation) -> MadeCall | None:
+async def _read_with_one(
+    graph: ToolGraph, attempt: Attempt, kind: tuple[str, ...], listing: Operation
+) -> MadeCall | None:
     """Return a read that shows such a thing now: one that did before, or else a broad search."""
     readers = [reader for reader in graph.readers if reader in graph.recipes and reader is not listing]
     reads = [*graph.reads, *(graph.recipes[reader].example for reader in readers)]
@@ -180,14 +182,14 @@ def _of_kind(call: MadeCall, kind: tuple[str, ...]) -> Iterator[KnownValue]:
 
 
 async def _exists(
-    graph: ToolGraph, attempt: Attempt, witness: MadeCall, kind: tuple[str, ...], listing: Operation
+    graph: ToolGraph, attempt: Attempt, other_read: MadeCall, kind: tuple[str, ...], listing: Operation
 ) -> bool:
     """Whether a reader that takes such an id accepts it. A record may refer to a thing that is gone."""
-    values = list(_of_kind(witness, kind))
-    for reader in (reader for reader in graph.readers if reader not in (listing, witness.step.operation)):
+    values = list(_of_kind(other_read, kind))
+    for reader in (reader for reader in graph.readers if reader not in (listing, other_read.step.operation)):
         recipe = graph.recipes.get(reader)
-        step = replace(recipe.step if recipe else PlannedCall(reader), parents=(witness.step,))
-        plan = graph.plan(step, witness.values)
+        step = replace(recipe.step if recipe else PlannedCall(reader), parents=(other_read.step,))
+        plan = graph.plan(step, other_read.values)
         if plan and any(known in values for _, known, _ in plan.fed):
             return (await attempt.do(step)).worked
     return True

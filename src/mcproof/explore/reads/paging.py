@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, MadeCall
 from mcproof.explore.explorer.expectations import SUCCEEDS, expecting
-from mcproof.explore.explorer.graph import ToolGraph, Write
+from mcproof.explore.explorer.graph import Recipe, ToolGraph
 from mcproof.explore.explorer.known_values import KnownValue, marks_in
 from mcproof.explore.explorer.operations import Operation, PlannedCall
 from mcproof.explore.explorer.places import ArgumentPlace, description_of
@@ -149,7 +149,7 @@ class _Pager:
         return lists[self._step]
 
     async def _grown(self, read: PlannedCall, length: int) -> Items | None:
-        def unlikeness(write: Write) -> tuple[bool, bool]:
+        def unlikeness(write: Recipe) -> tuple[bool, bool]:
             is_shown = any(view.operation is self._operation for view in write.views)
             return not is_shown, set(write.step.operation.kind).isdisjoint(self._operation.kind)
 

@@ -41,7 +41,7 @@ _ZERO = r"(?<![\w.])0(?:\.0+)?(?![\w.])"
 _LARGE = 2**53 + 1
 
 
-class _Answer(NamedTuple):
+class _SqlReply(NamedTuple):
     call: MadeCall
     #: The reply, without any echo of the statement.
     text: str
@@ -59,12 +59,12 @@ class _SqlTool:
     def operation(self) -> Operation:
         return self.step.operation
 
-    async def run(self, statement: str) -> _Answer:
+    async def run(self, statement: str) -> _SqlReply:
         prepared = await self.attempt.prepare(self.step.sibling())
         call = await self.attempt.send_as(prepared, set_at(prepared.arguments, self.path, statement))
         data = payload(call.exchange.result).value
         text = without_entities(data if isinstance(data, str) else compact(data)).replace("\\", "")
-        return _Answer(call, text.replace(statement, "") if call.exchange.succeeded else "")
+        return _SqlReply(call, text.replace(statement, "") if call.exchange.succeeded else "")
 
     def broken(self, message: str, cause: str, calls: dict[MadeCall, JsonObject], *, is_sure: bool = True) -> Finding:
         at_most = Verdict.FAIL if is_sure else Verdict.WARN
@@ -221,7 +221,7 @@ class _OwnTable:
         self._graph, self._reader, self._writers = graph, reader, writers
         self._name = graph.explorer.token().replace("-", "_")
 
-    async def _write(self, statement: str) -> tuple[_SqlTool, _Answer]:
+    async def _write(self, statement: str) -> tuple[_SqlTool, _SqlReply]:
         """Run the statement with the first tool that accepts it. Raises Abandoned."""
         verb = statement.partition(" ")[0].lower()
         for tool in sorted(self._writers, key=lambda tool: verb not in words_of(tool.operation.name)):
@@ -229,7 +229,7 @@ class _OwnTable:
                 return tool, answer
         raise Abandoned(f"no tool accepts {verb}")
 
-    async def _read(self) -> _Answer:
+    async def _read(self) -> _SqlReply:
         answer = await self._reader.run(f"SELECT name FROM {self._name}")
         if not answer.call.exchange.succeeded:
             raise Abandoned("the new table cannot be read")

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import expecting, in_order
-from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
+from mcproof.explore.explorer.graph import Recipe, ToolGraph, aimed_at
 from mcproof.explore.explorer.operations import PlannedCall
 from mcproof.explore.explorer.reproduction import with_repro
 from mcproof.explore.noise import without_numbers
@@ -117,7 +117,7 @@ def _was_obstructed(call: MadeCall) -> bool:
     )
 
 
-async def repeats(graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
+async def repeats(graph: ToolGraph, write: Recipe) -> AsyncIterator[Finding]:
     """Check `state.idempotent`: a read that shows a call's effect shows no more of it after a repeat."""
     reads = [read for read in dict.fromkeys((*write.views, *write.reads)) if can_watch(read)]
     for read in reads[:_MOST_READS]:
@@ -131,7 +131,7 @@ async def repeats(graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
             return
 
 
-async def _confirm_second_effect(explorer: Explorer, write: Write, read: PlannedCall, effect: Effect) -> Effect | None:
+async def _confirm_second_effect(explorer: Explorer, write: Recipe, read: PlannedCall, effect: Effect) -> Effect | None:
     for round in range(1, ROUNDS):
         if round == ROUNDS - 1:
             await explorer.restart()
@@ -154,7 +154,7 @@ async def _counts_other_calls(graph: ToolGraph, effect: Effect) -> bool:
     return False
 
 
-async def _repeat(explorer: Explorer, write: Write, read: PlannedCall) -> Effect | None:
+async def _repeat(explorer: Explorer, write: Recipe, read: PlannedCall) -> Effect | None:
     """Return a repeat's effect on the read. None if the first call showed no effect, which may only be late."""
     attempt, step = Attempt(explorer), write.step.afresh()
     for parent in step.parents:
@@ -258,7 +258,7 @@ async def as_found(graph: ToolGraph) -> AsyncIterator[Finding]:
             yield finding
 
 
-async def of_new_entities(explorer: Explorer, write: Write) -> AsyncIterator[Finding]:
+async def of_new_entities(explorer: Explorer, write: Recipe) -> AsyncIterator[Finding]:
     """Check `state.read-only` on an entity that this run creates."""
     read_set = _ReadSet(explorer, write.reads, write.step)
     if len(read_set.reads) < 2 or not any(map(_is_marked, read_set.reads)):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from mcproof.explore.explorer.calls import Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import SUCCEEDS, shows
-from mcproof.explore.explorer.graph import Write, aimed_at
+from mcproof.explore.explorer.graph import Recipe, aimed_at
 from mcproof.explore.explorer.operations import PlannedCall
 from mcproof.explore.explorer.reproduction import with_repro
-from mcproof.explore.state.trials import PATIENCE
+from mcproof.explore.state.trials import VISIBLE_WITHIN
 from mcproof.heuristics.error_text import words_of_doubt
 from mcproof.heuristics.writes import asks_for_a_retry
 from mcproof.model.results import Verdict
@@ -42,7 +42,7 @@ class _Readback:
 class _Race:
     """Writes that share their parents, sent singly or together."""
 
-    def __init__(self, explorer: Explorer, write: Write) -> None:
+    def __init__(self, explorer: Explorer, write: Recipe) -> None:
         self.attempt = Attempt(explorer)
         self.views = write.views[: 2 * _MOST_VIEWS]
         self._step = write.step.afresh()
@@ -85,7 +85,7 @@ class _Race:
         return with_repro(finding, [*parents, *self.sent, *checks], checks)
 
 
-async def races(explorer: Explorer, write: Write) -> AsyncIterator[Finding]:
+async def races(explorer: Explorer, write: Recipe) -> AsyncIterator[Finding]:
     name, control = write.step.operation.name, _Race(explorer, write)
     writes = [await control.singly() for _ in range(WRITES)]
     if not all(call.worked for call in writes):
@@ -119,7 +119,7 @@ async def races(explorer: Explorer, write: Write) -> AsyncIterator[Finding]:
     yield NO_LOST_WRITE.held if overlapped else NO_LOST_WRITE.skipped("it refuses writes that overlap", name)
 
 
-async def _fail_each_other(explorer: Explorer, write: Write) -> Finding | None:
+async def _fail_each_other(explorer: Explorer, write: Recipe) -> Finding | None:
     """Return a finding if, twice, some of the writes fail when they are sent together. Singly they have all worked."""
     failures = 0
     for tries in range(1, _ATTEMPTS + 1):
@@ -153,7 +153,7 @@ async def _unreadable(race: _Race, readback: _Readback, which: int) -> Finding |
     """Return a finding if the race left the store unreadable, in which case it cannot be repeated."""
     if any(read.worked for reads in readback.reads.values() for read in reads):
         return None
-    await race.attempt.explorer.pause(PATIENCE)
+    await race.attempt.explorer.pause(VISIBLE_WITHIN)
     later = await race.singly()
     if later.worked and not (await race.read_back([later])).missing:
         return None
@@ -169,17 +169,17 @@ async def _unreadable(race: _Race, readback: _Readback, which: int) -> Finding |
     return race.with_repro(finding, readback, {write: _mark(write, which) for write in readback.reads})
 
 
-async def _loses_one_of_two(explorer: Explorer, write: Write) -> bool:
+async def _loses_one_of_two(explorer: Explorer, write: Recipe) -> bool:
     race = _Race(explorer, write)
     return bool((await race.read_back(await race.together(2))).missing)
 
 
-async def _confirm(explorer: Explorer, write: Write, which: int) -> Finding:
+async def _confirm(explorer: Explorer, write: Recipe, which: int) -> Finding:
     name = write.step.operation.name
     # A saved scenario must fail each time, so it has only two writes if two always do.
     writes = 2 if all([await _loses_one_of_two(explorer, write) for _ in range(_ATTEMPTS)]) else WRITES
     # Once it is known to lose writes, and not to show them late, the other tools need less proof.
-    patience = PATIENCE / 5 if explorer.loses_writes else PATIENCE
+    patience = VISIBLE_WITHIN / 5 if explorer.loses_writes else VISIBLE_WITHIN
     if not explorer.loses_writes:
         await explorer.restart()
     why = "it did not happen again"

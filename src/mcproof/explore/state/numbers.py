@@ -8,7 +8,7 @@ from secrets import randbelow
 from mcproof.explore.explorer.expectations import shows
 from mcproof.explore.explorer.operations import PlannedCall, Text
 from mcproof.explore.state.trials import Trial, TrialCheck
-from mcproof.explore.state.variations import Field, Variations
+from mcproof.explore.state.variations import Variations, WritableField
 from mcproof.heuristics.languages import MARK
 from mcproof.heuristics.tools import states_a_conversion
 from mcproof.heuristics.writes import field_words
@@ -47,7 +47,7 @@ def checks_of(variations: Variations) -> Iterator[TrialCheck]:
             yield partial(_large_integer, variations.lean, field)
 
 
-async def _large_integer(step: PlannedCall, field: Field, trial: Trial) -> list[Finding]:
+async def _large_integer(step: PlannedCall, field: WritableField, trial: Trial) -> list[Finding]:
     """A small number must first be seen to be stored, since a count of so many things would never end."""
     control, small = Trial(trial.graph), field.values()[0]
     await control.run(step.choosing(*field.set_to(small)).afresh())

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt, Explorer, MadeCall
 from mcproof.explore.explorer.expectations import assertion
-from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
+from mcproof.explore.explorer.graph import Recipe, ToolGraph, aimed_at
 from mcproof.explore.explorer.known_values import readings, without_entities
 from mcproof.explore.explorer.operations import RETURNED_URI, SAMPLE_FILE, Operation, PlannedCall, Text
 from mcproof.explore.explorer.reproduction import with_repro
@@ -62,7 +62,7 @@ class TextChange(IntEnum):
     CUT = 1
     GARBLED = 2
     #: Characters are missing from it, and nothing else is wrong.
-    THINNED = 3
+    STRIPPED = 3
     #: It is there in some form that we cannot read.
     ALTERED = 4
     WHOLE = 5
@@ -81,7 +81,7 @@ def change_of(written: str, texts: list[str]) -> tuple[TextChange, str]:
             between, found, _ = part.partition(end)
             change = _change(middle, between) if found else TextChange.CUT
             lacks_returns = "\r" in written and start + between + found == written.replace("\r", "")
-            changes.append((TextChange.THINNED if lacks_returns else change, between))
+            changes.append((TextChange.STRIPPED if lacks_returns else change, between))
     return max(changes, key=lambda change: change[0])
 
 
@@ -91,7 +91,7 @@ def _change(middle: str, between: str) -> TextChange:
         return TextChange.WHOLE
     if "\ufffd" in between or "??" in between or any(misread in between for misread in _MISREAD):
         return TextChange.GARBLED
-    return TextChange.THINNED if _is_within(_without_spaces(between), middle) else TextChange.ALTERED
+    return TextChange.STRIPPED if _is_within(_without_spaces(between), middle) else TextChange.ALTERED
 
 
 def _unescaped(text: str) -> Iterator[str]:
@@ -147,7 +147,7 @@ class _RoundTrip:
         return with_repro(finding, [*calls, read], {read: {"expect": [expected]}})
 
 
-async def _trip(explorer: Explorer, write: Write, text: Text, views: list[PlannedCall]) -> _RoundTrip | None:
+async def _trip(explorer: Explorer, write: Recipe, text: Text, views: list[PlannedCall]) -> _RoundTrip | None:
     """Write the text and read it through each view. None if the server refuses the text, as it may."""
     attempt = Attempt(explorer)
     call = await attempt.do(replace(write.step.afresh(), text=text))
@@ -167,7 +167,7 @@ async def _trip(explorer: Explorer, write: Write, text: Text, views: list[Planne
     return trip if trip.seen else None
 
 
-async def round_trips(graph: ToolGraph, write: Write) -> AsyncIterator[Finding]:
+async def round_trips(graph: ToolGraph, write: Recipe) -> AsyncIterator[Finding]:
     explorer, operation, read_in_parts = graph.explorer, write.step.operation, False
     for parameter in list(dict.fromkeys(write.example.prose))[:_MOST_PARAMETERS]:
         views = [view for view in write.views if can_watch(view, write.step)][:_MOST_VIEWS]
@@ -223,7 +223,7 @@ def _judge(graph: ToolGraph, trip: _RoundTrip) -> Finding | None:
     was_announced = change_of(trip.text, readings(trip.write.exchange))[0] is change
     # A server may well tidy a title, to make a file's name of it.
     is_tidied = change is not TextChange.GARBLED and (
-        change is not TextChange.THINNED or was_announced or is_a_title(parameter)
+        change is not TextChange.STRIPPED or was_announced or is_a_title(parameter)
     )
     if is_tidied and middle is not _MULTI_BYTE:
         return None
@@ -285,7 +285,7 @@ def _parts_of(reader: Operation) -> list[str]:
 
 
 async def _partial_reads(
-    graph: ToolGraph, write: Write, text: Text, views: list[PlannedCall]
+    graph: ToolGraph, write: Recipe, text: Text, views: list[PlannedCall]
 ) -> AsyncIterator[Finding]:
     explorer = graph.explorer
     trip = await _trip(explorer, write, text, views)
@@ -316,7 +316,7 @@ async def _partial_reads(
 
 
 async def _split(
-    explorer: Explorer, write: Write, text: Text, part: PlannedCall, *, whole_elsewhere: bool
+    explorer: Explorer, write: Recipe, text: Text, part: PlannedCall, *, whole_elsewhere: bool
 ) -> Finding | None:
     """Reproduce a split character with as few lines as possible."""
     for middle in (wide_lines(8), wide_lines(30), text.middle):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from mcproof.explore.explorer.calls import Abandoned, Attempt
-from mcproof.explore.explorer.graph import ToolGraph, Write, aimed_at
+from mcproof.explore.explorer.graph import Recipe, ToolGraph, aimed_at
 from mcproof.explore.explorer.operations import SAMPLE_FILE, PlannedCall
 from mcproof.heuristics.tools import Verb
 
@@ -32,7 +32,7 @@ async def run_sequences(graph: ToolGraph) -> None:
         await attempt.confirm_alive()
 
 
-def _lifecycles(rng: Random, entity: Write, uses: list[PlannedCall]) -> Iterator[list[PlannedCall]]:
+def _lifecycles(rng: Random, entity: Recipe, uses: list[PlannedCall]) -> Iterator[list[PlannedCall]]:
     """Yield the entity's whole lifecycle once for each tool that deletes it, with the calls that should then fail."""
     changes = [use for use in uses if use.operation.verb is not Verb.DELETE]
     changes = rng.sample(changes, min(len(changes), _MOST_USES))
@@ -46,7 +46,7 @@ def _lifecycles(rng: Random, entity: Write, uses: list[PlannedCall]) -> Iterator
         yield [made, *(aimed_at(step, made) for step in order), *again]
 
 
-def _at_random(rng: Random, entity: Write, uses: list[PlannedCall]) -> list[PlannedCall]:
+def _at_random(rng: Random, entity: Recipe, uses: list[PlannedCall]) -> list[PlannedCall]:
     made = [entity.step.afresh()]
     made.append(made[0].sibling())
     order = list(made)

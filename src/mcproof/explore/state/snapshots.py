@@ -29,7 +29,7 @@ class ShownField(NamedTuple):
 
 
 @dataclass
-class Snapshot:
+class StateSnapshot:
     #: By the planned read, which two snapshots of one trial have in common.
     reads: dict[PlannedCall, MadeCall]
 

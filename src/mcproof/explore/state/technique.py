@@ -8,7 +8,7 @@ from functools import partial
 
 from mcproof.engine.context import TechniqueContext
 from mcproof.explore.explorer.calls import Abandoned, Spent
-from mcproof.explore.explorer.graph import ToolGraph, Write
+from mcproof.explore.explorer.graph import Recipe, ToolGraph
 from mcproof.explore.explorer.reproduction import confirmed
 from mcproof.explore.explorer.technique import SECONDS_TO_SHRINK, exploring, find_recipes
 from mcproof.explore.state import annotations, bad_writes, edited_files, listings, numbers, updates
@@ -40,11 +40,11 @@ _SHARE_OF_TIME = 0.5
 async def examine(context: TechniqueContext) -> AsyncGenerator[Finding, None]:
     with exploring(context) as graph:
         await find_recipes(context, graph)
-        async for finding in _Examination(context, graph).run():
+        async for finding in _StateChecks(context, graph).run():
             yield finding
 
 
-class _Examination:
+class _StateChecks:
     def __init__(self, context: TechniqueContext, graph: ToolGraph) -> None:
         call_policy = context.client.call_policy
         self._explorer = graph.explorer
@@ -156,7 +156,7 @@ class _Examination:
         return self._each_tool(NO_LOST_WRITE, writes, "no read shows what a tool wrote", partial(races, self._explorer))
 
     async def _each_tool(
-        self, rule: Rule, writes: Iterable[Write], why_none: str, check: Callable[[Write], AsyncIterator[Finding]]
+        self, rule: Rule, writes: Iterable[Recipe], why_none: str, check: Callable[[Recipe], AsyncIterator[Finding]]
     ) -> Findings:
         """A tool that succeeds in several ways is checked in each, until one of them finds a fault."""
         faulted: set[str | None] = set()

@@ -15,7 +15,7 @@ from mcproof.explore.explorer.known_values import marks_in
 from mcproof.explore.explorer.operations import SAMPLE_FILE, PlannedCall
 from mcproof.explore.explorer.places import ArgumentPlace
 from mcproof.explore.explorer.reproduction import with_repro
-from mcproof.explore.state.snapshots import Snapshot, can_watch
+from mcproof.explore.state.snapshots import StateSnapshot, can_watch
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.writes import says_it_is_a_draft, says_it_is_not_done_yet
 from mcproof.model.iterators import interleaved
@@ -27,7 +27,7 @@ from mcproof.rules import reply_errors
 from mcproof.rules.state import STAYS_READABLE
 
 #: The seconds that an acknowledged write gets to become visible.
-PATIENCE = 1.0
+VISIBLE_WITHIN = 1.0
 _MOST_VIEWS = 4
 _MOST_READS = 16
 _TRIES = 3
@@ -68,8 +68,8 @@ class Trial:
 
     #: Set by `run`.
     call: MadeCall
-    before: Snapshot
-    after: Snapshot
+    before: StateSnapshot
+    after: StateSnapshot
 
     def __init__(self, graph: ToolGraph, *, is_thorough: bool = False, pause: float = 0) -> None:
         """A thorough trial makes every read that works, and not just a few that are known to show writes."""
@@ -113,8 +113,8 @@ class Trial:
             unique.setdefault((read.operation, bool(read.parents)), read)
         return list(unique.values())[: _MOST_READS if is_thorough else _MOST_VIEWS]
 
-    async def look(self, reads: Iterable[PlannedCall]) -> Snapshot:
-        snapshot = Snapshot({read: await self.attempt.do(read.sibling()) for read in reads})
+    async def look(self, reads: Iterable[PlannedCall]) -> StateSnapshot:
+        snapshot = StateSnapshot({read: await self.attempt.do(read.sibling()) for read in reads})
         for read in snapshot.reads.values():
             if read.exchange.reply is None or reply_errors.obstacle(read.exchange):
                 raise Abandoned("a read was not answered")
@@ -199,7 +199,7 @@ async def _confirmed(graph: ToolGraph, check: TrialCheck, suspects: list[Finding
         # The store may be beyond use, and only a new sandbox mends that.
         await graph.explorer.restart()
         return suspects
-    for pause in (0, PATIENCE):
+    for pause in (0, VISIBLE_WITHIN):
         if pause:
             await graph.explorer.restart()
         causes = {(finding.rule, finding.cause) for finding in suspects}

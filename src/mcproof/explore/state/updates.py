@@ -53,7 +53,7 @@ async def _write(
     parents = (await full.afresh(steps[-1])).parents
     *earlier, step = (replace(each, parents=parents) for each in steps)
     await trial.run(step, earlier)
-    return _Outcome(trial).findings(place)
+    return _WriteCheck(trial).findings(place)
 
 
 async def _patch(variations: Variations, trial: Trial) -> list[Finding]:
@@ -67,10 +67,10 @@ async def _patch(variations: Variations, trial: Trial) -> list[Finding]:
 
     new = [place.path for place in variations.places(step) if is_the_new_value(place.name)]
     await trial.run(step.afresh(with_two_marks).choosing(*((path, Fresh()) for path in new[:1])))
-    return _Outcome(trial).findings(None)
+    return _WriteCheck(trial).findings(None)
 
 
-class _Outcome:
+class _WriteCheck:
     """Compares a trial's second snapshot with what its first one and its write lead one to expect."""
 
     def __init__(self, trial: Trial) -> None:

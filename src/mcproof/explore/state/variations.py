@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcproof.explore.explorer.calls import Abandoned, MadeCall
-from mcproof.explore.explorer.graph import ToolGraph, Write
+from mcproof.explore.explorer.graph import Recipe, ToolGraph
 from mcproof.explore.explorer.operations import Choice, Fresh, Made, Operation, PlannedCall, Style
 from mcproof.explore.explorer.places import ArgumentPlace
 from mcproof.explore.state.trials import Trial
@@ -29,7 +29,7 @@ Setting = tuple[JsonPath, Choice]
 class Variations:
     """The calls that can be made of one write."""
 
-    def __init__(self, graph: ToolGraph, write: Write) -> None:
+    def __init__(self, graph: ToolGraph, write: Recipe) -> None:
         self._graph = graph
         self.write = write
         self.operation = write.step.operation
@@ -55,7 +55,7 @@ class Variations:
     def places(self, step: PlannedCall) -> list[ArgumentPlace]:
         return self._graph.explorer.places_of(plan) if (plan := self.plan(step)) else []
 
-    def fields(self) -> Iterator["Field"]:
+    def fields(self) -> Iterator["WritableField"]:
         """Yield each place that may be a field of what is written, those inside optional objects included."""
         seen, steps = {key.path for key in self.keys}, [self.lean]
         for step in steps:
@@ -64,7 +64,7 @@ class Variations:
                     continue
                 seen.add(place.path)
                 if place.variant.type not in ("object", "array"):
-                    yield Field(place, step.choices[len(self.lean.choices) :])
+                    yield WritableField(place, step.choices[len(self.lean.choices) :])
                 elif place.value is ABSENT and len(steps) < MOST_FIELDS:
                     steps.append(step.choosing((place.path, Fresh())))
 
@@ -96,7 +96,7 @@ class Variations:
         return step
 
 
-class Field(NamedTuple):
+class WritableField(NamedTuple):
     place: ArgumentPlace
     #: What gives the optional objects and lists that it lies in.
     containers: tuple[Setting, ...]
@@ -137,7 +137,7 @@ class FullWrites:
                 self._settings[write.step.operation] = await self._most_accepted(write)
         return step.afresh(lambda each: each.choosing(*self._settings.get(each.operation, ())))
 
-    async def _most_accepted(self, write: Write) -> tuple[Setting, ...]:
+    async def _most_accepted(self, write: Recipe) -> tuple[Setting, ...]:
         variations = Variations(self._graph, write)
         given = {place.path for place in variations.places(variations.lean) if place.value is not ABSENT}
         fields = [field for field in variations.fields() if field.place.path not in given][:MOST_FIELDS]
@@ -150,7 +150,7 @@ class FullWrites:
             kept += [group] if await self._shows(write, _joined([*kept, group])) else []
         return _joined(kept)
 
-    async def _shows(self, write: Write, settings: tuple[Setting, ...]) -> bool:
+    async def _shows(self, write: Recipe, settings: tuple[Setting, ...]) -> bool:
         """Whether the write is accepted with the settings, none of which hides the thing as `archived` might."""
         trial = Trial(self._graph)
         with contextlib.suppress(Abandoned):

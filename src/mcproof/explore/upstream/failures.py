@@ -43,7 +43,7 @@ _BODY = {"ok": False, "success": False, "error": _REASON, "errors": [{"message":
 _MOST_WORDS = 0.6
 
 
-class Failure(NamedTuple):
+class UpstreamFailure(NamedTuple):
     #: Completes "its upstream request got".
     name: str
     route: JsonObject
@@ -52,21 +52,21 @@ class Failure(NamedTuple):
 NOT_FOUND = {"status": 404, "json": _BODY}
 CONFLICT = {"status": 409, "json": _BODY}
 #: Servers seldom retry these, so they are quick.
-REFUSALS = tuple(Failure(f"HTTP {status}", {"status": status, "json": _BODY}) for status in (401, 403))
-_BAD_GATEWAY = Failure(
+REFUSALS = tuple(UpstreamFailure(f"HTTP {status}", {"status": status, "json": _BODY}) for status in (401, 403))
+_BAD_GATEWAY = UpstreamFailure(
     "HTTP 502 with a web page",
     {"status": 502, "headers": {"Content-Type": "text/html"}, "body": f"<html><h1>Bad Gateway</h1>{_REASON}</html>"},
 )
-_CUT = Failure("a cut connection", {"fault": "reset"})
+_CUT = UpstreamFailure("a cut connection", {"fault": "reset"})
 OUTAGES = (
-    Failure("HTTP 500", {"status": 500, "json": _BODY}),
+    UpstreamFailure("HTTP 500", {"status": 500, "json": _BODY}),
     _CUT,
     _BAD_GATEWAY,
-    Failure("HTTP 429", {"status": 429, "headers": {"Retry-After": "0"}, "json": _BODY}),
+    UpstreamFailure("HTTP 429", {"status": 429, "headers": {"Retry-After": "0"}, "json": _BODY}),
 )
 
 
-async def errors(caller: Caller, control: Exchange, failures: tuple[Failure, ...], slow: set[str]) -> Findings:
+async def errors(caller: Caller, control: Exchange, failures: tuple[UpstreamFailure, ...], slow: set[str]) -> Findings:
     """Fail every request of the control call in each way, until one is passed off as a success."""
     name = caller.tool.name
     for failure in failures:
@@ -83,7 +83,7 @@ async def errors(caller: Caller, control: Exchange, failures: tuple[Failure, ...
 
 
 async def _failing(
-    caller: Caller, control: Exchange, failure: Failure, slow: set[str], writes: bool = False
+    caller: Caller, control: Exchange, failure: UpstreamFailure, slow: set[str], writes: bool = False
 ) -> Exchange:
     """With `writes`, only the requests that write fail."""
 

@@ -21,7 +21,7 @@ from mcproof.schema.validate import UnusableSchema
 
 if TYPE_CHECKING:
     from mcproof.standin.openapi import Api
-    from mcproof.standin.validation import Mismatch
+    from mcproof.standin.validation import RequestMismatch
 
 _BLANKS: tuple[Json, ...] = (None, "", [])
 
@@ -68,7 +68,7 @@ def _has_no_operation(caller: Caller, api: "Api", call: Exchange, request: Upstr
     return not is_our_path and api.operation_for(request) is None and api.lacks_an_operation_for(request, made_up)
 
 
-def _is_our_doing(mismatch: "Mismatch", call: Exchange, earlier: list[UpstreamRequest]) -> bool:
+def _is_our_doing(mismatch: "RequestMismatch", call: Exchange, earlier: list[UpstreamRequest]) -> bool:
     """Whether the server only passed on what we made up, in the call's arguments or in the earlier replies."""
     value, given = mismatch.value, arguments_of(call)
     text, replies = compact(value), compact([request.answer.get("json") for request in earlier])
