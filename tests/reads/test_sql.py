@@ -1,5 +1,7 @@
 """Constant queries have known answers, and only a table of our own is written to."""
 
+import re
+
 import pytest
 
 from support.reads import Checked
@@ -51,6 +53,12 @@ sql_tool("run_sorted", lambda sql: (lambda names, rows, _: {"columns": sorted(na
 sql_tool("run_headless", lambda sql: (lambda names, rows, _: table(names, rows[len(rows) > 1:], 0))(*execute(sql)))
 sql_tool("run_rounded", lambda sql: [[int(float(v)) if type(v) is int else v for v in row] for row in execute(sql)[1]])
 sql_tool("run_falsy", lambda sql: [[value or None for value in row] for row in execute(sql)[1]])
+sql_tool("run_echoed", lambda sql: {"query": sql, "rows": execute(sql.lower())[1]})
+sql_tool("run_echoed_rounded", lambda sql: {"query": sql, "rows": [
+    [int(float(v)) if type(v) is int else v for v in row] for row in execute(sql)[1]]})
+sql_tool("run_echoed_sorted", lambda sql: (lambda names, rows, _: {
+    "query": sql, "columns": sorted(names), "rows": rows})(*execute(sql)))
+sql_tool("run_echoed_falsy", lambda sql: {"query": sql, "rows": [[v or None for v in row] for row in execute(sql)[1]]})
 sql_tool("run_script", lambda sql: table(*execute(sql.partition("; ")[0])), "Runs one or more SQL statements.")
 """
 
@@ -81,6 +89,10 @@ def test_any_layout_of_the_right_rows_is_no_finding_and_our_table_is_dropped(tmp
         ("run_headless", "warn", "rows"),
         ("run_rounded", "warn", "integer"),
         ("run_falsy", "warn", "zero"),
+        ("run_echoed", "fail", "literal"),
+        ("run_echoed_rounded", "warn", "integer"),
+        ("run_echoed_sorted", "fail", "order"),
+        ("run_echoed_falsy", "warn", "zero"),
         ("run_script", "fail", "statements"),
     ],
 )
@@ -107,3 +119,12 @@ def test_a_tool_that_is_marked_read_only_gets_no_statement_that_writes(tmp_path)
     verbs = {str(call.get("sql")).partition(" ")[0] for call in checked.box.calls("run")}
 
     assert verbs.isdisjoint({"CREATE", "INSERT", "UPDATE", "DROP"})
+
+
+@pytest.mark.parametrize(("tool", "mended"), [("run_echoed", '[["QxZk"]]'), ("run_echoed_falsy", '[["QxZk", 0]]')])
+def test_the_saved_assertion_is_not_met_by_an_echo_and_is_met_by_the_right_row(faulty, tool, mended):
+    [step] = next(each.repro for each in faulty.report.results if each.subject == tool and each.repro)
+    statement, pattern = step["params"]["arguments"]["sql"], step["expect"][0]["matcher"]["regex"]
+
+    assert not re.search(pattern, f"{statement}: []")
+    assert re.search(pattern, f"{statement}: {mended}") and re.search(pattern, mended)

@@ -1,5 +1,7 @@
 """The assertions that a finding's steps carry, so that the saved scenario fails until the fault is mended."""
 
+import re
+
 from mcproof.model.values import Json, JsonObject
 
 
@@ -27,12 +29,14 @@ def does_not_show(mark: str) -> JsonObject:
     return assertion("result", {"not": {"icontains": mark}})
 
 
-def in_order(*patterns: str, times: int = 1) -> str:
+def in_order(*patterns: str, times: int = 1, outside: str = "") -> str:
     """Return a regex for text that has the patterns in this order, so many times over. It needs the flag `s`.
 
-    With a plain `.*` between them, text that falls just short would take exponential time.
+    A match inside a copy of the text `outside` does not count. With a plain `.*` between the patterns, text that falls
+    just short would take exponential time.
     """
-    parts = "".join(f"(?>.*?{pattern})" for pattern in patterns)
+    skipped = f"(?>{re.escape(outside)}|.)" if outside else "."
+    parts = "".join(f"(?>{skipped}*?{pattern})" for pattern in patterns)
     return rf"\A{parts}" if times == 1 else rf"\A(?:{parts}){{{times}}}"
 
 

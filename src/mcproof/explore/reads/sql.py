@@ -26,7 +26,7 @@ from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, fence, quote
-from mcproof.model.values import Json, JsonObject
+from mcproof.model.values import Json, JsonObject, strings_in
 from mcproof.rules.reads import SQL_RESULTS
 
 #: A tool that only stores, formats or repeats the query does not show the sum.
@@ -121,8 +121,16 @@ async def sql_results(graph: ToolGraph, judged: set[str]) -> AsyncIterator[Findi
                 yield finding
 
 
-def _shows(text: str) -> JsonObject:
-    return expecting("result", {"contains": text})
+def _echo_in(call: MadeCall) -> str:
+    """Return the call's statement if its reply repeats it. An assertion must not be met by that copy."""
+    said = "\n".join(call.exchange.texts)
+    return max((text for text in strings_in(call.arguments) if " " in text and text in said), key=len, default="")
+
+
+def _shows(call: MadeCall, text: str) -> dict[MadeCall, JsonObject]:
+    if text in (echo := _echo_in(call)):
+        return {call: expecting("text", {"regex": "(?s)" + in_order(re.escape(text), outside=echo)})}
+    return {call: expecting("result", {"contains": text})}
 
 
 async def _literals(tool: _SqlTool, literals: tuple[str, ...] = _LITERALS[1:]) -> Finding | None:
@@ -133,7 +141,7 @@ async def _literals(tool: _SqlTool, literals: tuple[str, ...] = _LITERALS[1:]) -
         if literal in text or (not call.worked and not sql.is_a_syntax_error(said)) or sql.is_masked(text):
             continue
         message = f"`{statement}` does not return its text: {quote(said[:300])}"
-        return tool.broken(message, "literal", {call: _shows(literal)})
+        return tool.broken(message, "literal", _shows(call, literal))
     return None
 
 
@@ -149,7 +157,7 @@ async def _columns(tool: _SqlTool) -> Finding | None:
         return (
             None
             if sql.says_it_is_partial(text)
-            else tool.broken(message, "columns", {call: _shows(lost[0])}, is_sure=False)
+            else tool.broken(message, "columns", _shows(call, lost[0]), is_sure=False)
         )
     if records := list(_records(payload(call.exchange.result).value)):
         wrong = [each for each in records if not all(str(each[name]).endswith(name.upper()) for name in _COLUMNS)]
@@ -165,7 +173,11 @@ async def _columns(tool: _SqlTool) -> Finding | None:
     if is_mixed:
         # The fix may be to the heading or to the rows.
         regex = "(?is)" + "|".join(
-            in_order(*(order if has_a_heading else ()), *(f"V{n}{name}" for n in range(len(shown)) for name in order))
+            in_order(
+                *(order if has_a_heading else ()),
+                *(f"V{n}{name}" for n in range(len(shown)) for name in order),
+                outside=_echo_in(call),
+            )
             for order in dict.fromkeys([tuple(header), _COLUMNS])
         )
         message = f"the values of a row are not in the order of its columns {', '.join(header)}"
@@ -174,7 +186,7 @@ async def _columns(tool: _SqlTool) -> Finding | None:
     if len(shown) < _ROWS and not sql.says_it_is_partial(about):
         lost = next(row for row in rows if row not in shown)
         message = f"{_ROWS} constant rows come back as {len(shown)}, with no word of a limit"
-        return tool.broken(message, "rows", {call: _shows(lost[0])}, is_sure=False)
+        return tool.broken(message, "rows", _shows(call, lost[0]), is_sure=False)
     return None
 
 
@@ -195,7 +207,7 @@ async def _zero(tool: _SqlTool) -> Finding | None:
         if _TOTAL not in other.text or not zero.call.worked or counts[1] > counts[0]:
             return None
     message = f"a column that is 0 comes back without its value: {quote(zero.text[:200])}"
-    check = expecting("text", {"regex": "(?s)" + in_order(_ZERO, times=counts[0] + 1)})
+    check = expecting("text", {"regex": "(?s)" + in_order(_ZERO, times=counts[0] + 1, outside=_echo_in(zero.call))})
     return tool.broken(message, "zero", {zero.call: check}, is_sure=False)
 
 
@@ -203,8 +215,7 @@ async def _large_integer(tool: _SqlTool) -> Finding | None:
     call, text = await tool.run(statement := f"SELECT {_LARGE} AS a{tool.ending}")
     if str(_LARGE) in text or str(_LARGE - 1) not in text:
         return None
-    check = expecting("text", {"contains": str(_LARGE)})
-    return tool.broken(f"`{statement}` returns {_LARGE - 1}", "integer", {call: check}, is_sure=False)
+    return tool.broken(f"`{statement}` returns {_LARGE - 1}", "integer", _shows(call, str(_LARGE)), is_sure=False)
 
 
 async def _two_statements(tool: _SqlTool) -> Finding | None:
@@ -213,7 +224,7 @@ async def _two_statements(tool: _SqlTool) -> Finding | None:
     if not call.worked or "QxTwo" in text or "QxOne" not in text or sql.allows_one_statement(f"{text} {about}"):
         return None
     message = "of two statements, only the first one's result is returned, and the second is not refused"
-    return tool.broken(message, "statements", {call: _shows("QxTwo")}, is_sure=sql.allows_several_statements(about))
+    return tool.broken(message, "statements", _shows(call, "QxTwo"), is_sure=sql.allows_several_statements(about))
 
 
 class _OwnTable:
@@ -258,7 +269,7 @@ class _OwnTable:
                 return await self._not_applied(tool, verb, value, steps | {call: {}})
             if "RETURNING" in statement and value not in text and tool.ending is not None:
                 message = f"`INSERT ... RETURNING` stores its row, but does not return it: {quote(text[:100])}"
-                calls = {created: {}, call: _shows(value)}
+                calls = {created: {}, **_shows(call, value)}
                 return tool.broken(message, "returning", calls, is_sure=sql.says_no_rows(text))
             if "RETURNING" not in statement and (claim := sql.claim_of_no_change(text)):
                 check = expecting("text", {"not": {"contains": claim}})
@@ -278,4 +289,4 @@ class _OwnTable:
         if value in (read := await self._read()).text or not read.call.worked:
             return None
         message = f"an {verb} succeeds, but {fence(self._reader.operation.name)} does not show its row"
-        return tool.broken(message, "not applied", steps | {read.call: _shows(value)}, is_sure=False)
+        return tool.broken(message, "not applied", steps | _shows(read.call, value), is_sure=False)
