@@ -30,6 +30,8 @@ CASES = [
     (error_text.blames_upstream, "getaddrinfo ENOTFOUND host", "FileNotFoundError: notes.json"),
     (error_text.blames_upstream, "ENOTFOUND", "ModuleNotFoundError"),
     (error_text.blames_upstream, "\x1b[31mECONNRESET", "No NodeConnector has that name"),
+    (error_text.blames_upstream, "DatabaseConnectionError", "A disconnection error"),
+    (writes.says_it_will_not_overwrite, "It doesn't overwrite a file", "Ties a knot, and overwrites the file"),
     (error_text.blames_upstream, "Failed to reconnect", "Cannot go into connections"),
     (error_text.blames_upstream, "QuotaExceeded", "No closing quotation"),
     (error_text.blames_upstream, "The request timed out", "datetime out of range"),

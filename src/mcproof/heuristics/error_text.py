@@ -1,6 +1,7 @@
 """Classifies a server's error texts: stack traces, runtime errors, refusals and validators' messages."""
 
 import re
+from functools import lru_cache
 
 from mcproof.heuristics.words import END, START, WordList, words_of
 
@@ -84,7 +85,7 @@ _UPSTREAM = re.compile(
     rf"""timed?-?out | (?:not|n't)\ (?:re)?(?:connect|reach)
     | {START}(?:upstream | rate[\ _-]?limit | too\ many\ requests | quotas?{END} | timed?\ outs?{END} | unavailable
         | bad\ gateway | ECONN\w+ | ENOTFOUND | EAI_AGAIN | ENETUNREACH | getaddrinfo | fetch\ failed
-        | network(?:s|ing)?{END} | name\ resolution | connection\ (?:refused|reset|error|attempts\ failed)
+        | network(?:s|ing)?{END} | name\ resolution | connection\ ?(?:refused|reset|error|attempts\ failed)
         | to\ (?:re)?(?:connect|reach) | unreachable | unauthori[sz]ed | not\ authenticated | forbidden
         | api[\ _-]?key | credentials | backend
         | (?:HTTP|status|(?:status|err|error)?code|returned|responded\ with)[\ :]+(?:40[13]|429|5\d\d)\b)
@@ -168,13 +169,19 @@ _NOT_DONE = WordList("false not busy conflict retry again locked skipped ignored
 _READ_AT_MOST = 100_000
 
 
+# Several rules read each error, most calls of a sweep get the same few, and these patterns are slow.
+@lru_cache(maxsize=128)
+def _search(pattern: re.Pattern[str], text: str, start: int = 0) -> re.Match[str] | None:
+    return pattern.search(text, start)
+
+
 def find_stack_trace(text: str, start: int = 0) -> re.Match[str] | None:
-    return _STACK_TRACE.search(text, start, _READ_AT_MOST)
+    return _search(_STACK_TRACE, text[:_READ_AT_MOST], start)
 
 
 def find_runtime_error(text: str) -> re.Match[str] | None:
     """Find the message with which a language's runtime reports a bug."""
-    return _RUNTIME_ERROR.search(text, 0, _READ_AT_MOST)
+    return _search(_RUNTIME_ERROR, text[:_READ_AT_MOST])
 
 
 def logged_exception(stderr: str) -> str:
@@ -184,7 +191,7 @@ def logged_exception(stderr: str) -> str:
 
 def is_an_undefined_name(sent: str, error: str) -> bool:
     """Whether the error says that a word of the text that was sent is not defined."""
-    match = _UNDEFINED_NAME.search(error, 0, _READ_AT_MOST)
+    match = _search(_UNDEFINED_NAME, error[:_READ_AT_MOST])
     return match is not None and match[1] in re.findall(r"\w+", sent[:_READ_AT_MOST])
 
 
@@ -215,7 +222,7 @@ def is_an_unguarded_value(text: str) -> bool:
 
 
 def reads_as_a_refusal(text: str) -> bool:
-    return bool(_REFUSAL.search(text, 0, 2000))
+    return bool(_search(_REFUSAL, text[:2000]))
 
 
 def objects_to_an_argument(text: str) -> bool:
@@ -243,7 +250,7 @@ def says_no_such(kind: str, text: str) -> bool:
 
 
 def blames_upstream(text: str) -> bool:
-    return bool(_UPSTREAM.search(text, 0, 2000))
+    return bool(_search(_UPSTREAM, text[:2000]))
 
 
 def failed_to_connect(log: str) -> bool:
@@ -270,17 +277,17 @@ def is_about_the_arguments(text: str) -> bool:
 
 def is_about_the_result(text: str) -> bool:
     """Whether an SDK refused the tool's own result. TypeScript's does so with the code for invalid params."""
-    return bool(_SDK_CAUGHT_OUTPUT.search(text, 0, _READ_AT_MOST)) or sdk_rejects_the_result(text)
+    return bool(_search(_SDK_CAUGHT_OUTPUT, text[:_READ_AT_MOST])) or sdk_rejects_the_result(text)
 
 
 def rejects_a_shape(text: str) -> bool:
     """Whether the text is a validator's message about a missing field, a type or a choice."""
     # For a union, pydantic also lists the types that the value is not, beside the server's own objection to it.
-    return bool(_WRONG_SHAPE.search(text, 0, _READ_AT_MOST)) and not _ON_THE_MERITS.search(text, 0, _READ_AT_MOST)
+    return bool(_search(_WRONG_SHAPE, text[:_READ_AT_MOST])) and not _search(_ON_THE_MERITS, text[:_READ_AT_MOST])
 
 
 def rejects_a_bound(text: str) -> bool:
-    return bool(_OUT_OF_BOUNDS.search(text, 0, _READ_AT_MOST))
+    return bool(_search(_OUT_OF_BOUNDS, text[:_READ_AT_MOST]))
 
 
 def demands_an_argument(text: str) -> bool:
@@ -289,4 +296,4 @@ def demands_an_argument(text: str) -> bool:
 
 
 def sdk_rejects_the_result(text: str) -> bool:
-    return bool(_BAD_RESULT.search(text, 0, _READ_AT_MOST))
+    return bool(_search(_BAD_RESULT, text[:_READ_AT_MOST]))

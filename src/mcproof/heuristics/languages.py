@@ -1,6 +1,7 @@
 """The small languages that parameters are written in, with sample values. A new one is an entry of `LANGUAGES`."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mcproof.heuristics.words import START, WordList, words_of
@@ -120,7 +121,12 @@ def is_sql_that_writes(text: str) -> bool:
 
 
 def mentioned_in(text: str) -> list[Language]:
-    return [language for language in LANGUAGES if language.mention.search(text, 0, 2000)]
+    return list(_mentioned_in(text[:2000]))
+
+
+@lru_cache(maxsize=1024)
+def _mentioned_in(text: str) -> tuple[Language, ...]:
+    return tuple(language for language in LANGUAGES if language.mention.search(text))
 
 
 def samples_for(name: str, language: Language, tool: str) -> list[str]:

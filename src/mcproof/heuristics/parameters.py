@@ -63,6 +63,7 @@ _FORMATS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def is_id(name: str) -> bool:
     """Whether the field holds an id that a server issues, as opposed to a name that a user chooses."""
     return _OWN_IDS.ends(name) or _OTHER_IDS.ends(name) or _NUMBERINGS.ends(name)
@@ -148,6 +149,7 @@ def is_surely_a_numeric_id(name: str, description: str, owner: str) -> bool:
     return is_id(name) or is_described or (not is_plural(name) and not acts_on_many(owner))
 
 
+@lru_cache(maxsize=4096)
 def qualifier_of(name: str) -> tuple[str, ...]:
     """Return the kind of thing that a key identifies: `task` for `parent_task_id`, nothing for `id` or `file_path`."""
     return tuple(word for word in words_of(name)[:-1] if word not in _RELATIVES)
@@ -159,6 +161,7 @@ def is_a_bare_key(name: str) -> bool:
     return all(is_id(word) or any(word in known for known in lists) for word in words_of(name))
 
 
+@lru_cache(maxsize=4096)
 def kind_under(key: str) -> tuple[str, ...]:
     """Return the kind of thing that a reply's field holds, or nothing for a wrapper such as `items`."""
     return tuple(word for word in kind_of(key) if word not in _WRAPPERS)
@@ -188,10 +191,12 @@ def is_a_filter(name: str) -> bool:
     return _FILTERS.occurs_in(name)
 
 
+@lru_cache(maxsize=4096)
 def is_the_old_value(name: str) -> bool:
     return _OLD.starts(name) or words_of(name) == ("target", "text")
 
 
+@lru_cache(maxsize=4096)
 def is_the_new_value(name: str) -> bool:
     return _NEW.starts(name)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from mcproof.heuristics.words import WordList, is_plural, split, words_of
@@ -90,6 +91,7 @@ _STATES_A_LIMIT = re.compile(r"truncat|shorten|\b(?:at most|up to|first|max\w*\.
 _STATES_A_CHANGE = re.compile(r"(?<!non-)ascii|latin-?1|transliterat|saniti[sz]|normali[sz]|line ending", re.IGNORECASE)
 
 
+@lru_cache(maxsize=4096)
 def _verb_in(word: str) -> Verb | None:
     return next((verb for verb, known in _VERBS.items() if word in known and verb is not Verb.UNKNOWN), None)
 
@@ -115,6 +117,7 @@ def verb_of(name: str, description: str = "") -> Verb:
     return Verb.UNKNOWN if opening in (None, Verb.READ) else opening
 
 
+@lru_cache(maxsize=4096)
 def kind_of(name: str, *, is_a_tool: bool = False) -> tuple[str, ...]:
     """Return the nouns of a name: `comment` for `add_comment_to_issue`, and `task list` for `get_task_list`."""
     rest = list(words_of(name))

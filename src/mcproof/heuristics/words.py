@@ -60,7 +60,9 @@ class WordList:
 
     def ends(self, name: str) -> bool:
         """A number at the end does not count, as in `path2`."""
-        for word in reversed(words_of(name)):
-            if not word.isdecimal():
-                return word in self._words
-        return False
+        return _last_word(name) in self._words
+
+
+@lru_cache(maxsize=4096)
+def _last_word(name: str) -> str | None:
+    return next((word for word in reversed(words_of(name)) if not word.isdecimal()), None)

@@ -41,7 +41,7 @@ _SAYS_IT_REPLACES = re.compile(
     re.IGNORECASE,
 )
 _SAYS_IT_WILL_NOT_OVERWRITE = re.compile(
-    r"\b(?:not|never|n't|without)\b[^.\n]{0,20}\b(?:overwrit|replac)|must not (?:already )?exist"
+    r"(?:\b(?:not|never|without)|n't)\b[^.\n]{0,20}\b(?:overwrit|replac)|must not (?:already )?exist"
     r"|\b(?:fail|error|refus|reject)\w*\b[^.\n]{0,40}\bexists?\b(?<!not exist)(?<!n't exist)",
     re.IGNORECASE,
 )

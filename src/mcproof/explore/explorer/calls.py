@@ -216,8 +216,9 @@ class Explorer:
         if exchange.reply is None:
             self.avoided.add(operation)
         # A reply with text of ours that it was not sent has found something, whatever else it says.
-        has_found = bool(marks_in(exchange.result) - marks_in(call.arguments))
-        call.worked = exchange.succeeded and (has_found or not reply_errors.came_to_nothing(exchange))
+        call.worked = reply_errors.worked(exchange) or (
+            exchange.succeeded and bool(marks_in(exchange.result) - marks_in(call.arguments))
+        )
         if not call.worked:
             return
         # An echoed argument is known already, unless it comes back as the id.

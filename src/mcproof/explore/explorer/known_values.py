@@ -5,6 +5,8 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 from mcproof.heuristics.parameters import (
     Role,
@@ -78,7 +80,7 @@ class KnownValue:
     def is_a_key(self) -> bool:
         return is_id(self.name[-1]) or is_a_name(self.name[-1])
 
-    @property
+    @cached_property
     def is_unique(self) -> bool:
         """Whether it cannot also be the id of an entity of another kind, as 3 can."""
         return len(str(self.value)) >= 20 or bool(TOKEN.search(str(self.value)))
@@ -98,7 +100,8 @@ def returned(exchange: Exchange, kind: tuple[str, ...], marks: set[str]) -> list
             KnownValue(name, kind, value, Role.ID) for value in listed if isinstance(value, str) and _is_usable(value)
         ]
     root, body = payload(exchange.result)
-    values = list(_in_prose(body, kind) if isinstance(body, str) else _in_data(body, root, len(root), kind, marks))
+    found = _in_prose(body, kind) if isinstance(body, str) else _in_data(body, root, len(root), kind, marks)
+    values = list(islice(found, _MOST_VALUES))
     for at, block in enumerate(objects_in(as_object(exchange.result).get("content"))[:_ITEMS_READ]):
         if root != ("result",) and block.get("type") == "resource_link" and isinstance(block.get("uri"), str):
             capture = {"target": f"result.content[{at}].uri"}
@@ -145,7 +148,8 @@ def _in_data(value: Json, path: JsonPath, top: int, kind: tuple[str, ...], marks
         return
     if isinstance(value, list):
         # A tool that adds to a list may answer with all of it, and then the new item is mostly the last.
-        marked = [at for at, item in enumerate(value[-1000:], max(len(value) - 1000, 0)) if marks & marks_in(item)]
+        latest = enumerate(value[-1000:], max(len(value) - 1000, 0)) if marks else ()
+        marked = [at for at, item in latest if marks & marks_in(item)]
         # The first comes last: it is the one that a plain call has hit already.
         first, rest = range(min(len(value), _ITEMS_READ)), range(_ITEMS_READ, min(len(value), ITEMS_TRIED))
         for at in marked[:_ITEMS_READ] or (*reversed(first), *(rest if len(path) - top < 3 else ())):
