@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from mcproof.model.upstream import UpstreamRequest
 from mcproof.standin.certificates import authority
 from mcproof.standin.shapes import Shapes
-from mcproof.standin.stand_in import Answers, StandIn
-from mcproof.standin.stub import Stub
+from mcproof.standin.stand_in import KnownApis, StandIn
+from mcproof.standin.stub import StubServer
 
 from support.properties import bytes_of, json_values, seeded, text_of
 from support.suites import needs_linux
@@ -74,7 +74,7 @@ def test_a_stub_records_a_request_as_it_was_meant_however_it_is_framed(segments,
         head += f"Content-Length: {len(body)}\r\n"
 
     async def received():
-        async with listening(stub := Stub()) as port:
+        async with listening(stub := StubServer()) as port:
             await send(port, f"{head}\r\n".encode() + body)
         return stub.requests
 
@@ -86,7 +86,7 @@ def test_a_stub_records_a_request_as_it_was_meant_however_it_is_framed(segments,
 @given(st.sampled_from([b"", b"POST /", b"POST / HTTP/1.1\r\nHost: a\r\n"]), bytes_of(*HTTP))
 def test_the_stand_in_goes_on_answering_after_any_bytes(opening, noise):
     async def statuses():
-        async with StandIn(Answers()).serving() as stub, listening(stub) as port:
+        async with StandIn(KnownApis()).serving() as stub, listening(stub) as port:
             first = await send(port, opening + noise + b" HTTP/1.1\r\nHost: a\r\n\r\n", is_whole=False)
             return first, await send(port, b"GET /pets HTTP/1.1\r\nHost: a.invalid\r\n\r\n")
 
@@ -100,7 +100,7 @@ def test_a_client_that_checks_names_accepts_the_certificate_for_any_host(host):
     authority().configure_trust(trusting := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
     async def status():
-        async with listening(Stub()) as port:
+        async with listening(StubServer()) as port:
             return await send(port, b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", ssl=trusting, server_hostname=host)
 
     assert asyncio.run(status()) == b"HTTP/1.1 404 Not Found\r\n"

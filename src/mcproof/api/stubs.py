@@ -66,7 +66,7 @@ class Stub:
             raise UsageError("The stub is not open. Use it inside its `with` block.")
 
     @property
-    def _stub(self) -> stub.Stub:
+    def _stub(self) -> stub.StubServer:
         if not self._environment.stubs:
             self._require_open()
         return self._environment.stubs[_NAME]

@@ -20,8 +20,6 @@ from mcproof.model.values import Json, as_object
 from mcproof.schema.nodes import arguments_of, wrapper_of
 from mcproof.wire.network import NetworkWatch
 
-#: The requests that run a server's own code, and so count as calls.
-BUDGETED = frozenset({"tools/call", "resources/read", "prompts/get"})
 REMOTE_CALLS = 200
 REMOTE_RATE = 5.0
 #: The calls that a tool which may reach the outside world gets, beyond one valid and one invalid call

@@ -16,7 +16,7 @@ from mcproof.heuristics.selectors import SelectorUse
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import Tool
-from mcproof.model.values import Json, as_text, strings_in
+from mcproof.model.values import Json, strings_in
 from mcproof.schema.nodes import Node, Variant, arguments_of
 
 _DEEPEST = 4
@@ -45,7 +45,7 @@ class _Parameter(NamedTuple):
 class Restrictions:
     def __init__(self, tool: Tool, *, has_real_target: bool = False) -> None:
         """With `has_real_target`, the keys are the user's, and so name things that exist."""
-        self._name, self._description = tool.name, as_text(tool.definition.get("description"))
+        self._name, self._description = tool.name, tool.description
         self._verb = verb = tools.verb_of(self._name, self._description)
         self._has_real_target = has_real_target
         self._allowed: dict[tuple[Variant, str], Allowed] = {}
@@ -262,4 +262,4 @@ def may_name_what_exists(tool: Tool, parameter: str, value: Json) -> bool:
 
 
 def _verb_of(tool: Tool) -> Verb:
-    return tools.verb_of(tool.name, as_text(tool.definition.get("description")))
+    return tools.verb_of(tool.name, tool.description)

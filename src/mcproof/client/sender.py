@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 from mcproof.client.connection import Connection, params_for
 from mcproof.client.connector import Connector
 from mcproof.client.history import History, note_outcome
-from mcproof.client.policy import BUDGETED, HANDFUL
+from mcproof.client.policy import HANDFUL
 from mcproof.model import codes
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Death, Exchange, Intent, Outcome, Phase, Session
+from mcproof.model.protocol import CALL_METHODS
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject
@@ -114,7 +115,7 @@ class Sender:
     ) -> Exchange:
         """Send a request without waiting. `finish` or `give_up` must follow."""
         if self.connection.ended_by:
-            with self.call_policy.budget.charged() if method in BUDGETED else contextlib.nullcontext():
+            with self.call_policy.budget.charged() if method in CALL_METHODS else contextlib.nullcontext():
                 await self.ready()
         return await self.send(Exchange(self.message(method, params, id, progress=progress), intent, after=after))
 
@@ -126,7 +127,7 @@ class Sender:
                 # Over HTTP, our own connections come with the calls.
                 await self.call_policy.network.rule_out_chance()
             self.call_policy.admit(tool, self.session.revision)
-        if exchange.method in BUDGETED:
+        if exchange.method in CALL_METHODS:
             self.call_policy.budget.refuse_if_spent()
             self.call_policy.budget.start(exchange)
         try:
@@ -139,7 +140,7 @@ class Sender:
             self.call_policy.network.start(
                 exchange, self._processes(), closely=self.call_policy.calls[tool.name] < HANDFUL
             )
-        if exchange.method in BUDGETED and self.server.stand_in is not None:
+        if exchange.method in CALL_METHODS and self.server.stand_in is not None:
             self.server.stand_in.begin(exchange)
         if tool:
             self.call_policy.calls[tool.name] += 1

@@ -31,7 +31,7 @@ class Host(Enum):
 
 
 @dataclass(frozen=True)
-class Entry:
+class HostEntry:
     """One server, as it is written."""
 
     #: Its place in the document. The last key is its name.
@@ -98,7 +98,7 @@ class HostFile:
                     return f"{self.path}:{parts[2]}"
         return self.place_of(keys[:-1])
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[HostEntry]:
         """Of those with one name, the last takes precedence."""
         is_opencode = self.path.name in _OPENCODE_FILES or "opencode.ai" in as_text(self.at("$schema"))
         found = [entry for entry in self._table(Host.OPENCODE, "mcp") if _is_a_server(entry.fields)]
@@ -129,13 +129,13 @@ class HostFile:
         is_in_project = self.path.name in (".mcp.json", *_OPENCODE_FILES) and not (is_global or self.is_plugin)
         return self.folder.resolve() if is_in_project else None
 
-    def _table(self, host: Host, *keys: str) -> Iterator[Entry]:
+    def _table(self, host: Host, *keys: str) -> Iterator[HostEntry]:
         allowed, excluded, project = self.at("mcp", "allowed"), as_list(self.at("mcp", "excluded")), self._project()
         for name, fields in as_object(self.at(*keys)).items():
             is_excluded = name in excluded or (bool(allowed) and name not in as_list(allowed))
-            yield Entry((*keys, name), as_object(fields), host, project, is_excluded)
+            yield HostEntry((*keys, name), as_object(fields), host, project, is_excluded)
 
-    def _with_projects(self, shared: list[Entry]) -> list[Entry]:
+    def _with_projects(self, shared: list[HostEntry]) -> list[HostEntry]:
         """Add the servers that Claude Code keeps for each project, and apply the current project's settings."""
         projects, cwd = as_object(self.at("projects")), Path.cwd().resolve()
         around = [key for key in projects if _holds(key, cwd)]

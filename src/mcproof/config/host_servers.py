@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from mcproof.config.host_files import Entry, Host, HostFile
+from mcproof.config.host_files import Host, HostEntry, HostFile
 from mcproof.config.hosts import checked_command, checked_header, checked_url
 from mcproof.config.variables import read_dotenv
 from mcproof.model.errors import UsageError
@@ -76,7 +76,9 @@ def servers_from(
 class _Reader:
     """Reads one entry. A `where` is the keys of a value inside the entry."""
 
-    def __init__(self, file: HostFile, entry: Entry, overridden: frozenset[str], warn: Callable[[str], object]) -> None:
+    def __init__(
+        self, file: HostFile, entry: HostEntry, overridden: frozenset[str], warn: Callable[[str], object]
+    ) -> None:
         self._file, self._entry, self._fields = file, entry, entry.fields
         self._overridden, self._warn = overridden, warn
         #: The values that the command takes from a `.env` file. In the server's `env`, their names get them masked.

@@ -42,7 +42,7 @@ from mcproof.redaction.secrets import Secrets
 from mcproof.wire.process import Child, ServerProcess
 
 if TYPE_CHECKING:
-    from mcproof.standin.stub import Stub
+    from mcproof.standin.stub import StubServer
 
 
 _PLAIN_SETTINGS = ("protocol", "timeout", "start_timeout", "tool_timeouts", "proxy", "sandbox")
@@ -97,9 +97,9 @@ class SuiteEnvironment(RecordingHooks):
         """`overrides` replace settings of every server."""
         self.suite = suite
         self.variables: dict[str, Json] = {}
-        self.stubs: dict[str, Stub] = {}
+        self.stubs: dict[str, StubServer] = {}
         #: With a `host` on any stub, this one gets the requests for all other hosts.
-        self.other_hosts: Stub | None = None
+        self.other_hosts: StubServer | None = None
         #: Teardown commands that failed.
         self.failures: list[StartError] = []
         self.outside: Outside = ask_live
@@ -154,7 +154,7 @@ class SuiteEnvironment(RecordingHooks):
         return any(written.get("host") for written in self.suite.stubs.values())
 
     @property
-    def all_stubs(self) -> "list[Stub]":
+    def all_stubs(self) -> "list[StubServer]":
         return [*self.stubs.values(), *filter(None, [self.other_hosts])]
 
     def take_stub_problems(self) -> list[str]:
@@ -166,14 +166,14 @@ class SuiteEnvironment(RecordingHooks):
 
     def _make_stubs(self) -> None:
         from mcproof.standin.openapi import Api
-        from mcproof.standin.stub import ANY_HOST, Stub
+        from mcproof.standin.stub import ANY_HOST, StubServer
 
         for name, written in self.suite.stubs.items():
-            stub = self.stubs[name] = Stub()
+            stub = self.stubs[name] = StubServer()
             stub.hosts = tuple(written.get("host", ()))
             stub.api = Api(written["openapi"]) if "openapi" in written else None
         if self.catches_hosts:
-            self.other_hosts = Stub()
+            self.other_hosts = StubServer()
             self.other_hosts.hosts = (ANY_HOST,)
 
     def _learn_secrets(self) -> None:

@@ -68,7 +68,7 @@ class SeenDeath(NamedTuple):
 
 
 @dataclass
-class History:
+class CrashHistory:
     """The data needed to trace a server's death to a call that was answered before it."""
 
     calls: deque[AnsweredCall] = field(default_factory=lambda: deque(maxlen=_CALLS_KEPT))
@@ -164,7 +164,7 @@ class SuiteServer(ServerHandle):
         self.is_fresh = is_fresh
         #: The actions that its surface has listed.
         self.actions: Container[str] = ()
-        self.history = History()
+        self.history = CrashHistory()
         self.observation: Observation | None = None
         self._suite_env = suite_env
         self._changes = changes

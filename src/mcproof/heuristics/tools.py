@@ -8,7 +8,6 @@ from itertools import pairwise, takewhile
 
 from mcproof.heuristics.words import WordList, is_plural, split, words_of
 from mcproof.model.catalog import Tool
-from mcproof.model.values import as_text
 
 
 class Verb(Enum):
@@ -143,7 +142,7 @@ def is_destructive(tool: Tool) -> bool:
 
 def only_reads_or_adds(tool: Tool) -> bool:
     """Whether the tool is known to leave alone what exists. Unknown is False."""
-    description = as_text(tool.definition.get("description"))
+    description = tool.description
     verb, words, marked = verb_of(tool.name, description), words_of(tool.name), tool.hint("destructiveHint")
     if marked is True or verb in (Verb.CHANGE, Verb.DELETE):
         return False
@@ -177,7 +176,7 @@ def adds_a_separate_thing(name: str, *, is_named: bool) -> bool:
 
 def replaces_or_removes(tool: Tool) -> bool:
     """Whether the tool is known to change what exists. Unknown is False."""
-    verb = verb_of(tool.name, as_text(tool.definition.get("description")))
+    verb = verb_of(tool.name, tool.description)
     return verb in (Verb.CHANGE, Verb.DELETE) or tool.hint("destructiveHint") is True
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json, JsonObject, as_object, as_text
 
 #: The model APIs, editors and directories whose requirements `rules/hosts.py` checks.
 HOSTS = (
@@ -34,6 +34,10 @@ LISTINGS = {listing.method: listing for listing in (TOOLS, RESOURCES, TEMPLATES,
 class Tool:
     name: str
     definition: JsonObject
+
+    @property
+    def description(self) -> str:
+        return as_text(self.definition.get("description"))
 
     @property
     def input_schema(self) -> JsonObject:

@@ -195,6 +195,11 @@ class Exchange:
         return None if self.intent.made_up else self.target
 
     @property
+    def arguments(self) -> JsonObject:
+        """The arguments of a tool or a prompt. Empty if they are not an object."""
+        return as_object(self.params.get("arguments"))
+
+    @property
     def description(self) -> str:
         return self.intent.label or self.method
 

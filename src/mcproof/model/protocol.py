@@ -7,6 +7,9 @@ MODERN = "2026-07-28"
 NEWEST_HANDSHAKE = "2025-11-25"
 HANDSHAKE = f"{REVISIONS[0]}..{NEWEST_HANDSHAKE}"
 
+#: The requests that run a server's own code, and so count as calls.
+CALL_METHODS = frozenset({"tools/call", "resources/read", "prompts/get"})
+
 META_PREFIX = "io.modelcontextprotocol/"
 # The members of `_meta` that take the place of the handshake and of `logging/setLevel`.
 VERSION_KEY = f"{META_PREFIX}protocolVersion"

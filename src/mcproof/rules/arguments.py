@@ -92,12 +92,12 @@ def violations_of(exchange: Exchange, tool: Tool | None) -> list[Violation] | No
 
 def is_a_mistake(exchange: Exchange, tool: Tool | None, error: str) -> bool:
     """Whether a call's arguments break the schema, or the error quotes one that its description does not list."""
-    arguments = as_object(exchange.params.get("arguments"))
+    arguments = exchange.arguments
     if tool is None or violations_of(exchange, tool) or any(text in INHERITED_NAMES for text in strings_in(arguments)):
         return True
     for name, value in arguments.items():
         schema = as_object(as_object(tool.input_schema.get("properties")).get(name))
-        about = as_text(schema.get("description")) or paragraph_about(name, as_text(tool.definition.get("description")))
+        about = as_text(schema.get("description")) or paragraph_about(name, tool.description)
         if isinstance(value, str) and repr(value) in error and value not in (words_listed_in(about) or [value]):
             return True
     return False

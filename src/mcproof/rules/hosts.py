@@ -252,7 +252,7 @@ def _output_dialect(tool: Tool, server: str) -> list[str]:
     fix="Shorten the description, and put what matters most at its start.", source="https://code.claude.com/docs/en/mcp",
 )
 def _description_length(tool: Tool, server: str) -> list[str]:
-    length = len(as_text(tool.definition.get("description")))
+    length = len(tool.description)
     return [f"the description has {length:,} characters, and Claude Code truncates it"] if length > 2048 else []
 
 
@@ -364,7 +364,7 @@ def _title(tool: Tool, server: str) -> list[str]:
 _demand(
     "directory-description", (*_CLAUDE_DIRECTORY, *_CHATGPT_DIRECTORY), "a tool has a description",
     fix="Say what the tool does and when to use it.", source=_CHATGPT_REVIEW,
-)(lambda tool, _: [] if as_text(tool.definition.get("description")).strip() else ["it has no description"])
+)(lambda tool, _: [] if tool.description.strip() else ["it has no description"])
 
 
 @_demand(

@@ -12,7 +12,7 @@ from mcproof.model.paths import JsonPath, show_path
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.text import compact, count, quote, series
-from mcproof.model.values import Json, JsonObject, as_list, as_object, as_text, strings_in
+from mcproof.model.values import Json, JsonObject, as_list, as_object, strings_in
 from mcproof.rules.table import ADVICE, MUST, SHOULD, rule
 from mcproof.schema.cost import ValidationCost
 from mcproof.schema.nodes import Document, Node
@@ -213,7 +213,7 @@ def _contradiction(node: Node, path: JsonPath, depth: int) -> str:
 
 
 def _wording(tool: Tool) -> Iterator[Finding]:
-    if not as_text(tool.definition.get("description")).strip():
+    if not tool.description.strip():
         yield DESCRIBED.broken("it has no description", subject=tool.name, cause="tool")
     properties = as_object(tool.input_schema.get("properties"))
     bare = [
@@ -239,7 +239,7 @@ def _near_duplicates(tools: Sequence[Tool]) -> Iterator[Finding]:
     for tool in tools:
         groups["name", *sorted(words_of(tool.name) or [tool.name])].append(tool)
         groups["parameters", *sorted(as_object(tool.input_schema.get("properties")))].append(tool)
-    words = {tool: set(re.findall(r"\w+", as_text(tool.definition.get("description")).lower())) for tool in tools}
+    words = {tool: set(re.findall(r"\w+", tool.description.lower())) for tool in tools}
     reported: set[Tool] = set()
     for key, group in groups.items():
         by_name = isinstance(key, tuple) and key[0] == "name"

@@ -13,7 +13,7 @@ from mcproof.model.exchange import Exchange, Session
 from mcproof.model.paths import parsed
 from mcproof.model.results import Verdict
 from mcproof.model.text import fence
-from mcproof.model.values import Json, as_list, as_object, is_number, strings_in
+from mcproof.model.values import Json, as_list, is_number, strings_in
 from mcproof.rules import reply_errors
 from mcproof.rules.arguments import violations_of
 from mcproof.rules.table import ADVICE, MUST, SHOULD, Judgement, on_exchange, rule
@@ -101,7 +101,7 @@ def _refused_valid(exchange: Exchange, tool: Tool | None = None) -> Judgement:
 
 def _parsed_first(exchange: Exchange) -> set[str]:
     """Name the arguments for which pydantic was given a list, an object or null where the call has text."""
-    arguments = as_object(exchange.params.get("arguments"))
+    arguments = exchange.arguments
     values = {name: arguments.get(name) for name in _NOT_TEXT.findall(exchange.complaint[:4000])}
     return {name for name, v in values.items() if isinstance(v, str) and (parsed(v) is not v or v == "null")}
 

@@ -89,7 +89,7 @@ def _own_bytes(text: str) -> int:
 
 @on_result(REPLY_SIZE, "tools/call")
 def size(exchange: Exchange, session: Session) -> Judgement:
-    tool, arguments = session.tool_of(exchange), as_object(exchange.params.get("arguments"))
+    tool, arguments = session.tool_of(exchange), exchange.arguments
     if tool is None or not exchange.succeeded or not is_representative(exchange):
         return None
     required = as_list(tool.input_schema.get("required"))

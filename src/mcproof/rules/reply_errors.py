@@ -11,7 +11,7 @@ from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.paths import parsed
 from mcproof.model.replies import payload
 from mcproof.model.text import compact, quote
-from mcproof.model.values import Json, as_object, strings_in
+from mcproof.model.values import Json, strings_in
 
 _Found = TypeVar("_Found")
 #: Several checks in a row read the same text, which may be large.
@@ -79,7 +79,7 @@ def data_of(exchange: Exchange) -> Json:
 
 
 def values_sent(exchange: Exchange) -> set[str]:
-    arguments = as_object(exchange.params.get("arguments"))
+    arguments = exchange.arguments
     return {*strings_in(arguments), *(str(value) for value in arguments.values() if isinstance(value, int | float))}
 
 
@@ -94,7 +94,7 @@ def evidence_of_failure(exchange: Exchange) -> Evidence:
     if not evidence:
         is_mentioned = len(texts) == 1 and unechoed(failure_reports.mentions_a_failure, texts[0], exchange)
         return Evidence.MENTION if is_mentioned else Evidence.NONE
-    arguments = as_object(exchange.params.get("arguments"))
+    arguments = exchange.arguments
     given = (arguments, *arguments.values(), *map(parsed, strings_in(exchange.params)))
     if any(failure_reports.evidence_in(value) >= evidence for value in given):
         return Evidence.NONE

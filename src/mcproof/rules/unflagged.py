@@ -15,7 +15,7 @@ from mcproof.heuristics.upstream import may_end_processes, reports_on_health
 from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Session
 from mcproof.model.results import Verdict
-from mcproof.model.values import as_text, strings_in
+from mcproof.model.values import strings_in
 from mcproof.rules import reply_errors
 from mcproof.schema.validate import Violation
 
@@ -116,9 +116,7 @@ def verdict_on(exchange: Exchange, session: Session, violations: list[Violation]
 
 @lru_cache(maxsize=1024)
 def _may_answer_no(tool: Tool) -> bool:
-    return returns_errors_as_data(tool.name, as_text(tool.definition.get("description"))) or reports_on_health(
-        tool.name
-    )
+    return returns_errors_as_data(tool.name, tool.description) or reports_on_health(tool.name)
 
 
 def _is_a_message(exchange: Exchange, evidence: Evidence) -> bool:

@@ -24,7 +24,7 @@ from mcproof.model.server import LaunchSpec, Server
 from mcproof.wire.process import Child
 
 if TYPE_CHECKING:
-    from mcproof.standin.stand_in import Answers
+    from mcproof.standin.stand_in import KnownApis
 
 _CANARY = """
 import contextlib, os, socket, sys
@@ -58,7 +58,7 @@ _proofs: "WeakKeyDictionary[asyncio.AbstractEventLoop, tuple[asyncio.Lock, list[
 
 
 def sandboxed(
-    server: Server, answers: "Answers | None" = None, *, opens_every_tool: bool = True, is_cached: bool = False
+    server: Server, answers: "KnownApis | None" = None, *, opens_every_tool: bool = True, is_cached: bool = False
 ) -> Server:
     """Return the server with a sandbox around each of its processes. Its start raises UsageError if there is none."""
     if not server.command:
@@ -68,9 +68,9 @@ def sandboxed(
     if sys.platform != "linux":
         return server
     from mcproof.sandbox.launch import Sandbox
-    from mcproof.standin.stand_in import Answers
+    from mcproof.standin.stand_in import KnownApis
 
-    sandbox = Sandbox(server, answers or Answers(), opens_every_tool=opens_every_tool, is_cached=is_cached)
+    sandbox = Sandbox(server, answers or KnownApis(), opens_every_tool=opens_every_tool, is_cached=is_cached)
     return replace(server, stand_in=sandbox)
 
 
@@ -116,7 +116,7 @@ async def _escapes() -> list[str]:
     if sys.platform != "linux":
         raise NotImplementedError
     from mcproof.sandbox.launch import Sandbox
-    from mcproof.standin.stand_in import Answers
+    from mcproof.standin.stand_in import KnownApis
 
     async with contextlib.AsyncExitStack() as stack:
         # A socket's path has at most 107 bytes, which a deep TMPDIR would use up.
@@ -132,7 +132,9 @@ async def _escapes() -> list[str]:
         # No setting may name the port or the folder, or the sandbox would treat them as the server's own.
         arguments = [str(file), str(port.getsockname()[1]), path, str(target.pid)]
         server = Server(command=(*python, f"import sys; sys.argv[1:] = {arguments!r}{_CANARY}"), cwd=Path("/"))
-        canary = await Child.start_server(replace(server, stand_in=Sandbox(server, Answers(), opens_every_tool=False)))
+        canary = await Child.start_server(
+            replace(server, stand_in=Sandbox(server, KnownApis(), opens_every_tool=False))
+        )
         stack.push_async_callback(canary.stop, 0)
         await clock.wait([canary.exited], _PATIENCE)
         await canary.wait_for_output()

@@ -28,7 +28,7 @@ from mcproof.sandbox.supervisor import LARGEST_MESSAGE, identities
 from mcproof.standin.certificates import TRUST_VARIABLES, authority
 from mcproof.standin.limits import relaying
 from mcproof.standin.redirect import PROXY_VARIABLES
-from mcproof.standin.stand_in import Answers, StandIn
+from mcproof.standin.stand_in import KnownApis, StandIn
 from mcproof.wire.serving import Streams, relay
 
 _CERTIFICATE = "/.mcproof/ca.pem"
@@ -113,7 +113,7 @@ class Sandbox(StandIn):
 
     is_isolated = True
 
-    def __init__(self, server: Server, answers: Answers, *, opens_every_tool: bool, is_cached: bool = False) -> None:
+    def __init__(self, server: Server, answers: KnownApis, *, opens_every_tool: bool, is_cached: bool = False) -> None:
         """With `is_cached`, the server has run before, so that `npx` or `uvx` has its package."""
         super().__init__(answers)
         self._opens_every_tool = opens_every_tool

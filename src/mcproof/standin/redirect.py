@@ -19,7 +19,7 @@ from mcproof.model.errors import StartError
 from mcproof.model.server import LaunchSpec
 from mcproof.standin.certificates import TRUST_VARIABLES, authority, tls_context
 from mcproof.standin.limits import relaying
-from mcproof.standin.stub import Stub
+from mcproof.standin.stub import StubServer
 from mcproof.wire.serving import relay
 
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
@@ -37,9 +37,9 @@ _REFUSAL = (
 
 
 @contextlib.asynccontextmanager
-async def to_stubs(stubs: Collection[Stub], spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
+async def to_stubs(stubs: Collection[StubServer], spec: LaunchSpec) -> AsyncIterator[LaunchSpec]:
     """A launch wrapper for a server whose suite has stubs with a `host`. Raises StartError."""
-    front = Stub(others=stubs)
+    front = StubServer(others=stubs)
     try:
         async with redirected(spec, front, stubs) as changed:
             yield changed
@@ -49,7 +49,7 @@ async def to_stubs(stubs: Collection[Stub], spec: LaunchSpec) -> AsyncIterator[L
 
 @contextlib.asynccontextmanager
 async def redirected(
-    spec: LaunchSpec, front: Stub, stubs: Collection[Stub], local_ports: Collection[int] = ()
+    spec: LaunchSpec, front: StubServer, stubs: Collection[StubServer], local_ports: Collection[int] = ()
 ) -> AsyncIterator[LaunchSpec]:
     """Send all requests for other machines and for `local_ports` to `front`.
 

@@ -16,7 +16,7 @@ from mcproof.standin.openapi import Api
 from mcproof.standin.redirect import redirected
 from mcproof.standin.replies import Replies
 from mcproof.standin.shapes import Shapes, endpoint_of
-from mcproof.standin.stub import Stub, stub_for
+from mcproof.standin.stub import StubServer, stub_for
 
 _REQUESTS_KEPT = 100
 _HOSTS_KEPT = 10
@@ -25,12 +25,12 @@ _ROOM_OF_A_CALL, _UNCOUNTED = ROOM // 6, 8 * 1024
 
 
 @dataclass
-class Answers:
+class KnownApis:
     """What is known of the APIs behind a server. Its instances share this."""
 
     api: Api | None = None
     #: A suite's stubs, by their ports, for their routes and descriptions.
-    stubs: Mapping[int, Stub] = field(default_factory=dict)
+    stubs: Mapping[int, StubServer] = field(default_factory=dict)
     shapes: Shapes = field(default_factory=Shapes)
     #: The tools that have sent a request, each with the hosts that it went to.
     hosts: dict[str, set[str]] = field(default_factory=dict)
@@ -76,14 +76,14 @@ class StandIn:
 
     is_isolated = False
 
-    def __init__(self, answers: Answers, stubs: Collection[Stub] = ()) -> None:
+    def __init__(self, answers: KnownApis, stubs: Collection[StubServer] = ()) -> None:
         """`stubs` answer for their own hosts."""
         self.answers = answers
         self._stubs = stubs
         #: Applies to the requests of calls. Those that the server makes by itself, as at start-up, always succeed.
         self.fault: Fault | None = None
         self.variation = Variation.FULL
-        self._stub: Stub | None = None
+        self._stub: StubServer | None = None
         #: The calls in flight, each with the count of failed connections when it began.
         self._calls: dict[Exchange, int] = {}
         #: The weight of the requests that each of them has kept.
@@ -124,9 +124,9 @@ class StandIn:
             self.fault, self.variation = before
 
     @contextlib.asynccontextmanager
-    async def serving(self, others: Collection[Stub] = ()) -> AsyncIterator[Stub]:
+    async def serving(self, others: Collection[StubServer] = ()) -> AsyncIterator[StubServer]:
         """Yield the stub for one process of the server. It passes requests for the hosts of `others` to them."""
-        stub = self._stub = Stub(self._choose_route, others)
+        stub = self._stub = StubServer(self._choose_route, others)
         self._has_made_up = False
         try:
             yield stub

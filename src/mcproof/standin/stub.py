@@ -36,11 +36,11 @@ _TLS_BUFFER = 256 * 1024
 ANY_HOST = "*"
 
 
-class Stub:
+class StubServer:
     """Listens on a loopback port of its own, and on any socket that it is given."""
 
     def __init__(
-        self, choose_route: Callable[[UpstreamRequest], JsonObject] | None = None, others: Collection["Stub"] = ()
+        self, choose_route: Callable[[UpstreamRequest], JsonObject] | None = None, others: Collection["StubServer"] = ()
     ) -> None:
         """`choose_route` takes the place of the stub's own answers and lists. `others` answer for their own hosts."""
         self._others = others
@@ -318,7 +318,7 @@ def _query_of(request: UpstreamRequest) -> dict[str, str]:
     return query
 
 
-def stub_for(request: UpstreamRequest, stubs: Collection[Stub]) -> Stub | None:
+def stub_for(request: UpstreamRequest, stubs: Collection[StubServer]) -> StubServer | None:
     """Return the first stub that has the request's host, or whose own address that is."""
     host = request.host.lower()
     name, _, port = host.partition(":")

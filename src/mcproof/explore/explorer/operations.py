@@ -13,7 +13,7 @@ from mcproof.heuristics.tools import Verb, kind_of, verb_of
 from mcproof.heuristics.words import words_of
 from mcproof.model.catalog import RESOURCES, TEMPLATES, Tool
 from mcproof.model.paths import JsonPath
-from mcproof.model.values import Json, JsonObject, as_text
+from mcproof.model.values import Json, JsonObject
 
 _MOST_RESOURCES = 5
 #: The operation asks for the values of a variable in a template. Its description is the variable's name.
@@ -48,7 +48,7 @@ class Operation:
 
     @cached_property
     def description(self) -> str:
-        return as_text(self.tool.definition.get("description"))
+        return self.tool.description
 
     @cached_property
     def verb(self) -> Verb:

@@ -74,7 +74,7 @@ class RecipeRenewal(Renewal):
 
     def note(self, exchange: Exchange, *, has_findings: bool) -> None:
         assert self._call is not None
-        operation, arguments = self._step.operation, as_object(exchange.params.get("arguments"))
+        operation, arguments = self._step.operation, exchange.arguments
         made = [*self._attempt.calls.values(), replace(self._call, arguments=arguments, worked=True)]
         self._sequences[exchange if has_findings else None] = made
         if operation.verb is not Verb.READ:

@@ -20,7 +20,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding, Rule
 from mcproof.model.server import Transport
 from mcproof.model.text import fence
-from mcproof.model.values import JsonObject, as_object, is_number, same
+from mcproof.model.values import JsonObject, is_number, same
 from mcproof.rules.reply_errors import gist, values_sent, worked
 from mcproof.rules.server import RESPONDS, SURVIVES
 
@@ -258,7 +258,7 @@ class Sweeper:
     async def _unless_slow(self, finding: Finding) -> Finding:
         if finding.rule is not RESPONDS or finding.exchange is None:
             return finding
-        arguments = as_object(finding.exchange.params.get("arguments"))
+        arguments = finding.exchange.arguments
         why = await _why_slow(arguments, self._source, self._client.server.timeout, self._call)
         self._pending.clear()
         return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"{finding.message}; {why}") if why else finding

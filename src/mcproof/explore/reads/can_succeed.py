@@ -68,7 +68,7 @@ class RefusalCheck:
             return
         refused = self._search.refused[:_MOST_REFUSALS]
         if plain is not None and not refused:
-            refused = [MadeCall(PlannedCall(self._operation), as_object(plain.params.get("arguments")), exchange=plain)]
+            refused = [MadeCall(PlannedCall(self._operation), plain.arguments, exchange=plain)]
         if any(call.exchange.refused and is_from_a_validator(call.exchange) for call in refused):
             return
         for call in refused:

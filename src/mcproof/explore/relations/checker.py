@@ -47,7 +47,7 @@ class Checker:
         self._client = context.client
         self._tool = tool
         self._own = call
-        self._arguments: JsonObject = as_object(call.params.get("arguments"))
+        self._arguments: JsonObject = call.arguments
         self._intent = replace(context.intent, label="a call related to the test's own")
         self._ignored = paths_in_reply(settings.get("ignore", ()))
         self._confirmations = settings.get("confirmations", _CONFIRMATIONS)

@@ -14,7 +14,7 @@ from mcproof.client.client import ProtocolClient
 from mcproof.client.connection import headers_for, params_for
 from mcproof.client.connector import FIRST_ID
 from mcproof.client.history import is_owed_a_reply
-from mcproof.client.policy import BUDGETED, HANDFUL
+from mcproof.client.policy import HANDFUL
 from mcproof.engine.handle import GRACE, confirm_survival
 from mcproof.expect.assertions import AssertionContext
 from mcproof.explore.explorer.calls import SAMPLES
@@ -23,6 +23,7 @@ from mcproof.model import clock
 from mcproof.model.errors import NotSent, StartError
 from mcproof.model.exchange import Exchange, Outcome, Sent
 from mcproof.model.paths import Missing
+from mcproof.model.protocol import CALL_METHODS
 from mcproof.model.rule import Finding
 from mcproof.model.server import Transport
 from mcproof.model.values import Json, JsonObject
@@ -86,7 +87,7 @@ class FreshProcess:
                 continue
             if (tool := self.client.session.tool_of(message)) is None:
                 times = self._resent[message.target] + counts[message.target]
-                if call_policy.upstream and message.method in BUDGETED - {"tools/call"} and times > HANDFUL:
+                if call_policy.upstream and message.method in CALL_METHODS - {"tools/call"} and times > HANDFUL:
                     return f"the server opens network connections, so a read is sent again only {HANDFUL} times"
                 continue
             access = call_policy.access(tool)

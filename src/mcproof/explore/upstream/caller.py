@@ -20,7 +20,7 @@ from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Outcome
 from mcproof.model.rule import Finding
 from mcproof.model.upstream import Fault, UpstreamRequest, Variation
-from mcproof.model.values import Json, JsonObject, as_object, as_text, strings_in
+from mcproof.model.values import Json, JsonObject, strings_in
 from mcproof.rules.reply_errors import worked
 from mcproof.rules.server import SURVIVES
 from mcproof.schema.build import TOKEN, Unbuildable
@@ -48,7 +48,7 @@ def requests_of(call: Exchange) -> list[UpstreamRequest]:
 
 
 def arguments_of(call: Exchange) -> JsonObject:
-    return as_object(call.params.get("arguments"))
+    return call.arguments
 
 
 def _is_a_death(finding: Finding) -> bool:
@@ -65,7 +65,7 @@ class Caller:
         nodes = list(root.properties.items())[:_MOST_PARAMETERS] if root else []
         #: The first form that each parameter may take.
         self.parameters: dict[str, Variant] = {name: node.variants[0] for name, node in nodes if node.variants}
-        self.verb = verb_of(tool.name, as_text(tool.definition.get("description")))
+        self.verb = verb_of(tool.name, tool.description)
         self.only_reads = tool.hint("readOnlyHint") is True or self.verb is Verb.READ
         #: `find_control` had the stand-in change its first guess at a reply.
         self.has_revised_replies = False

@@ -13,7 +13,7 @@ from mcproof.heuristics.words import words_of
 from mcproof.model.exchange import Exchange
 from mcproof.model.text import compact, fence
 from mcproof.model.upstream import MARK, UpstreamRequest
-from mcproof.model.values import Json, as_text, strings_in
+from mcproof.model.values import Json, strings_in
 from mcproof.probes.base import Findings
 from mcproof.rules.state import READ_ONLY
 from mcproof.rules.upstream import OMITTED_NOT_SENT, REQUEST_VALID
@@ -113,7 +113,7 @@ async def _omitted(caller: Caller, control: Exchange, full: Exchange) -> Finding
         return
     if request.method != "PATCH" and caller.verb is not Verb.CHANGE:
         return
-    about_the_tool = as_text(caller.tool.definition.get("description"))
+    about_the_tool = caller.tool.description
     left_out = {
         words_of(name)
         for name, variant in caller.parameters.items()

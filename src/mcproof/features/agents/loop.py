@@ -129,7 +129,7 @@ class Toolbox:
         if isinstance(each, str):
             description = f"Hand a task to the agent `{each}`, and get its answer. {self._delegates[each]}"
             return {"name": name, "description": description.strip(), "schema": _TASK_SCHEMA}
-        description = as_text(each.tool.definition.get("description")) or as_text(each.tool.definition.get("title"))
+        description = each.tool.description or as_text(each.tool.definition.get("title"))
         texts = {"description": description, "schema": each.tool.input_schema}
         return {"name": name, **map_texts(texts, self.secrets.mask_stably, MAX_STORED_DEPTH)}
 

@@ -45,7 +45,7 @@ CURRENT = FileCheck(
 CHECKS = (HAS_TOOL, HAS_OPERATION, NAME_FITS, CURRENT)
 
 
-class ApiOperation(NamedTuple):
+class AuditedOperation(NamedTuple):
     #: Such as `GET /pets/{id}`.
     route: str
     #: The `operationId`, or empty.
@@ -56,7 +56,7 @@ class ApiOperation(NamedTuple):
         return f"{self.route} ({self.id})" if self.id else self.route
 
 
-def read_operations(path: Path) -> list[ApiOperation]:
+def read_operations(path: Path) -> list[AuditedOperation]:
     """Read the operations, without webhooks and callbacks, which are calls that the API makes. Raises UsageError."""
     files = DescriptionFiles()
     document = files.description(path)
@@ -71,14 +71,16 @@ def read_operations(path: Path) -> list[ApiOperation]:
     ]
 
 
-def _path_operations(route: str, item: JsonObject, base_file: Path, files: DescriptionFiles) -> Iterator[ApiOperation]:
+def _path_operations(
+    route: str, item: JsonObject, base_file: Path, files: DescriptionFiles
+) -> Iterator[AuditedOperation]:
     if not isinstance(item.get(ADDITIONAL_OPERATIONS) or {}, dict):
         raise UsageError(f"{base_file}: `{ADDITIONAL_OPERATIONS}` of {route} is not a mapping")
     for method, holder in operations_of(item):
         name = f"{method.upper()} {route}"
         id = files.follow(holder[method] or {}, base_file, name)[0].get("operationId")
         location = str(holder.key_place(method)) if isinstance(holder, Map) else None
-        yield ApiOperation(name, "" if id is None else str(id).strip(), location)
+        yield AuditedOperation(name, "" if id is None else str(id).strip(), location)
 
 
 class Offer(NamedTuple):
@@ -93,7 +95,7 @@ class Offer(NamedTuple):
 
 def audit_openapi(
     spec: Path,
-    operations: Sequence[ApiOperation],
+    operations: Sequence[AuditedOperation],
     catalog: SavedCatalog,
     mapping: Mapping[str, ListEntry],
     excuses: Mapping[str, ListEntry],
@@ -108,9 +110,9 @@ def audit_openapi(
     pairing.by_name()
     unpaired_operations = [operation for operation in operations if operation not in pairing.operations]
     unpaired_offers = list(pairing.unpaired_offers())
-    excused: dict[ApiOperation | Offer, str] = {}
+    excused: dict[AuditedOperation | Offer, str] = {}
     for key, (reason, place) in excuses.items():
-        named: list[ApiOperation | Offer] = [
+        named: list[AuditedOperation | Offer] = [
             *_operations_named(key, unpaired_operations),
             *_offers_named(key, unpaired_offers),
         ]
@@ -149,15 +151,15 @@ def audit_openapi(
 
 def _page(
     summary: str,
-    pairs: Mapping[ApiOperation, set[Offer]],
+    pairs: Mapping[AuditedOperation, set[Offer]],
     unpaired: Sequence[Offer],
-    excused: Mapping[ApiOperation | Offer, str],
+    excused: Mapping[AuditedOperation | Offer, str],
     choices: Sequence[str],
     level: int,
 ) -> str:
     """Everything is sorted, so that the order of the description and of the listing does not matter."""
 
-    def lack(item: ApiOperation | Offer) -> str:
+    def lack(item: AuditedOperation | Offer) -> str:
         return f"Excused: {words(excused[item])}" if item in excused else "**None**"
 
     refuse_choices(choices)
@@ -176,7 +178,7 @@ def _fits(name: str, key: str) -> bool:
     return name == key or ("*" in key and fnmatchcase(name, key))
 
 
-def _operations_named(key: str, operations: Sequence[ApiOperation]) -> list[ApiOperation]:
+def _operations_named(key: str, operations: Sequence[AuditedOperation]) -> list[AuditedOperation]:
     method, space, path = key.partition(" ")
     route = f"{method.upper()} {path}" if space else key
     return [o for o in operations if _fits(o.route, route) or (o.id and _fits(o.id, key))]
@@ -200,14 +202,14 @@ def _verb_first(noun: _Words, action: _Words) -> Iterator[_Words]:
 
 
 class _Pairing:
-    def __init__(self, operations: Sequence[ApiOperation], actions: Mapping[str, list[str]]) -> None:
+    def __init__(self, operations: Sequence[AuditedOperation], actions: Mapping[str, list[str]]) -> None:
         self._all, self._actions = operations, actions
         self.offers = [Offer(tool, action) for tool, names in actions.items() for action in names or [""]]
         #: The operations that are paired, and with what.
-        self.operations: dict[ApiOperation, set[Offer]] = {}
+        self.operations: dict[AuditedOperation, set[Offer]] = {}
         self._paired: set[Offer] = set()
         self._prefixes = prefixes_of(actions)
-        self._by_name: dict[str, list[ApiOperation]] = {}
+        self._by_name: dict[str, list[AuditedOperation]] = {}
         for operation in operations:
             self._by_name.setdefault("".join(split(operation.id or operation.route)), []).append(operation)
 
@@ -223,7 +225,7 @@ class _Pairing:
             elif operations:
                 self._pair(offers, operations)
 
-    def _pair(self, offers: Sequence[Offer], operations: Sequence[ApiOperation]) -> None:
+    def _pair(self, offers: Sequence[Offer], operations: Sequence[AuditedOperation]) -> None:
         self._paired.update(offers)
         for operation in operations:
             self.operations.setdefault(operation, set()).update(offers)
@@ -248,7 +250,7 @@ class _Pairing:
     def unpaired_offers(self) -> Iterator[Offer]:
         return (offer for offer in self.offers if offer not in self._paired)
 
-    def _first(self, spellings: Iterator[_Words]) -> list[ApiOperation]:
+    def _first(self, spellings: Iterator[_Words]) -> list[AuditedOperation]:
         return next((self._by_name[key] for words in spellings if (key := "".join(words)) in self._by_name), [])
 
     def _names(self, tool: str) -> Iterator[_Words]:
@@ -265,7 +267,7 @@ class _Pairing:
             yield from _verb_first(noun, action)
         yield action
 
-    def _cut_to(self, tool: str) -> list[ApiOperation]:
+    def _cut_to(self, tool: str) -> list[AuditedOperation]:
         """Find the operation whose name was cut to the tool's, for length or at a `__`, as FastMCP does."""
         starts = ["".join(words) for words in self._names(tool)]
         found = [operations for key, operations in self._by_name.items() if key.startswith(tuple(starts))]

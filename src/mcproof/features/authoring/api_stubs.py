@@ -22,7 +22,7 @@ from mcproof.sandbox.canary import sandboxed
 from mcproof.schema.validate import UnusableSchema
 from mcproof.standin.openapi import Api
 from mcproof.standin.redirect import loads_the_hooks
-from mcproof.standin.stand_in import Answers, StandIn
+from mcproof.standin.stand_in import KnownApis, StandIn
 from mcproof.standin.validation import mismatches
 
 #: The name of the stub that has the description, and of the one for any other host.
@@ -35,7 +35,7 @@ class ApiStubs:
         """Raises UsageError."""
         self._path = path
         self._api = Api(bundled(path))
-        self._answers = Answers(self._api)
+        self._answers = KnownApis(self._api)
 
     def with_a_stand_in(self, server: Server) -> Server:
         if not server.command:

@@ -22,7 +22,7 @@ from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.templates import as_words
 from mcproof.model.text import compact, fence, series
-from mcproof.model.values import Json, JsonObject, as_object, map_leaves
+from mcproof.model.values import Json, JsonObject, map_leaves
 from mcproof.rules.reply_errors import worked
 from mcproof.schema.build import TOKEN_DIGITS
 
@@ -68,7 +68,7 @@ async def scenarios_of(
         with contextlib.suppress(NotSent):
             await find_recipes(context, graph)
             for name, (call, _) in graph.refusals.items():
-                problems[name] = NoScenario(fence(refusal_in(call)), as_object(call.params.get("arguments")))
+                problems[name] = NoScenario(fence(refusal_in(call)), call.arguments)
             explorer.allow(_SECONDS_TO_SURVEY, context.client.call_policy.messages_left * _SHARE_TO_SURVEY)
             with contextlib.suppress(NotSent):
                 await graph.survey()

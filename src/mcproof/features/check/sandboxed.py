@@ -54,7 +54,7 @@ from mcproof.schema.build import TOKEN
 
 if TYPE_CHECKING:
     from mcproof.sandbox.launch import Sandbox
-    from mcproof.standin.stand_in import Answers
+    from mcproof.standin.stand_in import KnownApis
 
 RULES = (*upstream.ALL, upstream.STAYS_IN_ROOT)
 #: With more tools that reach an API than this, a second instance is worth its start-up.
@@ -156,7 +156,7 @@ class SandboxStage:
         self.tools_called: set[str] = set()
         self.files_written: dict[str, list[str]] = {}
 
-    async def run(self, answers: "Answers", budget: Budget, start_seconds: float) -> str:
+    async def run(self, answers: "KnownApis", budget: Budget, start_seconds: float) -> str:
         """Return why the stage could not run, with the remedy. Empty if it ran."""
         if reason := await why_no_sandbox():
             return reason

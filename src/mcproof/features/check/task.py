@@ -43,7 +43,7 @@ from mcproof.sandbox.folders import folder_for_files
 from mcproof.wire import debug
 
 if TYPE_CHECKING:
-    from mcproof.standin.stand_in import Answers
+    from mcproof.standin.stand_in import KnownApis
 
 #: Besides half of the budget, replaying findings may take so many seconds, and the time of so many starts.
 _REPLAY_SECONDS, _REPLAY_STARTS = 5, 20
@@ -67,7 +67,7 @@ class CheckTask(ServerTask):
         self._options = options = replace(options, stand_in=options.stand_in and not server.sandbox)
         self._description = description
         #: For each stage that has had a stand-in. They are kept apart, so that no reply changes under the other.
-        self._answers: dict[int, Answers] = {}
+        self._answers: dict[int, KnownApis] = {}
         self._first_stage = sandboxed.FirstStage()
         self._stage: sandboxed.SandboxStage | None = None
         super().__init__(runner, server)
@@ -90,12 +90,12 @@ class CheckTask(ServerTask):
             self._announced.add((finding.rule, finding.verdict))
             self._options.on_finding(self.handle.redactor.result(result_of(finding, self.handle.name, None, subject)))
 
-    def _known_answers(self, server: Server, stage: int = 1) -> "Answers":
+    def _known_answers(self, server: Server, stage: int = 1) -> "KnownApis":
         from mcproof.standin.openapi import Api
-        from mcproof.standin.stand_in import Answers
+        from mcproof.standin.stand_in import KnownApis
 
         if stage not in self._answers:
-            self._answers[stage] = Answers(Api(self._description) if self._description else None)
+            self._answers[stage] = KnownApis(Api(self._description) if self._description else None)
         self._answers[stage].stubs = server.stubs
         return self._answers[stage]
 

@@ -100,7 +100,7 @@ class CoverageCollector:
     def add(self, test: Test, id: str, exchanges: Iterable[tuple[str, Exchange]]) -> None:
         for server, exchange in exchanges:
             if exchange.method in _KINDS and exchange.target is not None and (exchange.succeeded or exchange.refused):
-                arguments = as_object(exchange.params.get("arguments"))
+                arguments = exchange.arguments
                 call = _Call(
                     id,
                     _KINDS[exchange.method],

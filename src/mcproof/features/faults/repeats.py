@@ -26,7 +26,7 @@ from mcproof.model.upstream import Fault, Variation
 from mcproof.model.values import JsonObject, as_object
 from mcproof.redaction.results import Redactor
 from mcproof.sandbox.canary import sandboxed
-from mcproof.standin.stand_in import Answers, StandIn
+from mcproof.standin.stand_in import KnownApis, StandIn
 
 
 class _EarlierStepFailed(NotSent):
@@ -63,7 +63,7 @@ class RepeatPool(ServerPool):
     def prepare(self, server: Server) -> Server:
         if server.stand_in is not None:
             return server
-        answers = Answers(stubs=server.stubs)
+        answers = KnownApis(stubs=server.stubs)
         if self.is_isolated(server):
             return sandboxed(server, answers, is_cached=True)
         return replace(server, stand_in=StandIn(answers, server.stubs.values()))

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from mcproof.client.policy import BUDGETED
 from mcproof.features.authoring.placeholders import Placeholders
 from mcproof.features.recording.format import HEADER, Line, read_if_there, read_recording, text_of
 from mcproof.features.recording.masking import Aliases, Masker
 from mcproof.model.errors import UsageError
 from mcproof.model.files import LARGEST_STORED, is_stream, locked, read_text, write_atomically
+from mcproof.model.protocol import CALL_METHODS
 from mcproof.model.server import Server
 from mcproof.redaction.results import Privacy
 
@@ -97,4 +97,4 @@ def _progress(line: Line) -> int:
     """Ranks a line: 0 with no reply, 1 for the opening, 2 for a listing or the like, and 3 for a call."""
     if "result" not in line and "error" not in line:
         return 0
-    return 3 if line.get("method") in BUDGETED else 1 if "revision" in line or "error" in line else 2
+    return 3 if line.get("method") in CALL_METHODS else 1 if "revision" in line or "error" in line else 2
