@@ -27,6 +27,7 @@ refusing("get_manifest", "`name` is required", name=S, manifest=S | {"descriptio
 refusing("get_room", "No such room. Please provide a `room_id`.", room_id=S)
 refusing("get_deck", "Give an id or a key.", optional=["deck_id", "deck_key"], deck_id=S, deck_key=S)
 refusing("get_log", "Output validation error: `lines` is required")
+refusing("get_tags", "Expected label to be a non-empty dict", labels={"type": "array", "items": {"type": "object"}})
 refusing("get_pin", "pin must be a string of four digits", pin=S)
 refusing("get_order", "The API answered 400: no such order", order_id=S)
 

@@ -18,7 +18,7 @@ from mcproof.heuristics.objections import (
     states_a_condition,
 )
 from mcproof.heuristics.parameters import Role
-from mcproof.heuristics.words import words_of
+from mcproof.heuristics.words import is_plural, words_of
 from mcproof.model.paths import JsonPath, general_path, parsed
 from mcproof.model.text import fence, quote
 from mcproof.model.values import ABSENT, as_list, as_object, strings_in, type_name
@@ -96,7 +96,10 @@ class RefusalReader:
                     message = f"the schema lists {quote(place.value)} for `{fence(name)}`, but the tool refuses it"
                     yield Suspicion("value", name, message, objection, place)
             elif ground is Ground.WRONG_TYPE and objection.type != kind:
-                if len(given) == 1 and not self._allows(place.path, objection.type):
+                # Of a list `labels`, "label must be an object" is about an item.
+                is_of_an_item = kind == "array" and is_plural(place.name) and not is_plural(str(objection.paths[0][-1]))
+                is_allowed = is_of_an_item and self._allows((*place.path, 0), objection.type)
+                if len(given) == 1 and not (is_allowed or self._allows(place.path, objection.type)):
                     message = f"the schema gives `{fence(name)}` the type {place.variant.type}, but the tool refuses it"
                     yield Suspicion("type", name, message, objection, place)
             elif self._is_all_given(objection, named, places) and not self.may_hold_fields(call):
