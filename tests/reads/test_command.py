@@ -91,3 +91,11 @@ def test_plain_check_finds_in_its_sandbox_what_needs_a_write(sandbox, tmp_path):
     assert {(each["id"], each["subject"]) for each in outcome.results("fail", "warn")} == set(FAULTS)
     assert "its paging was not tested" not in outcome.skips()
     assert box.calls("add_order") == []
+
+
+def test_a_check_that_ran_out_of_time_in_the_sandbox_is_skipped_for_that_reason(sandbox, tmp_path, monkeypatch):
+    monkeypatch.setattr("mcproof.explore.reads.technique._SHARE", 0)
+    box = Toolbox(tmp_path, f"{PRELUDE}@tool(size=N)\ndef add_box(size):\n    return 'Added'")
+    outcome = check("--only=tool.accepts-whole-floats", "--", *box.command)
+
+    assert [each["message"] for each in outcome.results("skip")] == ["its share of the time was spent; raise --budget"]

@@ -25,7 +25,7 @@ from mcproof.rules.refusals import CAN_SUCCEED, JSON_TEXT, WHOLE_FLOATS
 #: Of what is left of the time and of the calls, for each check. The rest is for fuzzing.
 _SHARE = 0.1
 #: Why each rule is skipped if nothing tests it, in the order of the checks.
-_UNTESTED = {
+UNTESTED = {
     SQL_RESULTS: "no tool that may be called freely answers a SQL query",
     LISTS_WHAT_EXISTS: "no unfiltered listing could be compared with another tool",
     COUNT_MATCHES: "no reply both counts and lists items",
@@ -45,12 +45,12 @@ _OF_ONE_TOOL: dict[Rule, _Check] = {
 _NEED_A_RECIPE = (LISTS_WHAT_EXISTS, COUNT_MATCHES, PAGING_WORKS)
 
 
-@probe(*_UNTESTED, late=True, needs=(each_tool,))
+@probe(*UNTESTED, late=True, needs=(each_tool,))
 async def reads_and_refusals(context: TechniqueContext) -> Findings:
     effort, call_policy = context.effort, context.client.call_policy
     # Tools behave alike in each revision, so a second round would only double the time.
     if effort.reads_checked_in:
-        for rule in _UNTESTED:
+        for rule in UNTESTED:
             yield rule.skipped(f"judged once, in revision {effort.reads_checked_in}")
         return
     effort.reads_checked_in = context.client.session.revision
@@ -59,7 +59,7 @@ async def reads_and_refusals(context: TechniqueContext) -> Findings:
             yield finding
     stopped: dict[str, list[str]] = {}
     with exploring(context) as graph:
-        for rule, why in _UNTESTED.items():
+        for rule, why in UNTESTED.items():
             graph.explorer.allow(call_policy.budget.left * _SHARE, call_policy.messages_left * _SHARE)
             try:
                 async for finding in _judge(rule, context, graph):

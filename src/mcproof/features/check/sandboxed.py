@@ -26,7 +26,7 @@ from mcproof.explore.explorer.technique import graph_of
 from mcproof.explore.files import RootCheck, changes_by_a_reader
 from mcproof.explore.fuzz.technique import fuzzing
 from mcproof.explore.reads.paging import NOT_PAGED
-from mcproof.explore.reads.technique import reads_and_refusals
+from mcproof.explore.reads.technique import UNTESTED, reads_and_refusals
 from mcproof.explore.state.technique import NOT_ALLOWED, state_with_writes
 from mcproof.explore.upstream.caller import Caller
 from mcproof.explore.upstream.failures import NOT_FOUND
@@ -192,7 +192,10 @@ class SandboxStage:
             tool.name: describe_refusal(call, refusal_in(call)) for tool, call in self._checks.controls.items()
         }
         self._main_effort.remarks += self._effort.remarks
-        for reason in NOT_ALLOWED if self._effort.state_checked_in else ():
+        # Where this stage ran the same checks on more tools, its reason for a skip is the true one.
+        outdated = [*NOT_ALLOWED] if self._effort.state_checked_in else []
+        outdated += UNTESTED.values() if self._effort.reads_checked_in else ()
+        for reason in outdated:
             builder.forget_skips((None, ""), reason)
         builder.absorb(self._builder)
         for reason in filter(None, ("not called: ", connector.call_policy.budget.refusal)):
