@@ -21,12 +21,12 @@ from mcproof.heuristics import sql
 from mcproof.heuristics.languages import SQL
 from mcproof.heuristics.tools import Verb
 from mcproof.heuristics.words import words_of
-from mcproof.model.paths import JsonPath, set_at
+from mcproof.model.paths import JsonPath, look_up, set_at
 from mcproof.model.replies import payload
 from mcproof.model.results import Verdict
 from mcproof.model.rule import Finding
 from mcproof.model.text import compact, fence, quote
-from mcproof.model.values import Json, JsonObject, strings_in
+from mcproof.model.values import Json, JsonObject
 from mcproof.rules.reads import SQL_RESULTS
 
 #: A tool that only stores, formats or repeats the query does not show the sum.
@@ -65,6 +65,16 @@ class _SqlTool:
         data = payload(call.exchange.result).value
         text = without_entities(data if isinstance(data, str) else compact(data)).replace("\\", "")
         return _SqlReply(call, text.replace(statement, "") if call.exchange.succeeded else "")
+
+    def echo_in(self, call: MadeCall) -> str:
+        """Return the call's statement if its reply repeats it. An assertion must not be met by that copy."""
+        statement: str = look_up(call.arguments, self.path)
+        return statement if statement in "\n".join(call.exchange.texts) else ""
+
+    def shows(self, call: MadeCall, text: str) -> dict[MadeCall, JsonObject]:
+        if text in (echo := self.echo_in(call)):
+            return {call: expecting("text", {"regex": "(?s)" + in_order(re.escape(text), outside=echo)})}
+        return {call: expecting("result", {"contains": text})}
 
     def broken(self, message: str, cause: str, calls: dict[MadeCall, JsonObject], *, is_sure: bool = True) -> Finding:
         at_most = Verdict.FAIL if is_sure else Verdict.WARN
@@ -121,18 +131,6 @@ async def sql_results(graph: ToolGraph, judged: set[str]) -> AsyncIterator[Findi
                 yield finding
 
 
-def _echo_in(call: MadeCall) -> str:
-    """Return the call's statement if its reply repeats it. An assertion must not be met by that copy."""
-    said = "\n".join(call.exchange.texts)
-    return max((text for text in strings_in(call.arguments) if " " in text and text in said), key=len, default="")
-
-
-def _shows(call: MadeCall, text: str) -> dict[MadeCall, JsonObject]:
-    if text in (echo := _echo_in(call)):
-        return {call: expecting("text", {"regex": "(?s)" + in_order(re.escape(text), outside=echo)})}
-    return {call: expecting("result", {"contains": text})}
-
-
 async def _literals(tool: _SqlTool, literals: tuple[str, ...] = _LITERALS[1:]) -> Finding | None:
     for literal in literals:
         statement = f"SELECT '{literal}' AS a{tool.ending}"
@@ -141,7 +139,7 @@ async def _literals(tool: _SqlTool, literals: tuple[str, ...] = _LITERALS[1:]) -
         if literal in text or (not call.worked and not sql.is_a_syntax_error(said)) or sql.is_masked(text):
             continue
         message = f"`{statement}` does not return its text: {quote(said[:300])}"
-        return tool.broken(message, "literal", _shows(call, literal))
+        return tool.broken(message, "literal", tool.shows(call, literal))
     return None
 
 
@@ -157,7 +155,7 @@ async def _columns(tool: _SqlTool) -> Finding | None:
         return (
             None
             if sql.says_it_is_partial(text)
-            else tool.broken(message, "columns", _shows(call, lost[0]), is_sure=False)
+            else tool.broken(message, "columns", tool.shows(call, lost[0]), is_sure=False)
         )
     if records := list(_records(payload(call.exchange.result).value)):
         wrong = [each for each in records if not all(str(each[name]).endswith(name.upper()) for name in _COLUMNS)]
@@ -176,7 +174,7 @@ async def _columns(tool: _SqlTool) -> Finding | None:
             in_order(
                 *(order if has_a_heading else ()),
                 *(f"V{n}{name}" for n in range(len(shown)) for name in order),
-                outside=_echo_in(call),
+                outside=tool.echo_in(call),
             )
             for order in dict.fromkeys([tuple(header), _COLUMNS])
         )
@@ -186,7 +184,7 @@ async def _columns(tool: _SqlTool) -> Finding | None:
     if len(shown) < _ROWS and not sql.says_it_is_partial(about):
         lost = next(row for row in rows if row not in shown)
         message = f"{_ROWS} constant rows come back as {len(shown)}, with no word of a limit"
-        return tool.broken(message, "rows", _shows(call, lost[0]), is_sure=False)
+        return tool.broken(message, "rows", tool.shows(call, lost[0]), is_sure=False)
     return None
 
 
@@ -207,7 +205,7 @@ async def _zero(tool: _SqlTool) -> Finding | None:
         if _TOTAL not in other.text or not zero.call.worked or counts[1] > counts[0]:
             return None
     message = f"a column that is 0 comes back without its value: {quote(zero.text[:200])}"
-    check = expecting("text", {"regex": "(?s)" + in_order(_ZERO, times=counts[0] + 1, outside=_echo_in(zero.call))})
+    check = expecting("text", {"regex": "(?s)" + in_order(_ZERO, times=counts[0] + 1, outside=tool.echo_in(zero.call))})
     return tool.broken(message, "zero", {zero.call: check}, is_sure=False)
 
 
@@ -215,7 +213,7 @@ async def _large_integer(tool: _SqlTool) -> Finding | None:
     call, text = await tool.run(statement := f"SELECT {_LARGE} AS a{tool.ending}")
     if str(_LARGE) in text or str(_LARGE - 1) not in text:
         return None
-    return tool.broken(f"`{statement}` returns {_LARGE - 1}", "integer", _shows(call, str(_LARGE)), is_sure=False)
+    return tool.broken(f"`{statement}` returns {_LARGE - 1}", "integer", tool.shows(call, str(_LARGE)), is_sure=False)
 
 
 async def _two_statements(tool: _SqlTool) -> Finding | None:
@@ -224,7 +222,7 @@ async def _two_statements(tool: _SqlTool) -> Finding | None:
     if not call.worked or "QxTwo" in text or "QxOne" not in text or sql.allows_one_statement(f"{text} {about}"):
         return None
     message = "of two statements, only the first one's result is returned, and the second is not refused"
-    return tool.broken(message, "statements", _shows(call, "QxTwo"), is_sure=sql.allows_several_statements(about))
+    return tool.broken(message, "statements", tool.shows(call, "QxTwo"), is_sure=sql.allows_several_statements(about))
 
 
 class _OwnTable:
@@ -269,7 +267,7 @@ class _OwnTable:
                 return await self._not_applied(tool, verb, value, steps | {call: {}})
             if "RETURNING" in statement and value not in text and tool.ending is not None:
                 message = f"`INSERT ... RETURNING` stores its row, but does not return it: {quote(text[:100])}"
-                calls = {created: {}, **_shows(call, value)}
+                calls = {created: {}, **tool.shows(call, value)}
                 return tool.broken(message, "returning", calls, is_sure=sql.says_no_rows(text))
             if "RETURNING" not in statement and (claim := sql.claim_of_no_change(text)):
                 check = expecting("text", {"not": {"contains": claim}})
@@ -289,4 +287,4 @@ class _OwnTable:
         if value in (read := await self._read()).text or not read.call.worked:
             return None
         message = f"an {verb} succeeds, but {fence(self._reader.operation.name)} does not show its row"
-        return tool.broken(message, "not applied", steps | _shows(read.call, value), is_sure=False)
+        return tool.broken(message, "not applied", steps | self._reader.shows(read.call, value), is_sure=False)
