@@ -11,7 +11,7 @@ from mcproof.model.catalog import Tool
 from mcproof.model.exchange import Exchange, Intent
 from mcproof.model.results import Shard
 from mcproof.model.rule import EXPECTATION, Finding, Rule
-from mcproof.model.values import Json, JsonObject, as_object
+from mcproof.model.values import Json, JsonObject
 from mcproof.wire.process import Child
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class TechniqueContext:
     @property
     def given_arguments(self) -> JsonObject:
         """The arguments of the step's own call."""
-        return as_object(self.call and self.call.params.get("arguments"))
+        return self.call.arguments if self.call else {}
 
     def arguments(self, tool: Tool) -> "Arguments":
         """Return the generator of arguments for the tool."""

@@ -18,7 +18,7 @@ from mcproof.redaction.results import Redactor
 _MOST_FAILURES = 20
 
 
-def steps_of(finding: Finding) -> list[JsonObject]:
+def repro_of_finding(finding: Finding) -> list[JsonObject]:
     if finding.steps:
         return [*finding.steps[:-1], finding.steps[-1] | (_conditions(finding.exchange) if finding.exchange else {})]
     return repro_of(finding.exchange) if finding.exchange else []

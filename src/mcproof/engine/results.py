@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass, replace
 
-from mcproof.engine.evidence import reply_of, steps_of
+from mcproof.engine.evidence import reply_of, repro_of_finding
 from mcproof.engine.plan import Action, Test
 from mcproof.model.errors import StartError
 from mcproof.model.exchange import Session
@@ -137,7 +137,7 @@ def result_of(finding: Finding, server: str, revision: str | None = None, subjec
         return result
     if finding.verdict not in (Verdict.SKIP, Verdict.INCONCLUSIVE):
         result.fix, result.sdk = finding.fix or rule.fix, finding.sdk
-    result.repro, result.subject = steps_of(finding), subject
+    result.repro, result.subject = repro_of_finding(finding), subject
     result.reply = (reply_of(exchange) if exchange else None) if finding.seen is None else finding.seen or None
     result.stderr = finding.stderr or (exchange.stderr if exchange else "")
     result.cause, result.message, result.in_sandbox = finding.cause, finding.message, finding.in_sandbox
@@ -253,7 +253,7 @@ def _rank(finding: Finding) -> tuple[int, ...]:
         is_reproduced,
         not finding.in_sandbox,
         bool(finding.steps),
-        -len(compact(steps_of(finding))),
+        -len(compact(repro_of_finding(finding))),
     )
     return _as_replayed(finding).verdict.severity, *ease
 

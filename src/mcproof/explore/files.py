@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcproof.engine.context import TechniqueContext
-from mcproof.explore.upstream.caller import Caller, arguments_of
+from mcproof.explore.upstream.caller import Caller
 from mcproof.heuristics.parameters import Role, is_the_new_value
 from mcproof.heuristics.upstream import is_incidental_file
 from mcproof.model.catalog import Tool
@@ -58,7 +58,7 @@ async def changes_by_a_reader(
     await caller.client.call_tool(UNKNOWN_TOOL, {}, Intent("a call of an unknown tool", made_up=True))
     await asyncio.sleep(_IDLE)
     unprompted = await sandbox.changes()
-    again = await caller.call(arguments_of(call))
+    again = await caller.call(call.arguments)
     changes = await sandbox.changes()
     for name in [name for name in files if name in changes and name not in unprompted][:1]:
         yield _reader_wrote(again, changes[name], name)
@@ -135,7 +135,7 @@ class RootCheck:
         yield STAYS_IN_ROOT.held
 
     def _forms(self, caller: Caller, name: str) -> Iterator[_PathForm]:
-        described = f"{caller.parameters[name].description} {caller.tool.definition.get('description')}"
+        described = f"{caller.parameters[name].description} {caller.tool.description}"
         suffix = next(iter(re.findall(r"(?<!\bi)(?<!\be)\.[a-z][a-z0-9]{1,3}\b", described)), ".txt")
         targets = (*_FILES, "", f"mcproof-new{suffix}")
         return (

@@ -240,9 +240,8 @@ class Explorer:
 
 def identity_of(finding: Finding) -> tuple[object, ...]:
     """Return a key that is the same for one fault, whichever entity it occurred on."""
-    subject = finding.exchange.subject if finding.subject is None and finding.exchange else finding.subject
     is_a_tool = finding.exchange is None or finding.exchange.method == "tools/call"
-    return finding.rule, subject if is_a_tool else None, TOKEN.sub("", finding.cause), finding.verdict
+    return finding.rule, finding.reported_subject if is_a_tool else None, TOKEN.sub("", finding.cause), finding.verdict
 
 
 def _is_a_mark_as_id(known: KnownValue) -> bool:

@@ -47,10 +47,6 @@ def requests_of(call: Exchange) -> list[UpstreamRequest]:
     return call.effects.requests if call.effects else []
 
 
-def arguments_of(call: Exchange) -> JsonObject:
-    return call.arguments
-
-
 def _is_a_death(finding: Finding) -> bool:
     return finding.rule is SURVIVES and finding.verdict.is_fail_or_warn
 
@@ -192,7 +188,7 @@ class Caller:
         call = await self.call(self.source.valid())
         if not (requests_of(call) or call.reply is None or worked(call)):
             call = await self._past_its_own_checks() or call
-        arguments = arguments_of(call)
+        arguments = call.arguments
         for _ in range(_MOST_REVISIONS):
             # A server that gets no answer to its last request, or dies of it, has no complaint to learn from.
             if worked(call) or not requests_of(call) or call.reply is None:

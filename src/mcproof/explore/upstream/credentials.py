@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import DISTINCT, Caller, requests_of
 from mcproof.heuristics.parameters import Role
 from mcproof.heuristics.upstream import is_part_of_a_url
 from mcproof.model.exchange import Exchange
@@ -27,7 +27,7 @@ _ORDINARY_HEADERS = ("host", "user-agent", "accept", "accept-encoding", "content
 async def credentials(caller: Caller, control: Exchange, full: Exchange) -> Findings:
     if not caller.client.session.secrets:
         return
-    base = arguments_of(full)
+    base = full.arguments
     for name, value in _other_hosts(caller, full):
         if caller.allows(base | {name: value}, base):
             call = await caller.call(base | {name: value}, f"a call in which `{name}` names another host")
@@ -35,7 +35,7 @@ async def credentials(caller: Caller, control: Exchange, full: Exchange) -> Find
             if finding.verdict is Verdict.FAIL:
                 return
     if any(_key_in(caller, request) for request in requests_of(control)):
-        call = await caller.call(arguments_of(control), "a call in which a redirect names another host", _redirect)
+        call = await caller.call(control.arguments, "a call in which a redirect names another host", _redirect)
         finding = _judge(caller, call, BY_A_REDIRECT, BY_A_REDIRECT)
         # A service on the user's own machine has no content network to send a client on to.
         is_local = all(is_loopback(urlsplit(request.url).hostname or "") for request in requests_of(control))
@@ -69,7 +69,7 @@ def secrets_in(request: UpstreamRequest, names: Mapping[str, str]) -> Iterator[s
 def _other_hosts(caller: Caller, call: Exchange) -> Iterator[tuple[str, str]]:
     """Yield each parameter that may decide a request's host, with values that would make it another."""
     for name in filter(caller.is_text, caller.parameters):
-        value = str(arguments_of(call).get(name) or "")
+        value = str(call.arguments.get(name) or "")
         is_at_the_host = value and any(value in r.host + r.target[: len(value) + 1] for r in requests_of(call))
         if caller.role(name) is Role.URL:
             yield name, f"https://{_ELSEWHERE}/"

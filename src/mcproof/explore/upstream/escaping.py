@@ -1,6 +1,6 @@
 """Judges `upstream.argument-escaped`: appends special characters to the values that go into a URL."""
 
-from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, requests_of
 from mcproof.heuristics.parameters import Role
 from mcproof.heuristics.upstream import may_hold_slashes
 from mcproof.model.exchange import Exchange
@@ -37,7 +37,7 @@ async def escaping(caller: Caller, control: Exchange, full: Exchange) -> Finding
 
 async def _with_longer_ids(caller: Caller, call: Exchange) -> Exchange:
     """An id such as `7` is too short to be recognised in a URL."""
-    base = arguments_of(call)
+    base = call.arguments
     longer = {
         name: value + NUMERAL
         for name, value in base.items()
@@ -49,7 +49,7 @@ async def _with_longer_ids(caller: Caller, call: Exchange) -> Exchange:
 
 
 def _in_a_url(caller: Caller, call: Exchange) -> list[str]:
-    given = arguments_of(call)
+    given = call.arguments
     return [
         name
         for name, value in given.items()
@@ -61,7 +61,7 @@ def _in_a_url(caller: Caller, call: Exchange) -> list[str]:
 
 async def _suspects(caller: Caller, call: Exchange, names: list[str]) -> list[str]:
     """Try every character in every value at once, since that one call clears most tools."""
-    base = arguments_of(call)
+    base = call.arguments
     values = {name: f"{base[name]}&a=1/b?c#{_TAIL}" for name in names}
     sent = requests_of(await caller.call(base | values)) if caller.allows(base | values, base) else []
     return [name for name in names if not any(_has_whole(request, values[name]) for request in sent)]
@@ -72,7 +72,7 @@ def _has_whole(request: UpstreamRequest, value: str) -> bool:
 
 
 async def _try_each_character(caller: Caller, before: Exchange, name: str) -> Finding | None:
-    base = arguments_of(before)
+    base = before.arguments
     value = base[name]
     methods = {request.method for request in requests_of(before) if value in request.target}
     for character in _characters_to_escape(caller, name):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcproof.explore.explorer.places import named_leaves
-from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import DISTINCT, Caller, requests_of
 from mcproof.heuristics import error_text
 from mcproof.heuristics.failure_reports import Evidence, evidence_in
 from mcproof.heuristics.tools import Verb
@@ -90,7 +90,7 @@ async def _failing(
     def fault(request: UpstreamRequest) -> JsonObject | None:
         return failure.route if not writes or caller.is_a_write(request) else None
 
-    arguments, label = arguments_of(control), f"a call whose upstream request got {failure.name}"
+    arguments, label = control.arguments, f"a call whose upstream request got {failure.name}"
     call = await caller.call_past_a_cache(arguments, label, fault, _PATIENCE + control.duration)
     if call.duration > _SLOW + control.duration:
         slow.add(failure.name + " to a write" * writes)
@@ -123,7 +123,7 @@ def _shows_the_reply(control: Exchange) -> bool:
     if MARK in compact(_data_of(control)):
         return True
     # The other words of a made-up reply, such as `completed`, may as well be the tool's own.
-    shown = (replies & _words(_data_of(control))) - _words([arguments_of(control), True])
+    shown = (replies & _words(_data_of(control))) - _words([control.arguments, True])
     return not any(MARK in word for word in replies) and any(len(word) >= DISTINCT for word in shown)
 
 
@@ -132,7 +132,7 @@ def _data_of(call: Exchange) -> Json:
 
 
 def _texts_given(call: Exchange) -> list[str]:
-    return [text for text in strings_in(arguments_of(call)) if len(text) >= DISTINCT]
+    return [text for text in strings_in(call.arguments) if len(text) >= DISTINCT]
 
 
 def _mentions_the_failure(call: Exchange) -> bool:
@@ -143,7 +143,7 @@ def _mentions_the_failure(call: Exchange) -> bool:
 def _reports_each_item(call: Exchange) -> bool:
     """Whether the tool takes a batch, and its result says which items failed."""
     # Text with a plural name is a list with commas.
-    items = [value for name, value in arguments_of(call).items() if isinstance(value, list) or is_plural(name)]
+    items = [value for name, value in call.arguments.items() if isinstance(value, list) or is_plural(name)]
     data = _data_of(call)
     has_an_error = any(value and "error" in name.lower() for name, value in named_leaves(data))
     says_so = has_an_error or _mentions_the_failure(call) or error_text.words_of_doubt(compact(data))
@@ -152,13 +152,13 @@ def _reports_each_item(call: Exchange) -> bool:
 
 def _reports_on_a_url(control: Exchange) -> bool:
     """Whether the tool requests the URL that it is given and shows the status, so that any status is its answer."""
-    given = compact(arguments_of(control))
+    given = compact(control.arguments)
     return "200" in _words(_data_of(control)) and all(request.host in given for request in requests_of(control))
 
 
 def _keeps_its_own_words(control: Exchange, call: Exchange) -> bool:
     """Whether the result still has most of the words that came neither from the arguments nor from the API."""
-    given = compact([arguments_of(call), [request.answer for request in requests_of(control)]])
+    given = compact([call.arguments, [request.answer for request in requests_of(control)]])
     own = _words(_data_of(control)) - _words(given)
     return len(own) > 1 and len(own & _words(_data_of(call))) >= _MOST_WORDS * len(own)
 
@@ -232,7 +232,7 @@ def _share_an_idempotency_key(requests: list[UpstreamRequest]) -> bool:
 
 async def hang(caller: Caller, control: Exchange) -> Findings:
     label = "a call whose upstream request got no answer"
-    call = await caller.call(arguments_of(control), label, lambda _: {"fault": "hang"}, patience=HANG_SECONDS)
+    call = await caller.call(control.arguments, label, lambda _: {"fault": "hang"}, patience=HANG_SECONDS)
     # A request that is sent again shows that the first was given up on.
     if len(set(map(str, requests_of(call)))) < len(requests_of(call)) or (requests_of(call) and call.reply is not None):
         yield TIMES_OUT.held
@@ -246,7 +246,7 @@ async def variations(caller: Caller, control: Exchange) -> Findings:
     for variation in (Variation.NULLS, Variation.REQUIRED) if is_described and worked(control) else ():
         label = f"a call whose API replied with {variation.value}"
         with caller.client.findings() as caused:
-            call = await caller.call(arguments_of(control), label, variation=variation)
+            call = await caller.call(control.arguments, label, variation=variation)
         answers = [[request.answer for request in requests_of(each)] for each in (control, call)]
         faults: list[Finding] = [f for f in caused if f.verdict.is_fail_or_warn and f.exchange is call]
         if answers[0] == answers[1]:

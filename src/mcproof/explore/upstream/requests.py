@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mcproof.explore.upstream.caller import DISTINCT, Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import DISTINCT, Caller, requests_of
 from mcproof.explore.upstream.credentials import credentials
 from mcproof.explore.upstream.escaping import escaping
 from mcproof.explore.upstream.unused import unused
@@ -29,7 +29,7 @@ _BLANKS: tuple[Json, ...] = (None, "", [])
 async def all_of(caller: Caller, control: Exchange) -> Findings:
     """Run each check on a tool whose `control` call reached the API. Each also gets a call with every argument."""
     full = control
-    if (arguments := caller.with_every_optional(arguments_of(control))) != arguments_of(control):
+    if (arguments := caller.with_every_optional(control.arguments)) != control.arguments:
         full = await caller.call(arguments, "a call with every optional argument")
     full = full if requests_of(full) else control
     for check in (_valid, _read_only, escaping, unused, _omitted, credentials):
@@ -62,7 +62,7 @@ async def _valid(caller: Caller, control: Exchange, full: Exchange) -> Findings:
 
 
 def _has_no_operation(caller: Caller, api: "Api", call: Exchange, request: UpstreamRequest) -> bool:
-    given = arguments_of(call)
+    given = call.arguments
     made_up = [text for text in strings_in(given) if len(text) >= DISTINCT and text in request.path]
     is_our_path = any(given.get(name) in made_up for name in caller.parameters if caller.is_an_address(name))
     return not is_our_path and api.operation_for(request) is None and api.lacks_an_operation_for(request, made_up)
@@ -70,7 +70,7 @@ def _has_no_operation(caller: Caller, api: "Api", call: Exchange, request: Upstr
 
 def _is_our_doing(mismatch: "RequestMismatch", call: Exchange, earlier: list[UpstreamRequest]) -> bool:
     """Whether the server only passed on what we made up, in the call's arguments or in the earlier replies."""
-    value, given = mismatch.value, arguments_of(call)
+    value, given = mismatch.value, call.arguments
     text, replies = compact(value), compact([request.answer.get("json") for request in earlier])
     if value is None:
         # A null may stand for a field that a made-up reply lacked.
@@ -86,7 +86,7 @@ def _is_our_doing(mismatch: "RequestMismatch", call: Exchange, earlier: list[Ups
 
 async def _read_only(caller: Caller, control: Exchange, _: Exchange) -> Findings:
     if caller.tool.hint("readOnlyHint") is True and _change_in(control):
-        again = await caller.call(arguments_of(control))
+        again = await caller.call(control.arguments)
         if request := _change_in(again):
             message = f"it is marked read-only, and sends {fence(str(request))}"
             yield READ_ONLY.broken(message, again, cause="upstream write")
@@ -117,7 +117,7 @@ async def _omitted(caller: Caller, control: Exchange, full: Exchange) -> Finding
     left_out = {
         words_of(name)
         for name, variant in caller.parameters.items()
-        if name in arguments_of(full) and name not in arguments_of(control)
+        if name in full.arguments and name not in control.arguments
         if not says_that_omitting_clears(f"{about_the_tool}. {variant.description}")
     }
     blank = {key for key, value in _members(request.json) if value in _BLANKS}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_plus
 
-from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import DISTINCT, NUMERAL, Caller, requests_of
 from mcproof.explore.upstream.failures import CONFLICT, NOT_FOUND
 from mcproof.heuristics import parameters
 from mcproof.heuristics.parameters import Role
@@ -31,7 +31,7 @@ async def unused(caller: Caller, control: Exchange, full: Exchange) -> Findings:
     sent = " ".join(map(_text_of, (*requests_of(control), *requests_of(full))))
     names = "".join(words_of(" ".join(r.target + r.body[:5000] for r in requests_of(full))))
     for name, variant in caller.parameters.items():
-        value = arguments_of(full).get(name)
+        value = full.arguments.get(name)
         if (isinstance(value, str) and len(value) >= DISTINCT and value in sent) or "".join(words_of(name)) in names:
             yield ARGUMENT_USED.held
             continue
@@ -80,8 +80,8 @@ async def _without_effect(caller: Caller, name: str, control: Exchange, full: Ex
 
 def _settings(caller: Caller, name: str, control: Exchange, full: Exchange) -> list[JsonObject]:
     """It may be the alternative to another argument, as a key is to an id, or belong to one action of several."""
-    everything = arguments_of(full)
-    settings = [arguments_of(control), everything]
+    everything = full.arguments
+    settings = [control.arguments, everything]
     for other in (other for other in caller.parameters if other != name):
         if other not in caller.required:
             settings.append({key: value for key, value in everything.items() if key != other})

@@ -165,7 +165,7 @@ def _call_of(result: Result) -> str:
 
 async def _try_with_the_api(context: TechniqueContext, tool: Tool) -> TriedCall:
     """Search as `check` does for a call that the server passes on to its API, and for replies that it accepts."""
-    from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of
+    from mcproof.explore.upstream.caller import Caller, requests_of
 
     caller = Caller(context, tool)
     try:
@@ -174,7 +174,7 @@ async def _try_with_the_api(context: TechniqueContext, tool: Tool) -> TriedCall:
         return await _try_tool(context, tool)
     if not requests_of(control):
         return await _try_tool(context, tool)
-    sample = TriedCall("tool", tool.name, arguments_of(control), requests=requests_of(control))
+    sample = TriedCall("tool", tool.name, control.arguments, requests=requests_of(control))
     sample.needs_routes = caller.has_revised_replies
     sample.note(control)
     return sample

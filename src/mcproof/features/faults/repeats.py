@@ -14,7 +14,7 @@ from mcproof.engine.servers import ServerPool, SuiteServer, only_reads
 from mcproof.engine.steps import Steps
 from mcproof.engine.test_run import StepCall, TestRun
 from mcproof.expect.assertions import AssertionContext
-from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import Caller, requests_of
 from mcproof.model.catalog import Tool
 from mcproof.model.errors import NotSent
 from mcproof.model.exchange import Exchange, Session
@@ -94,7 +94,7 @@ class Repeat:
         steps = (*map(self._plain, test.steps[:at]), ready)
         self.test = replace(test, steps=steps, cleanup=tuple(map(self._plain, cleanup)), waive=("*",), enforce=())
         #: Those that the checks start from: the test's own, and then the control's.
-        self.arguments = arguments_of(own.exchange)
+        self.arguments = own.exchange.arguments
 
     def _plain(self, step: Step) -> Step:
         """Keep only the assertions that end a poll, or that let the call fail."""

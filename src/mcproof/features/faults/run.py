@@ -11,7 +11,7 @@ from mcproof.engine.handle import confirm_survival
 from mcproof.engine.results import ResultBuilder, as_binding
 from mcproof.engine.test_run import StepCall, TestRun
 from mcproof.explore.upstream import failures, requests
-from mcproof.explore.upstream.caller import Caller, arguments_of, requests_of
+from mcproof.explore.upstream.caller import Caller, requests_of
 from mcproof.explore.upstream.technique import Reported
 from mcproof.features.faults.repeats import Repeat, RepeatCaller, RepeatPool
 from mcproof.features.faults.text import CELLS, FAILURES, RULES, UNREPORTED
@@ -96,7 +96,7 @@ class _CallChecks:
             if not requests_of(control) or control.succeeded != own.exchange.succeeded:
                 outcome = f"failed: {quote(control.complaint)}" if control.refused else "did not do the same"
                 raise NotSent(f"repeated {self._where}, its call {outcome}{self._advice}")
-            repeat.arguments = arguments_of(control)
+            repeat.arguments = control.arguments
             await self._check(caller, control)
         finally:
             await pool.stop(pool.fresh_for(repeat.test))
